@@ -1,0 +1,1 @@
+"""From numeric designs to the best optimum: conditioning, starts, climbing and the search."""

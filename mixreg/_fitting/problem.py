@@ -1,0 +1,149 @@
+"""A sample made ready for the kernels."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._likelihood.buffers import Table
+from .._likelihood.lanes import LANES, tiles
+from .._likelihood.layout import Structure
+from .._parallel import Crew
+from .conditioning import Bases, Conditioning
+from .sample import Sample
+
+SMALL_ROWS = 30_000  # up to here a sample is sorted, and searched whole
+_PACKING_TILES = 2048
+
+
+@dataclass(frozen=True)
+class Specification:
+    """What defines the objective, apart from the rows and K."""
+
+    structure: Structure
+    gate_penalty: float = 0.0
+    min_variance: np.ndarray | None = None  # per response
+
+
+class Flat(NamedTuple):
+    """The conditioned table as plain matrices. Padding has weight zero."""
+
+    x: np.ndarray
+    y: np.ndarray
+    v: np.ndarray
+    row_weights: np.ndarray
+    unit_of_row: np.ndarray
+    z: np.ndarray
+    unit_weights: np.ndarray
+
+
+def untile(tiled: np.ndarray) -> np.ndarray:
+    """(tiles, columns, LANES) as (rows, columns)."""
+    return tiled.transpose(0, 2, 1).reshape(len(tiled) * LANES, tiled.shape[1])
+
+
+def _write(target: np.ndarray, columns: np.ndarray) -> None:
+    """Put (columns, rows) into (tiles, columns, LANES)."""
+    whole, rest = divmod(columns.shape[1], LANES)
+    blocks = columns[:, : whole * LANES].reshape(len(columns), whole, LANES)
+    target[:whole] = blocks.transpose(1, 0, 2)
+    if rest:
+        target[whole, :, :rest] = columns[:, whole * LANES :]
+
+
+class Problem:
+    """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        specification: Specification,
+        crew: Crew,
+        bases: Bases | None = None,
+        conditioning: Conditioning | None = None,
+    ) -> None:
+        self.specification, self.structure = specification, specification.structure
+        self.nobs = sample.nobs
+        self.position: np.ndarray | slice = slice(len(sample))
+        leaders = sample.leaders
+        ungrouped = sample.unit_count == self.nobs or sample.groups is None
+        if ungrouped and len(sample) <= SMALL_ROWS:
+            sample, position = sample.merged()
+            self.position = position[leaders]
+        self.sample = sample
+        self.conditioning = conditioning or Conditioning.of(
+            sample, self.structure, bases or Bases.of(sample)
+        )
+        self._row_map = self.conditioning.row_map().T
+        self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
+        self.table = self._tile_rows(crew) if sample.groups is None else self._tile_groups()
+
+    def _conditioned(self, rows: slice) -> np.ndarray:
+        sample, centre = self.sample, self.conditioning.bases.variance_centre
+        return self._row_map @ np.vstack(
+            [sample.x[rows].T, sample.y[rows].T, (sample.v[rows] - centre).T]
+        )
+
+    def _tile_rows(self, crew: Crew) -> Table:
+        sample, count = self.sample, -(-len(self.sample) // LANES)
+        units, rows = tiles(count, self.structure.q + 2), tiles(count, len(self._row_map) + 1)
+
+        def fill(first: int) -> None:
+            part = slice(first * LANES, (first + _PACKING_TILES) * LANES)
+            counts = sample.counts[None, part]
+            _write(rows[first:, :-1], self._conditioned(part))
+            _write(units[first:, :-2], self._gate_map @ sample.z[part].T)
+            _write(units[first:, -2:-1], counts)
+            for present in (rows, units):
+                _write(present[first:, -1:], np.broadcast_to(1.0, counts.shape))
+
+        list(crew.map(fill, range(0, count, _PACKING_TILES)))
+        return Table(units, rows, np.arange(count + 1))
+
+    def _tile_groups(self) -> Table:
+        """A tile holds eight groups of similar size, and its slices their first rows, second..."""
+        sample, groups = self.sample, self.sample.groups
+        assert groups is not None
+        sizes = np.bincount(groups)
+        by_size = np.argsort(-sizes, kind="stable")
+        self.position = position = np.argsort(by_size)
+        first_slice = np.concatenate([[0], np.cumsum(sizes[by_size][::LANES])])
+        order = np.argsort(groups, kind="stable")
+        nth = np.empty(len(groups), dtype=int)
+        nth[order] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        tile, lane = np.divmod(position[groups], LANES)
+        rows = tiles(first_slice[-1], len(self._row_map) + 1)
+        values = np.vstack([self._conditioned(slice(None)), sample.counts])
+        rows[first_slice[tile] + nth, :, lane] = values.T
+        units = tiles(len(first_slice) - 1, self.structure.q + 2)
+        gate = self._gate_map @ sample.z[sample.leaders].T
+        _write(units, np.vstack([gate, np.ones(len(sizes)), sizes])[:, by_size])
+        return Table(units, rows, first_slice)
+
+    def like(self, sample: Sample, crew: Crew) -> "Problem":
+        """Other rows in the same coordinates, so that a theta means the same in both."""
+        return Problem(sample, self.specification, crew, conditioning=self.conditioning)
+
+    @property
+    def llf_shift(self) -> float:
+        """Added to the engine's llf, it gives llf in the user's units."""
+        return -self.nobs * self.conditioning.log_jacobian
+
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        """The gate penalty's matrix, which spares the constant; empty without a penalty."""
+        if not self.specification.gate_penalty:
+            return np.zeros((0, 0))
+        constant = self.conditioning.bases.gate_constant
+        spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
+        return self.specification.gate_penalty * (np.eye(len(constant)) - spared)
+
+    @cached_property
+    def flat(self) -> Flat:
+        d, p = self.structure.d, self.structure.p
+        units, rows = untile(self.table.units), untile(self.table.rows)
+        tile = np.repeat(np.arange(len(self.table.units)), np.diff(self.table.first_slice))
+        unit = (tile[:, None] * LANES + np.arange(LANES)).ravel()
+        x, y, v = rows[:, :d], rows[:, d : d + p], rows[:, d + p : -1]
+        return Flat(x, y, v, rows[:, -1] * units[unit, -2], unit, units[:, :-2], units[:, -2])

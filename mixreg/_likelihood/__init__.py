@@ -1,0 +1,1 @@
+"""The likelihood on plain arrays: parameter layout, compiled passes and steps."""

@@ -1,0 +1,147 @@
+"""Threads within one fit, joblib across fits, progress bars and interruption."""
+
+import numbers
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_QUIET_SECONDS = 2.0
+
+
+class Crew:
+    """The threads that one call may use, and its links to the user: progress and Ctrl-C."""
+
+    def __init__(
+        self, pool: ThreadPoolExecutor | None = None, threads: int = 1, bar: Any = None
+    ) -> None:
+        self.pool, self.threads, self.bar = pool, threads, bar
+        self.stopped = threading.Event()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Crew, ()  # another process works alone, and its backend stops it
+
+    def map(self, function: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+        """Outcomes in the order of the items."""
+
+        def unless_stopped(item: Item) -> Outcome:
+            if self.stopped.is_set():
+                raise CancelledError
+            return function(item)
+
+        self.advance(0)
+        if self.pool is None or len(items) < 2:
+            return map(unless_stopped, items)
+        return self.pool.map(unless_stopped, items)
+
+    def advance(self, done: int = 1) -> None:
+        if self.bar is not None:
+            self.bar.update(done)
+
+    def alone(self) -> "Crew":
+        """The same links without the threads, for one of many tasks that run side by side."""
+        crew = Crew(bar=self.bar)
+        crew.stopped = self.stopped
+        return crew
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`, read as joblib does."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a positive integer, or -1 for all cores; got {n_jobs!r}.")
+    cores = os.cpu_count() or 1
+    return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class _OneBlasThread:
+    """Holds BLAS to one thread while any call runs: no oversubscription, and equal rounding."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneBlasThread()
+
+
+def _someone_watches() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@contextmanager
+def working(
+    n_jobs: int | None, progress: bool | None, title: str, total: int | None = None
+) -> Iterator[Crew]:
+    """A crew for the length of one call."""
+    threads = thread_count(n_jobs)
+    with ExitStack() as stack:
+        stack.enter_context(one_blas_thread)
+        bar = None
+        if progress or (progress is None and _someone_watches()):
+            from tqdm import tqdm
+
+            layout = None if total else "{desc}: {n} stages done [{elapsed}]"
+            delay = 0 if progress else _QUIET_SECONDS
+            options = {"leave": bool(progress), "miniters": 0, "smoothing": 0}
+            bar = tqdm(desc=title, total=total, delay=delay, bar_format=layout, **options)
+            stack.enter_context(bar)
+        pool = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
+        crew = Crew(pool, threads, bar)
+        stack.callback(crew.stopped.set)
+        yield crew
+
+
+def _run_task(function: Callable[[Item, Crew], Outcome], item: Item, crew: Crew) -> Outcome:
+    with one_blas_thread:
+        return function(item, crew)
+
+
+def run_tasks(
+    function: Callable[[Item, Crew], Outcome], items: Sequence[Item], crew: Crew, n_jobs: int | None
+) -> Iterable[Outcome]:
+    """function(item, crew) for independent items, in order, on joblib's active backend."""
+    configured = False
+    if "joblib" in sys.modules:  # otherwise nobody can have chosen a backend
+        from joblib.parallel import LokyBackend, get_active_backend
+
+        backend, jobs = get_active_backend(prefer="threads")
+        configured = not backend.uses_threads or (jobs not in (None, 1) and n_jobs is None)
+        if isinstance(backend, LokyBackend) and n_jobs is None and jobs in (None, 1):
+            configured = False
+    if not configured and len(items) < max(crew.threads, 2) or (crew.threads == 1 and not configured):
+        return (function(item, crew) for item in items)
+
+    from joblib import Parallel, delayed
+
+    parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
+    outcomes: Iterable[Outcome] = parallel(
+        delayed(_run_task)(function, item, crew.alone()) for item in items
+    )
+    return outcomes
