@@ -4,7 +4,7 @@ import numbers
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -123,25 +123,34 @@ def _run_task(function: Callable[[Item, Crew], Outcome], item: Item, crew: Crew)
         return function(item, crew)
 
 
+def _backend_chosen() -> bool:
+    """Whether the call runs inside joblib.parallel_config(backend=...)."""
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import ThreadingBackend, get_active_backend
+
+    backend, jobs = get_active_backend(prefer="threads")
+    return not isinstance(backend, ThreadingBackend) or jobs not in (None, 1)
+
+
 def run_tasks(
     function: Callable[[Item, Crew], Outcome], items: Sequence[Item], crew: Crew, n_jobs: int | None
-) -> Iterable[Outcome]:
-    """function(item, crew) for independent items, in order, on joblib's active backend."""
-    configured = False
-    if "joblib" in sys.modules:  # otherwise nobody can have chosen a backend
-        from joblib.parallel import LokyBackend, get_active_backend
+) -> list[Outcome]:
+    """function(item, crew) for independent items, in order, on joblib's active backend.
 
-        backend, jobs = get_active_backend(prefer="threads")
-        configured = not backend.uses_threads or (jobs not in (None, 1) and n_jobs is None)
-        if isinstance(backend, LokyBackend) and n_jobs is None and jobs in (None, 1):
-            configured = False
-    if not configured and len(items) < max(crew.threads, 2) or (crew.threads == 1 and not configured):
-        return (function(item, crew) for item in items)
+    With fewer items than threads, the items take turns and each uses all the threads.
+    """
+    if not _backend_chosen() and (crew.threads == 1 or len(items) < crew.threads):
+        return [function(item, crew) for item in items]
 
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
-    parallel = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-    outcomes: Iterable[Outcome] = parallel(
-        delayed(_run_task)(function, item, crew.alone()) for item in items
-    )
+    streams = get_active_backend(prefer="threads")[0].supports_return_generator
+    parallel = Parallel(n_jobs, prefer="threads", return_as="generator" if streams else "list")
+    outcomes = []
+    for outcome in parallel(delayed(_run_task)(function, item, crew.alone()) for item in items):
+        outcomes.append(outcome)
+        if crew.bar is not None:  # workers in other processes cannot reach the bar
+            crew.advance(max(crew.bar.total * len(outcomes) // len(items) - crew.bar.n, 0))
     return outcomes

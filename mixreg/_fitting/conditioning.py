@@ -142,8 +142,8 @@ class Conditioning:
         matrix[d + p :, d + p :] = np.linalg.inv(self.bases.variance)
         return matrix
 
-    def covariance_factors(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The inverse shear, the independent terms' variances at v = 0, and the variance slopes."""
+    def spreads(self, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's covariance at v = 0, and its variance slopes. Theta may be complex."""
         shape, p = self.structure.shape(len(theta)), self.structure.p
         unshear = np.tile(np.eye(p, dtype=theta.dtype), (shape.k, 1, 1))
         if shape.at_scale > shape.at_shear:
@@ -151,24 +151,21 @@ class Conditioning:
             unshear = np.linalg.inv(unshear)
         slopes = theta[:, shape.at_slope : shape.at_df] @ np.linalg.inv(self.bases.variance).T
         shift = slopes @ self.bases.variance_centre
-        with np.errstate(over="ignore"):
+        root = self.spread.T @ unshear
+        with np.errstate(over="ignore", invalid="ignore"):
             variances = np.exp(2 * theta[:, shape.at_scale : shape.at_slope] - shift[:, None])
-        return unshear, variances, slopes
+            covariance = (root * variances[:, None, :]) @ root.transpose(0, 2, 1)
+        return (covariance + covariance.transpose(0, 2, 1)) / 2, slopes
 
     def to_parameters(self, theta: np.ndarray) -> Parameters:
         structure, shape = self.structure, self.structure.shape(len(theta))
         mean = theta[:, : shape.at_shear].reshape(shape.k, shape.p, shape.d).transpose(0, 2, 1)
         gate = theta[:, shape.at_gate :] - theta[0, shape.at_gate :]
-        unshear, variances, slopes = self.covariance_factors(theta)
-        root = self.spread.T @ unshear
-        with np.errstate(over="ignore", invalid="ignore"):
-            covariance = (root * variances[:, None, :]) @ root.transpose(0, 2, 1)
         df = np.full(shape.k, structure.fixed_df or np.inf)
         return Parameters(
             self.pilot + np.linalg.solve(self.bases.mean, mean @ self.spread),
             np.linalg.solve(self.bases.gate, gate.T).T + 0.0,
-            (covariance + covariance.transpose(0, 2, 1)) / 2,
-            slopes,
+            *self.spreads(theta),
             np.exp(theta[:, shape.at_df]) if structure.estimates_df else df,
         )
 

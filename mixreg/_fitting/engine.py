@@ -14,6 +14,7 @@ from .._likelihood.layout import DF_RANGE, free_index
 from .._likelihood.passes import run_pass
 from .._parallel import Crew
 from .problem import SMALL_ROWS, Problem, untile
+from .sample import Sample
 
 _NO_LABELS = np.zeros((0, LANES))
 _NO_OUTPUT = np.zeros((0, 0, LANES))
@@ -96,6 +97,12 @@ class Engine:
         """(lanes, k)."""
         return np.vstack([block[:, 1:] for block in self.by_unit(theta)])
 
+    def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
+        """For one copy of each unit of the sample that the problem was made from, in its units."""
+        values = np.concatenate([block[:, 0] for block in self.by_unit(theta)])
+        rows = 1.0 if sample.groups is None else np.bincount(sample.groups, sample.counts)
+        return values[self.problem.position] - rows * self.problem.conditioning.log_jacobian
+
     def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
         """Candidates (count, k, width), moved within their bounds."""
         lower = np.repeat(self.lower[None], len(theta), axis=0)
@@ -103,8 +110,8 @@ class Engine:
         theta = np.minimum(np.maximum(theta, lower), self.rules.upper)
         state = np.zeros((len(theta), 5))
         state[:, DAMPING] = 0.1
-        support, trace = np.zeros(theta.shape[:2]), np.zeros((len(theta), 0))
-        return Batch(np.ascontiguousarray(theta), lower, state, support, trace)
+        (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((len(theta), 0))
+        return Batch(np.ascontiguousarray(theta), lower, state, rows, support, trace)
 
     def climb(
         self,

@@ -14,7 +14,8 @@ from .conditioning import Bases, Conditioning
 from .sample import Sample
 
 SMALL_ROWS = 30_000  # up to here a sample is sorted, and searched whole
-_PACKING_TILES = 2048
+_PACKING_TILES = 512
+_GROSS = 100.0  # robust standard deviations from the pilot regression
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Problem:
         return Table(units, rows, np.arange(count + 1))
 
     def _tile_groups(self) -> Table:
-        """A tile holds eight groups of similar size, and its slices their first rows, second..."""
+        """A tile holds groups of similar size, and its slices their first rows, second..."""
         sample, groups = self.sample, self.sample.groups
         assert groups is not None
         sizes = np.bincount(groups)
@@ -138,6 +139,48 @@ class Problem:
         constant = self.conditioning.bases.gate_constant
         spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
         return self.specification.gate_penalty * (np.eye(len(constant)) - spared)
+
+    def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the units in these lanes: their copies, their rows, and their first response's sum."""
+        sample, lanes = self.sample, slice(first, last)
+        if sample.groups is None:
+            counts = sample.counts[lanes]
+            return counts, counts, counts * sample.y[lanes, 0]
+        lane = np.asarray(self.position)[sample.groups]
+        rows = np.bincount(lane, sample.counts)[lanes]
+        return np.ones(len(rows)), rows, np.bincount(lane, sample.counts * sample.y[:, 0])[lanes]
+
+    @cached_property
+    def strays(self) -> np.ndarray:
+        """Units of the sample with a gross outlier, the worst first; at most ten."""
+        d, p, rows = self.structure.d, self.structure.p, self.table.rows
+        y = rows[:, d : d + p]
+        slices = np.flatnonzero((y.max(axis=(1, 2)) > _GROSS) | (y.min(axis=(1, 2)) < -_GROSS))
+        sizes = np.abs(y[slices]).max(axis=1).ravel()
+        worst = np.argsort(-sizes)[: min(np.count_nonzero(sizes > _GROSS), 10)]
+        tile = np.searchsorted(self.table.first_slice, slices[worst // LANES], side="right") - 1
+        lanes = tile * LANES + worst % LANES
+        if isinstance(self.position, slice):
+            return lanes
+        return np.array([np.argmax(self.position == lane) for lane in lanes], dtype=int)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Tiles of what k-means sees of each unit: covariates, standardised responses, weight."""
+        flat, conditioning = self.flat, self.conditioning
+        fitted = flat.x @ (conditioning.bases.mean @ conditioning.pilot)
+        y = fitted + np.clip(flat.y, -5, 5) @ conditioning.spread
+        y -= np.average(y, axis=0, weights=flat.row_weights)
+        y /= np.sqrt(np.average(y * y, axis=0, weights=flat.row_weights)) + 1e-300
+        columns = y if self.structure.q > 1 else np.hstack([flat.x, y])
+        if self.sample.groups is not None:
+            sums = np.zeros((len(flat.z), columns.shape[1]))
+            np.add.at(sums, flat.unit_of_row, columns * flat.row_weights[:, None])
+            columns = sums / np.maximum(np.bincount(flat.unit_of_row, flat.row_weights), 1)[:, None]
+        columns = np.vstack([flat.z.T, columns.T, flat.unit_weights])
+        points = tiles(len(self.table.units), len(columns))
+        _write(points, columns)
+        return points
 
     @cached_property
     def flat(self) -> Flat:

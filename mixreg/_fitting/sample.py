@@ -69,11 +69,11 @@ class Sample:
         rows = np.repeat(np.arange(len(self)), self.weights.astype(int))
         return replace(self.take(rows), weights=None)
 
-    def subsample(self, rows: int, rng: np.random.Generator) -> "Sample":
-        """About this many rows, drawn as whole units."""
+    def subsample(self, rows: int, rng: np.random.Generator, include: np.ndarray) -> "Sample":
+        """About this many rows, drawn as whole units, with the units `include`."""
         units = self.unit_count
         size = min(units, max(rows * units // len(self), 200))
-        drawn = np.sort(rng.choice(units, size, replace=False))
+        drawn = np.union1d(rng.choice(units, size, replace=False), include)
         if self.groups is None:
             return self.take(drawn)
         return self.take(np.flatnonzero(np.isin(self.groups, drawn)))

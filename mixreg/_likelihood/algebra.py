@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .compiling import helper, inlined
-from .lanes import LANES, Lanes, load, repeat, store, total
+from .lanes import LANES, NARROW, Lanes, load_narrow, repeat_narrow, store, total
 
 
 @helper
@@ -61,20 +61,20 @@ def add_gram(
         for j in range(0, i + 1, 4):
             j0, j1 = slots[j], slots[min(j + 1, last)]
             j2, j3 = slots[min(j + 2, last)], slots[min(j + 3, last)]
-            zero = repeat(0.0)
+            zero = repeat_narrow(0.0)
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-            for t in range(length):
-                w = load(features, weight, t)
+            for t in range(length * (LANES // NARROW)):
+                w = load_narrow(features, weight, t)
                 right = (
-                    w * load(features, j0, t),
-                    w * load(features, j1, t),
-                    w * load(features, j2, t),
-                    w * load(features, j3, t),
+                    w * load_narrow(features, j0, t),
+                    w * load_narrow(features, j1, t),
+                    w * load_narrow(features, j2, t),
+                    w * load_narrow(features, j3, t),
                 )
-                s0 = _step(s0, load(features, i0, t), right)
-                s1 = _step(s1, load(features, i1, t), right)
-                s2 = _step(s2, load(features, i2, t), right)
-                s3 = _step(s3, load(features, i3, t), right)
+                s0 = _step(s0, load_narrow(features, i0, t), right)
+                s1 = _step(s1, load_narrow(features, i1, t), right)
+                s2 = _step(s2, load_narrow(features, i2, t), right)
+                s3 = _step(s3, load_narrow(features, i3, t), right)
             _add_row(out, slots, i, j, s0)
             if i + 1 < count:
                 _add_row(out, slots, i + 1, j, s1)
@@ -89,24 +89,24 @@ def solve(system: np.ndarray, size: int, sides: int) -> bool:
     """Solve in place by Cholesky; False if the matrix is not positive definite.
 
     `system` holds the matrix's upper triangle, then `sides` right-hand columns, which become the
-    solutions, then at least LANES spare columns.
+    solutions, then at least NARROW spare columns.
     """
     for i in range(size):
         scale = 0.0
-        for j in range(i, size + sides, LANES):
-            even, odd = load(system, i, j), repeat(0.0)
+        for j in range(i, size + sides, NARROW):
+            even, odd = load_narrow(system, i, j), repeat_narrow(0.0)
             for above in range(0, i - 1, 2):
-                even -= system[above, i] * load(system, above, j)
-                odd -= system[above + 1, i] * load(system, above + 1, j)
+                even -= system[above, i] * load_narrow(system, above, j)
+                odd -= system[above + 1, i] * load_narrow(system, above + 1, j)
             if i % 2:
-                even -= system[i - 1, i] * load(system, i - 1, j)
+                even -= system[i - 1, i] * load_narrow(system, i - 1, j)
             store(system, i, j, even + odd)
             if j == i:
                 if not 0.0 < system[i, i] < math.inf:
                     return False
                 scale = 1.0 / math.sqrt(system[i, i])
             store(system, i, j, (even + odd) * scale)
-        store(system, i, size + sides, repeat(0.0))
+        store(system, i, size + sides, repeat_narrow(0.0))
     for side in range(size, size + sides):
         for i in range(size - 1, -1, -1):
             value = system[i, side] / system[i, i]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .lanes import LANES, tiles
+from .lanes import NARROW, tiles
 from .layout import Shape
 
-BLOCK = 32  # tiles handled together, so that their features stay in the cache
+BLOCK = 8  # tiles handled together, so that their features stay in the cache
 
 # How much a pass computes. Each level includes those before it, but for GRADIENT, which leaves
 # out the moments and the gate's products to stay linear in the number of parameters.
@@ -99,6 +99,6 @@ def new_solver(shape: Shape, dim: int) -> Solver:
         np.zeros((3, dim)),
         np.zeros((dim, dim)),
         np.zeros((dim, dim)),
-        np.zeros((size, size + shape.p + 2 * LANES)),
+        np.zeros((size, size + shape.p + 2 * NARROW)),
         np.zeros((shape.k + 1, shape.p, shape.p)),
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .algebra import copy
-from .buffers import HESSIAN, MOMENTS, SUPPORT, Scratch, Solver, Sums, Table
+from .buffers import HESSIAN, MOMENTS, ROWS, SUPPORT, Scratch, Solver, Sums, Table
 from .compiling import kernel
 from .derivatives import assemble, objective
 from .layout import Shape
@@ -30,7 +30,8 @@ class Batch(NamedTuple):
     theta: np.ndarray
     lower: np.ndarray  # bounds on theta; variance floors differ from one candidate to the next
     state: np.ndarray
-    support: np.ndarray  # expected distinct rows of each component
+    rows: np.ndarray  # expected rows of each component
+    support: np.ndarray  # expected distinct rows
     trace: np.ndarray  # llf after each step, NaN where none was taken
 
 
@@ -64,7 +65,7 @@ def advance(
         state[OBJECTIVE], state[LOGLIKE] = value, sums.totals[0, 0]
         batch.trace[b, step] = state[LOGLIKE]
         for k in range(shape.k):
-            batch.support[b, k] = sums.counts[k, SUPPORT]
+            batch.rows[b, k], batch.support[b, k] = sums.counts[k, ROWS], sums.counts[k, SUPPORT]
     elif step == 0:
         state[OBJECTIVE] = state[LOGLIKE] = -math.inf
         return False

@@ -1,7 +1,8 @@
-"""A numba type for eight doubles side by side, so that kernels are vector code by construction.
+"""A numba type for doubles side by side, so that kernels are vector code by construction.
 
-A kernel reads like scalar mathematics while each value stands for eight rows. LLVM maps the type
-onto whatever registers the processor has.
+A kernel reads like scalar mathematics while each value stands for LANES rows. LLVM maps the type
+onto several registers, whose independent work hides the latency of each. Code that keeps many
+sums in registers uses the same type at the width NARROW.
 """
 
 import math
@@ -17,32 +18,35 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from .compiling import inlined
 
-LANES = 8
+LANES = 32
+NARROW = 8
 Lanes: TypeAlias = Any
-
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(64), LANES)
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, width: int) -> None:
+        super().__init__(name=f"Lanes{width}")
+        self.width = width
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.DoubleType(), self.width)
 
 
-_lanes = _LanesType()
+_wide, _narrow = _LanesType(LANES), _LanesType(NARROW)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _DOUBLES)
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.vector)
 
 
 def tiles(*shape: int) -> np.ndarray:
     """Zeros of shape (*shape, LANES), aligned so that no load straddles two cache lines."""
     size = math.prod(shape) * LANES
-    buffer = np.zeros(size + LANES)
-    skip = -buffer.__array_interface__["data"][0] // 8 % LANES
+    buffer = np.zeros(size + 8)
+    skip = -buffer.__array_interface__["data"][0] // 8 % 8
     return buffer[skip : skip + size].reshape(*shape, LANES)
 
 
@@ -53,12 +57,12 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
     """The arguments as vectors, with scalars repeated."""
-    vectors = []
+    vectors, result = [], signature.return_type
     for kind, value in zip(signature.args, values, strict=True):
-        if kind != _lanes:
+        if kind != result:
             scalar = context.cast(builder, value, kind, types.float64)
-            first = builder.insert_element(_DOUBLES(None), scalar, ir.IntType(32)(0))
-            value = _shuffle(builder, first, [0] * LANES)
+            first = builder.insert_element(result.vector(None), scalar, ir.IntType(32)(0))
+            value = _shuffle(builder, first, [0] * result.width)
         vectors.append(value)
     return vectors
 
@@ -66,7 +70,7 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 def _define_operator(function: Callable[..., Any], instruction: str) -> None:
     @type_callable(function)
     def infer(context: Any) -> Any:
-        return lambda left, right: _lanes if _lanes in (left, right) else None
+        return lambda left, right: next((x for x in (_wide, _narrow) if x in (left, right)), None)
 
     @lower_builtin(function, _LanesType, _LanesType)
     @lower_builtin(function, _LanesType, types.Number)
@@ -81,42 +85,49 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, f"i{_name}"), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Where array[i, j] begins, for a C-ordered array of two or three dimensions."""
+def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
+    """In a matrix, where array[i, j] is. In tiles, where the j-th vector of array[i] begins."""
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, values[0])
-    i, j = (context.cast(builder, values[at], signature.args[at], types.intp) for at in (1, 2))
-    offset = builder.add(builder.mul(i, cgutils.unpack_tuple(builder, array.shape)[1]), j)
+    i, j = values[1:3]
+    offset = builder.mul(i, cgutils.unpack_tuple(builder, array.shape)[1])
     if kind.ndim == 3:
-        offset = builder.mul(offset, offset.type(LANES))
-    return builder.bitcast(builder.gep(array.data, [offset]), _DOUBLES.as_pointer())
+        offset, j = builder.mul(offset, j.type(LANES)), builder.mul(j, j.type(lanes.width))
+    pointer = builder.gep(array.data, [builder.add(offset, j)])
+    return builder.bitcast(pointer, lanes.vector.as_pointer())
 
 
-@intrinsic
-def load(typing: Any, array: Any, i: Any, j: Any) -> Any:
-    """The eight doubles that begin at array[i, j]."""
-
+def _loader(lanes: _LanesType) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=8, typ=_DOUBLES)
+        address = _address(context, builder, signature, values, lanes)
+        return builder.load(address, align=8, typ=lanes.vector)
 
-    return (_lanes(array, types.intp, types.intp), build) if array.layout == "C" else None
+    def load(typing: Any, array: Any, i: Any, j: Any) -> Any:
+        return (lanes(array, types.intp, types.intp), build) if array.layout == "C" else None
+
+    return intrinsic(load)
+
+
+def _repeater(lanes: _LanesType) -> Any:
+    def repeat(typing: Any, scalar: Any) -> Any:
+        return lanes(types.float64), lambda *arguments: _operands(*arguments)[0]
+
+    return intrinsic(repeat)
+
+
+load, load_narrow = _loader(_wide), _loader(_narrow)
+repeat, repeat_narrow = _repeater(_wide), _repeater(_narrow)
 
 
 @intrinsic
 def store(typing: Any, array: Any, i: Any, j: Any, value: Any) -> Any:
-    """Write eight doubles from array[i, j] on."""
+    """The reverse of `load` and `load_narrow`."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _address(context, builder, signature, values), align=8)
+        builder.store(values[3], _address(context, builder, signature, values, value), align=8)
 
-    signature = types.void(array, types.intp, types.intp, _lanes)
+    signature = types.void(array, types.intp, types.intp, value)
     return (signature, build) if array.layout == "C" else None
-
-
-@intrinsic
-def repeat(typing: Any, scalar: Any) -> Any:
-    """The same number in every lane."""
-    return _lanes(types.float64), lambda *arguments: _operands(*arguments)[0]
 
 
 @intrinsic
@@ -127,7 +138,7 @@ def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> An
         a, b, yes, no = _operands(context, builder, signature, values)
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
-    return _lanes(*(types.unliteral(kind) for kind in (left, right, then, otherwise))), build
+    return _wide(*(types.unliteral(kind) for kind in (left, right, then, otherwise))), build
 
 
 @intrinsic
@@ -135,49 +146,63 @@ def total(typing: Any, value: Any) -> Any:
     """The sum over the lanes, in a fixed order."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, half = values[0], LANES // 2
+        vector, half = values[0], value.width // 2
         while half:
             low = _shuffle(builder, vector, list(range(half)))
             vector = builder.fadd(low, _shuffle(builder, vector, list(range(half, 2 * half))))
             half //= 2
         return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return types.float64(_lanes), build
+    return types.float64(value), build
 
 
 def _on_bits(*steps: tuple[str, int]) -> Any:
     """An intrinsic that applies integer instructions to the bits of each double."""
+    integers = ir.VectorType(ir.IntType(64), LANES)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], _INTEGERS)
+        bits = builder.bitcast(values[0], integers)
         for instruction, constant in steps:
-            bits = getattr(builder, instruction)(bits, _INTEGERS([constant] * LANES))
-        return builder.bitcast(bits, _DOUBLES)
+            bits = getattr(builder, instruction)(bits, integers([constant] * LANES))
+        return builder.bitcast(bits, _wide.vector)
 
     def on_bits(typing: Any, value: Any) -> Any:
-        return _lanes(_lanes), build
+        return _wide(_wide), build
 
     return intrinsic(on_bits)
 
 
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
-_power_of_two = _on_bits(("add", 1023), ("shl", 52))
+def _polynomial(coefficients: list[float]) -> Any:
+    """An intrinsic for Horner's rule, highest power first."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, *others = (_wide.vector([coefficient] * LANES) for coefficient in coefficients)
+        for coefficient in others:
+            product = builder.fmul(first, values[0], flags=["contract"])
+            first = builder.fadd(product, coefficient, flags=["contract"])
+        return first
+
+    def polynomial(typing: Any, value: Any) -> Any:
+        return _wide(_wide), build
+
+    return intrinsic(polynomial)
+
+
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves the nearest integer, biased, in the low bits
+_power_of_two = _on_bits(("shl", 52))
 _mantissa = _on_bits(("and_", 2**52 - 1), ("or_", 1023 << 52))
 _exponent_plus_offset = _on_bits(("lshr", 52), ("or_", (1023 + 52) << 52))
 _EXPONENT_OFFSET = 2.0**52 + 1023
 _LN2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_exp_series = _polynomial([1 / math.factorial(power) for power in range(11, -1, -1)])
+_atanh_series = _polynomial([2 / power for power in range(19, 0, -2)])
 
 
 @inlined
 def exp(x: Lanes) -> Lanes:
     """e**x for x < 700, to 1e-14. Zero below -200, which keeps slow denormals out of products."""
     rounded = x * (1 / _LN2) + _ROUNDER
-    rest = x - (rounded - _ROUNDER) * _LN2
-    series = repeat(1 / 479001600)
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
+    series = _exp_series(x - (rounded - _ROUNDER) * _LN2)
     return if_less(x, -200.0, 0.0, series * _power_of_two(rounded))
 
 
@@ -188,9 +213,5 @@ def log(x: Lanes) -> Lanes:
     carry = if_less(mantissa, 2.0**0.5, 0.0, 1.0)
     mantissa *= 1.0 - 0.5 * carry
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    square = ratio * ratio
-    series = repeat(0.0)
-    for coefficient in _ATANH_SERIES:
-        series = series * square + coefficient
     exponent = _exponent_plus_offset(x) - _EXPONENT_OFFSET + carry
-    return exponent * _LN2 + ratio * series + (x - x)
+    return exponent * _LN2 + ratio * _atanh_series(ratio * ratio) + (x - x)

@@ -24,6 +24,27 @@ class Parameters:
             array.setflags(write=False)
             object.__setattr__(self, field.name, array)
 
+    def check(self, name: str) -> None:
+        """Raise unless these are the parameters of a density."""
+        covariance = self.covariance
+        if not all(np.isfinite(a).all() for a in (self.mean, self.gate, covariance, self.variance)):
+            raise ValueError(f"{name} must be finite.")
+        if not (self.df > 0).all():
+            raise ValueError(f"In {name}, degrees of freedom must be positive.")
+        try:
+            np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                f"In {name}, variances must be positive and covariances positive definite."
+            ) from None
+        if not np.allclose(covariance, covariance.transpose(0, 2, 1), rtol=1e-9, atol=0):
+            raise ValueError(f"In {name}, covariances must be symmetric.")
+
+    def reordered(self, order: np.ndarray) -> "Parameters":
+        gate = self.gate[order] - self.gate[order[0]]
+        spreads = self.covariance[order], self.variance[order], self.df[order]
+        return Parameters(self.mean[order], gate, *spreads)
+
     def __reduce__(self) -> tuple[type, tuple[np.ndarray, ...]]:
         return Parameters, tuple(getattr(self, field.name) for field in fields(self))
 

@@ -1,0 +1,112 @@
+"""The one rule that bounds the likelihood and says when a component has collapsed.
+
+Everything is in conditioned units, where the residuals of one regression have scale 1, and floors
+are log scales. docs/method.md gives the rule in words.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .problem import Problem
+
+THIN_FLOOR = 0.5 * math.log(1e-3)
+_DECADE = 0.5 * math.log(10)  # a factor of ten in variance
+_DEEPEST = 1e-7
+_TOO_BIG_TO_IGNORE = 0.25  # a collapsed share of the rows that no sound fit describes
+
+
+class Verdict(NamedTuple):
+    """The rule applied to candidates, along the first axis."""
+
+    floors: np.ndarray  # (count, k, p): where the floors should be from now on
+    barred: np.ndarray  # (count, k): components whose floor is never lowered again
+    collapsed: np.ndarray  # (count, k)
+    held: np.ndarray  # (count, k): at a floor
+    handicap: np.ndarray  # (count,): what the objective owes to collapsed components
+
+
+class Rule:
+    """Floors and verdicts for one problem."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.structure = problem, problem.structure
+        structure, conditioning = problem.structure, problem.conditioning
+        spread = np.diag(conditioning.spread)
+        self.fewest = structure.d + (0.5 if structure.tied else structure.p + 0.5)
+        self.many = 2 * (structure.d + structure.p) + 8
+        rounding = np.maximum(conditioning.resolution / spread, 1e-13)
+        self.rounding = self._shared(np.log(rounding))
+        # Rounding to a grid alone gives a standard deviation of 0.29 steps. A component that is
+        # not narrower than the one regression is no spike, however coarse the grid.
+        recorded = np.minimum(conditioning.grid / spread / 4, 0.25)
+        self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
+        chosen = problem.specification.min_variance
+        self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
+
+    def _shared(self, floors: np.ndarray) -> np.ndarray:
+        return np.full_like(floors, floors.max()) if self.structure.spherical else floors
+
+    def single_floor(self) -> np.ndarray:
+        """The floor of a lone regression, whose likelihood has no spikes."""
+        return self.rounding if self.chosen is None else self.chosen
+
+    def thin_floor(self, scales: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+        """The floor (..., 1, p) of thin components, well under the widest trusted one."""
+        if self.chosen is not None:
+            return np.broadcast_to(self.chosen, scales[..., :1, :].shape)
+        widest = np.where(trusted[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
+        stepped = (np.floor(widest / _DECADE) - 1) * _DECADE
+        thin = np.where(widest > -np.inf, np.minimum(stepped, THIN_FLOOR), THIN_FLOOR)
+        return np.maximum(thin, self.deep)
+
+    def judge(
+        self,
+        scales: np.ndarray,
+        floors: np.ndarray,
+        rows: np.ndarray,
+        support: np.ndarray,
+        barred: np.ndarray,
+    ) -> Verdict:
+        """Scales and floors are (count, k, p); the others are (count, k)."""
+        touching = scales <= floors + 1e-9
+        held = touching.any(axis=2)
+        well = (support >= self.many) | self.structure.tied
+        if self.chosen is not None or scales.shape[1] == 1:
+            if self.chosen is None:
+                spike = held
+            else:
+                spike = ~well & (touching & (floors <= THIN_FLOOR)).any(axis=2)
+            wanted = floors
+        else:
+            bottomed = (scales <= self.deep + 1e-9).any(axis=2)
+            trusted = well & ~barred & ~bottomed
+            thin = self.thin_floor(scales, trusted)
+            allowed = np.where(trusted[..., None], self.deep, thin)
+            too_low = scales < allowed - 1e-9
+            freed = touching & (allowed < floors) & ~barred[..., None]
+            wanted = np.where(too_low | freed, allowed, floors)
+            barred = barred | too_low.any(axis=2)
+            spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
+        collapsed = spike | ((support < self.fewest) & (scales.shape[1] > 1))
+
+        # A collapsed component is credited with no more than an ordinary spread would earn.
+        bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=2) + self.fewest
+        ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=1, keepdims=True)
+        handicap = np.where(collapsed & ignorable, bonus, 0.0).sum(axis=1)
+        return Verdict(wanted, barred, collapsed, held, handicap)
+
+    def pinched(self, theta: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """Components whose variance formula takes them under a floor on some of their rows."""
+        flat, shape = self.problem.flat, self.structure.shape(len(theta))
+        claims = posteriors[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
+        shifts = 0.5 * flat.v @ theta[:, shape.at_slope : shape.at_df].T
+        lowest = np.where(claims > 0.5, shifts, np.inf).min(axis=0)
+        scales = theta[:, shape.at_scale : shape.at_slope] + lowest[:, None]
+        if self.chosen is not None:
+            return (scales < self.chosen - 1e-9).any(axis=1)
+        precision = claims * np.exp(np.minimum(2 * (np.minimum(lowest, 700) - shifts), 0.0))
+        effective_rows = precision.sum(axis=0) ** 2 / ((precision**2).sum(axis=0) + 1e-300)
+        thin = (scales < THIN_FLOOR).any(axis=1) & (effective_rows < 2.5)
+        return thin | (scales < self.deep - _DECADE).any(axis=1)

@@ -1,0 +1,106 @@
+"""A finished fit as plain values in the user's units, free of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._likelihood.parameters import Parameters
+from .._parallel import Crew
+from ..exceptions import FitError
+from .problem import Problem, Specification
+from .sample import Sample
+from .search import SWEEP_BREADTH, Outcome, Search, Settings
+
+_RIVALS = 8
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Components are in their reported order."""
+
+    theta: np.ndarray
+    floors: np.ndarray
+    parameters: Parameters
+    llf: float
+    converged: bool
+    collapsed: np.ndarray
+    held: np.ndarray
+    support: np.ndarray
+    shares: np.ndarray
+    log_certainty: float  # the sum of ln max posterior
+    history: np.ndarray
+    starts: int
+    starts_at_best: int
+    rivals: tuple[tuple[np.ndarray, float], ...]  # theta and llf of other sound optima
+
+
+def describe(search: Search, outcome: Outcome) -> Fit:
+    """Order the components by the mean first response of their rows, and change units back."""
+    problem, best = search.problem, outcome.best
+    engine = search.engine(len(best.theta))
+    totals, log_certainty, first = np.zeros((2, engine.shape.k)), 0.0, 0
+    for block in engine.by_unit(best.theta):
+        copies, rows, y = problem.lane_totals(first, first + len(block))
+        posteriors = block[: len(y), 1:].T.copy()
+        totals += np.array([rows, y]) @ posteriors.T
+        log_certainty += copies @ np.log(posteriors.max(axis=0))
+        first += len(block)
+    order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
+    theta = best.theta[order]
+    theta[:, engine.shape.at_gate :] -= theta[0, engine.shape.at_gate :].copy()
+    parameters = problem.conditioning.to_parameters(theta)
+    variances = np.diagonal(parameters.covariance, axis1=1, axis2=2)
+    if not ((variances > 1e-300) & (variances < 1e300)).all():
+        raise FitError(
+            "The variances overflow where the variance covariates are zero. Centre them, as in "
+            "variance='~ center(x)'."
+        )
+    rivals, seen = [], [best.llf]
+    for other in outcome.others:
+        if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
+            rivals.append((other.theta.copy(), other.llf + problem.llf_shift))
+            seen.append(other.llf)
+    return Fit(
+        theta,
+        best.floors[order],
+        parameters,
+        float(best.llf + problem.llf_shift),
+        best.converged,
+        best.collapsed[order],
+        best.held[order],
+        best.support[order],
+        totals[0, order] / totals[0].sum(),
+        float(log_certainty),
+        best.history + problem.llf_shift,
+        outcome.starts,
+        outcome.starts_at_best,
+        tuple(rivals[:_RIVALS]),
+    )
+
+
+def sweep(problem: Problem, ks: Sequence[int], settings: Settings, crew: Crew) -> list[Fit | str]:
+    """A fit for each K in increasing order, or the reason why there is none."""
+    search, fits = Search(problem, settings, crew), []  # type: ignore[var-annotated]
+    for k in ks:
+        try:
+            fits.append(describe(search, search.run(k, SWEEP_BREADTH)))
+        except (FitError, np.linalg.LinAlgError, MemoryError) as error:
+            fits.append(str(error) or type(error).__name__)
+        crew.advance()
+    return fits
+
+
+@dataclass(frozen=True)
+class Chain:
+    """One structure over several K: a task that holds numbers only, and can run anywhere."""
+
+    sample: Sample
+    specification: Specification
+    ks: Sequence[int]
+    settings: Settings
+
+    def run(self, crew: Crew) -> tuple[list[Fit | str], np.ndarray]:
+        """The fits, and the units that hold gross outliers."""
+        problem = Problem(self.sample, self.specification, crew)
+        return sweep(problem, self.ks, self.settings, crew), problem.strays

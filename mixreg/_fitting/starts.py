@@ -1,0 +1,168 @@
+"""Starting points, many at a time. Each function returns theta as (count, k, width)."""
+
+import numpy as np
+
+from .._likelihood.climbing import SEED, SEED_EXPERTS
+from .._likelihood.clustering import cluster
+from .._likelihood.lanes import LANES, tiles
+from .engine import Engine
+
+_MOST_ANCHORS = 24  # rows that a random hyperplane is made to pass through
+_STARTING_DF = 10.0
+
+
+def blank(engine: Engine, count: int) -> np.ndarray:
+    """Every component on the pilot regression, with equal weights."""
+    shape = engine.shape
+    theta = np.zeros((count, shape.k, shape.width))
+    if shape.student:
+        theta[..., shape.at_df] = np.log(engine.problem.structure.fixed_df or _STARTING_DF)
+    return theta
+
+
+def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    cumulated = np.cumsum(weights)
+    return np.searchsorted(cumulated, (1 - rng.random(size)) * cumulated[-1])
+
+
+def _through(engine: Engine, means: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The coefficients nearest to `means` (..., p d) that fit the rows `anchors` (..., m)."""
+    flat, shape = engine.problem.flat, engine.shape
+    x, base = flat.x[anchors], means.reshape(*means.shape[:-1], shape.p, shape.d)
+    residuals = flat.y[anchors] - x @ base.swapaxes(-1, -2)
+    gram = x @ x.swapaxes(-1, -2) + 1e-6 * np.eye(anchors.shape[-1])
+    return (base + np.linalg.solve(gram, residuals).swapaxes(-1, -2) @ x).reshape(means.shape)
+
+
+def _seed(
+    engine: Engine, theta: np.ndarray, floor: np.ndarray, mode: int, labels: np.ndarray | None
+) -> np.ndarray:
+    batch = engine.new_batch(theta, floor)
+    engine.climb(batch, np.arange(len(theta)), mode, 1, labels=labels)
+    return batch.theta
+
+
+def at_random(engine: Engine, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Mean coefficients drawn around the pilot regression, on the scale of its residuals."""
+    theta, shape = blank(engine, count), engine.shape
+    size = count, shape.k, shape.at_shear
+    theta[..., : shape.at_shear] = rng.normal(scale=shape.d**-0.5, size=size)
+    return theta
+
+
+def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Hyperplanes through random rows, refitted to the rows nearest to them. Equal weights."""
+    theta, shape = blank(engine, count), engine.shape
+    size = count, shape.k, min(shape.d, _MOST_ANCHORS)
+    anchors = _draw(engine.problem.flat.row_weights, size, rng)
+    theta[..., : shape.at_shear] = _through(engine, theta[..., : shape.at_shear], anchors)
+    # With equal, tiny scales the E-step gives each row to its nearest hyperplane.
+    theta[..., engine.scales] = -6.0
+    theta = _seed(engine, theta, np.array(-6.0), SEED_EXPERTS, None)
+    theta[..., engine.scales] = np.maximum(theta[..., engine.scales], floor)
+    return theta
+
+
+def clusters(
+    engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator, *, varied: bool = True
+) -> np.ndarray:
+    """Regressions fitted to k-means clusters of the covariates and the responses.
+
+    Unless `varied`, all starts weigh covariates and responses alike and keep equal weights.
+    """
+    points, shape = engine.problem.points, engine.shape
+    size, p = points.shape[1] - 1, shape.p
+    tile, lane = np.divmod(_draw(points[:, -1].ravel(), (count, shape.k), rng), LANES)
+    emphasis, rounds = np.ones((count, size)), np.full(count, 5)
+    if varied:
+        emphasis[:, -p:] = np.resize([1e-6, 1.0, 1e-6, 0.2, 10.0], count)[:, None]
+        emphasis[2:, :-p] = rng.exponential(size=(max(count - 2, 0), size - p)) ** 2
+        rounds = np.resize([3, 2, 0, 1], count)
+    labels, totals = tiles(count, len(points)), np.zeros((shape.k, size + 1))
+    centres = np.ascontiguousarray(points[tile, :-1, lane])
+    cluster(points, centres, emphasis, rounds, labels, totals)
+    return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
+
+
+def splits(
+    engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Starts with one component more than `parent`, and which component each has split.
+
+    `engine` is the parent's. The new component comes last.
+    """
+    flat, shape, every = engine.problem.flat, engine.shape, np.arange(count)
+    gate, means = slice(shape.at_gate, None), slice(shape.at_shear)
+    by_unit = np.vstack(list(engine.by_unit(parent)))
+    claims = by_unit[:, 1:] * flat.unit_weights[:, None] + 1e-100 * flat.unit_weights[:, None]
+    masses = claims.sum(axis=0)
+
+    # Larger components are split more often, and each kind of split visits them all.
+    odds = np.cumsum(np.sqrt(masses))
+    spots = (rng.random() + every * (5**0.5 - 1) / 2) % 1
+    source = np.searchsorted(odds, spots * odds[-1])
+    kind = every % 6
+    row_claims = (claims / masses)[flat.unit_of_row] * flat.row_weights[:, None]
+    cumulated = np.cumsum((row_claims / row_claims.sum(axis=0)).T)
+    levels = source[:, None] + rng.uniform(1e-9, 1 - 1e-9, (count, 2 + min(shape.d, _MOST_ANCHORS)))
+    drawn = np.searchsorted(cumulated, levels) % len(row_claims)
+
+    # Kind 5 gives the new component to the rows that the parent explains worst.
+    misfit = np.where(flat.row_weights > 0, by_unit[flat.unit_of_row, 0], np.inf)
+    few = int(np.clip(np.count_nonzero(flat.row_weights) // 300, shape.d, len(misfit) - 1))
+    worst = np.argpartition(misfit, few)[:few]
+    stray = np.flatnonzero(kind == 5)
+    drawn[stray] = worst[rng.integers(few, size=(len(stray), drawn.shape[1]))]
+    drawn[stray[:1]] = misfit.argmin()
+    source[stray] = claims[flat.unit_of_row[drawn[stray, 0]]].argmax(axis=1)
+
+    theta = np.empty((count, shape.k + 1, shape.width))
+    theta[:, :-1], theta[:, -1] = parent, parent[source]
+    child, constant = theta[:, -1], engine.problem.conditioning.bases.gate_constant
+
+    # Kinds 0, 2 and 4 cut the gate between two of the component's rows. The components beyond
+    # the cut move with the new one, which keeps their borders where they were.
+    ends = flat.z[flat.unit_of_row[drawn[:, :2]]]
+    normal = ends[:, 0] - ends[:, 1]
+    centres = claims.T @ flat.z / masses[:, None]
+    along = (flat.z @ normal.T - (centres[source] * normal).sum(axis=1)) ** 2
+    width = np.sqrt((along * claims[:, source]).sum(axis=0) / masses[source])
+    cuts = (kind % 2 == 0) & (width > 1e-6)
+    cut = normal - (normal * ends.mean(axis=1)).sum(axis=1, keepdims=True) * constant
+    cut *= (cuts * np.exp(rng.uniform(0.5, 3.0, count)) / (width + 1e-6))[:, None]
+    beyond = cut @ centres.T > 0
+    beyond[every, source] = False
+    theta[:, :-1, gate] += beyond[:, :, None] * cut[:, None]
+    child[:, gate] += cut
+
+    # The others, and kind 4 too, lay a new hyperplane through some of its rows.
+    moved = ~cuts | (kind == 4)
+    child[moved, means] = _through(engine, child[moved, means], drawn[moved, 2:])
+    if shape.d > 3:  # a hyperplane through that many random rows is wild
+        tamed = moved & (kind != 5)
+        child[tamed, means] += (parent[source[tamed], means] - child[tamed, means]) * 0.8
+    child[:, gate] -= (~cuts * rng.uniform(0.0, 2.0, count))[:, None] * constant
+    if not shape.tied:
+        narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if shape.d < 4 else 0.3, count))
+        child[:, engine.scales] -= (moved * narrowing)[:, None]
+    return theta, source
+
+
+def shaken(engine: Engine, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`best` with softer, shifted gates: a step-like gate cannot move past a row by itself."""
+    shape = engine.shape
+    theta = np.repeat(best[None], count, axis=0)
+    gates = theta[..., shape.at_gate :]
+    steepest = np.abs(gates - gates.mean(axis=1, keepdims=True)).max() + 1e-9
+    gates *= np.minimum(np.exp(rng.uniform(1.0, 4.0, (count, 1, 1))) * shape.k / steepest, 1.0)
+    gates += rng.normal(size=gates.shape) * rng.uniform(0.0, 2.0, (count, 1, 1)) / shape.q**0.5
+    theta[..., engine.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
+    return theta
+
+
+def twinned(engine: Engine, parent: np.ndarray, source: int) -> np.ndarray:
+    """The parent's own density, with one component written twice."""
+    theta = np.vstack([parent, parent[source]])
+    half = np.log(2) * engine.problem.conditioning.bases.gate_constant
+    theta[[source, -1], engine.shape.at_gate :] -= half
+    return theta

@@ -1,0 +1,1 @@
+"""From a frame and formulas to checked numeric designs, and back to names."""

@@ -1,0 +1,109 @@
+"""The recipe of a design matrix. Patsy chooses the columns; the recipe holds no rows."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import patsy
+
+from .._checks import check_limit
+from ..exceptions import FormulaError
+from .factors import Factor, Learnt
+from .frame import Rows
+from .syntax import Side
+
+# Factors that are multiplied together, each with its contrast matrix if it is categorical.
+Block = tuple[tuple[str, np.ndarray | None], ...]
+
+
+class _Specimen:
+    """Shows patsy one row of a factor, which is all that it needs to choose the codings."""
+
+    origin = None
+
+    def __init__(self, learnt: Learnt) -> None:
+        self.learnt = learnt
+
+    def name(self) -> str:
+        return self.learnt.factor.expression.code
+
+    def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        levels = self.learnt.factor.levels
+        if levels is None:
+            return self.learnt.values[:1]
+        return patsy.builtins.C(list(levels[:1]), self.learnt.contrast, levels)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Named columns, and how to compute them on any rows."""
+
+    text: str
+    names: tuple[str, ...]
+    factors: dict[str, Factor]
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def of(cls, side: Side, learnt: Mapping[str, Learnt]) -> "Design":
+        factors = {code: learnt[code].factor for code in side.factors}
+        least = 0
+        for term in side.terms:
+            sizes = [(factors[code].width, factors[code].levels is not None) for code in term]
+            where, hint = f"The term {':'.join(term)!r:.200}", "Use fewer levels or interactions."
+            check_limit("design columns", math.prod(size for size, _ in sizes), where, hint)
+            least += math.prod(size - coded for size, coded in sizes)
+            check_limit("design columns", least, f"The formula {side.text!r:.200}", hint)
+        specimens = {code: _Specimen(learnt[code]) for code in factors}
+        terms = [patsy.Term([specimens[code] for code in term]) for term in side.terms]
+        try:
+            no_names = patsy.EvalEnvironment([])
+            (info,) = patsy.design_matrix_builders([terms], lambda: iter([{}]), no_names)
+        except (patsy.PatsyError, ValueError, IndexError) as error:
+            raise FormulaError(f"The factors of {side.text!r} cannot be coded: {error}") from None
+        blocks = tuple(
+            tuple(
+                (factor.name(), getattr(part.contrast_matrices.get(factor), "matrix", None))
+                for factor in part.factors
+            )
+            for parts in info.term_codings.values()
+            for part in parts
+        )
+        return cls(side.text, tuple(info.column_names), factors, blocks)
+
+    @property
+    def variables(self) -> list[str]:
+        names = (name for factor in self.factors.values() for name in factor.expression.variables)
+        return list(dict.fromkeys(names))
+
+    def with_constant(self, name: str = "Intercept") -> "Design":
+        text = f"{self.text} + 1"
+        return replace(self, text=text, names=(name, *self.names), blocks=((), *self.blocks))
+
+    def without_constant(self) -> "Design":
+        """The design without its first column, which is the intercept."""
+        return replace(self, names=self.names[1:], blocks=self.blocks[1:])
+
+    def matrix(self, rows: Rows) -> np.ndarray:
+        if not len(rows):
+            return np.zeros((0, len(self.names)))
+        return self.assemble({code: f.values(rows) for code, f in self.factors.items()}, len(rows))
+
+    def assemble(self, values: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+        where = f"The design {self.text!r:.200}"
+        check_limit("design columns", len(self.names), where, "Use fewer terms.")
+        check_limit("design cells", count * len(self.names), where, "Use fewer rows or terms.")
+        matrix, first = np.empty((count, len(self.names)), order="F"), 0
+        for block in self.blocks:
+            product = np.ones((1, 1))
+            for code, contrast in block:
+                columns = values[code] if contrast is None else contrast[values[code]]
+                # As in patsy, the first factor of an interaction varies fastest.
+                product = (columns[:, :, None] * product[:, None, :]).reshape(count, -1)
+            matrix[:, first : first + product.shape[1]] = product
+            first += product.shape[1]
+        return matrix

@@ -1,0 +1,192 @@
+"""The Python code of one factor, bound to columns, transforms and the caller's names."""
+
+import ast
+import builtins
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import patsy
+
+from ..exceptions import FormulaError, MixregError
+from .frame import Rows, refuse_disguised
+from .transforms import STATEFUL, Site
+
+
+@dataclass(frozen=True)
+class Categories:
+    """What C(...) returns."""
+
+    data: Any
+    contrast: Any = None
+    levels: Any = None
+
+
+CONTRASTS = ("Treatment", "Poly", "Sum", "Helmert", "Diff", "ContrastMatrix")
+BUILTINS: dict[str, Any] = {name: getattr(patsy, name) for name in CONTRASTS}
+BUILTINS |= {"C": Categories, "I": patsy.builtins.I, "np": np, "abs": abs}
+
+_FROM_R = {"factor": "C(...)", "cbind": "y1 + y2 ~ ...", "ns": "cr(...)", "ifelse": "np.where(...)"}
+_READ_GAPS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+
+
+class _Binder(ast.NodeTransformer):
+    """Decides what each name means. A called name is never a column, so C(C) works."""
+
+    def __init__(self, tree: ast.AST, columns: Container[str], scope: Mapping[str, Any]) -> None:
+        self.available, self.scope = columns, scope
+        self.local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
+            node.id
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        self.namespace: dict[str, Any] = {}
+        self.captured: dict[str, Any] = {}
+        self.columns: dict[str, tuple[str, bool]] = {}  # alias: name, and whether integers stay
+        self.sites: list[Site] = []
+        self.keep_integers = self.opaque = self.reads_gaps = False
+
+    def _alias(self, value: Any) -> ast.Name:
+        alias = f"_{len(self.namespace)}"
+        self.namespace[alias] = value
+        return ast.Name(alias, ast.Load())
+
+    def _column(self, name: str) -> ast.Name:
+        node = self._alias(None)
+        self.columns[node.id] = name, self.keep_integers
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        name = node.id
+        if name in self.local:
+            return node
+        if name not in self.available:
+            if name in self.scope:
+                self.captured[name] = self.scope[name]
+                return self._alias(self.scope[name])
+            if name in BUILTINS and name not in ("C", "I"):
+                return self._alias(BUILTINS[name])
+            if name in ("int", "float", "str", "bool"):
+                return self._alias(getattr(builtins, name))
+        return self._column(name)
+
+    def _function(self, name: str) -> Any:
+        own = self.scope.get(name)
+        ours = name in STATEFUL or name in BUILTINS
+        package = str(getattr(own, "__module__", "")).partition(".")[0]
+        if callable(own) and not (ours and package in ("numpy", "patsy")):
+            self.captured[name] = own
+            return own
+        if name in STATEFUL:
+            return Site(name, STATEFUL[name][0])
+        if name in BUILTINS or hasattr(builtins, name):
+            return BUILTINS.get(name) or getattr(builtins, name)
+        other = _FROM_R.get(name) or (f"np.{name}(...)" if hasattr(np, name) else None)
+        hint = f"Write {other}." if other else "Define or import it before the call."
+        raise FormulaError(f"The formula calls {name!r}, which is not a known function. {hint}")
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        target, function = node.func, None
+        if isinstance(target, ast.Name) and target.id not in self.local:
+            if target.id == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
+                return self._column(str(node.args[0].value))
+            function = self._function(target.id)
+            self.reads_gaps |= target.id in _READ_GAPS
+        elif isinstance(target, ast.Attribute):
+            self.reads_gaps |= target.attr in _READ_GAPS
+            base = self.visit(target.value)
+            module = self.namespace.get(getattr(base, "id", ""))
+            function = getattr(module, target.attr, None)
+            node.func = ast.Attribute(base, target.attr, ast.Load())
+        else:
+            node.func = self.visit(target)
+        if hasattr(function, "__patsy_stateful_transform__"):
+            function = Site(function.__name__, function.__patsy_stateful_transform__)  # type: ignore[union-attr]
+        if isinstance(function, Site):
+            self.sites.append(function)
+        if function is not None:
+            node.func = self._alias(function)
+        known = isinstance(function, np.ufunc | Site) or any(function is f for f in BUILTINS.values())
+        self.opaque |= not known
+        # Integers become floats, whose powers cannot overflow, unless they are categories.
+        outer = self.keep_integers
+        self.keep_integers |= function is Categories
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        self.keep_integers = outer
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
+        outer, self.keep_integers, self.opaque = self.keep_integers, True, True
+        self.generic_visit(node)
+        self.keep_integers = outer
+        return node
+
+
+class Expression:
+    """Evaluates a factor on any rows. Its transforms learn from the first rows that it sees."""
+
+    def __init__(self, code: str, columns: Container[str], scope: Mapping[str, Any]) -> None:
+        self.code = code
+        try:
+            tree = ast.parse(f"Q({code!r})" if code in columns else code, mode="eval")
+        except SyntaxError:
+            hint = f"Write Q({code!r}) for a column with that name, exactly as it is spelt."
+            if code == ".":
+                hint = "There is no dot for 'all other columns': list them."
+            raise FormulaError(f"The term {code!r} is not valid Python. {hint}") from None
+        binder = _Binder(tree, columns, scope)
+        tree = ast.fix_missing_locations(binder.visit(tree))
+        self._compiled = compile(tree, "<formula>", "eval")
+        self._namespace, self._aliases = binder.namespace, binder.columns
+        self.variables = list(dict.fromkeys(name for name, _ in binder.columns.values()))
+        self.captured, self.sites = binder.captured, binder.sites
+        self.is_column = isinstance(tree.body, ast.Name) and bool(self.variables)
+        self.opaque = binder.opaque  # it might look at other rows
+        self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
+
+    @classmethod
+    def restored(
+        cls, code: str, variables: list[str], scope: Mapping[str, Any], states: list[Any]
+    ) -> "Expression":
+        expression = cls(code, variables, scope)
+        for site, state in zip(expression.sites, states, strict=True):
+            site.state = state
+        return expression
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Expression":
+        return self  # nothing changes once it has learnt
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle also carries lambdas, local functions and modules.
+        states = [site.state for site in self.sites]
+        return _unpickle, (cloudpickle.dumps((self.code, self.variables, self.captured, states)),)
+
+    def evaluate(self, rows: Rows) -> Any:
+        if self.is_column:
+            return rows.columns[self.variables[0]]
+        namespace = dict(self._namespace)
+        for alias, (name, keep_integers) in self._aliases.items():
+            column = rows.columns[name]
+            as_float = column.dtype.kind == "i" and not keep_integers
+            # A copy, since the caller's function may write to its argument.
+            namespace[alias] = column.astype(float) if as_float else column.copy()
+        try:
+            with np.errstate(all="ignore"):
+                return eval(self._compiled, namespace)
+        except MixregError as error:
+            raise type(error)(f"In the term {self.code!r}: {error}") from None
+        except Exception as error:
+            for name in self.variables:
+                if isinstance(rows.columns[name], pd.Series):
+                    refuse_disguised(rows.columns[name], name)
+            raise FormulaError(
+                f"The term {self.code!r} cannot be evaluated: {type(error).__name__}: {error}"
+            ) from error
+
+
+def _unpickle(blob: bytes) -> Expression:
+    return Expression.restored(*cloudpickle.loads(blob))

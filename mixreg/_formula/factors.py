@@ -1,0 +1,169 @@
+"""A factor's values on some rows: finite numbers, or codes of the training levels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import LARGEST_VALUE, check_limit, listed, plain
+from ..exceptions import DataError, FormulaError, MixregError
+from .expression import Categories, Expression
+from .frame import Rows, refuse_disguised, tidy
+
+
+def _level(value: Any) -> Any:
+    """Levels are plain values, so that they can be saved and compared."""
+    value = plain(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _as_column(value: Any, code: str, rows: Rows) -> Any:
+    if not isinstance(value, pd.Series | pd.Categorical):
+        value = np.asarray(value)
+    if value.ndim not in (1, 2) or len(value) != len(rows):
+        raise FormulaError(
+            f"The term {code!r} must give one value for each of the {len(rows)} rows; its shape "
+            f"is {value.shape}. Is it a column of the data, or a variable of the same name?"
+        )
+    return tidy(value.array if isinstance(value, pd.Series) else value)
+
+
+def _numbers(column: Any, code: str, rows: Rows) -> np.ndarray:
+    try:
+        if column.dtype.kind in "cmM":
+            raise TypeError
+        matrix = np.asarray(column, dtype=float).reshape(len(rows), -1)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"The term {code!r} must hold real numbers; it has {listed(np.ravel(column)[:3])}."
+        ) from None
+    if not -LARGEST_VALUE <= matrix.min() <= matrix.max() <= LARGEST_VALUE:
+        bad = np.argwhere(~(np.abs(matrix) <= LARGEST_VALUE))
+        raise DataError(
+            f"The term {code!r} is {matrix[*bad[0]]} in row {rows.label(bad[0, 0])}, and unusable "
+            f"in {len(set(bad[:, 0]))} of {len(rows)} rows. Values must be finite and under "
+            f"{LARGEST_VALUE:g}: drop or correct those rows, or change the term (a logarithm "
+            "needs positive values)."
+        )
+    return matrix
+
+
+def _factorised(column: Any, code: str, rows: Rows) -> tuple[np.ndarray, list[Any]]:
+    """Codes, and the levels that occur in their natural order."""
+    if column.ndim > 1:
+        raise FormulaError(f"The term {code!r} has several columns, so it cannot be categorical.")
+    codes, levels = pd.factorize(column, sort=True)
+    if codes.min() < 0:
+        raise DataError(f"The term {code!r} has no level in row {rows.label(codes.argmin())}.")
+    return codes, [_level(level) for level in levels]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What was learnt about one factor. `levels` is None for numbers."""
+
+    expression: Expression
+    levels: tuple[Any, ...] | None
+    width: int
+    row_dependent: bool = False
+
+    def values(self, rows: Rows) -> np.ndarray:
+        """A matrix of numbers, or a vector of codes."""
+        code = self.expression.code
+        if self.row_dependent:
+            raise FormulaError(f"{depends_on_rows(code)} Refit before you predict on new data.")
+        value = self.expression.evaluate(rows)
+        column = _as_column(value.data if isinstance(value, Categories) else value, code, rows)
+        if self.levels is None:
+            if column.ndim == 1:
+                refuse_disguised(column, code)
+            matrix = _numbers(column, code, rows)
+            if matrix.shape[1] != self.width:
+                raise DataError(f"{code!r} has {matrix.shape[1]} columns; it had {self.width}.")
+            return matrix
+        return self.recoded(*_factorised(column, code, rows), rows)
+
+    def recoded(self, codes: np.ndarray, found: list[Any], rows: Rows) -> np.ndarray:
+        known = {level: position for position, level in enumerate(self.levels or ())}
+        for position, level in enumerate(found):
+            if level not in known:
+                raise DataError(
+                    f"{self.expression.code!r} has the value {level!r} in row "
+                    f"{rows.label((codes == position).argmax())}, which is not one of its known "
+                    f"levels: {listed(known)}. Correct or drop that row, or refit with the level."
+                )
+        return np.array([known[level] for level in found])[codes]
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A factor with its training values, and the contrast that the formula asked for."""
+
+    factor: Factor
+    values: np.ndarray
+    contrast: Any = None
+
+    def doubts(self) -> list[str]:
+        code, spellings = self.factor.expression.code, {}  # type: ignore[var-annotated]
+        for level in self.factor.levels or ():
+            spellings.setdefault(str(level).strip().casefold(), []).append(level)
+        alike = [level for group in spellings.values() if len(group) > 1 for level in group]
+        doubts = []
+        if alike:
+            doubts.append(
+                f"Levels of {code!r} differ only in letter case or outer spaces: {listed(alike)}. "
+                "They are kept apart; merge them with .str.strip().str.lower() if they are one."
+            )
+        if self.factor.row_dependent:
+            doubts.append(f"{depends_on_rows(code)} This fit cannot predict on new data.")
+        return doubts
+
+
+def depends_on_rows(code: str) -> str:
+    return (
+        f"The value of the term {code!r} in a row depends on the other rows. Use center(x) or "
+        "standardize(x), which remember the training rows, or compute the column beforehand."
+    )
+
+
+def _looks_at_other_rows(factor: Factor, values: np.ndarray, rows: Rows) -> bool:
+    first = values.reshape(len(rows), -1)[:, 0]
+    order = np.argsort(first[:2000], kind="stable")
+    noise = 1e-9 * np.abs(values).max()
+    for some in (order[:1], order[-1:], order[: len(order) // 2 + 1], order[len(order) // 2 :]):
+        try:
+            again = factor.values(rows.some(some, factor.expression.variables))
+        except MixregError:
+            if len(some) > 1:
+                return True
+        else:
+            if not np.allclose(again, values[some], rtol=1e-9, atol=noise):
+                return True
+    return False
+
+
+def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Learnt:
+    code = expression.code
+    for site in expression.sites:
+        site.repeats = weights
+    value = expression.evaluate(rows)
+    declared = value if isinstance(value, Categories) else None
+    column = _as_column(declared.data if declared else value, code, rows)
+    if not declared and (column.ndim > 1 or column.dtype.kind in "iufc"):
+        values = _numbers(column, code, rows)
+        factor = Factor(expression, None, values.shape[1])
+    else:
+        if not declared:
+            refuse_disguised(column, code)
+        codes, found = _factorised(column, code, rows)
+        hint = "Is it an identifier? For repeated measures, pass it as groups=."
+        check_limit("design columns", len(found), f"The term {code!r}, one per level,", hint)
+        levels = found
+        if declared and declared.levels is not None:
+            levels = [_level(level) for level in declared.levels if _level(level) in found]
+        factor = Factor(expression, tuple(levels), len(levels))
+        values = factor.recoded(codes, found, rows)
+    if expression.opaque and _looks_at_other_rows(factor, values, rows):
+        factor = Factor(expression, factor.levels, factor.width, row_dependent=True)
+    return Learnt(factor, values, declared.contrast if declared else None)

@@ -1,0 +1,263 @@
+"""The training rows: one mask for every formula, and the designs learnt on it."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import LARGEST_VALUE, check_limit, listed, one_of
+from .._fitting.conditioning import triangular_factor
+from ..exceptions import DataError, FormulaError
+from .design import Design
+from .expression import Expression
+from .factors import Learnt, learn
+from .frame import Frame, refuse_disguised, tidy
+from .syntax import Side
+
+_COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
+
+
+def _chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
+    if subset is None:
+        return np.ones(len(frame), dtype=bool)
+    if np.ndim(subset) != 1:
+        raise TypeError("subset must hold one boolean per row, as in data.x > 0, or row labels.")
+    values = pd.Series(subset).dropna()
+    if tidy(values.array).dtype.kind == "b":
+        return frame.aligned(subset, "subset").to_numpy(bool, na_value=False).copy()
+    if len(values) > 2 and values.isin([0, 1]).all():
+        raise DataError(
+            "subset holds 0 and 1, which could be row labels. Pass booleans: subset.astype(bool)."
+        )
+    unknown = values[~values.isin(frame.index)]
+    if len(unknown):
+        raise DataError(f"subset has labels that the index lacks: {listed(unknown.tolist())}.")
+    return np.array(frame.index.isin(values))
+
+
+def _scope_columns(frame: Frame, code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The caller's arrays with one value per row that a factor uses as if they were columns."""
+    if code in frame:
+        return {}
+    try:
+        nodes = list(ast.walk(ast.parse(code, mode="eval")))
+    except SyntaxError:
+        return {}
+    options = {id(node.value) for node in nodes if isinstance(node, ast.keyword | ast.Subscript)}
+    found = {}
+    for node in nodes:
+        if isinstance(node, ast.Name) and node.id not in frame and id(node) not in options:
+            value = scope.get(node.id)
+            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value)[:1] == (len(frame),):
+                several = np.ndim(value) > 1
+                found[node.id] = np.asarray(value) if several else frame.aligned(value, node.id)
+    return found
+
+
+def _counts(values: pd.Series) -> np.ndarray:
+    column = tidy(values.array)
+    refuse_disguised(column, "freq_weights")
+    if column.dtype.kind not in "biuf":
+        raise DataError(f"freq_weights must be numbers; got {listed(column[:3].tolist())}.")
+    counts = column.to_numpy(float)
+    wrong = (counts < 0) | (counts != np.round(counts)) | (counts > 1e15)
+    if (wrong := wrong & ~np.isnan(counts)).any():
+        raise DataError(
+            "freq_weights count identical rows, so they must be whole numbers from 0; got "
+            f"{counts[wrong][0]:g}. Sampling and precision weights are not supported."
+        )
+    return counts
+
+
+def dependent_column(factor: np.ndarray) -> tuple[int, np.ndarray] | None:
+    """From a design's triangular factor: the first redundant column, and those it repeats."""
+    lengths = np.linalg.norm(factor, axis=0)
+    redundant = np.flatnonzero(np.diag(factor) <= _COLLINEAR * lengths)
+    if not len(redundant):
+        return None
+    j = int(redundant[0])
+    shares = np.linalg.solve(factor[:j, :j], factor[:j, j]) * lengths[:j]
+    return j, np.flatnonzero(np.abs(shares) > 1e-7 * lengths[j])
+
+
+class Training:
+    """The rows that all the given formulas can use."""
+
+    def __init__(
+        self,
+        data: Any,
+        sides: Sequence[Side],
+        scope: Mapping[str, Any],
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        freq_weights: Any = None,
+        groups: Any = None,
+    ) -> None:
+        one_of(missing, "missing", ("drop", "raise"))
+        frame = Frame.of(data)
+        codes = list(dict.fromkeys(code for side in sides for code in side.factors))
+        extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
+        self.source = frame = Frame(frame.table.copy(deep=False), frame.extra | extra)
+        self._expressions = {code: Expression(code, frame, scope) for code in codes}
+        expressions = self._expressions.values()
+        for expression in expressions:
+            if not expression.variables and expression.code.isidentifier():
+                raise DataError(frame.not_found(expression.code))
+
+        keep = _chosen_rows(frame, subset)
+        gaps = {n: frame.missing(n) for e in expressions if not e.reads_gaps for n in e.variables}
+        counts = labels = None
+        if freq_weights is not None:
+            counts = _counts(frame.aligned(freq_weights, "freq_weights"))
+            gaps["freq_weights"] = np.isnan(counts)
+            keep &= counts != 0
+        if groups is not None:
+            labels = frame.aligned(groups, "groups")
+            gaps["groups"] = labels.isna().to_numpy()
+        self.keep = self._without_gaps(keep, gaps, missing)
+        self.dropped = int(keep.sum() - self.keep.sum())
+        self.rows = frame.take({n for e in expressions for n in e.variables}, self.keep)
+        self.weights = None if counts is None else counts[self.keep]
+        self.groups, self.group_labels = None, None
+        if labels is not None:
+            self.groups, self.group_labels = pd.factorize(labels[self.keep])
+        self.group_column = groups if isinstance(groups, str) else None
+        self.weight_column = freq_weights if isinstance(freq_weights, str) else None
+        self._learnt: dict[str, Learnt] = {}
+        self._built: dict[Side, tuple[Design, np.ndarray]] = {}
+
+    def _without_gaps(self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str) -> np.ndarray:
+        if not keep.any():
+            raise DataError("The data have no rows, or subset and freq_weights leave none.")
+        complete = keep.copy()
+        for name, gap in gaps.items():
+            if missing == "raise" and (gap & keep).any():
+                raise DataError(
+                    f"{name!r} is missing in {(gap & keep).sum()} of the rows: "
+                    f"{listed(self.source.index[gap & keep], 3)}. Fill them, or pass missing='drop'."
+                )
+            complete &= ~gap
+        if not complete.any():
+            name = max(gaps, key=lambda name: (gaps[name] & keep).sum())
+            raise DataError(
+                f"No row is complete: {name!r} is missing in {(gaps[name] & keep).sum()} of "
+                f"{keep.sum()}. Leave that column out. If the file's lines end in a separator, "
+                "pass index_col=False to read_csv."
+            )
+        return complete
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The columns that no formula uses stay behind.
+        return self.__dict__ | {"source": Frame(pd.DataFrame(index=self.source.index))}
+
+    def finish(self) -> list[str]:
+        """Let go of working copies once all designs are built. Returns doubts about the data."""
+        doubts = [doubt for learnt in self._learnt.values() for doubt in learnt.doubts()]
+        self._learnt, self._built = {}, {}
+        return doubts
+
+    def per_row(self, values: Any, name: str) -> pd.Series:
+        """Values given by column name, for all the data's rows, or for the rows in use."""
+        if not isinstance(values, str) and np.shape(values) == (len(self.rows),):
+            return Frame(pd.DataFrame(index=self.rows.index)).aligned(values, name)
+        return self.source.aligned(values, name)[self.keep]
+
+    def design(self, side: Side) -> tuple[Design, np.ndarray]:
+        if side not in self._built:
+            for code in side.factors:
+                if code not in self._learnt:
+                    self._learnt[code] = learn(self._expressions[code], self.rows, self.weights)
+            design = Design.of(side, self._learnt)
+            values = {code: self._learnt[code].values for code in side.factors}
+            self._built[side] = design, design.assemble(values, len(self.rows))
+        return self._built[side]
+
+    def numeric(self, side: Side, role: str, way_out: str) -> tuple[Design, np.ndarray]:
+        """A design whose factors must all be numbers."""
+        for code in side.factors:
+            expression = self._expressions[code]
+            column = self.rows.columns[expression.variables[0]] if expression.is_column else None
+            if column is None or column.dtype.kind in "iuf":
+                self.design(Side(code, ((code,),)) if len(side.terms) > 1 else side)
+                if self._learnt[code].factor.levels is None:
+                    continue
+            name = expression.variables[0] if expression.is_column else code
+            if column is not None and column.ndim == 1:
+                refuse_disguised(column, name)
+            raise DataError(f"{role} {name!r} holds text, booleans or categories. {way_out}")
+        return self.design(side)
+
+    def response(self, side: Side) -> tuple[Design, np.ndarray]:
+        check_limit("responses", len(side.terms), "The formula", "Model fewer at a time.")
+        way_out = "It must be a continuous number; for classes, use a logistic regression."
+        design, y = self.numeric(side, "The response", way_out)
+        check_limit("responses", y.shape[1], "The formula", "Model fewer at a time.")
+        for name, span in zip(design.names, np.ptp(y, axis=0), strict=True):
+            if span < 1 / LARGEST_VALUE:
+                raise DataError(
+                    f"The response {name!r} is constant on the rows in use ({len(y)}), so it has no "
+                    "spread to model. Check the column, subset and missing values."
+                )
+        if y.shape[1] > 1 and len(y) > y.shape[1] + 1:
+            self.check_rank(design.names, y - y.mean(axis=0), "The responses")
+        return design, y
+
+    def check_rank(self, names: Sequence[str], matrix: np.ndarray, where: str) -> None:
+        if len(matrix) < matrix.shape[1]:
+            raise DataError(
+                f"{where} has {matrix.shape[1]} columns, more than its {len(matrix)} rows. Use "
+                "fewer terms or more rows."
+            )
+        found = dependent_column(triangular_factor(matrix))
+        if found is None:
+            return
+        name, others = names[found[0]], [names[i] for i in found[1]]
+        cause = f"is a combination of {listed(others)}" if others else "is zero in every row"
+        hint = "Drop one of them. If the values vary very little around their mean, use center(...)."
+        if name.startswith(("cr(", "cc(", "te(", "bs(")):
+            hint = "A spline that spans the constant needs constraints='center', or '0 +' before it."
+        raise DataError(f"{where}: the columns are collinear, since {name!r} {cause}. {hint}")
+
+    def default_gate(
+        self, mean: Design, x: np.ndarray, constant_name: str
+    ) -> tuple[Design, np.ndarray]:
+        """The mean's design, plus a constant unless it spans one."""
+        if () in mean.blocks:
+            return mean, x
+        z = np.column_stack([x, np.ones(len(x))])
+        if dependent_column(triangular_factor(z)) is not None:
+            return mean, x
+        return mean.with_constant(constant_name), np.roll(z, 1, axis=1)
+
+    def variance(self, side: Side | None) -> tuple[Design, np.ndarray]:
+        """The variance formula's design. Each covariance is its own constant."""
+        if side is None:
+            return Design("1", (), {}, ()), np.zeros((len(self.rows), 0))
+        design, v = self.design(side.with_intercept())
+        self.check_rank(design.names, v, "The variance formula")
+        return design.without_constant(), v[:, 1:]
+
+    def check_gate(self, gate: Design, z: np.ndarray) -> None:
+        """Its columns are independent, over the groups if there are any, and constant in each."""
+        if self.groups is not None:
+            leaders = np.unique(self.groups, return_index=True)[1]
+            varying = np.argwhere(np.abs(z - z[leaders][self.groups]) > 1e-12 * np.abs(z).max(axis=0))
+            if len(varying):
+                row, column = varying[0]
+                group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]
+                raise DataError(
+                    f"The gate covariate {gate.names[column]!r} is not constant within group "
+                    f"{group}. A group has one component, so the gate may use only what is "
+                    "constant within groups: pass gate='~ 1', or such covariates."
+                )
+            z = z[leaders]
+        self.check_rank(gate.names, z, "The gate")
+
+
+def check_apart(response: Side, others: Sequence[Side | None]) -> None:
+    for code in response.factors:
+        if any(side is not None and code in side.factors for side in others):
+            raise FormulaError(f"The response {code!r} is also a covariate. Take it out there.")

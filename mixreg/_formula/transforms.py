@@ -1,0 +1,139 @@
+"""Functions for formulas that learn from the training rows, and their saved state."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+
+from .._checks import check_limit, whole_number
+from ..exceptions import DataError, FormulaError
+
+_MOST_REPEATS = 20_000_000
+
+
+class Standardize:
+    """standardize(x, center=True, rescale=True, ddof=0), as patsy's but vectorised."""
+
+    def memorize_chunk(
+        self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
+    ) -> None:
+        x = np.asarray(x, dtype=float)
+        self.shift = x.mean(axis=0) * center
+        self.scale = x.std(axis=0, ddof=ddof) if rescale else np.ones(x.shape[1:])
+
+    def memorize_finish(self) -> None:
+        pass
+
+    def transform(self, x: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
+        return (np.asarray(x, dtype=float) - self.shift) / self.scale
+
+
+class Center(Standardize):
+    """center(x)."""
+
+    def memorize_chunk(self, x: Any) -> None:  # type: ignore[override]
+        super().memorize_chunk(x, rescale=False)
+
+
+class Poly:
+    """poly(x, degree): polynomials that are orthonormal on the training rows, as in R."""
+
+    def memorize_chunk(self, x: Any, degree: int = 1) -> None:
+        x, degree = np.asarray(x, dtype=float), whole_number(degree, "The degree of poly")
+        if x.ndim != 1:
+            raise FormulaError("poly takes one variable: write poly(a, 2) * poly(b, 2) for two.")
+        if len(np.unique(x[:5000])) <= degree and len(np.unique(x)) <= degree:
+            raise DataError(
+                f"A polynomial of degree {degree} needs more than the {len(np.unique(x))} distinct "
+                "values that the variable has. Lower the degree."
+            )
+        self.shift, self.norms = x.mean(), np.full(degree + 1, math.sqrt(len(x)))
+        self.centres = np.zeros(degree)
+        x = x - self.shift
+        before, current = np.zeros(len(x)), np.full(len(x), 1 / self.norms[0])
+        for j in range(degree):
+            self.centres[j] = (x * current * current).sum()
+            following = (x - self.centres[j]) * current - self.norms[j] * before
+            self.norms[j + 1] = math.sqrt((following * following).sum())
+            before, current = current, following / self.norms[j + 1]
+
+    def memorize_finish(self) -> None:
+        pass
+
+    def transform(self, x: Any, degree: int = 1) -> np.ndarray:
+        x = np.asarray(x, dtype=float) - self.shift
+        columns = [np.zeros(len(x)), np.full(len(x), 1 / self.norms[0])]
+        for j, centre in enumerate(self.centres):
+            following = (x - centre) * columns[-1] - self.norms[j] * columns[-2]
+            columns.append(following / self.norms[j + 1])
+        return np.array(columns[2:]).T
+
+
+def _patsy_class(name: str) -> type:
+    return getattr(patsy, name).__patsy_stateful_transform__
+
+
+_CUBIC = ("_name", "_cyclic", "_all_knots", "_constraints")
+
+# Each transform's class, and the attributes that hold all it has learnt.
+STATEFUL: dict[str, tuple[type, tuple[str, ...]]] = {
+    "poly": (Poly, ("shift", "centres", "norms")),
+    "center": (Center, ("shift", "scale")),
+    "standardize": (Standardize, ("shift", "scale")),
+    "scale": (Standardize, ("shift", "scale")),
+    "bs": (_patsy_class("bs"), ("_degree", "_all_knots")),
+    "cr": (_patsy_class("cr"), _CUBIC),
+    "cc": (_patsy_class("cc"), _CUBIC),
+    "te": (_patsy_class("te"), ("_constraints",)),
+}
+
+
+@dataclass
+class Site:
+    """One call of a stateful transform within a term. It learns when first called."""
+
+    name: str
+    kind: type
+    state: Any = None
+    repeats: np.ndarray | None = None  # frequency weights, while it learns
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if self.is_builtin:
+            arguments = tuple(np.asarray(a, dtype=float) if np.ndim(a) else a for a in arguments)
+        if self.state is None:
+            self._learn(arguments, keywords)
+        elif self.kind is STATEFUL["bs"][0]:
+            low, high = self.state._all_knots[[0, -1]]
+            outside = arguments[0][(arguments[0] < low) | (arguments[0] > high)]
+            if len(outside):
+                raise DataError(
+                    f"The value {outside[0]:g} lies beyond the spline's knots, which cover "
+                    f"{low:g} to {high:g}. Refit with lower_bound= and upper_bound= in bs(...), "
+                    "or with cr(...), which extends as a line."
+                )
+        return self.state.transform(*arguments, **keywords)
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.name in STATEFUL and STATEFUL[self.name][0] is self.kind
+
+    def _learn(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if self.is_builtin and arguments:
+            sizes = [*arguments[1:2], keywords.get("df"), keywords.get("degree")]
+            width = max([size for size in sizes if isinstance(size, int)], default=1)
+            if self.name == "te":
+                width = math.prod(np.shape(argument)[-1] for argument in arguments)
+            check_limit("design columns", width, f"{self.name}(...)", "Use a smaller basis.")
+            check_limit("design cells", width * np.size(arguments[0]), self.name, "Use fewer rows.")
+        if self.repeats is not None:
+            times = np.ceil(self.repeats * min(_MOST_REPEATS / self.repeats.sum(), 1)).astype(int)
+            arguments = tuple(
+                np.repeat(np.asarray(a), times, axis=0) if np.shape(a)[:1] == times.shape else a
+                for a in arguments
+            )
+        state = self.kind()
+        state.memorize_chunk(*arguments, **keywords)
+        state.memorize_finish()
+        self.state, self.repeats = state, None

@@ -1,0 +1,215 @@
+"""The covariance of the estimates, from the observed information or a sandwich."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listed, one_of
+from .._fitting.engine import Engine
+from .._fitting.fit import Fit
+from .._formula.training import Training
+from .._likelihood.buffers import HESSIAN
+from ..exceptions import DataError
+from .jacobian import jacobian
+
+_SINGULAR = 1e-6  # the share of the complete-data information under which none is left
+_LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
+_FEW_ROWS = 2.1
+
+
+@dataclass(frozen=True)
+class CovarianceType:
+    """Which covariance to compute. `clusters` holds a code for each unit."""
+
+    name: str = "nonrobust"
+    clusters: np.ndarray | None = None
+
+    @classmethod
+    def checked(
+        cls, name: str, options: Mapping[str, Any] | None, training: Training
+    ) -> "CovarianceType":
+        one_of(name, "cov_type", ("nonrobust", "HC0", "cluster"))
+        if set(options or ()) != ({"groups"} if name == "cluster" else set()):
+            raise ValueError(
+                "cov_type='cluster' takes cov_kwds={'groups': ...}, and the other types take no "
+                f"cov_kwds; got {name!r} with {listed(list(options or ())) or 'none'}."
+            )
+        if not options:
+            return cls(name)
+        codes = pd.factorize(training.per_row(options["groups"], "cov_kwds['groups']"))[0]
+        if codes.min() < 0:
+            row = training.rows.label(codes.argmin())
+            raise DataError(f"cov_kwds['groups'] is missing in row {row}. Fill it or drop the row.")
+        if codes.max() == 0:
+            raise DataError("cov_kwds['groups'] has one cluster; the sandwich needs many.")
+        if training.groups is None:
+            return cls(name, codes)
+        by_group = codes[np.unique(training.groups, return_index=True)[1]]
+        if (by_group[training.groups] != codes).any():
+            raise DataError("cov_kwds['groups'] splits one of the model's groups. Keep them whole.")
+        return cls(name, by_group)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance is root @ root.T, a form that stays accurate on badly scaled designs."""
+
+    root: np.ndarray
+    unidentified: np.ndarray
+    notes: tuple[str, ...]
+
+    def matrix(self) -> np.ndarray:
+        matrix = self.root @ self.root.T
+        matrix[self.unidentified] = matrix[:, self.unidentified] = np.nan
+        return matrix
+
+    def errors(self) -> np.ndarray:
+        return np.where(self.unidentified, np.nan, np.linalg.norm(self.root, axis=1))
+
+
+def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of lanes, with their scores in the free parameters."""
+    from scipy import sparse
+
+    free, first = engine.rules.free.ravel(), 0
+    entries = np.flatnonzero(free >= 0)
+    gather = sparse.csr_array(
+        (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.dim)
+    )
+    for block in engine.by_unit(theta, scores=True):
+        yield slice(first, first + len(block)), block[:, 1 + engine.shape.k :] @ gather
+        first += len(block)
+
+
+def _meat(
+    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, counts: np.ndarray
+) -> np.ndarray:
+    from scipy import sparse
+
+    weights = engine.table.units[:, -2].ravel()
+    if clusters is None:
+        meat = np.zeros((engine.dim, engine.dim))
+        for lanes, scores in _scores(engine, theta):
+            meat += scores.T @ (scores * weights[lanes, None])
+        return meat
+    lane_of_unit, total = np.arange(len(weights))[engine.problem.position], clusters.max() + 1
+    members = sparse.csr_array((counts, (lane_of_unit, clusters)), shape=(len(weights), total))
+    sums = np.zeros((total, engine.dim))
+    for lanes, scores in _scores(engine, theta):
+        some = members[lanes]
+        present = np.unique(some.indices)
+        sums[present] += some[:, present].T @ scores
+    return sums.T @ sums * total / (total - 1)
+
+
+def _at_bounds(engine: Engine, fit: Fit) -> np.ndarray:
+    lower = engine.lower.copy()
+    lower[:, engine.scales] = fit.floors
+    touching = (fit.theta <= lower + 1e-9) | (fit.theta >= engine.rules.upper - 1e-9)
+    bound = np.zeros(engine.dim, dtype=bool)
+    bound[engine.rules.free[touching & (engine.rules.free >= 0)]] = True
+    return bound
+
+
+def _thin_coefficients(engine: Engine, fit: Fit) -> np.ndarray:
+    """(k, d): whether a mean coefficient owes its variance to two rows or fewer."""
+    problem, shape = engine.problem, engine.shape
+    sample, unscale = problem.sample, np.linalg.inv(problem.conditioning.bases.mean)
+    posteriors = engine.posteriors(fit.theta)
+    if sample.groups is not None:
+        posteriors = posteriors[problem.position][sample.groups]
+    x, thin = sample.x @ unscale, np.zeros((shape.k, shape.d), dtype=bool)
+    for k in range(shape.k):
+        claims = posteriors[: len(x), k] * sample.counts
+        gram = x.T @ (x * claims[:, None]) + 1e-12 * (claims.sum() + 1) * np.eye(shape.d)
+        squares = (x @ np.linalg.solve(gram, unscale.T)) ** 2
+        squares /= squares.max(axis=0)
+        thin[k] = (claims @ squares) ** 2 < _FEW_ROWS * (claims @ squares**2)
+    return thin
+
+
+def estimate(
+    engine: Engine, fit: Fit, kind: CovarianceType, counts: np.ndarray, names: Sequence[str]
+) -> Uncertainty:
+    """Parameters without a valid error are marked; the others keep theirs."""
+    from scipy.linalg import eigh
+
+    shape, free, theta = engine.shape, engine.rules.free, fit.theta
+    solver = engine.derivatives(theta, HESSIAN)[2]
+    information, metric = solver.information.copy(), solver.metric.copy()
+    to_params = jacobian(engine.problem.conditioning, theta)
+
+    # Where the gate separates, the likelihood is flat along some combinations of its coefficients.
+    gate = free[1:, shape.at_gate :].ravel()
+    basis = np.eye(engine.dim)
+    sizes, basis[np.ix_(gate, gate)] = np.linalg.eigh(metric[np.ix_(gate, gate)])
+    extent = theta[1:, shape.at_gate :].ravel() @ basis[np.ix_(gate, gate)]
+    flat = np.zeros(engine.dim, dtype=bool)
+    flat[gate] = (sizes < 1e-3) & (sizes * extent**2 < 0.5)
+    along = np.linalg.norm(to_params @ basis[:, flat], axis=1)
+    separated = along > _LOADING * np.linalg.norm(to_params, axis=1)
+
+    bound = _at_bounds(engine, fit)
+    basis = basis[:, ~flat & ~bound]
+    usual = np.diag(metric).copy()
+    means = usual[: shape.k * shape.at_shear].reshape(-1, shape.d)
+    means[:] = means.mean(axis=1, keepdims=True)
+    metric += np.diag(1e-12 * usual + 1e-12)
+    shares, directions = eigh(basis.T @ information @ basis, basis.T @ metric @ basis)
+    directions, regular = basis @ directions, shares > _SINGULAR
+    half = directions[:, regular] / np.sqrt(shares[regular])
+    root = to_params @ half
+    lost = np.linalg.norm(to_params @ directions[:, ~regular], axis=1)
+    singular = lost > _LOADING * np.linalg.norm(root, axis=1)
+    if kind.name != "nonrobust":
+        sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, counts) @ half)
+        root = root @ (axes * np.sqrt(np.maximum(sizes, 0.0)))
+
+    collapsed = np.zeros(engine.dim + 1, dtype=bool)
+    own = shape.at_shear if shape.tied and not fit.held.any() else shape.at_gate
+    collapsed[free[fit.collapsed, :own]] = True
+    collapsed = collapsed[:-1]
+    thin = np.zeros(engine.dim, dtype=bool)
+    thin[: shape.k * shape.at_shear] = np.tile(_thin_coefficients(engine, fit), shape.p).ravel()
+
+    unidentified, notes = np.zeros(engine.dim, dtype=bool), []
+    for marked, note in (
+        (collapsed, "A collapsed component has no valid standard errors: {}."),
+        (
+            separated,
+            "The gate separates the components (a step, not a slope), so gate standard errors mean "
+            "little there and are left out: {}. The other errors stay valid. A gate_penalty keeps "
+            "such coefficients moderate.",
+        ),
+        (_reported_at_bounds(engine, bound), "Held at a bound, so without a standard error: {}."),
+        (
+            singular,
+            "The information is singular: the data do not identify {}. The other errors stay "
+            "valid. Try fewer components or terms.",
+        ),
+    ):
+        if (fresh := np.flatnonzero(marked & ~unidentified)).size:
+            notes.append(note.format(_named(names, fresh)))
+        unidentified |= marked
+    if (fresh := np.flatnonzero(thin & ~unidentified)).size:
+        notes.append(
+            "These coefficients rest on two rows or fewer of their component, so trust neither "
+            f"them nor their errors: {_named(names, fresh)}."
+        )
+    return Uncertainty(root, unidentified, tuple(notes))
+
+
+def _named(names: Sequence[str], positions: np.ndarray) -> str:
+    more = f" and {len(positions) - 30} more" if len(positions) > 30 else ""
+    return ", ".join(names[position] for position in positions[:30]) + more
+
+
+def _reported_at_bounds(engine: Engine, bound: np.ndarray) -> np.ndarray:
+    """A floor on one scale of a full covariance affects all its entries."""
+    shape, marked = engine.shape, bound.copy()
+    for entries in engine.rules.free[:, shape.at_shear : shape.at_slope] if shape.full else ():
+        marked[entries] = bound[entries].any()
+    return marked

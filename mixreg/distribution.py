@@ -1,0 +1,201 @@
+"""The estimated law of the response, one for each row."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._checks import entropy_of, listed, probability, real_number, whole_number
+from ._mixtures import Mixtures
+from ._univariate import Univariate, widened
+
+_BLOCK = 60_000  # components times rows handled together
+
+
+class ConditionalDistribution:
+    """The law of the response in each row, shaped like a frozen scipy distribution.
+
+    `get_distribution` returns it. Arguments broadcast against the rows along their last axis, so
+    ``pdf(y)`` takes one value per row and ``pdf(grid[:, None])`` gives (grid, rows). With several
+    responses, y has one more axis at the end. Rows with missing covariates give NaN.
+
+    Attributes
+    ----------
+    index : Index
+        The labels of the rows.
+    """
+
+    def __init__(self, mixtures: Mixtures, index: pd.Index, responses: Sequence[str]) -> None:
+        self._mixtures, self.index, self._responses = mixtures, index, list(responses)
+
+    def __len__(self) -> int:
+        return len(self._mixtures)
+
+    def __repr__(self) -> str:
+        return f"<ConditionalDistribution of {', '.join(self._responses)} in {len(self)} rows>"
+
+    def _blocks(self, count: int, size: int = 1) -> Iterator[slice]:
+        step = max(_BLOCK // (len(self._mixtures.df) * size), 1)
+        return (slice(first, first + step) for first in range(0, count, step))
+
+    def _apply(
+        self, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: Any, p: int = 1
+    ) -> np.ndarray:
+        """function(mixtures, values), with values broadcast against the rows, in blocks."""
+        values = np.asarray(values, dtype=float)
+        try:
+            if p == 1:
+                values = values[..., None]
+            shape = np.broadcast_shapes(values.shape[:-1], (len(self),))
+            flat = np.broadcast_to(values, (*shape, p)).reshape(-1, values.shape[-1])
+        except ValueError:
+            several = f", then one of length {p} for the responses" * (p > 1)
+            raise ValueError(
+                f"The argument needs a last axis of length 1 or {len(self)} for the rows{several}. "
+                "Use grid[:, None] to evaluate a grid in every row."
+            ) from None
+        if p > 1 and values.shape[-1:] != (p,):
+            raise ValueError(f"The last axis of y must hold the {p} responses.")
+        result = np.empty(len(flat))
+        with np.errstate(all="ignore"):
+            for block in self._blocks(len(flat)):
+                rows: Any = block
+                if len(flat) != len(self):
+                    rows = np.arange(*block.indices(len(flat))) % len(self)
+                result[block] = function(self._mixtures.take(rows), flat[block])
+        return result.reshape(shape)
+
+    def _one_response(self, what: str) -> None:
+        if self._mixtures.p > 1:
+            raise ValueError(
+                f"{what} needs one response. Take .marginal({self._responses[0]!r}) first."
+            )
+
+    def _scalar(
+        self, what: str, function: Callable[[Univariate, np.ndarray], np.ndarray], values: Any
+    ) -> np.ndarray:
+        self._one_response(what)
+        return self._apply(lambda some, value: function(Univariate.of(some), value[:, 0]), values)
+
+    def _ragged(self, what: str, function: Callable[[Univariate], np.ndarray], *tail: int) -> np.ndarray:
+        self._one_response(what)
+        blocks = self._blocks(len(self), 4 * len(self._mixtures.df))
+        with np.errstate(all="ignore"):
+            parts = [function(Univariate.of(self._mixtures.take(block))) for block in blocks]
+        return widened([np.zeros((0, 1, *tail)), *parts])
+
+    def _squeezed(self, values: np.ndarray) -> np.ndarray:
+        return values[..., 0] if self._mixtures.p == 1 else values
+
+    def logpdf(self, y: Any) -> np.ndarray:
+        """The log density at `y`."""
+        return self._apply(lambda some, value: some.logpdf(value[None])[0], y, self._mixtures.p)
+
+    def pdf(self, y: Any) -> np.ndarray:
+        """The density at `y`."""
+        return np.exp(self.logpdf(y))
+
+    def cdf(self, y: Any) -> np.ndarray:
+        """The probability of a value at most `y`."""
+        return self._scalar("cdf", Univariate.cdf, y)
+
+    def sf(self, y: Any) -> np.ndarray:
+        """The probability of a value above `y`, accurate far in the upper tail."""
+        return self._scalar("sf", lambda some, value: some.mirrored(-1.0).cdf(-value), y)
+
+    def ppf(self, q: Any) -> np.ndarray:
+        """The quantile of order `q`, the inverse of `cdf`."""
+        return self._scalar("ppf", Univariate.ppf, _orders(q))
+
+    def isf(self, q: Any) -> np.ndarray:
+        """The inverse of `sf`."""
+        return self._scalar("isf", lambda some, value: -some.mirrored(-1.0).ppf(value), _orders(q))
+
+    def median(self) -> np.ndarray:
+        """The median of each row."""
+        return self.ppf(0.5)
+
+    def interval(self, confidence: Any = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of the interval with equal tails that holds `confidence`."""
+        tail = (1 - _orders(confidence)) / 2
+        return self.ppf(tail), self.isf(tail)
+
+    def modes(self, min_mass: float = 1e-6) -> np.ndarray:
+        """The local maxima of the density.
+
+        Parameters
+        ----------
+        min_mass : float
+            Leaves out a mode whose hill, from one minimum to the next, holds less probability.
+
+        Returns
+        -------
+        ndarray
+            (rows, modes), in increasing order and padded with NaN.
+        """
+        least = real_number(min_mass, "min_mass", zero=True)
+        return self._ragged("modes", lambda some: some.modes(least))
+
+    def hdr(self, confidence: float = 0.95) -> np.ndarray:
+        """The highest-density region: the shortest union of intervals that holds `confidence`.
+
+        Returns
+        -------
+        ndarray
+            (rows, intervals, 2): lower and upper ends, in increasing order and padded with NaN.
+        """
+        mass = probability(confidence, "confidence")
+        return self._ragged("hdr", lambda some: some.hdr(mass), 2)
+
+    def mean(self) -> np.ndarray:
+        """The mean, (rows,) or (rows, responses). A t component counts at its centre."""
+        return self._squeezed(self._mixtures.mean())
+
+    def cov(self) -> np.ndarray:
+        """The covariance, (rows, responses, responses)."""
+        return self._mixtures.covariance()
+
+    def var(self) -> np.ndarray:
+        """The variance of each response; infinite with a t component of 2 df or fewer."""
+        return self._squeezed(np.diagonal(self.cov(), axis1=1, axis2=2).copy())
+
+    def std(self) -> np.ndarray:
+        """The standard deviation of each response."""
+        return np.sqrt(self.var())
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> np.ndarray:
+        """Random draws.
+
+        Parameters
+        ----------
+        size : int or tuple, optional
+            By default one draw per row. An integer m gives (m, rows); a tuple is the whole shape,
+            as in scipy, and ends in the number of rows. Several responses add a last axis.
+        random_state : int or Generator, optional
+            The seed.
+        """
+        if isinstance(size, tuple):
+            if not size or (size[-1] != len(self) and len(self) != 1):
+                raise ValueError(f"size must end in the number of rows, {len(self)}; got {size}.")
+            shape = size
+        else:
+            shape = (len(self),) if size is None else (whole_number(size, "size", 0), len(self))
+        rng, mixtures = np.random.default_rng(entropy_of(random_state)), self._mixtures
+        components = mixtures.draw_components(rng, int(np.prod(shape)) // max(len(self), 1))
+        return self._squeezed(mixtures.draw(components, rng).reshape(*shape, mixtures.p))
+
+    def marginal(self, response: str | int) -> "ConditionalDistribution":
+        """The distribution of one response, given by name or position."""
+        names = self._responses
+        if response not in names and response not in range(len(names)):
+            raise ValueError(f"response must be one of {listed(names)}; got {response!r}.")
+        j = names.index(response) if isinstance(response, str) else response
+        return ConditionalDistribution(self._mixtures.marginal(j), self.index, [names[j]])
+
+
+def _orders(q: Any) -> np.ndarray:
+    q = np.asarray(q, dtype=float)
+    if ((q < 0) | (q > 1)).any():
+        raise ValueError(f"Probabilities must lie between 0 and 1; got {q[(q < 0) | (q > 1)][0]:g}.")
+    return q

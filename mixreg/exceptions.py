@@ -1,0 +1,74 @@
+"""The errors and warnings that mixreg raises. Each warning has a category, to be filtered by."""
+
+__all__ = [
+    "CalibrationError",
+    "CalibrationWarning",
+    "ConvergenceWarning",
+    "DataError",
+    "DataWarning",
+    "DegenerateFitWarning",
+    "FitError",
+    "FormulaError",
+    "InferenceWarning",
+    "LimitError",
+    "MixregError",
+    "MixregWarning",
+    "SavedModelError",
+    "SelectionWarning",
+]
+
+
+class MixregError(ValueError):
+    """Base of the errors below."""
+
+
+class DataError(MixregError):
+    """The data cannot be used as they are."""
+
+
+class FormulaError(MixregError):
+    """A formula is wrong, or would not mean what it seems to."""
+
+
+class LimitError(MixregError):
+    """The request is past one of the stated limits."""
+
+
+class FitError(MixregError):
+    """No start led to a finite fit."""
+
+
+class CalibrationError(MixregError):
+    """The slope heuristic or the dimension jump cannot be applied to these models."""
+
+
+class SavedModelError(MixregError):
+    """A model cannot be saved, or a saved file cannot be loaded."""
+
+
+class MixregWarning(UserWarning):
+    """Base of the warnings below."""
+
+
+class DataWarning(MixregWarning):
+    """The data were used, but may not be what you meant."""
+
+
+class ConvergenceWarning(MixregWarning):
+    """The returned fit stopped before it reached an optimum."""
+
+
+class DegenerateFitWarning(MixregWarning):
+    """A component of the returned fit has collapsed."""
+
+
+class InferenceWarning(MixregWarning):
+    """Some standard errors or resamples are missing."""
+
+
+class CalibrationWarning(MixregWarning):
+    """A calibrated penalty cannot be trusted."""
+
+
+class SelectionWarning(MixregWarning):
+    """Some models failed, or the chosen one is at the edge of the collection."""

@@ -1,0 +1,343 @@
+"""The model: rows, designs and a number of components."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._caller import caller_scope, warn
+from ._checks import listed
+from ._fitting.engine import Engine
+from ._fitting.fit import describe
+from ._fitting.search import Search, Settings
+from ._formula.syntax import one_sided, two_sided
+from ._formula.training import Training, check_apart
+from ._inference.covariance import CovarianceType
+from ._inference.jacobian import natural_derivatives
+from ._likelihood.buffers import GRADIENT, HESSIAN, LLF
+from ._likelihood.parameters import unflatten
+from ._parallel import Crew, working
+from ._setup import Designs, Options, Setup, checked_k
+from .exceptions import DataWarning
+from .results import MixtureResults
+
+
+class MixtureRegression:
+    """A mixture of regressions whose weights are logistic in covariates.
+
+    Most models are built with `from_formula`. This constructor takes arrays.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response, (n,) or (n, p).
+    exog : array_like
+        The design of the means, (n, d). No constant is added.
+    k_components : int
+        The number of components, K.
+    exog_gate : array_like, optional
+        The design of the weights. By default `exog`, plus a constant unless it spans one.
+    covariance : str
+        "full", "diag" or "spherical", each free per component, or "tied", "tied-diag" or
+        "tied-spherical", shared by all.
+    exog_variance : array_like, optional
+        Covariates z, without a constant, that multiply each covariance by exp(z'gamma).
+    family : {"gaussian", "t"}
+        The law of each component.
+    df : float, optional
+        Fixed degrees of freedom for ``family="t"``. By default each component's are estimated.
+    freq_weights : array_like, optional
+        How many times each row occurs.
+    groups : array_like, optional
+        Labels of groups whose rows all come from one component.
+    gate_penalty : float
+        The strength of a ridge on the gate's slopes that depends on neither units nor labels.
+    min_variance : float or array_like, optional
+        A floor on the variances, in the response's squared units, in place of the default rule.
+    missing : {"raise", "drop"}
+        What to do about rows with missing values.
+
+    Examples
+    --------
+    >>> from mixreg import MixtureRegression, datasets
+    >>> results = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol"), 4).fit()
+    >>> results.dim, results.status
+    (18, 'ok')
+    """
+
+    _setup: Setup
+    _k: int
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        k_components: int = 2,
+        *,
+        exog_gate: Any = None,
+        covariance: str = "full",
+        exog_variance: Any = None,
+        family: str = "gaussian",
+        df: float | None = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        gate_penalty: float = 0.0,
+        min_variance: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        k, options = checked_k(k_components), Options(covariance, family, df, gate_penalty, min_variance)
+        if endog is None or exog is None:
+            raise TypeError("endog and exog are both needed. For constant means, pass exog of ones.")
+        arrays = {"endog": endog, "exog": exog, "exog_gate": exog_gate, "exog_variance": exog_variance}
+        designs = Designs.of_arrays(arrays, missing=missing, freq_weights=freq_weights, groups=groups)
+        self._adopt(Setup(designs, options), k)
+        warn(DataWarning, *designs.training.finish())
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        k_components: int = 2,
+        *,
+        gate: str | None = None,
+        covariance: str = "full",
+        variance: str | None = None,
+        family: str = "gaussian",
+        df: float | None = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        gate_penalty: float = 0.0,
+        min_variance: Any = None,
+        subset: Any = None,
+        missing: str = "drop",
+        eval_env: int | Mapping[str, Any] = 0,
+    ) -> "MixtureRegression":
+        """Build a model from patsy formulas.
+
+        Parameters
+        ----------
+        formula : str
+            The response and the means, such as ``"y ~ poly(x, 2)"`` or ``"y1 + y2 ~ x"``.
+        data : DataFrame or dict
+            The columns. They are copied, never changed.
+        k_components : int
+            The number of components, K.
+        gate : str, optional
+            The weights, such as ``"~ x"``, or ``"~ 1"`` for constant ones. By default the right
+            side of `formula`, plus a constant unless it spans one.
+        variance : str, optional
+            Covariates z that multiply each covariance by exp(z'gamma), such as ``"~ x"``.
+        freq_weights, groups : str or array_like, optional
+            As in the constructor, or the name of a column.
+        covariance, family, df, gate_penalty, min_variance
+            As in the constructor.
+        subset : array_like, optional
+            One boolean per row, or the labels of the rows to use.
+        missing : {"drop", "raise"}
+            What to do about rows where a column that is used is missing.
+        eval_env : int or dict
+            Where formulas find functions and variables: so many calls above yours, or a dict.
+
+        Returns
+        -------
+        MixtureRegression
+        """
+        k, options = checked_k(k_components), Options(covariance, family, df, gate_penalty, min_variance)
+        response, mean = two_sided(formula)
+        gate_side = None if gate is None else one_sided(gate, "gate")
+        variance_side = None if variance is None else one_sided(variance, "variance")
+        check_apart(response, [mean, gate_side, variance_side])
+        training = Training(
+            data,
+            [side for side in (response, mean, gate_side, variance_side) if side is not None],
+            caller_scope(eval_env),
+            subset=subset,
+            missing=missing,
+            freq_weights=freq_weights,
+            groups=groups,
+        )
+        designs = Designs.of_formulas(training, response, mean, gate_side, variance_side)
+        model = cls._of(Setup(designs, options), k)
+        warn(DataWarning, *training.finish())
+        return model
+
+    @classmethod
+    def _of(cls, setup: Setup, k: int) -> "MixtureRegression":
+        model = cls.__new__(cls)
+        model._adopt(setup, k)
+        return model
+
+    def _adopt(self, setup: Setup, k: int) -> None:
+        setup.check_size(k)
+        setup.check_rows(k)
+        self._setup, self._k = setup, k
+
+    def __repr__(self) -> str:
+        return f"<MixtureRegression {self.formula!r}, {self._k} components, {self.nobs} rows>"
+
+    @property
+    def k_components(self) -> int:
+        """The number of components."""
+        return self._k
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, counted with their frequency weights."""
+        return self._setup.sample.nobs
+
+    @property
+    def formula(self) -> str:
+        """The formula of the response and the means."""
+        return self._setup.recipes.formula
+
+    @property
+    def endog(self) -> np.ndarray:
+        """The response on the rows used: (n,), or (n, p) for several."""
+        y = self._setup.sample.y
+        return y[:, 0] if y.shape[1] == 1 else y
+
+    @property
+    def exog(self) -> np.ndarray:
+        """The design of the means."""
+        return self._setup.sample.x
+
+    @property
+    def exog_gate(self) -> np.ndarray:
+        """The design of the weights."""
+        return self._setup.sample.z
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response; several are joined by plus signs."""
+        return " + ".join(self._setup.recipes.response.names)
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The name of each parameter, as statsmodels' tables expect."""
+        return list(map(str, self._setup.recipes.labels(self._setup.structure, self._k)))
+
+    def fit(
+        self,
+        *,
+        seed: int | np.random.Generator | None = 0,
+        method: str = "newton",
+        init: str = "auto",
+        start_params: Any = None,
+        maxiter: int | None = None,
+        effort: float = 1.0,
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> MixtureResults:
+        """Search for the best sound maximum of the likelihood.
+
+        Parameters
+        ----------
+        seed : int, Generator or None
+            Seeds the starts. None draws a fresh seed.
+        method : {"newton", "em"}
+            "newton" takes a few EM steps, then damped Newton steps on the likelihood. "em" is Le
+            Pennec and Montuelle's Newton-EM, unaccelerated.
+        init : {"auto", "lines", "random", "small-em", "cluster"}
+            "auto" races several kinds of start. The others are those of Le Pennec and Montuelle.
+        start_params : array_like, optional
+            Parameters laid out like ``results.params``. They are then the only start.
+        maxiter : int, optional
+            The most iterations from one start: by default 1,000, or 20,000 for "em".
+        effort : float
+            Multiplies the number of starts.
+        cov_type : {"nonrobust", "HC0", "cluster"}
+            Standard errors from the observed information, or from a sandwich.
+        cov_kwds : dict, optional
+            For "cluster": ``{"groups": column name or labels}``.
+        n_jobs : int, optional
+            Threads to use; -1 for all cores. The result does not depend on it.
+        progress : bool, optional
+            Show progress. By default only for long work, in a terminal or notebook.
+
+        Returns
+        -------
+        MixtureResults
+        """
+        settings = Settings.checked(seed, method, init, effort, maxiter)
+        covariance_type = CovarianceType.checked(cov_type, cov_kwds, self._setup.designs.training)
+        with working(n_jobs, progress, "Fitting") as crew:
+            problem = self._setup.problem(crew)
+            search = Search(problem, settings, crew)
+            if start_params is None:
+                outcome = search.run(self._k)
+            else:
+                outcome = search.resume(self._theta(start_params, "start_params"))
+            fit = describe(search, outcome)
+        doubts = self._setup.outlier_doubts(problem.strays)
+        results = MixtureResults._of(self, fit, settings, covariance_type, doubts)
+        warn(DataWarning, *doubts)
+        results._warn()
+        return results
+
+    def _theta(self, params: Any, name: str = "params") -> np.ndarray:
+        names = self.exog_names
+        if isinstance(params, pd.Series) and not pd.api.types.is_integer_dtype(params.index):
+            if set(params.index) != set(names):
+                odd = sorted(map(str, set(params.index) ^ set(names)))
+                raise ValueError(f"The labels of {name} and of this model differ in {listed(odd)}.")
+            params = params[names]
+        flat = np.asarray(params, dtype=float)
+        if flat.shape != (len(names),) or not np.isfinite(flat).all():
+            raise ValueError(
+                f"{name} must be {len(names)} finite numbers, in the order of model.exog_names; "
+                f"its shape is {flat.shape}."
+            )
+        parameters = unflatten(self._setup.structure, self._k, flat)
+        parameters.check(name)
+        return self._setup.problem().conditioning.to_theta(parameters)
+
+    def _engine(self) -> Engine:
+        return Engine(self._setup.problem(), self._k, Crew())
+
+    def loglike(self, params: Any) -> float:
+        """The log-likelihood, without any penalty.
+
+        Parameters
+        ----------
+        params : array_like
+            Laid out like ``results.params``.
+        """
+        engine = self._engine()
+        return float(engine.sums(self._theta(params), LLF).totals[0, 0] + engine.problem.llf_shift)
+
+    def loglikeobs(self, params: Any) -> np.ndarray:
+        """The log-likelihood of each row, times its frequency weight; or that of each group.
+
+        Groups come in the order of their first rows. The values sum to `loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            Laid out like ``results.params``.
+        """
+        sample = self._setup.sample
+        return self._engine().unit_loglikes(self._theta(params), sample) * sample.unit_counts
+
+    def score(self, params: Any) -> np.ndarray:
+        """The gradient of `loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            Laid out like ``results.params``.
+        """
+        return natural_derivatives(self._engine(), self._theta(params), GRADIENT)
+
+    def hessian(self, params: Any) -> np.ndarray:
+        """The matrix of second derivatives of `loglike`.
+
+        Parameters
+        ----------
+        params : array_like
+            Laid out like ``results.params``.
+        """
+        return natural_derivatives(self._engine(), self._theta(params), HESSIAN)
