@@ -1,1 +1,32 @@
+"""Mixtures of Gaussian regressions with logistic weights, by formula."""
+
+from . import datasets, divergences, exceptions
+from ._selection.averaging import AveragedDensity
+from ._selection.calibration import dimension_jump, slope_heuristic
+from ._selection.collection import select_model
+from ._selection.selection import ModelSelection
+from ._selection.shapes import theorem_shape
+from ._storage import load
+from .density import MixtureDensity
+from .distribution import ConditionalDistribution
+from .model import MixtureRegression
+from .results import MixtureResults
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "AveragedDensity",
+    "ConditionalDistribution",
+    "MixtureDensity",
+    "MixtureRegression",
+    "MixtureResults",
+    "ModelSelection",
+    "datasets",
+    "dimension_jump",
+    "divergences",
+    "exceptions",
+    "load",
+    "select_model",
+    "slope_heuristic",
+    "theorem_shape",
+]

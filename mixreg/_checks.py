@@ -17,6 +17,7 @@ LIMITS = {
     "design cells": 10**9,
     "parameters": 4000,
     "models": 2000,
+    "folds": 1000,
     "resamples": 100_000,
     "iterations": 1_000_000,
     "units of effort": 1000,

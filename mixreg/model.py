@@ -8,6 +8,7 @@ import pandas as pd
 
 from ._caller import caller_scope, warn
 from ._checks import listed
+from ._estimates import Origin
 from ._fitting.engine import Engine
 from ._fitting.fit import describe
 from ._fitting.search import Search, Settings
@@ -273,7 +274,7 @@ class MixtureRegression:
                 outcome = search.resume(self._theta(start_params, "start_params"))
             fit = describe(search, outcome)
         doubts = self._setup.outlier_doubts(problem.strays)
-        results = MixtureResults._of(self, fit, settings, covariance_type, doubts)
+        results = MixtureResults._of(Origin(self, fit, settings, covariance_type), doubts)
         warn(DataWarning, *doubts)
         results._warn()
         return results

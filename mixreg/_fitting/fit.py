@@ -8,6 +8,7 @@ import numpy as np
 from .._likelihood.parameters import Parameters
 from .._parallel import Crew
 from ..exceptions import FitError
+from .conditioning import Conditioning
 from .problem import Problem, Specification
 from .sample import Sample
 from .search import SWEEP_BREADTH, Outcome, Search, Settings
@@ -19,6 +20,7 @@ _RIVALS = 8
 class Fit:
     """Components are in their reported order."""
 
+    conditioning: Conditioning
     theta: np.ndarray
     floors: np.ndarray
     parameters: Parameters
@@ -62,6 +64,7 @@ def describe(search: Search, outcome: Outcome) -> Fit:
             rivals.append((other.theta.copy(), other.llf + problem.llf_shift))
             seen.append(other.llf)
     return Fit(
+        problem.conditioning,
         theta,
         best.floors[order],
         parameters,

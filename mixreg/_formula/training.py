@@ -129,6 +129,13 @@ class Training:
         self._learnt: dict[str, Learnt] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
 
+    @property
+    def unit_count(self) -> int:
+        """The number of groups, or else of rows with their repeats."""
+        if self.group_labels is not None:
+            return len(self.group_labels)
+        return len(self.rows) if self.weights is None else round(self.weights.sum())
+
     def _without_gaps(self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str) -> np.ndarray:
         if not keep.any():
             raise DataError("The data have no rows, or subset and freq_weights leave none.")

@@ -59,7 +59,8 @@ class Uncertainty:
 
     root: np.ndarray
     unidentified: np.ndarray
-    notes: tuple[str, ...]
+    notes: Sequence[str]
+    doubts: Sequence[str]  # the notes that also deserve a warning
 
     def matrix(self) -> np.ndarray:
         matrix = self.root @ self.root.T
@@ -175,7 +176,7 @@ def estimate(
     thin = np.zeros(engine.dim, dtype=bool)
     thin[: shape.k * shape.at_shear] = np.tile(_thin_coefficients(engine, fit), shape.p).ravel()
 
-    unidentified, notes = np.zeros(engine.dim, dtype=bool), []
+    unidentified, notes, doubts = np.zeros(engine.dim, dtype=bool), [], []
     for marked, note in (
         (collapsed, "A collapsed component has no valid standard errors: {}."),
         (
@@ -193,13 +194,14 @@ def estimate(
     ):
         if (fresh := np.flatnonzero(marked & ~unidentified)).size:
             notes.append(note.format(_named(names, fresh)))
+            doubts += notes[-1:] * (marked is singular)
         unidentified |= marked
     if (fresh := np.flatnonzero(thin & ~unidentified)).size:
         notes.append(
             "These coefficients rest on two rows or fewer of their component, so trust neither "
             f"them nor their errors: {_named(names, fresh)}."
         )
-    return Uncertainty(root, unidentified, tuple(notes))
+    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts))
 
 
 def _named(names: Sequence[str], positions: np.ndarray) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import patsy
 from scipy.special import ndtri
 
@@ -44,26 +45,22 @@ def _restrictions(
     return constraint.coefs, constraint.constants[:, 0]
 
 
-def t_test(
-    hypotheses: Any, names: Sequence[str], estimates: np.ndarray, uncertainty: Uncertainty
-) -> Any:
+def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     from statsmodels.stats.contrast import ContrastResults
 
-    matrix, values = _restrictions(hypotheses, names, uncertainty)
-    effect, errors = matrix @ estimates, np.linalg.norm(matrix @ uncertainty.root, axis=1)
+    matrix, values = _restrictions(hypotheses, params.index, uncertainty)
+    effect, errors = matrix @ params.to_numpy(), np.linalg.norm(matrix @ uncertainty.root, axis=1)
     statistic = (effect - values) / errors
     return ContrastResults(effect=effect, sd=errors, statistic=statistic, distribution="norm")
 
 
-def wald_test(
-    hypotheses: Any, names: Sequence[str], estimates: np.ndarray, uncertainty: Uncertainty
-) -> Any:
+def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     from statsmodels.stats.contrast import ContrastResults
 
-    matrix, values = _restrictions(hypotheses, names, uncertainty)
+    matrix, values = _restrictions(hypotheses, params.index, uncertainty)
     root = matrix @ uncertainty.root
     errors = np.linalg.norm(root, axis=1)
-    gaps, root = (matrix @ estimates - values) / errors, root / errors[:, None]
+    gaps, root = (matrix @ params.to_numpy() - values) / errors, root / errors[:, None]
     standard, _, rank, _ = np.linalg.lstsq(root, gaps, rcond=1e-12)
     if not np.allclose(root @ standard, gaps, rtol=1e-4, atol=1e-4):
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fitting.conditioning import Bases, Conditioning
+from .._fitting.conditioning import Bases
 from .._fitting.engine import Engine
 from .._fitting.fit import Chain, Fit, sweep
 from .._fitting.problem import Problem, Specification
@@ -68,7 +68,6 @@ class Bootstrap:
 
     sample: Sample
     specification: Specification
-    conditioning: Conditioning
     fit: Fit
     parametric: bool
     clusters: np.ndarray | None
@@ -86,7 +85,7 @@ class Bootstrap:
 
         fit, structure = self.fit, self.specification.structure
         sample = simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
-        problem = Problem(sample, self.specification, crew, conditioning=self.conditioning)
+        problem = Problem(sample, self.specification, crew, conditioning=fit.conditioning)
         search = Search(problem, Settings(0), crew)
         best = search.resume(fit.theta).best
         if not best.converged or best.collapsed.any():
@@ -95,7 +94,7 @@ class Bootstrap:
         engine, weights = search.engine(len(fit.theta)), problem.table.units[:, -2].reshape(-1, 1)
         shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)
         order = linear_sum_assignment(shared, maximize=True)[1]
-        return flatten(structure, self.conditioning.to_parameters(best.theta).reordered(order))
+        return flatten(structure, fit.conditioning.to_parameters(best.theta).reordered(order))
 
 
 @dataclass(frozen=True)

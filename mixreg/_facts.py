@@ -1,0 +1,89 @@
+"""What results report beside their parameters: plain values that hold no rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ._fitting.fit import Fit
+from ._fitting.search import Settings
+from ._setup import Setup
+
+NOT_CONVERGED = (
+    "The fit stopped before it reached an optimum. Raise maxiter, pass its params as "
+    "start_params, or use fewer components."
+)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Saved files hold these fields by name."""
+
+    llf: float
+    nobs: int
+    n_groups: int | None
+    n_dropped: int
+    converged: bool
+    collapse: str  # which components have collapsed and why, or nothing
+    shares: list[float]
+    log_certainty: float
+    llf_history: list[float]
+    n_starts: int
+    n_starts_at_best: int
+    method: str
+    gate_penalty: float
+    cov_type: str
+    fingerprint: str
+    notes: list[str]
+    calibrated: dict[str, float] = field(default_factory=dict)  # penalties from a selection
+
+    @classmethod
+    def of(
+        cls, setup: Setup, fit: Fit, settings: Settings, cov_type: str, doubts: Sequence[str]
+    ) -> "Facts":
+        sample, collapse = setup.sample, _collapse(fit)
+        notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
+        return cls(
+            llf=fit.llf,
+            nobs=sample.nobs,
+            n_groups=None if sample.groups is None else sample.unit_count,
+            n_dropped=setup.designs.training.dropped,
+            converged=fit.converged,
+            collapse=collapse,
+            shares=fit.shares.tolist(),
+            log_certainty=fit.log_certainty,
+            llf_history=fit.history.tolist(),
+            n_starts=fit.starts,
+            n_starts_at_best=fit.starts_at_best,
+            method=settings.method,
+            gate_penalty=setup.specification.gate_penalty,
+            cov_type=cov_type,
+            fingerprint=setup.designs.fingerprint,
+            notes=[*notes, *doubts, *_remarks(fit)],
+        )
+
+
+def _collapse(fit: Fit) -> str:
+    causes = [
+        f"Component {k} has collapsed: it rests on {fit.support[k]:.1f} distinct rows"
+        + (", and its variance is held at a floor." if fit.held[k] else ".")
+        for k in np.flatnonzero(fit.collapsed)
+    ]
+    if not causes:
+        return ""
+    return " ".join(causes) + (
+        " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
+        "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
+    )
+
+
+def _remarks(fit: Fit) -> list[str]:
+    def components(marked: np.ndarray) -> str:
+        return ", ".join(map(str, np.flatnonzero(marked)))
+
+    remarks = []
+    if held := components(fit.held & ~fit.collapsed):
+        remarks.append(f"The variance is held at min_variance in component {held}.")
+    if heavy := components(fit.parameters.df <= 2):
+        remarks.append(f"With 2 degrees of freedom or fewer, component {heavy} has no variance.")
+    return remarks

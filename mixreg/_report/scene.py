@@ -1,0 +1,105 @@
+"""What a plot of a fit shows: rows, a covariate for the axis, and a grid along it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import listed, one_of
+from ..distribution import ConditionalDistribution
+
+if TYPE_CHECKING:
+    from ..results import MixtureResults
+
+_GRID = 600
+
+
+class Scene:
+    """The complete rows of the data, with their responses `y` by name."""
+
+    def __init__(
+        self,
+        results: "MixtureResults",
+        data: Any,
+        x: str | None,
+        at: Mapping[str, Any] | None,
+        response: str | None,
+    ) -> None:
+        self.results, self.data, self._x, self._at = results, data, x, dict(at or {})
+        recipes, names = results.density._recipes, list(results._responses)
+        rows = recipes.encode(results._rows(data), response=True)
+        assert rows.y is not None
+        self.complete = ~np.isnan(rows.y[:, 0])
+        if not self.complete.any():
+            raise ValueError("The data have no complete row to plot.")
+        self.responses = names if response is None else [one_of(response, "response", names)]
+        self.y = dict(zip(names, rows.y[self.complete].T, strict=True))
+        self.weights = rows.weights
+        mixtures = results._mixtures(rows)[0].take(self.complete)
+        self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
+        if data is None:
+            columns = results.model._setup.designs.training.rows.columns
+        else:
+            columns = recipes.frame(data).take(recipes.covariates, self.complete).columns
+        self.columns = {name: columns[name] for name in recipes.covariates}
+        for name in [*self._at, *([] if x is None else [x])]:
+            one_of(name, "A covariate", self.columns)
+        numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
+        self.numeric = [name for name in numeric if np.ptp(self.columns[name].to_numpy()) > 0]
+
+    @property
+    def has_axis(self) -> bool:
+        """Whether the user named a covariate, or there is just one to take."""
+        return self._x is not None or len(self.numeric) == 1
+
+    @property
+    def x_name(self) -> str:
+        name = self._x or self.numeric[0]
+        if not self.has_axis or name not in self.numeric:
+            raise ValueError(f"Name the covariate for the axis as x=, one of {listed(self.numeric)}.")
+        return name
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.columns[self.x_name].to_numpy(float)
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        recipes = self.results.density._recipes
+        factors = [f for d in (recipes.mean, recipes.gate, recipes.variance) for f in d.factors.values()]
+        if any(f.levels and self.x_name in f.expression.variables for f in factors):
+            return np.unique(self.columns[self.x_name])  # other values may be unknown levels
+        return np.linspace(self.x.min(), self.x.max(), _GRID)
+
+    @cached_property
+    def held(self) -> dict[str, Any]:
+        """The values of the covariates that are not on the axis."""
+        held = {}
+        for name, column in self.columns.items():
+            if not (self.numeric and name == self.x_name):
+                if column.ndim > 1:
+                    raise ValueError(f"The covariate {name!r} is a matrix: plot from its columns.")
+                ordered = name in self.numeric
+                typical = column.quantile(0.5, "lower") if ordered else column.mode()[0]
+                held[name] = self._at.get(name, typical)
+        return held
+
+    @property
+    def caption(self) -> str:
+        varied = {n: v for n, v in self.held.items() if self.columns[n].nunique() > 1}
+        values = [f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()]
+        return "Fit at " + ", ".join(values) if values else ""
+
+    @cached_property
+    def section(self) -> ConditionalDistribution:
+        """The fit along the grid; a single row if no covariate is a number."""
+        along = {self.x_name: self.grid} if self.numeric else {}
+        index = pd.RangeIndex(len(self.grid) if self.numeric else 1)
+        return self.results.get_distribution(pd.DataFrame(self.held | along, index))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's most probable component."""
+        return self.results.posterior(self.data).to_numpy()[self.complete].argmax(axis=1)

@@ -1,0 +1,74 @@
+"""The plot of a selection."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .canvas import INK, colour, panels
+from .selection_summary import TITLES
+
+if TYPE_CHECKING:
+    from .._selection.selection import ModelSelection
+
+
+def _criteria(selection: "ModelSelection", ax: Any) -> None:
+    """Each criterion above its pick, for the best model of each K."""
+    table, picks, reach = selection.table, selection._picks(), 0.0
+    sound = table["status"] != "degenerate"
+    for position, name in enumerate(n for n in TITLES if n in picks):
+        excess = table[name] - table[name][picks[name]]
+        rows = excess.dropna().sort_values().index
+        rows = rows[np.argsort(~sound[rows].to_numpy(), kind="stable")]
+        rows = table["k_components"][rows].drop_duplicates().sort_values().index
+        k, own = table["k_components"][rows], colour(position)
+        ax.plot(k, excess[rows], color=own, linewidth=1.2, label=f"{TITLES[name]}: K = {k[picks[name]]}")
+        ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
+        beyond = excess[rows][k >= min(k[picks["bic"]] if picks["bic"] in k else 1, k.max()) - 1]
+        reach = max(reach, beyond.max())
+    if not sound.all():
+        ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
+    if reach > 0:  # the smallest K can be thousands above, which would flatten the rest
+        ax.set_ylim(max(ax.get_ylim()[0], -0.6 * reach), min(ax.get_ylim()[1], 1.6 * reach))
+        lowest = min(line.get_ydata().min() for line in ax.lines)
+        ax.set_ylim(bottom=max(lowest, -reach) - 0.05 * reach)
+    ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel="Components K", ylabel="Criterion above its pick", title="Criteria")
+    ax.legend(frameon=False, fontsize="small", ncols=2, columnspacing=1, handlelength=1.2, loc="upper right")
+
+
+def _slope(selection: "ModelSelection", ax: Any) -> None:
+    ladder, found = selection._ladder, selection.calibrations["slope"]
+    line = found.path[found.path["slope"] == found.kappa_min].iloc[0]
+    used, ends = ladder.shape >= line["shape"], ladder.shape[[0, -1]]
+    ax.scatter(ladder.shape[~used], ladder.llf[~used], 18, "0.6")
+    ax.scatter(ladder.shape[used], ladder.llf[used], 18, colour(0), label="Used for the slope")
+    heights = line["intercept"] + line["slope"] * ends
+    ax.plot(ends, heights, color=colour(1), linewidth=1.2, label=f"Slope {found.kappa_min:.3g}")
+    pick = selection._pick("slope")
+    point = selection._shape[pick], selection.table["llf"][pick]
+    ax.scatter(*point, 90, "none", edgecolors=INK, label="Pick")
+    rise = max(np.ptp(heights), ladder.llf.max() - point[1])
+    if ladder.llf.min() < heights[0] - 3 * rise:
+        ax.set_ylim(min(heights[0], point[1]) - 1.5 * rise, ladder.llf.max() + 0.2 * rise)
+    size = "Penalty shape" if selection._has_shape else "Dimension"
+    ax.set(xlabel=size, ylabel="Log-likelihood", title="Slope heuristic")
+    ax.legend(frameon=False, fontsize="small", loc="lower right")
+
+
+def _jump(selection: "ModelSelection", ax: Any) -> None:
+    found = selection.calibrations["jump"]
+    end = 2 * found.kappa
+    path = found.path[found.path["kappa"] < end]
+    ax.stairs(path["dim"], [*path["kappa"], end], baseline=None, color=colour(0), linewidth=1.5)
+    for kappa, name, style in ((found.kappa_min, "Jump", ":"), (found.kappa, "Twice that", "--")):
+        ax.axvline(kappa, color=colour(1), linestyle=style, linewidth=1.2, label=f"{name}: {kappa:.3g}")
+    ax.set(xlabel="κ", ylabel="Selected dimension", title="Dimension jump", xlim=(0, end), ylim=(0, None))
+    ax.legend(frameon=False, fontsize="small", loc="upper right", handlelength=1.5)
+
+
+def draw(selection: "ModelSelection") -> Any:
+    painters = [_criteria] + [{"slope": _slope, "jump": _jump}[n] for n in selection.calibrations]
+    figure, axes = panels(1, len(painters), (1.8 + 3.2 * len(painters), 3.6))
+    for paint, ax in zip(painters, axes[0], strict=True):
+        paint(selection, ax)
+    return figure

@@ -1,0 +1,190 @@
+"""statsmodels' tables with exports in which the user's text stays text."""
+
+import csv
+import html
+import io
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from statsmodels.iolib import summary, table
+
+_WIDTH = 78
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*"}  # else options of a line break
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave{}",
+        "-": "{-}",
+        "\n": " ",
+        "\r": " ",
+    }
+)
+
+
+class Number(str):
+    """A formatted number, which no export needs to escape."""
+
+
+def fixed(value: float, decimals: int = 3) -> Number:
+    if math.isnan(value):
+        return Number("")
+    return Number(f"{value:.{decimals}f}" if abs(value) < 1e11 else f"{value:.4e}")
+
+
+def significant(value: float) -> Number:
+    if math.isnan(value) or 0.01 <= abs(value) < 1e5:
+        return fixed(value, 4)
+    return Number(f"{value:.3g}" if abs(value) < 1 else f"{value:.4g}")
+
+
+def _latex(cell: str) -> str:
+    if not isinstance(cell, Number):
+        return cell.translate(_LATEX)
+    if cell.endswith(" "):  # room for the star that marks a pick
+        return _latex(Number(cell.rstrip())) + r"\phantom{*}"
+    return "$-$" + cell[1:] if cell.startswith("-") else str(cell)
+
+
+def _csv(rows: Sequence[Sequence[str]]) -> str:
+    def inert(cell: str) -> str:
+        if isinstance(cell, Number):
+            return cell.strip()
+        return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerows([inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+class Table(table.SimpleTable):
+    """Rows of text. `align` has an l or an r for each column; a short row's last cell spans."""
+
+    def __init__(self, rows: Sequence[Sequence[str]], align: str, *, header: bool = True) -> None:
+        super().__init__([[*row, *[""] * (len(align) - len(row))] for row in rows])
+        self._rows, self._align, self._header = [list(row) for row in rows], align, header
+
+    def _widths(self) -> list[int]:
+        whole = [row if len(row) == len(self._align) else row[:-1] for row in self._rows]
+        columns = range(len(self._align))
+        return [max((len(row[j]) for row in whole if j < len(row)), default=0) for j in columns]
+
+    def _lines(self, widths: Sequence[int], total: int) -> list[str]:
+        """Spare room goes evenly before the right-aligned columns."""
+        spare, right = total - sum(widths) - 2 * (len(widths) - 1), self._align.count("r")
+        extras = iter((spare + j) // right for j in range(right))
+        widths = [w + next(extras) if a == "r" else w for w, a in zip(widths, self._align, strict=True)]
+        lines = []
+        for row in self._rows:
+            cells = [
+                cell.ljust(width) if side == "l" else cell.rjust(width)
+                for cell, width, side in zip(row, widths, self._align, strict=False)
+            ]
+            if len(row) == len(widths):
+                lines.append("  ".join(cells).rstrip())
+            else:
+                start = "  ".join([*cells[:-1], ""])
+                indents: Any = {"initial_indent": start, "subsequent_indent": " " * len(start)}
+                lines += textwrap.wrap(row[-1], total, **indents)
+        return [lines[0], "-" * total, *lines[1:]] if self._header else lines
+
+    def as_text(self, **options: Any) -> str:
+        return Summary("", [self], []).as_text()
+
+    def as_csv(self, **options: Any) -> str:
+        return _csv(self._rows)
+
+    def as_html(self, **options: Any) -> str:
+        lines = []
+        for position, row in enumerate(self._rows):
+            cells = []
+            for j, cell in enumerate(row):
+                span = len(self._align) - j if j == len(row) - 1 else 1
+                tag = "th" if j == 0 or (self._header and not position) else "td"
+                side = "left" if span > 1 or self._align[j] == "l" else "right"
+                attributes = f' style="text-align: {side}"' + f' colspan="{span}"' * (span > 1)
+                cells.append(f"<{tag}{attributes}>{html.escape(cell)}</{tag}>")
+            lines.append(f"<tr>{''.join(cells)}</tr>")
+        # These classes keep a notebook's MathJax off any dollar signs.
+        start = '<table class="simpletable tex2jax_ignore mathjax_ignore">'
+        return "\n".join([start, *lines, "</table>"])
+
+    def _latex_rows(self) -> list[str]:
+        lines = []
+        for row in self._rows:
+            cells, span = [_latex(cell) for cell in row], len(self._align) - len(row) + 1
+            if span > 1:
+                kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
+                cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
+            lines.append(" & ".join(cells) + r" \\")
+        return [lines[0], r"\midrule", *lines[1:]] if self._header else lines
+
+    def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
+        text = _tabular([self])
+        return f"\\begin{{center}}\n{text}\n\\end{{center}}" if center else text
+
+
+def _tabular(tables: Sequence[Table]) -> str:
+    body = "\n\\midrule\n".join("\n".join(each._latex_rows()) for each in tables)
+    return f"\\begin{{tabular}}{{{tables[0]._align}}}\n\\toprule\n{body}\n\\bottomrule\n\\end{{tabular}}"
+
+
+class Summary(summary.Summary):
+    """A title, tables and notes. Neighbouring tables of one form share their columns."""
+
+    def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
+        super().__init__()
+        self.title, self.tables = title, list(tables)
+        self.add_extra_txt([f"[{number}] {note}" for number, note in enumerate(notes, 1)])
+
+    def _notes(self) -> list[str]:
+        return (self.extra_txt or "").splitlines()
+
+    def _families(self) -> list[list[Table]]:
+        families: list[list[Table]] = []
+        for each in self.tables:
+            if families and families[-1][0]._align == each._align:
+                families[-1].append(each)
+            else:
+                families.append([each])
+        return families
+
+    def as_text(self) -> str:
+        families = self._families()
+        widths = [list(map(max, zip(*(t._widths() for t in f), strict=True))) for f in families]
+        total = max(_WIDTH, *(sum(own) + 2 * (len(own) - 1) for own in widths))
+        lines = [self.title.center(total).rstrip()] * bool(self.title) + ["=" * total]
+        for family, own in zip(families, widths, strict=True):
+            for each in family:
+                lines += [*each._lines(own, total), "=" * total]
+        for note in self._notes():
+            lines += textwrap.wrap(note, total, subsequent_indent="    ", break_on_hyphens=False)
+        return "\n".join(lines)
+
+    def as_csv(self) -> str:
+        notes = _csv([[note] for note in self._notes()])
+        return "\n".join([_csv([[self.title]]), *(t.as_csv() for t in self.tables), notes]).rstrip() + "\n"
+
+    def as_html(self) -> str:
+        title = f"<p><strong>{html.escape(self.title)}</strong></p>"
+        notes = [f"<p>{html.escape(note)}</p>" for note in self._notes()]
+        parts = [title, *(each.as_html() for each in self.tables), *notes]
+        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
+
+    def as_latex(self) -> str:
+        tabulars = []
+        for family in self._families():  # a tabular cannot break across pages
+            fits_a_page = sum(map(len, family)) <= 36
+            tabulars += [_tabular(family)] if fits_a_page else [_tabular([t]) for t in family]
+        body = "\n\n\\medskip\n".join([rf"\textbf{{{_latex(self.title)}}}", *tabulars])
+        notes = "".join(f"\n\\noindent{{\\footnotesize {_latex(n)}\\par}}" for n in self._notes())
+        return f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"

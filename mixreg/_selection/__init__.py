@@ -1,0 +1,1 @@
+"""Collections of models, and the criteria that choose among them."""

@@ -1,0 +1,271 @@
+"""From the arguments of select_model to a fitted collection."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import Any
+
+from .._caller import caller_scope, warn
+from .._checks import LIMITS, check_limit, whole_number
+from .._estimates import Origin
+from .._fitting.fit import Chain
+from .._fitting.search import Settings
+from .._formula.syntax import Side, one_sided, two_sided
+from .._formula.training import Training, check_apart
+from .._inference.covariance import CovarianceType
+from .._parallel import run_tasks, working
+from .._setup import Designs, Options, Setup, checked_k
+from ..exceptions import DataError, DataWarning, FitError, FormulaError
+from ..model import MixtureRegression
+from ..results import MixtureResults
+from .entries import Entry, described
+from .selection import Folding, ModelSelection, checked_criterion
+from .shapes import shape_values
+
+_DEFAULT_KS = range(1, 13)
+_FULLEST = 0.8  # parameters per row, at which the default range of K stops
+
+
+def _several(value: Any, name: str) -> list[Any]:
+    """One value or several, without repeats, and never more than the limit allows."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return [value]
+    values = list(islice(value, LIMITS["models"] + 1))
+    count = len(value) if isinstance(value, Sized) and not isinstance(value, range) else len(values)
+    check_limit("models", count, f"{name}, at least,", "Compare fewer.")
+    if not values:
+        raise ValueError(f"{name} is empty: give at least one.")
+    return [each for position, each in enumerate(values) if each not in values[:position]]
+
+
+@dataclass
+class _Family:
+    """The models that differ in K alone. `setup` is the error if the designs failed."""
+
+    texts: tuple[str, ...]
+    setup: Setup | Exception
+    ks: Sequence[int]
+
+    def __post_init__(self) -> None:
+        self.errors: dict[int, Exception] = {}
+        for k in self.ks:
+            if isinstance(self.setup, Exception):
+                self.errors[k] = self.setup
+                continue
+            self.setup.check_size(k)
+            try:
+                self.setup.check_rows(k)
+            except DataError as error:
+                self.errors[k] = error
+
+    def entry(self, k: int, results: MixtureResults | None = None) -> Entry:
+        dim = self.setup.structure.dim(k) if isinstance(self.setup, Setup) else math.nan
+        return Entry(k, self.texts, dim, results, str(self.errors.get(k, "")))
+
+
+def _default_ks(setup: Setup | Exception) -> list[int]:
+    if isinstance(setup, Exception):
+        return [1]
+    rows, units = setup.sample.nobs, setup.sample.unit_counts.sum()
+    return [1] + [
+        k
+        for k in _DEFAULT_KS[1:]
+        if setup.structure.dim(k) <= _FULLEST * rows
+        and setup.size(k) <= LIMITS["parameters"]
+        and k <= units / 2
+    ]
+
+
+def _families(
+    training: Training,
+    response: Side,
+    sides: Iterable[tuple[Any, ...]],
+    options: Sequence[Options],
+    ks: Sequence[int] | None,
+) -> list[_Family]:
+    training.response(response)  # its errors concern every model
+    families = []
+    for mean, gate, variance in sides:
+        designs: Designs | Exception
+        try:
+            designs = Designs.of_formulas(training, response, mean, gate, variance)
+            gate = designs.recipes.gate
+        except (DataError, FormulaError) as error:
+            designs = error
+        formulas = f"{response.text} ~ {mean.text}", f"~ {(gate or mean).text}"
+        for each in options:
+            setup = designs if isinstance(designs, Exception) else Setup(designs, each)
+            texts = *formulas, each.covariance, f"~ {variance.text if variance else 1}", each.family
+            families.append(_Family(texts, setup, ks or _default_ks(setup)))
+    if all(len(family.errors) == len(family.ks) for family in families):
+        raise next(iter(families[0].errors.values()))
+    return families
+
+
+def _fitted(
+    families: Sequence[_Family],
+    settings: Settings,
+    covariance_type: CovarianceType,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> tuple[list[Entry], list[str]]:
+    """The entries, and doubts about the data."""
+    plans = [
+        (family, family.setup, ks)
+        for family in families
+        if isinstance(family.setup, Setup) and (ks := [k for k in family.ks if k not in family.errors])
+    ]
+    chains = [Chain(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
+    with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in chains)) as crew:
+        outcomes = run_tasks(Chain.run, chains, crew, n_jobs)
+    found, all_doubts = {}, []
+    for (family, setup, ks), (fits, strays) in zip(plans, outcomes, strict=True):
+        doubts = setup.outlier_doubts(strays)
+        all_doubts += doubts
+        for k, fit in zip(ks, fits, strict=True):
+            if isinstance(fit, str):
+                family.errors[k] = FitError(fit)
+            else:
+                origin = Origin(MixtureRegression._of(setup, k), fit, settings, covariance_type)
+                found[id(family), k] = MixtureResults._of(origin, doubts)
+    if not found:
+        raise next(iter(plans[0][0].errors.values()))
+    return [f.entry(k, found.get((id(f), k))) for f in families for k in f.ks], all_doubts[:1]
+
+
+def _given(fits: Sequence[Any]) -> list[Entry]:
+    if not all(isinstance(fit, MixtureResults) for fit in fits):
+        raise TypeError("candidates must be all formulas or all fitted results, not a mix.")
+    first = fits[0]
+    for position, fit in enumerate(fits):
+        if (fit.nobs, fit.n_groups) != (first.nobs, first.n_groups):
+            cause = f"use different rows or groups ({first.nobs} and {fit.nobs} rows)"
+        elif fit._facts.fingerprint != first._facts.fingerprint:
+            cause = "have different rows or responses"
+        else:
+            continue
+        raise DataError(
+            f"The results 0 and {position} {cause}, so their likelihoods do not compare. Fit all "
+            "on the same rows and response, or pass the formulas to select_model."
+        )
+    return [Entry.of(fit) for fit in fits]
+
+
+def select_model(
+    candidates: Any,
+    data: Any = None,
+    *,
+    k_components: int | Iterable[int] | None = None,
+    gate: str | Sequence[str | None] | None = None,
+    covariance: str | Sequence[str] = "full",
+    variance: str | Sequence[str | None] | None = None,
+    family: str | Sequence[str] = "gaussian",
+    criterion: str | float = "bic",
+    penalty_shape: Any = None,
+    cv_folds: int = 5,
+    df: float | None = None,
+    freq_weights: Any = None,
+    groups: Any = None,
+    gate_penalty: float = 0.0,
+    min_variance: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    eval_env: int | Mapping[str, Any] = 0,
+    seed: Any = 0,
+    method: str = "newton",
+    init: str = "auto",
+    maxiter: int | None = None,
+    effort: float = 1.0,
+    cov_type: str = "nonrobust",
+    cov_kwds: Mapping[str, Any] | None = None,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> ModelSelection:
+    """Fit a collection of models on the same rows, and compare them under every criterion.
+
+    Parameters
+    ----------
+    candidates : str, list of str or list of MixtureResults
+        Formulas with one response, or fits, which are then compared as they are.
+    data : DataFrame or dict
+        The columns, for formulas.
+    k_components : int or iterable of int, optional
+        The numbers of components. By default 1 to 12, as far as the rows allow.
+    gate, covariance, variance, family : optional
+        As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
+    criterion : {"bic", "aic", "icl", "slope", "jump", "cv"} or float
+        What picks ``best``. A number is the kappa in pen = kappa * dim.
+    penalty_shape : "theorem", callable or array_like, optional
+        Replaces dim for "slope", "jump" and a number: see `theorem_shape`. A callable gets the
+        table's columns up to `dim`, and `nobs`, and returns one value per model.
+    cv_folds : int
+        The number of folds for "cv".
+    df, freq_weights, groups, gate_penalty, min_variance, subset, missing, eval_env
+        As in `MixtureRegression.from_formula`.
+    seed, method, init, maxiter, effort, cov_type, cov_kwds, n_jobs, progress
+        As in `MixtureRegression.fit`.
+
+    Returns
+    -------
+    ModelSelection
+
+    Examples
+    --------
+    >>> from mixreg import datasets, select_model
+    >>> select_model("NOx ~ E", datasets.load("ethanol")).best.k_components
+    4
+    """
+    criterion, settings = checked_criterion(criterion), Settings.checked(seed, method, init, effort, maxiter)
+    folds = whole_number(cv_folds, "cv_folds", 2)
+    check_limit("folds", folds, "cv_folds", "Five or ten are usual.")
+    folding, candidates = Folding(folds, settings.entropy, n_jobs, progress), _several(candidates, "candidates")
+
+    if any(isinstance(candidate, MixtureResults) for candidate in candidates):
+        unused = data, k_components, gate, variance, df, freq_weights, groups, min_variance, subset
+        changed = (covariance, family, gate_penalty, cov_type) != ("full", "gaussian", 0, "nonrobust")
+        if changed or any(argument is not None for argument in unused):
+            raise ValueError(
+                "Fitted results are compared as they are, so data, k_components and the options "
+                "of a model do not apply. Leave them out, or pass formulas."
+            )
+        entries = _given(candidates)
+        shape = shape_values(penalty_shape, described(entries).assign(nobs=candidates[0]._units))
+    else:
+        ks = None if k_components is None else sorted(map(checked_k, _several(k_components, "k_components")))
+        gates, variances = _several(gate, "gate"), _several(variance, "variance")
+        covariances, laws = _several(covariance, "covariance"), _several(family, "family")
+        axes = candidates, gates, variances, covariances, laws, ks or _DEFAULT_KS
+        check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
+        options = [
+            Options(structure, law, None if law != "t" and "t" in laws else df, gate_penalty, min_variance)
+            for structure, law in product(covariances, laws)
+        ]
+        response, means = _common_response(candidates)
+        gates = [None if each is None else one_sided(each, "gate") for each in gates]
+        variances = [None if each is None else one_sided(each, "variance") for each in variances]
+        check_apart(response, [*means, *gates, *variances])
+        sides = [side for side in (response, *means, *gates, *variances) if side is not None]
+        rows = {"subset": subset, "missing": missing, "freq_weights": freq_weights, "groups": groups}
+        training = Training(data, sides, caller_scope(eval_env), **rows)
+        covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
+        families = _families(training, response, product(means, gates, variances), options, ks)
+        models = described([each.entry(k) for each in families for k in each.ks])
+        shape = shape_values(penalty_shape, models.assign(nobs=training.unit_count))
+        entries, doubts = _fitted(families, settings, covariance_type, n_jobs, progress)
+        warn(DataWarning, *training.finish(), *doubts)
+    selection = ModelSelection(entries, criterion, shape, folding)
+    selection._warn(criterion, *selection._failures())
+    return selection
+
+
+def _common_response(formulas: Sequence[Any]) -> tuple[Side, list[Side]]:
+    parsed = [two_sided(formula) for formula in formulas]
+    response = parsed[0][0]
+    for other, _ in parsed:
+        if other.terms != response.terms:
+            raise FormulaError(
+                f"The formulas have different responses, {response.text!r} and {other.text!r}, so "
+                "their likelihoods do not compare. Select for one response at a time."
+            )
+    return response, [mean for _, mean in parsed]
