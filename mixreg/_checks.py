@@ -28,7 +28,9 @@ LARGEST_VALUE = 1e100  # squares of data, and of their reciprocals, must stay fi
 def check_limit(what: str, size: float, where: str, way_out: str) -> None:
     if size > LIMITS[what]:
         asked = f"{size:,.0f}" if size < 1e15 else "over 1e15"
-        raise LimitError(f"{where} asks for {asked} {what}; the limit is {LIMITS[what]:,}. {way_out}")
+        raise LimitError(
+            f"{where} asks for {asked} {what}; the limit is {LIMITS[what]:,}. {way_out}"
+        )
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

@@ -81,16 +81,22 @@ class Designs:
         if gate[1] is not mean[1] or training.groups is not None:
             training.check_gate(*gate)
         self.training = training
-        designs, matrices = zip(response, mean, gate, variance, strict=True)
+        matrices = response[1], mean[1], gate[1], variance[1]
         for matrix in matrices:
             matrix.setflags(write=False)
-        self.sample = Sample(*matrices, training.weights, training.groups)  # type: ignore[call-arg]
+        self.sample = Sample(*matrices, training.weights, training.groups)
+        designs = response[0], mean[0], gate[0], variance[0]
         columns = training.group_column, training.weight_column
-        self.recipes = Recipes(*designs, arrays, training.groups is not None, *columns)  # type: ignore[call-arg]
+        self.recipes = Recipes(*designs, arrays, training.groups is not None, *columns)
 
     @classmethod
     def of_formulas(
-        cls, training: Training, response: Side, mean: Side, gate: Side | None, variance: Side | None
+        cls,
+        training: Training,
+        response: Side,
+        mean: Side,
+        gate: Side | None,
+        variance: Side | None,
     ) -> "Designs":
         return cls(
             training,
@@ -103,7 +109,9 @@ class Designs:
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Any], **row_options: Any) -> "Designs":
         frame, names = named_columns({role: a for role, a in arrays.items() if a is not None})
-        sides = {role: Side(" + ".join(own), tuple((n,) for n in own)) for role, own in names.items()}
+        sides = {
+            role: Side(" + ".join(own), tuple((n,) for n in own)) for role, own in names.items()
+        }
         training = Training(frame, list(sides.values()), {}, **row_options)
         way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
         built = {

@@ -105,7 +105,14 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
         return _restored(json.loads(file.read_bytes()), functions or {})
     except MixregError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError, SyntaxError, RecursionError) as error:
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        SyntaxError,
+        RecursionError,
+    ) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise SavedModelError(
             f"{file.name!r} is damaged or is not a saved mixreg model: {cause}. Restore it from a "

@@ -81,7 +81,9 @@ class Univariate:
         return Univariate(*(array.take(rows, axis=1) for array in arrays), self.df)  # type: ignore[call-arg]
 
     def mirrored(self, signs: np.ndarray | float) -> "Univariate":
-        return Univariate(self.weights, self.log_weights, self.centres * signs, self.scales, self.df)
+        return Univariate(
+            self.weights, self.log_weights, self.centres * signs, self.scales, self.df
+        )
 
     def _by_family(self, values: np.ndarray, gaussian: np.ufunc, student: np.ufunc) -> np.ndarray:
         heavy = np.isfinite(self.df)
@@ -102,7 +104,9 @@ class Univariate:
 
     def _terms(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         standard = (y - self.centres) / self.scales
-        return standard, self.log_weights + log_kernel(standard**2, self.df, 1) - np.log(self.scales)
+        return standard, self.log_weights + log_kernel(standard**2, self.df, 1) - np.log(
+            self.scales
+        )
 
     def log_density(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """With its first two derivatives."""
@@ -160,7 +164,11 @@ class Univariate:
         last = -self.mirrored(-1.0).component_quantiles(neglected).min(axis=0)
         left = np.where(around[modes] == owner, points[modes - 1], first[owner])
         right = np.where(around[modes + 2] == owner, points[(modes + 1) % len(points)], last[owner])
-        return np.repeat(owner, 2), np.column_stack([left, right]).ravel(), np.repeat(points[modes], 2)
+        return (
+            np.repeat(owner, 2),
+            np.column_stack([left, right]).ravel(),
+            np.repeat(points[modes], 2),
+        )
 
     def modes(self, min_mass: float) -> np.ndarray:
         rows, feet, peaks = self._turning_points(1e-12)
@@ -209,5 +217,7 @@ class Univariate:
         kept = upper > lower
         lower, upper, owner = lower[kept], upper[kept], owner[kept]
         apart = (lower[1:] > upper[:-1]) | (owner[1:] != owner[:-1])
-        opens, closes = (np.concatenate(x)[: len(owner)] for x in ([[True], apart], [apart, [True]]))
+        opens, closes = (
+            np.concatenate(x)[: len(owner)] for x in ([[True], apart], [apart, [True]])
+        )
         return _packed(owner[opens], np.column_stack([lower[opens], upper[closes]]), count)

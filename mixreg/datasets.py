@@ -35,7 +35,7 @@ def names() -> list[str]:
 
 
 def info(name: str) -> dict[str, str]:
-    """A data set's `description`, its `credit`, the `source` of this copy and that source's `terms`."""
+    """A data set's `description`, `credit`, the `source` of this copy and its `terms`."""
     return _credits()[one_of(name, "name", names())]
 
 

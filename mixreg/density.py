@@ -23,7 +23,9 @@ def _coefficients(values: Any, names: Sequence[str], name: str) -> np.ndarray:
     """Design columns along the first axis. A labelled table is matched by name."""
     if isinstance(values, pd.DataFrame) and not isinstance(values.index, pd.RangeIndex):
         if sorted(values.index) != sorted(names):
-            raise ValueError(f"The rows of {name} must be {listed(names)}; got {listed(values.index)}.")
+            raise ValueError(
+                f"The rows of {name} must be {listed(names)}; got {listed(values.index)}."
+            )
         values = values.loc[list(names)]
     array = np.asarray(values, dtype=float)
     if array.ndim < 2 or len(array) != len(names):
@@ -125,7 +127,9 @@ class MixtureDensity(Predictor):
             _shaped(tails, (k,), "df"),
         )
         parameters.check("the given parameters")
-        return cls(recipes, Structure(p, d, q, r, "full", "gaussian" if df is None else "t"), parameters)
+        return cls(
+            recipes, Structure(p, d, q, r, "full", "gaussian" if df is None else "t"), parameters
+        )
 
     def __repr__(self) -> str:
         return f"<MixtureDensity {self._recipes.formula!r}, {self.k_components} components>"
@@ -159,7 +163,9 @@ class MixtureDensity(Predictor):
 
     def _table(self, values: np.ndarray, names: Sequence[str], *responses: str) -> pd.DataFrame:
         columns = component_columns(self.k_components, responses)
-        return pd.DataFrame(values.reshape(len(names), len(columns)), list(names), columns, copy=True)
+        return pd.DataFrame(
+            values.reshape(len(names), len(columns)), list(names), columns, copy=True
+        )
 
     @property
     def mean_params(self) -> pd.DataFrame:
@@ -260,7 +266,7 @@ class MixtureDensity(Predictor):
         return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the density as JSON, for `mixreg.load`. The file is replaced whole or not at all."""
+        """Write the density as JSON, for `mixreg.load`. The file is written whole or not at all."""
         from ._storage import save
 
         save(self, path)

@@ -78,7 +78,9 @@ class ConditionalDistribution:
         self._one_response(what)
         return self._apply(lambda some, value: function(Univariate.of(some), value[:, 0]), values)
 
-    def _ragged(self, what: str, function: Callable[[Univariate], np.ndarray], *tail: int) -> np.ndarray:
+    def _ragged(
+        self, what: str, function: Callable[[Univariate], np.ndarray], *tail: int
+    ) -> np.ndarray:
         self._one_response(what)
         blocks = self._blocks(len(self), 4 * len(self._mixtures.df))
         with np.errstate(all="ignore"):
@@ -164,7 +166,9 @@ class ConditionalDistribution:
         """The standard deviation of each response."""
         return np.sqrt(self.var())
 
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> np.ndarray:
+    def rvs(
+        self, size: int | tuple[int, ...] | None = None, random_state: Any = None
+    ) -> np.ndarray:
         """Random draws.
 
         Parameters
@@ -197,5 +201,7 @@ class ConditionalDistribution:
 def _orders(q: Any) -> np.ndarray:
     q = np.asarray(q, dtype=float)
     if ((q < 0) | (q > 1)).any():
-        raise ValueError(f"Probabilities must lie between 0 and 1; got {q[(q < 0) | (q > 1)][0]:g}.")
+        raise ValueError(
+            f"Probabilities must lie between 0 and 1; got {q[(q < 0) | (q > 1)][0]:g}."
+        )
     return q

@@ -67,7 +67,9 @@ def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     return total
 
 
-def _expectation(s: Mixtures, t: Mixtures, ratio: _Ratio, draws: int, rng: Any) -> tuple[float, float]:
+def _expectation(
+    s: Mixtures, t: Mixtures, ratio: _Ratio, draws: int, rng: Any
+) -> tuple[float, float]:
     """The mean over rows of the expectation of `ratio` under s, and the variance of its error."""
     components, total, variance = len(s.df) + len(t.df), 0.0, 0.0
     step = max(_BLOCK // (components * (30 if s.p == 1 else draws)), 1)
@@ -99,7 +101,9 @@ def _pair(s: Any, t: Any, data: Any, draws: Any, seed: Any) -> tuple[Mixtures, M
     incomplete = np.isnan(first.log_weights[0] + second.log_weights[0])
     if incomplete.any() or not len(first):
         where = f"a covariate is missing in row {listed(rows.index[incomplete], 3)}"
-        raise DataError(f"data must be complete rows, but {where if len(first) else 'it has none'}.")
+        raise DataError(
+            f"data must be complete rows, but {where if len(first) else 'it has none'}."
+        )
     draws = max(-(-200_000 // len(first)), 2) if draws is None else resample_count(draws, "draws")
     return first, second, draws, np.random.default_rng(entropy_of(seed))
 

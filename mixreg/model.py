@@ -87,11 +87,23 @@ class MixtureRegression:
         min_variance: Any = None,
         missing: str = "raise",
     ) -> None:
-        k, options = checked_k(k_components), Options(covariance, family, df, gate_penalty, min_variance)
+        k, options = (
+            checked_k(k_components),
+            Options(covariance, family, df, gate_penalty, min_variance),
+        )
         if endog is None or exog is None:
-            raise TypeError("endog and exog are both needed. For constant means, pass exog of ones.")
-        arrays = {"endog": endog, "exog": exog, "exog_gate": exog_gate, "exog_variance": exog_variance}
-        designs = Designs.of_arrays(arrays, missing=missing, freq_weights=freq_weights, groups=groups)
+            raise TypeError(
+                "endog and exog are both needed. For constant means, pass exog of ones."
+            )
+        arrays = {
+            "endog": endog,
+            "exog": exog,
+            "exog_gate": exog_gate,
+            "exog_variance": exog_variance,
+        }
+        designs = Designs.of_arrays(
+            arrays, missing=missing, freq_weights=freq_weights, groups=groups
+        )
         self._adopt(Setup(designs, options), k)
         warn(DataWarning, *designs.training.finish())
 
@@ -145,7 +157,10 @@ class MixtureRegression:
         -------
         MixtureRegression
         """
-        k, options = checked_k(k_components), Options(covariance, family, df, gate_penalty, min_variance)
+        k, options = (
+            checked_k(k_components),
+            Options(covariance, family, df, gate_penalty, min_variance),
+        )
         response, mean = two_sided(formula)
         gate_side = None if gate is None else one_sided(gate, "gate")
         variance_side = None if variance is None else one_sided(variance, "variance")

@@ -38,7 +38,9 @@ class _SavedModel:
 
 
 def _from_density(name: str) -> Any:
-    return property(lambda self: getattr(self.density, name), doc=getattr(MixtureDensity, name).__doc__)
+    return property(
+        lambda self: getattr(self.density, name), doc=getattr(MixtureDensity, name).__doc__
+    )
 
 
 def _from_facts(name: str, doc: str) -> Any:
@@ -112,7 +114,9 @@ class MixtureResults(Estimates, Predictor):
         if self._origin is not None:
             return self._origin.model
         formula, names = self.density._recipes.formula, list(self.params.index)
-        return _SavedModel(formula, " + ".join(self._responses), names, self.k_components, self.nobs)
+        return _SavedModel(
+            formula, " + ".join(self._responses), names, self.k_components, self.nobs
+        )
 
     @property
     def status(self) -> str:

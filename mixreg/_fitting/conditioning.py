@@ -27,7 +27,7 @@ def triangular_factor(design: np.ndarray, weights: np.ndarray | None = None) -> 
             block = block * np.sqrt(weights[start : start + step, None])
         stacked = np.empty((columns + len(block), columns), order="F")
         stacked[:columns], stacked[columns:] = factor, block
-        factor = np.linalg.qr(stacked, mode="r")
+        factor = np.asarray(np.linalg.qr(stacked, mode="r"))
     signs = np.where(np.diag(factor) < 0, -1.0, 1.0)
     return signs[:, None] * factor / np.sqrt(rows if weights is None else weights.sum())
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -48,7 +49,7 @@ class Engine:
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         cuts = np.unique(np.linspace(0, count, parts + 1).astype(int)) if parts > 1 else (0, count)
-        self._parts = [(int(a), int(b)) for a, b in zip(cuts[:-1], cuts[1:], strict=True)]
+        self._parts = [(int(a), int(b)) for a, b in pairwise(cuts)]
 
     def workspace(self) -> tuple[Scratch, Sums, Solver]:
         """This thread's arrays. Each call overwrites them."""

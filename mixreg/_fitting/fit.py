@@ -84,7 +84,8 @@ def describe(search: Search, outcome: Outcome) -> Fit:
 
 def sweep(problem: Problem, ks: Sequence[int], settings: Settings, crew: Crew) -> list[Fit | str]:
     """A fit for each K in increasing order, or the reason why there is none."""
-    search, fits = Search(problem, settings, crew), []  # type: ignore[var-annotated]
+    search = Search(problem, settings, crew)
+    fits: list[Fit | str] = []
     for k in ks:
         try:
             fits.append(describe(search, search.run(k, SWEEP_BREADTH)))

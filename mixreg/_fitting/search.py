@@ -177,7 +177,9 @@ class Search:
         if init == "random":
             race.settle(race.everyone, self._mode, self._budget(), _ROUGH / 100)
             return race.optima(race.everyone), race.batch.state[:, OBJECTIVE]
-        race.climb(race.everyone, TALK_EM if self._mode == TALK_EM else EM, self._steps(_TALK_STEPS), 0)
+        race.climb(
+            race.everyone, TALK_EM if self._mode == TALK_EM else EM, self._steps(_TALK_STEPS), 0
+        )
         merit = race.batch.state[:, OBJECTIVE] - race.judge(race.everyone).handicap
         ranked = np.argsort(-merit, kind="stable")[:5]
         for place in range(len(ranked)):  # the runners-up run only if the winner collapses
@@ -207,7 +209,9 @@ class Search:
         children = self._splits(parent, P["split"] * size, rng) if parent else None
         engine = self.engine(k)
         fresh = [starts.clusters(engine, size, floor, rng), starts.lines(engine, size, floor, rng)]
-        entries = [(theta, np.broadcast_to(floor, theta[..., engine.scales].shape)) for theta in fresh]
+        entries = [
+            (theta, np.broadcast_to(floor, theta[..., engine.scales].shape)) for theta in fresh
+        ]
         optima, values = self._race(engine, entries + ([children] if children else []))
         for _ in range(math.ceil(P["rounds"] * breadth) if optima and breadth >= P["minb"] else 0):
             best = optima[0]
@@ -282,7 +286,10 @@ class Search:
         engine, theta, floors = self.engine(k), last.theta, last.floors
         source = int(np.where(last.collapsed, 0.0, last.support).argmax())
         while len(theta) < k:
-            theta, floors = starts.twinned(engine, theta, source), np.vstack([floors, floors[source]])
+            theta, floors = (
+                starts.twinned(engine, theta, source),
+                np.vstack([floors, floors[source]]),
+            )
         race = Race(engine, self.rule, theta[None], floors)
         race.climb(race.everyone, EM, 0, 0.0)
         twin = race.optima(race.everyone)
@@ -312,4 +319,14 @@ class Search:
         return best
 
 
-P = dict(size=12, split=2, reseat=2, rounds=3, minb=0.3, em=3, stages=((0.5, 6), (0.25, 12)), final=0.08, last=60)
+P = dict(
+    size=12,
+    split=2,
+    reseat=2,
+    rounds=3,
+    minb=0.3,
+    em=3,
+    stages=((0.5, 6), (0.25, 12)),
+    final=0.08,
+    last=60,
+)

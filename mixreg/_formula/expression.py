@@ -109,7 +109,9 @@ class _Binder(ast.NodeTransformer):
             self.sites.append(function)
         if function is not None:
             node.func = self._alias(function)
-        known = isinstance(function, np.ufunc | Site) or any(function is f for f in BUILTINS.values())
+        known = isinstance(function, np.ufunc | Site) or any(
+            function is f for f in BUILTINS.values()
+        )
         self.opaque |= not known
         # Integers become floats, whose powers cannot overflow, unless they are categories.
         outer = self.keep_integers

@@ -73,7 +73,7 @@ class Frame:
         names = {unicodedata.normalize("NFKC", str(label)): label for label in labels}
         return names | {str(label): label for label in labels}
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self.extra or name in self._names
 
     def raw(self, name: str) -> Column:
@@ -91,7 +91,7 @@ class Frame:
         if isinstance(column.dtype, pd.api.extensions.ExtensionDtype) and column.dtype.kind == "f":
             return np.isnan(column.to_numpy(float, na_value=np.nan))  # these hold NaN apart from NA
         gaps = np.asarray(pd.isna(column.array if column.ndim == 1 else column))
-        return gaps.any(axis=1) if gaps.ndim > 1 else gaps
+        return np.asarray(gaps.any(axis=1)) if gaps.ndim > 1 else gaps
 
     def take(self, names: Iterable[str], keep: np.ndarray) -> "Rows":
         """A copy of some columns on some rows, in NumPy's types."""
@@ -141,7 +141,9 @@ class Frame:
                 "separator. Pass sep=';' or the like to read_csv, and decimal=',' if needed."
             )
         top = self.table.head(10)
-        if any(map(holds_name, [*top.to_numpy().ravel()[:2000], *top.index.to_frame().values.flat])):
+        if any(
+            map(holds_name, [*top.to_numpy().ravel()[:2000], *top.index.to_frame().values.flat])
+        ):
             return (
                 f"{message} The name appears in the first rows, so the file has lines above its "
                 "header: pass skiprows= to read_csv."

@@ -22,7 +22,11 @@ class _AnyName:
         self.scope = scope
 
     def __contains__(self, name: Any) -> bool:
-        return name.isidentifier() and name != "np" and not isinstance(self.scope.get(name), ModuleType)
+        return (
+            name.isidentifier()
+            and name != "np"
+            and not isinstance(self.scope.get(name), ModuleType)
+        )
 
 
 def _numeric_design(side: Side, scope: Mapping[str, Any]) -> Design:
@@ -51,4 +55,5 @@ def given_recipes(
         designs = [training.design(side)[0] for side in sides]
         if gate_side is None:
             designs[1] = training.default_gate(*training.design(mean), "Intercept")[0]
-    return Recipes(_numeric_design(response, scope), *designs[:2], designs[2].without_constant())  # type: ignore[call-arg]
+    means, weights, slopes = designs
+    return Recipes(_numeric_design(response, scope), means, weights, slopes.without_constant())

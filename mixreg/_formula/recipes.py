@@ -58,7 +58,9 @@ class Recipes:
 
     @property
     def covariates(self) -> list[str]:
-        return list(dict.fromkeys(self.mean.variables + self.gate.variables + self.variance.variables))
+        return list(
+            dict.fromkeys(self.mean.variables + self.gate.variables + self.variance.variables)
+        )
 
     @property
     def formula(self) -> str:

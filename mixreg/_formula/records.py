@@ -99,7 +99,9 @@ def check_syntax(record: Mapping[str, Any]) -> None:
         modules = [name for name, own in factor["numpy"].items() if own == "numpy"]
         borrowed = [name for name, own in factor["numpy"].items() if own in NUMPY_FUNCTIONS]
         if len(modules) + len(borrowed) != len(factor["numpy"]):
-            raise SavedModelError(f"The term {factor['code']!r:.200} names an unknown NumPy function.")
+            raise SavedModelError(
+                f"The term {factor['code']!r:.200} names an unknown NumPy function."
+            )
         functions = [*factor["functions"], *borrowed]
         check_term(factor["code"], factor["columns"], factor["values"], functions, modules)
 
@@ -119,7 +121,9 @@ def _factor(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Factor:
 
 def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Recipes:
     """The record must have passed `check_syntax`."""
-    needed = dict.fromkeys(name for factor in _factor_records(record) for name in factor["functions"])
+    needed = dict.fromkeys(
+        name for factor in _factor_records(record) for name in factor["functions"]
+    )
     if absent := [name for name in needed if name not in functions]:
         raise SavedModelError(
             f"The formulas use {listed(absent)}, which a file cannot hold. Pass each by name: "
@@ -135,4 +139,5 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
         for role in _ROLES
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
-    return Recipes(**designs, arrays=arrays, **{name: record[name] for name in _ROW_OPTIONS})
+    fields: dict[str, Any] = designs | {name: record[name] for name in _ROW_OPTIONS}
+    return Recipes(**fields, arrays=arrays)

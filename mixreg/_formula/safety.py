@@ -23,7 +23,11 @@ _PLAIN = (
 
 class _Checker:
     def __init__(
-        self, columns: Collection[str], named: Collection[str], callables: Collection[str], numpy: Collection[str]
+        self,
+        columns: Collection[str],
+        named: Collection[str],
+        callables: Collection[str],
+        numpy: Collection[str],
     ) -> None:
         self.columns, self.callables = set(columns), _FUNCTIONS | set(callables)
         self.numpy = {"np", *numpy} - self.columns - set(named) - set(callables)
@@ -46,11 +50,16 @@ class _Checker:
         sides = node.left, node.right
         if isinstance(node.op, ast.Pow) and self._is_fixed(node):
             nested = any(isinstance(part, ast.Pow) for side in sides for part in ast.walk(side))
-            numbers = [part for part in ast.walk(node.right) if isinstance(part, ast.Constant | ast.Name)]
-            small = all(isinstance(v := getattr(n, "value", None), int | float) and v <= 64 for n in numbers)
+            numbers = [
+                part for part in ast.walk(node.right) if isinstance(part, ast.Constant | ast.Name)
+            ]
+            small = all(
+                isinstance(v := getattr(n, "value", None), int | float) and v <= 64 for n in numbers
+            )
             return nested or not small or len(numbers) > 2
         repeated = any(
-            isinstance(side, ast.List | ast.Tuple) or isinstance(getattr(side, "value", 0), str | bytes)
+            isinstance(side, ast.List | ast.Tuple)
+            or isinstance(getattr(side, "value", 0), str | bytes)
             for side in sides
         )
         return repeated or isinstance(node.op, ast.LShift)
@@ -85,7 +94,9 @@ def check_term(
     """Raise unless the term keeps to the saved syntax, given the names that it may use."""
     if code in columns:
         return
-    offender = _Checker(columns, values, functions, numpy).offender(ast.parse(code, mode="eval").body)
+    offender = _Checker(columns, values, functions, numpy).offender(
+        ast.parse(code, mode="eval").body
+    )
     if offender is not None:
         raise SavedModelError(
             f"The term {code!r:.200} uses {ast.unparse(offender)!r:.80}, which the syntax of saved "

@@ -105,7 +105,9 @@ def _parse(formula: str) -> tuple[Side, Side]:
     texts = [formula[: cut.start], formula[cut.end :]] if cut else ["", formula]
     left, right = (
         Side(" ".join(text.split()), tuple(tuple(f.code for f in term.factors) for term in terms))
-        for text, terms in zip(texts, (description.lhs_termlist, description.rhs_termlist), strict=True)
+        for text, terms in zip(
+            texts, (description.lhs_termlist, description.rhs_termlist), strict=True
+        )
     )
     for code in left.factors + right.factors:
         _check_factor(code)

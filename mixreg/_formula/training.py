@@ -50,7 +50,9 @@ def _scope_columns(frame: Frame, code: str, scope: Mapping[str, Any]) -> dict[st
     for node in nodes:
         if isinstance(node, ast.Name) and node.id not in frame and id(node) not in options:
             value = scope.get(node.id)
-            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value)[:1] == (len(frame),):
+            if isinstance(value, np.ndarray | pd.Series | list) and np.shape(value)[:1] == (
+                len(frame),
+            ):
                 several = np.ndim(value) > 1
                 found[node.id] = np.asarray(value) if several else frame.aligned(value, node.id)
     return found
@@ -136,7 +138,9 @@ class Training:
             return len(self.group_labels)
         return len(self.rows) if self.weights is None else round(self.weights.sum())
 
-    def _without_gaps(self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str) -> np.ndarray:
+    def _without_gaps(
+        self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str
+    ) -> np.ndarray:
         if not keep.any():
             raise DataError("The data have no rows, or subset and freq_weights leave none.")
         complete = keep.copy()
@@ -144,7 +148,8 @@ class Training:
             if missing == "raise" and (gap & keep).any():
                 raise DataError(
                     f"{name!r} is missing in {(gap & keep).sum()} of the rows: "
-                    f"{listed(self.source.index[gap & keep], 3)}. Fill them, or pass missing='drop'."
+                    f"{listed(self.source.index[gap & keep], 3)}. Fill them, or pass "
+                    "missing='drop'."
                 )
             complete &= ~gap
         if not complete.any():
@@ -205,8 +210,8 @@ class Training:
         for name, span in zip(design.names, np.ptp(y, axis=0), strict=True):
             if span < 1 / LARGEST_VALUE:
                 raise DataError(
-                    f"The response {name!r} is constant on the rows in use ({len(y)}), so it has no "
-                    "spread to model. Check the column, subset and missing values."
+                    f"The response {name!r} is constant on the rows in use ({len(y)}), so it has "
+                    "no spread to model. Check the column, subset and missing values."
                 )
         if y.shape[1] > 1 and len(y) > y.shape[1] + 1:
             self.check_rank(design.names, y - y.mean(axis=0), "The responses")
@@ -223,9 +228,13 @@ class Training:
             return
         name, others = names[found[0]], [names[i] for i in found[1]]
         cause = f"is a combination of {listed(others)}" if others else "is zero in every row"
-        hint = "Drop one of them. If the values vary very little around their mean, use center(...)."
+        hint = (
+            "Drop one of them. If the values vary very little around their mean, use center(...)."
+        )
         if name.startswith(("cr(", "cc(", "te(", "bs(")):
-            hint = "A spline that spans the constant needs constraints='center', or '0 +' before it."
+            hint = (
+                "A spline that spans the constant needs constraints='center', or '0 +' before it."
+            )
         raise DataError(f"{where}: the columns are collinear, since {name!r} {cause}. {hint}")
 
     def default_gate(
@@ -251,7 +260,9 @@ class Training:
         """Its columns are independent, over the groups if there are any, and constant in each."""
         if self.groups is not None:
             leaders = np.unique(self.groups, return_index=True)[1]
-            varying = np.argwhere(np.abs(z - z[leaders][self.groups]) > 1e-12 * np.abs(z).max(axis=0))
+            varying = np.argwhere(
+                np.abs(z - z[leaders][self.groups]) > 1e-12 * np.abs(z).max(axis=0)
+            )
             if len(varying):
                 row, column = varying[0]
                 group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]

@@ -12,7 +12,9 @@ from .hypotheses import normal_quantile
 _BLOCK = 500_000  # rows times parameters handled together
 
 
-def _mean_errors(law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty) -> np.ndarray:
+def _mean_errors(
+    law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty
+) -> np.ndarray:
     mixtures, root, d = law._mixtures, uncertainty.root, rows.x.shape[1]
     k, p = len(mixtures.df), mixtures.p
     places = np.arange(k * p * d).reshape(k, p, d)
@@ -41,7 +43,9 @@ class PredictionResults:
         The mean in each row and its standard error: (rows,), or (rows, responses).
     """
 
-    def __init__(self, law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty) -> None:
+    def __init__(
+        self, law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty
+    ) -> None:
         self._law = law
         self.predicted_mean = law.mean()
         self.se_mean = _mean_errors(law, rows, uncertainty).reshape(self.predicted_mean.shape)
@@ -66,9 +70,18 @@ class PredictionResults:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean, its error and both intervals. Several responses add an outer column level."""
-        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+        names = [
+            "mean",
+            "mean_se",
+            "mean_ci_lower",
+            "mean_ci_upper",
+            "obs_ci_lower",
+            "obs_ci_upper",
+        ]
         centres = np.stack([self.predicted_mean, self.se_mean], axis=-1)
-        values = np.concatenate([centres, self.conf_int(False, alpha), self.conf_int(True, alpha)], -1)
+        values = np.concatenate(
+            [centres, self.conf_int(False, alpha), self.conf_int(True, alpha)], -1
+        )
         responses, index = self._law._responses, self._law.index
         columns = names if len(responses) == 1 else pd.MultiIndex.from_product([responses, names])
         return pd.DataFrame(values.reshape(len(index), len(columns)), index, columns)

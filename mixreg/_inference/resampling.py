@@ -75,7 +75,9 @@ class Bootstrap:
     def _resampled(self, rng: np.random.Generator) -> Sample:
         counts = self.sample.unit_counts
         if self.clusters is None:
-            return self.sample.with_units(rng.multinomial(round(counts.sum()), counts / counts.sum()))
+            return self.sample.with_units(
+                rng.multinomial(round(counts.sum()), counts / counts.sum())
+            )
         total = self.clusters.max() + 1
         drawn = np.bincount(rng.integers(total, size=total), minlength=total)
         return self.sample.with_units(counts * drawn[self.clusters])
@@ -84,7 +86,9 @@ class Bootstrap:
         from scipy.optimize import linear_sum_assignment
 
         fit, structure = self.fit, self.specification.structure
-        sample = simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
+        sample = (
+            simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
+        )
         problem = Problem(sample, self.specification, crew, conditioning=fit.conditioning)
         search = Search(problem, Settings(0), crew)
         best = search.resume(fit.theta).best

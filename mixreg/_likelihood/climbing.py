@@ -11,7 +11,7 @@ import numpy as np
 
 from .algebra import copy
 from .buffers import HESSIAN, MOMENTS, ROWS, SUPPORT, Scratch, Solver, Sums, Table
-from .compiling import kernel
+from .compiling import kernel, plain_int
 from .derivatives import assemble, objective
 from .layout import Shape
 from .passes import run_pass
@@ -88,7 +88,7 @@ def advance(
 
     damping = state[DAMPING]
     if accepted:
-        assemble(shape, theta, rules.free, rules.ridge, np.intp(HESSIAN), sums, solver)
+        assemble(shape, theta, rules.free, rules.ridge, plain_int(HESSIAN), sums, solver)
         if step > 0:
             agreement = 2.0 * gain / state[EXPECTED_GAIN] - 1.0
             damping *= max(0.2, 1.0 - agreement * agreement * agreement)
@@ -118,10 +118,12 @@ def climb(
 ) -> None:
     """Take the chosen candidates as many steps as batch.trace has room for."""
     level = HESSIAN if mode == NEWTON else MOMENTS
-    first, last, nothing = np.intp(0), table.units.shape[0], table.units[:0]
+    first, last, nothing = plain_int(0), table.units.shape[0], table.units[:0]
     for b in chosen:
         copy(batch.theta[b], solver.trial)
         for step in range(batch.trace.shape[1]):
-            run_pass(shape, table, solver.trial, first, last, level, labels[b], scratch, sums, nothing)
+            run_pass(
+                shape, table, solver.trial, first, last, level, labels[b], scratch, sums, nothing
+            )
             if not advance(shape, rules, batch, b, mode, step, tolerance, sums, solver):
                 break

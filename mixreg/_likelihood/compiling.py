@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so reference counting is off: they compile and run faster.
 # No fastmath: its flags let a NaN win a comparison.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_CALLED_BY_KERNELS: Any = {"no_cpython_wrapper": True}
 
 
 def _cache_folder() -> str:
@@ -41,13 +44,20 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into the body of its callers."""
-    compile_it = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+    compile_it = numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS, forceinline=True)
     return cast(Function, compile_it(function))
+
+
+# Typed loosely, since callers do not pass an intrinsic's first argument.
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+
+# Hides a constant from numba, which would compile the callee again for each literal.
+plain_int: Callable[[int], int] = np.intp  # type: ignore[assignment]
 
 
 class _Announcer(event.Listener):

@@ -12,14 +12,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import config, types
+from numba.core import cgutils, codegen
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .compiling import inlined
+from .compiling import inlined, intrinsic
 
-LANES = 32
-NARROW = 8
+_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
+NARROW = 8 if "+avx512f" in _FEATURES else 4  # one register
+LANES = 4 * NARROW
 Lanes: TypeAlias = Any
 
 

@@ -263,7 +263,17 @@ def _sum_rows(
             store(row, d + p, at, weight * precision)
             if level != MOMENTS:
                 curvature += weight * _add_scores(
-                    shape, rows, s, theta, k, scratch, at, t - start, distance, robustness, precision
+                    shape,
+                    rows,
+                    s,
+                    theta,
+                    k,
+                    scratch,
+                    at,
+                    t - start,
+                    distance,
+                    robustness,
+                    precision,
                 )
                 store(scratch.pulls, extras, at, weight)
             at += 1

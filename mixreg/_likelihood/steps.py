@@ -6,7 +6,7 @@ import numpy as np
 
 from .algebra import solve, symmetric
 from .buffers import ROWS, Solver, Sums
-from .compiling import helper, kernel
+from .compiling import helper, kernel, plain_int
 from .derivatives import add_gate_information
 from .layout import Shape
 
@@ -26,7 +26,7 @@ def _set_covariance(
         squares = trace if shape.spherical else products[j, j]
         mine = shape.at_shear + j * (j - 1) // 2
         if shape.full:
-            # Gram-Schmidt against the earlier independent terms, whose squares replace the diagonal.
+            # Gram-Schmidt against the earlier independent terms; their squares fill the diagonal.
             for earlier in range(j):
                 theta[mine + earlier] = 0.0
             for earlier in range(j):
@@ -87,10 +87,10 @@ def update_gate(shape: Shape, sums: Sums, ridge: np.ndarray, solver: Solver) -> 
         for j in range(size):
             system[i, j] = 0.0
         system[i, size] = sums.gradient[1 + i // q, shape.at_gate + i % q]
-    add_gate_information(shape, sums.gate_products, ridge, np.intp(0), system)
+    add_gate_information(shape, sums.gate_products, ridge, plain_int(0), system)
     for i in range(size):
         system[i, i] += _JITTER * system[i, i] + 1e-6
-    if solve(system, size, np.intp(1)):
+    if solve(system, size, plain_int(1)):
         for i in range(size):
             solver.trial[1 + i // q, shape.at_gate + i % q] += system[i, size]
 
@@ -126,7 +126,7 @@ def newton_step(
             system[i, dim] = gradient[i]
             if held[i]:
                 system[i, i] = 1e200
-        if solve(system, dim, np.intp(1)):
+        if solve(system, dim, plain_int(1)):
             break
         if not damping < 1e12:
             return damping, math.nan

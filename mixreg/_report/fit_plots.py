@@ -22,13 +22,19 @@ def _axes(scene: Scene, ax: Any, *, weights: bool = False) -> tuple[Any, list[An
     count = len(scene.responses)
     heights = [3.6 if count == 1 else 2.5] * count + [1.2] * weights
     figure, axes = panels(
-        len(heights), 1, (6.8, sum(heights) + 0.4), sharex=bool(scene.numeric), height_ratios=heights
+        len(heights),
+        1,
+        (6.8, sum(heights) + 0.4),
+        sharex=bool(scene.numeric),
+        height_ratios=heights,
     )
     return figure, list(axes[:, 0])
 
 
 def _finish(scene: Scene, axes: Sequence[Any], own_figure: bool, title: str | None) -> None:
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if own_figure else {"fontsize": "small"}
+    beside = (
+        {"loc": "upper left", "bbox_to_anchor": (1, 1)} if own_figure else {"fontsize": "small"}
+    )
     axes[0].legend(title=title, frameon=False, alignment="left", **beside)
     if scene.caption:
         axes[0].set_title(text(scene.caption), loc="left", fontsize="small", wrap=True)
@@ -56,16 +62,18 @@ def _legend_entry(scene: Scene, k: int) -> str:
 
 def _clusters(scene: Scene, ax: Any) -> Any:
     """Two responses without a covariate: each component's ellipse at two scale units."""
-    figure, ax = (ax.figure, ax) if ax else (lambda f, a: (f, a[0, 0]))(*panels(1, 1, (6.8, 4.4)))
+    ax = ax or panels(1, 1, (6.8, 4.4))[1][0, 0]
     mixtures, (first, second) = scene.section._mixtures, scene.responses[:2]
     angles = np.linspace(0, 2 * np.pi, 200)
     for k, root in enumerate(mixtures.roots):
         own = scene.labels == k
         ax.scatter(scene.y[first][own], scene.y[second][own], color=colour(k), **dots(len(own)))
         ring = 2 * mixtures.stretch[k, 0] * root[:2, :2] @ [np.cos(angles), np.sin(angles)]
-        ax.plot(*(ring + mixtures.means[k, 0, :2, None]), color=colour(k), label=_legend_entry(scene, k))
+        ax.plot(
+            *(ring + mixtures.means[k, 0, :2, None]), color=colour(k), label=_legend_entry(scene, k)
+        )
     ax.set(xlabel=text(first), ylabel=text(second))
-    return figure, [ax]
+    return ax.figure, [ax]
 
 
 def _curves(scene: Scene, name: str, ax: Any) -> None:

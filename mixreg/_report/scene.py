@@ -58,7 +58,9 @@ class Scene:
     def x_name(self) -> str:
         name = self._x or self.numeric[0]
         if not self.has_axis or name not in self.numeric:
-            raise ValueError(f"Name the covariate for the axis as x=, one of {listed(self.numeric)}.")
+            raise ValueError(
+                f"Name the covariate for the axis as x=, one of {listed(self.numeric)}."
+            )
         return name
 
     @property
@@ -68,7 +70,9 @@ class Scene:
     @cached_property
     def grid(self) -> np.ndarray:
         recipes = self.results.density._recipes
-        factors = [f for d in (recipes.mean, recipes.gate, recipes.variance) for f in d.factors.values()]
+        factors = [
+            f for d in (recipes.mean, recipes.gate, recipes.variance) for f in d.factors.values()
+        ]
         if any(f.levels and self.x_name in f.expression.variables for f in factors):
             return np.unique(self.columns[self.x_name])  # other values may be unknown levels
         return np.linspace(self.x.min(), self.x.max(), _GRID)
@@ -89,7 +93,9 @@ class Scene:
     @property
     def caption(self) -> str:
         varied = {n: v for n, v in self.held.items() if self.columns[n].nunique() > 1}
-        values = [f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()]
+        values = [
+            f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()
+        ]
         return "Fit at " + ", ".join(values) if values else ""
 
     @cached_property

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def _criteria(selection: "ModelSelection", ax: Any) -> None:
     """Each criterion above its pick, for the best model of each K."""
-    table, picks, reach = selection.table, selection._picks(), 0.0
+    table, picks = selection.table, selection._picks()
+    lowest = reach = 0.0
     sound = table["status"] != "degenerate"
     for position, name in enumerate(n for n in TITLES if n in picks):
         excess = table[name] - table[name][picks[name]]
@@ -21,19 +22,26 @@ def _criteria(selection: "ModelSelection", ax: Any) -> None:
         rows = rows[np.argsort(~sound[rows].to_numpy(), kind="stable")]
         rows = table["k_components"][rows].drop_duplicates().sort_values().index
         k, own = table["k_components"][rows], colour(position)
-        ax.plot(k, excess[rows], color=own, linewidth=1.2, label=f"{TITLES[name]}: K = {k[picks[name]]}")
+        ax.plot(
+            k, excess[rows], color=own, linewidth=1.2, label=f"{TITLES[name]}: K = {k[picks[name]]}"
+        )
         ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
-        beyond = excess[rows][k >= min(k[picks["bic"]] if picks["bic"] in k else 1, k.max()) - 1]
-        reach = max(reach, beyond.max())
+        shown = excess[rows][k >= table["k_components"][picks["bic"]] - 1]
+        lowest, reach = min(lowest, excess[rows].min()), max(reach, shown.max())
     if not sound.all():
         ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
     if reach > 0:  # the smallest K can be thousands above, which would flatten the rest
-        ax.set_ylim(max(ax.get_ylim()[0], -0.6 * reach), min(ax.get_ylim()[1], 1.6 * reach))
-        lowest = min(line.get_ydata().min() for line in ax.lines)
-        ax.set_ylim(bottom=max(lowest, -reach) - 0.05 * reach)
+        ax.set_ylim(max(lowest, -reach) - 0.05 * reach, 1.45 * reach)
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="Components K", ylabel="Criterion above its pick", title="Criteria")
-    ax.legend(frameon=False, fontsize="small", ncols=2, columnspacing=1, handlelength=1.2, loc="upper right")
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        ncols=2,
+        columnspacing=1,
+        handlelength=1.2,
+        loc="upper right",
+    )
 
 
 def _slope(selection: "ModelSelection", ax: Any) -> None:
@@ -61,8 +69,16 @@ def _jump(selection: "ModelSelection", ax: Any) -> None:
     path = found.path[found.path["kappa"] < end]
     ax.stairs(path["dim"], [*path["kappa"], end], baseline=None, color=colour(0), linewidth=1.5)
     for kappa, name, style in ((found.kappa_min, "Jump", ":"), (found.kappa, "Twice that", "--")):
-        ax.axvline(kappa, color=colour(1), linestyle=style, linewidth=1.2, label=f"{name}: {kappa:.3g}")
-    ax.set(xlabel="κ", ylabel="Selected dimension", title="Dimension jump", xlim=(0, end), ylim=(0, None))
+        ax.axvline(
+            kappa, color=colour(1), linestyle=style, linewidth=1.2, label=f"{name}: {kappa:.3g}"
+        )
+    ax.set(
+        xlabel="κ",
+        ylabel="Selected dimension",
+        title="Dimension jump",
+        xlim=(0, end),
+        ylim=(0, None),
+    )
     ax.legend(frameon=False, fontsize="small", loc="upper right", handlelength=1.5)
 
 

@@ -82,7 +82,9 @@ class Table(table.SimpleTable):
         """Spare room goes evenly before the right-aligned columns."""
         spare, right = total - sum(widths) - 2 * (len(widths) - 1), self._align.count("r")
         extras = iter((spare + j) // right for j in range(right))
-        widths = [w + next(extras) if a == "r" else w for w, a in zip(widths, self._align, strict=True)]
+        widths = [
+            w + next(extras) if a == "r" else w for w, a in zip(widths, self._align, strict=True)
+        ]
         lines = []
         for row in self._rows:
             cells = [
@@ -135,7 +137,8 @@ class Table(table.SimpleTable):
 
 def _tabular(tables: Sequence[Table]) -> str:
     body = "\n\\midrule\n".join("\n".join(each._latex_rows()) for each in tables)
-    return f"\\begin{{tabular}}{{{tables[0]._align}}}\n\\toprule\n{body}\n\\bottomrule\n\\end{{tabular}}"
+    start = rf"\begin{{tabular}}{{{tables[0]._align}}}"
+    return "\n".join([start, r"\toprule", body, r"\bottomrule", r"\end{tabular}"])
 
 
 class Summary(summary.Summary):
@@ -172,7 +175,10 @@ class Summary(summary.Summary):
 
     def as_csv(self) -> str:
         notes = _csv([[note] for note in self._notes()])
-        return "\n".join([_csv([[self.title]]), *(t.as_csv() for t in self.tables), notes]).rstrip() + "\n"
+        return (
+            "\n".join([_csv([[self.title]]), *(t.as_csv() for t in self.tables), notes]).rstrip()
+            + "\n"
+        )
 
     def as_html(self) -> str:
         title = f"<p><strong>{html.escape(self.title)}</strong></p>"

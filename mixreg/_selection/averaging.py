@@ -61,7 +61,9 @@ class AveragedDensity(Predictor):
         parts = []
         for member, fit in zip(self.members, self._fits, strict=True):
             key = id(member._recipes)
-            mixtures, rows = member._mixtures(encoded.get(key) or fit._rows(data), response=response)
+            mixtures, rows = member._mixtures(
+                encoded.get(key) or fit._rows(data), response=response
+            )
             if encoded and not rows.index.equals(next(iter(encoded.values())).index):
                 raise ValueError("The fits hold their rows in different orders: pass data.")
             encoded[key] = rows

@@ -59,7 +59,9 @@ class Ladder:
     @classmethod
     def of(cls, dim: Any, llf: Any, shape: Any) -> "Ladder":
         """Models whose llf is NaN are left out."""
-        dim, llf, shape = (np.asarray(a, dtype=float) for a in (dim, llf, dim if shape is None else shape))
+        dim, llf, shape = (
+            np.asarray(a, dtype=float) for a in (dim, llf, dim if shape is None else shape)
+        )
         if dim.ndim != 1 or not dim.shape == llf.shape == shape.shape:
             raise ValueError(
                 "dim, llf and shape must each hold one number per model; their shapes are "
@@ -149,7 +151,9 @@ def by_slope(ladder: Ladder) -> Calibration:
         )
     columns = {"shape": ladder.shape[:-1], "intercept": intercepts, "slope": slopes}
     path = pd.DataFrame(columns | {"selected": ladder.position[picks]})
-    return Calibration(int(ladder.position[picks[middle]]), float(slopes[middle]), path, tuple(doubts))
+    return Calibration(
+        int(ladder.position[picks[middle]]), float(slopes[middle]), path, tuple(doubts)
+    )
 
 
 def by_jump(ladder: Ladder) -> Calibration:
@@ -174,7 +178,9 @@ def by_jump(ladder: Ladder) -> Calibration:
             "There is no single jump: another fall in dimension is nearly as large, and leads to "
             "another model. Look at the plot, or widen k_components."
         )
-    path = pd.DataFrame({"kappa": kappas, "selected": ladder.position[hull], "dim": ladder.dim[hull]})
+    path = pd.DataFrame(
+        {"kappa": kappas, "selected": ladder.position[hull], "dim": ladder.dim[hull]}
+    )
     return Calibration(int(ladder.position[pick]), kappa, path, tuple(doubts))
 
 

@@ -114,7 +114,8 @@ def _fitted(
     plans = [
         (family, family.setup, ks)
         for family in families
-        if isinstance(family.setup, Setup) and (ks := [k for k in family.ks if k not in family.errors])
+        if isinstance(family.setup, Setup)
+        and (ks := [k for k in family.ks if k not in family.errors])
     ]
     chains = [Chain(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
     with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in chains)) as crew:
@@ -216,14 +217,25 @@ def select_model(
     >>> select_model("NOx ~ E", datasets.load("ethanol")).best.k_components
     4
     """
-    criterion, settings = checked_criterion(criterion), Settings.checked(seed, method, init, effort, maxiter)
+    criterion, settings = (
+        checked_criterion(criterion),
+        Settings.checked(seed, method, init, effort, maxiter),
+    )
     folds = whole_number(cv_folds, "cv_folds", 2)
     check_limit("folds", folds, "cv_folds", "Five or ten are usual.")
-    folding, candidates = Folding(folds, settings.entropy, n_jobs, progress), _several(candidates, "candidates")
+    folding, candidates = (
+        Folding(folds, settings.entropy, n_jobs, progress),
+        _several(candidates, "candidates"),
+    )
 
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
         unused = data, k_components, gate, variance, df, freq_weights, groups, min_variance, subset
-        changed = (covariance, family, gate_penalty, cov_type) != ("full", "gaussian", 0, "nonrobust")
+        changed = (covariance, family, gate_penalty, cov_type) != (
+            "full",
+            "gaussian",
+            0,
+            "nonrobust",
+        )
         if changed or any(argument is not None for argument in unused):
             raise ValueError(
                 "Fitted results are compared as they are, so data, k_components and the options "
@@ -232,13 +244,23 @@ def select_model(
         entries = _given(candidates)
         shape = shape_values(penalty_shape, described(entries).assign(nobs=candidates[0]._units))
     else:
-        ks = None if k_components is None else sorted(map(checked_k, _several(k_components, "k_components")))
+        ks = (
+            None
+            if k_components is None
+            else sorted(map(checked_k, _several(k_components, "k_components")))
+        )
         gates, variances = _several(gate, "gate"), _several(variance, "variance")
         covariances, laws = _several(covariance, "covariance"), _several(family, "family")
         axes = candidates, gates, variances, covariances, laws, ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
         options = [
-            Options(structure, law, None if law != "t" and "t" in laws else df, gate_penalty, min_variance)
+            Options(
+                structure,
+                law,
+                None if law != "t" and "t" in laws else df,
+                gate_penalty,
+                min_variance,
+            )
             for structure, law in product(covariances, laws)
         ]
         response, means = _common_response(candidates)
@@ -246,7 +268,12 @@ def select_model(
         variances = [None if each is None else one_sided(each, "variance") for each in variances]
         check_apart(response, [*means, *gates, *variances])
         sides = [side for side in (response, *means, *gates, *variances) if side is not None]
-        rows = {"subset": subset, "missing": missing, "freq_weights": freq_weights, "groups": groups}
+        rows = {
+            "subset": subset,
+            "missing": missing,
+            "freq_weights": freq_weights,
+            "groups": groups,
+        }
         training = Training(data, sides, caller_scope(eval_env), **rows)
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
         families = _families(training, response, product(means, gates, variances), options, ks)

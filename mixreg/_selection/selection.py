@@ -14,7 +14,13 @@ from .._inference.outcomes import LikelihoodRatioResults
 from .._inference.resampling import LikelihoodRatio, replicates
 from .._parallel import working
 from .._setup import checked_k
-from ..exceptions import CalibrationError, CalibrationWarning, DegenerateFitWarning, FitError, SelectionWarning
+from ..exceptions import (
+    CalibrationError,
+    CalibrationWarning,
+    DegenerateFitWarning,
+    FitError,
+    SelectionWarning,
+)
 from ..results import MixtureResults
 from .averaging import AveragedDensity
 from .calibration import Calibration, Ladder, by_jump, by_slope
@@ -102,7 +108,7 @@ class ModelSelection:
 
     @property
     def kappa(self) -> dict[str, float]:
-        """For each criterion that has one, the kappa in pen = kappa * dim (or the penalty shape)."""
+        """By criterion, the kappa in pen = kappa * dim (or the penalty shape)."""
         units = next(fit for fit in self.results if fit)._units
         calibrated = {name: found.kappa for name, found in self.calibrations.items()}
         return {"aic": 1.0, "bic": math.log(units) / 2} | calibrated
@@ -126,9 +132,12 @@ class ModelSelection:
         return int((sound if len(sound) else scores).idxmin())
 
     def _picks(self) -> dict[Any, int]:
-        known = [name for name in _CRITERIA if name in self._table and name not in self._uncalibrated]
+        known = [
+            name for name in _CRITERIA if name in self._table and name not in self._uncalibrated
+        ]
         given = [] if isinstance(self.criterion, str) else [self.criterion]
-        return {criterion: self._pick(criterion) for criterion in [*known, *given]}
+        criteria: list[str | float] = [*known, *given]
+        return {criterion: self._pick(criterion) for criterion in criteria}
 
     def _fit(self, criterion: str | float) -> MixtureResults:
         fit = self.results[self._pick(criterion)]
@@ -299,5 +308,7 @@ class ModelSelection:
                 f"The fit with {k} or {k + 1} components is degenerate, so the test may reflect a "
                 "spike rather than a component. Set min_variance.",
             )
-        null = replicates(LikelihoodRatio(chain, smaller.parameters), count, entropy, n_jobs, progress)
+        null = replicates(
+            LikelihoodRatio(chain, smaller.parameters), count, entropy, n_jobs, progress
+        )
         return LikelihoodRatioResults(k, 2 * (larger.llf - smaller.llf), np.array(null))
