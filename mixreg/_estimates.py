@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from ._caller import warn
 from ._checks import entropy_of, one_of, resample_count
 from ._fitting.fit import Fit
-from ._fitting.search import Settings
+from ._fitting.settings import Settings
 from ._formula.recipes import Encoded
 from ._inference import hypotheses
 from ._inference.covariance import CovarianceType, Uncertainty, estimate

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ._fitting.fit import Fit
-from ._fitting.search import Settings
+from ._fitting.settings import Settings
 from ._setup import Setup
 
 NOT_CONVERGED = (

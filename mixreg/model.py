@@ -11,7 +11,8 @@ from ._checks import listed
 from ._estimates import Origin
 from ._fitting.engine import Engine
 from ._fitting.fit import describe
-from ._fitting.search import Search, Settings
+from ._fitting.search import Search
+from ._fitting.settings import Settings
 from ._formula.syntax import one_sided, two_sided
 from ._formula.training import Training, check_apart
 from ._inference.covariance import CovarianceType

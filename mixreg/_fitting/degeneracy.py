@@ -52,11 +52,12 @@ class Rule:
         """The floor of a lone regression, whose likelihood has no spikes."""
         return self.rounding if self.chosen is None else self.chosen
 
-    def thin_floor(self, scales: np.ndarray, trusted: np.ndarray) -> np.ndarray:
-        """The floor (..., 1, p) of thin components, well under the widest trusted one."""
+    def thin_floor(self, scales: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """The floor (..., 1, p) of thin components, well under the widest sizeable one."""
         if self.chosen is not None:
             return np.broadcast_to(self.chosen, scales[..., :1, :].shape)
-        widest = np.where(trusted[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
+        sizeable = (support >= self.many / 2) | self.structure.tied
+        widest = np.where(sizeable[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
         stepped = (np.floor(widest / _DECADE) - 1) * _DECADE
         thin = np.where(widest > -np.inf, np.minimum(stepped, THIN_FLOOR), THIN_FLOOR)
         return np.maximum(thin, self.deep)
@@ -82,7 +83,7 @@ class Rule:
         else:
             bottomed = (scales <= self.deep + 1e-9).any(axis=2)
             trusted = well & ~barred & ~bottomed
-            thin = self.thin_floor(scales, trusted)
+            thin = self.thin_floor(scales, support * ~bottomed)
             allowed = np.where(trusted[..., None], self.deep, thin)
             too_low = scales < allowed - 1e-9
             freed = touching & (allowed < floors) & ~barred[..., None]

@@ -11,7 +11,8 @@ from ..exceptions import FitError
 from .conditioning import Conditioning
 from .problem import Problem, Specification
 from .sample import Sample
-from .search import SWEEP_BREADTH, Outcome, Search, Settings
+from .search import Outcome, Search
+from .settings import Settings
 
 _RIVALS = 8
 
@@ -22,6 +23,7 @@ class Fit:
 
     conditioning: Conditioning
     theta: np.ndarray
+    steepest: np.ndarray  # theta before a separating gate was eased
     floors: np.ndarray
     parameters: Parameters
     llf: float
@@ -49,8 +51,9 @@ def describe(search: Search, outcome: Outcome) -> Fit:
         log_certainty += copies @ np.log(posteriors.max(axis=0))
         first += len(block)
     order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
-    theta = best.theta[order]
-    theta[:, engine.shape.at_gate :] -= theta[0, engine.shape.at_gate :].copy()
+    theta, steepest = best.theta[order], outcome.steepest[order]
+    for each in (theta, steepest):
+        each[:, engine.shape.at_gate :] -= each[0, engine.shape.at_gate :].copy()
     parameters = problem.conditioning.to_parameters(theta)
     variances = np.diagonal(parameters.covariance, axis1=1, axis2=2)
     if not ((variances > 1e-300) & (variances < 1e300)).all():
@@ -58,7 +61,7 @@ def describe(search: Search, outcome: Outcome) -> Fit:
             "The variances overflow where the variance covariates are zero. Centre them, as in "
             "variance='~ center(x)'."
         )
-    rivals, seen = [], [best.llf]
+    rivals, seen = [], [best.llf, best.objective]
     for other in outcome.others:
         if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
             rivals.append((other.theta.copy(), other.llf + problem.llf_shift))
@@ -66,6 +69,7 @@ def describe(search: Search, outcome: Outcome) -> Fit:
     return Fit(
         problem.conditioning,
         theta,
+        steepest,
         best.floors[order],
         parameters,
         float(best.llf + problem.llf_shift),
@@ -88,7 +92,7 @@ def sweep(problem: Problem, ks: Sequence[int], settings: Settings, crew: Crew) -
     fits: list[Fit | str] = []
     for k in ks:
         try:
-            fits.append(describe(search, search.run(k, SWEEP_BREADTH)))
+            fits.append(describe(search, search.run(k, alone=len(ks) == 1)))
         except (FitError, np.linalg.LinAlgError, MemoryError) as error:
             fits.append(str(error) or type(error).__name__)
         crew.advance()

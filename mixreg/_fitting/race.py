@@ -10,6 +10,8 @@ from .degeneracy import Rule, Verdict
 from .engine import Engine
 
 TALK_EM = -1  # a mode beside those of the compiled optimiser
+ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
+SAME_SUMMIT = 0.01
 
 _HESSIAN_SIZE = 200  # entries of theta past which a race uses quasi-Newton steps
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
@@ -94,22 +96,31 @@ class Race:
             batch.theta[chosen] = np.maximum(batch.theta[chosen], batch.lower[chosen])
         return chosen[changed]
 
-    def leaders(self, chosen: np.ndarray, places: int, family: np.ndarray) -> np.ndarray:
-        """The best of each family, and the best of all before handicaps, ready to go on."""
+    def leaders(
+        self, chosen: np.ndarray, places: int, family: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The best by merit, in order and ready to go on. Families get places by their size."""
         verdict, value = self.judge(chosen), self.batch.state[chosen, OBJECTIVE]
         self.move_floors(chosen, verdict)
-        merit = value - verdict.handicap
-        order = np.argsort(-merit, kind="stable")
+        loss = np.minimum(verdict.handicap - value, 1e300)
+        order = loss.argsort(kind="stable")
+        order = order[value[order] > -np.inf]
         # Candidates on the same summit need only one to go on, so the others rank last.
-        repeats = np.concatenate([[False], np.abs(np.diff(np.nan_to_num(merit[order] / 4))) < 1e-4])
-        order = order[np.argsort(repeats, kind="stable")]
-        kept = np.zeros(len(chosen), dtype=bool)
-        kin = family[chosen[order]]
-        for member in set(kin.tolist()):
-            ranked = order[kin == member]
-            kept[ranked[: -(-places * len(ranked) // len(chosen))]] = True
-        kept[value.argmax()] = True
-        return chosen[kept & (value > -np.inf)]
+        repeats = np.zeros(len(order), dtype=bool)
+        repeats[1:] = loss[order[1:]] - loss[order[:-1]] < 4e-4
+        ranked = chosen[order[repeats.argsort(kind="stable")]]
+        if family is None:
+            return self.with_highest(ranked[:places], chosen)
+        kin = family[ranked] == np.arange(family[-1] + 1)[:, None]
+        shares = np.ceil(places * kin.sum(axis=1, keepdims=True) / len(chosen))
+        return self.with_highest(ranked[(kin & (kin.cumsum(axis=1) <= shares)).any(axis=0)], chosen)
+
+    def with_highest(self, kept: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The highest before handicaps goes on too: it may yet turn out sound."""
+        if not len(kept):
+            return kept
+        highest = chosen[self.batch.state[chosen, OBJECTIVE].argmax()]
+        return kept if highest in kept else np.append(kept, highest)
 
     def settle(
         self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, *, finish: bool = False
@@ -120,13 +131,17 @@ class Race:
             if not rounds_left or not len(chosen := self.move_floors(chosen, self.judge(chosen))):
                 return
 
-    def polish(self, chosen: np.ndarray) -> None:
-        """Two all but undamped steps, which take a regular optimum to rounding error."""
-        done = chosen[self.batch.state[chosen, CONVERGED] > 0]
-        if len(done) and self.batch.theta[0].size <= _HESSIAN_FINISH_SIZE:
-            self.batch.state[done, DAMPING] = 1e-9
+    def converge(self, steps: int) -> None:
+        """Climb to the top. Two all but undamped steps take a regular optimum to rounding error."""
+        batch, size = self.batch, self.batch.theta[0].size
+        if size > _HESSIAN_SIZE:
+            self.climb(self.everyone, NEWTON, steps // 10, FINE)
+        self.settle(self.everyone, NEWTON, steps, FINE, finish=True)
+        done = np.flatnonzero(batch.state[:, CONVERGED])
+        if steps and len(done) and size <= _HESSIAN_FINISH_SIZE:
+            batch.state[done, DAMPING] = 1e-9
             self.climb(done, NEWTON, 2, 0.0, finish=True)
-            self.batch.state[done, CONVERGED] = True
+            batch.state[done, CONVERGED] = True
 
     def history(self, b: int) -> np.ndarray:
         climbs = [trace[b][~np.isnan(trace[b])] for trace in self._traces]

@@ -86,8 +86,8 @@ def clusters(
 
 def splits(
     engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Starts with one component more than `parent`, and which component each has split.
+) -> np.ndarray:
+    """Starts that each split one component of `parent`.
 
     `engine` is the parent's. The new component comes last.
     """
@@ -145,7 +145,7 @@ def splits(
     if not shape.tied:
         narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if shape.d < 4 else 0.3, count))
         child[:, engine.scales] -= (moved * narrowing)[:, None]
-    return theta, source
+    return theta
 
 
 def shaken(engine: Engine, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 from .._checks import listed, one_of
 from .._fitting.engine import Engine
 from .._fitting.fit import Fit
+from .._fitting.separation import flat_directions
 from .._formula.training import Training
 from .._likelihood.buffers import HESSIAN
 from ..exceptions import DataError
@@ -146,10 +147,8 @@ def estimate(
     # Where the gate separates, the likelihood is flat along some combinations of its coefficients.
     gate = free[1:, shape.at_gate :].ravel()
     basis = np.eye(engine.dim)
-    sizes, basis[np.ix_(gate, gate)] = np.linalg.eigh(metric[np.ix_(gate, gate)])
-    extent = theta[1:, shape.at_gate :].ravel() @ basis[np.ix_(gate, gate)]
     flat = np.zeros(engine.dim, dtype=bool)
-    flat[gate] = (sizes < 1e-3) & (sizes * extent**2 < 0.5)
+    basis[np.ix_(gate, gate)], flat[gate] = flat_directions(engine, fit.steepest)
     along = np.linalg.norm(to_params @ basis[:, flat], axis=1)
     separated = along > _LOADING * np.linalg.norm(to_params, axis=1)
 

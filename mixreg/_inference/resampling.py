@@ -12,7 +12,8 @@ from .._fitting.engine import Engine
 from .._fitting.fit import Chain, Fit, sweep
 from .._fitting.problem import Problem, Specification
 from .._fitting.sample import Sample
-from .._fitting.search import Search, Settings
+from .._fitting.search import Search
+from .._fitting.settings import Settings
 from .._likelihood.parameters import Parameters, flatten
 from .._mixtures import Mixtures
 from .._parallel import Crew, run_tasks, working

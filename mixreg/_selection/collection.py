@@ -10,7 +10,7 @@ from .._caller import caller_scope, warn
 from .._checks import LIMITS, check_limit, whole_number
 from .._estimates import Origin
 from .._fitting.fit import Chain
-from .._fitting.search import Settings
+from .._fitting.settings import Settings
 from .._formula.syntax import Side, one_sided, two_sided
 from .._formula.training import Training, check_apart
 from .._inference.covariance import CovarianceType
@@ -242,7 +242,7 @@ def select_model(
                 "of a model do not apply. Leave them out, or pass formulas."
             )
         entries = _given(candidates)
-        shape = shape_values(penalty_shape, described(entries).assign(nobs=candidates[0]._units))
+        shape = shape_values(penalty_shape, described(entries) | {"nobs": candidates[0]._units})
     else:
         ks = (
             None
@@ -278,7 +278,7 @@ def select_model(
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
         families = _families(training, response, product(means, gates, variances), options, ks)
         models = described([each.entry(k) for each in families for k in each.ks])
-        shape = shape_values(penalty_shape, models.assign(nobs=training.unit_count))
+        shape = shape_values(penalty_shape, models | {"nobs": training.unit_count})
         entries, doubts = _fitted(families, settings, covariance_type, n_jobs, progress)
         warn(DataWarning, *training.finish(), *doubts)
     selection = ModelSelection(entries, criterion, shape, folding)

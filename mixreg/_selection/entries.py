@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._fitting.fit import Chain
 from .._inference.resampling import fold_counts, held_out
@@ -34,13 +34,13 @@ class Entry:
         return cls(results.k_components, texts, results.dim, results)
 
 
-def described(entries: Sequence[Entry]) -> pd.DataFrame:
+def described(entries: Sequence[Entry]) -> dict[str, Any]:
     """The columns of the table that are known before any fit."""
-    columns: dict[str, Sequence[object]] = {"k_components": [entry.k for entry in entries]}
+    columns: dict[str, Any] = {"k_components": [entry.k for entry in entries]}
     for name, texts in zip(DESCRIPTORS, zip(*(e.texts for e in entries), strict=True), strict=True):
         if set(texts) != {_PLAIN.get(name)}:
             columns[name] = texts
-    return pd.DataFrame(columns | {"dim": [entry.dim for entry in entries]})
+    return columns | {"dim": [entry.dim for entry in entries]}
 
 
 def chain_of(results: MixtureResults, ks: Sequence[int], purpose: str) -> Chain:
@@ -52,7 +52,7 @@ def chain_of(results: MixtureResults, ks: Sequence[int], purpose: str) -> Chain:
 
 def cross_validate(
     entries: Sequence[Entry], folds: int, entropy: int, n_jobs: int | None, progress: bool | None
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     """For each model, -2 times the summed held-out log density, its error, and the mean per row."""
     families: dict[tuple[int, object], list[tuple[int, MixtureResults]]] = {}
     for position, entry in enumerate(entries):
@@ -78,4 +78,4 @@ def cross_validate(
             total, squares = by_k[fit.k_components]
             error = math.sqrt(abs(squares - total**2 / units) * units / (units - 1))
             values[position] = -2 * total, 2 * error, total / sample.nobs
-    return pd.DataFrame(values, columns=["cv", "cv_se", "cv_logpdf"])
+    return dict(zip(("cv", "cv_se", "cv_logpdf"), values.T, strict=True))

@@ -74,9 +74,9 @@ class ModelSelection:
         self.criterion, self._entries, self._folding = criterion, entries, folding
         fits, table = [entry.results for entry in entries], described(entries)
         for name in ("llf", "aic", "bic", "icl"):
-            table[name] = [math.nan if fit is None else getattr(fit, name) for fit in fits]
+            table[name] = np.array([math.nan if fit is None else getattr(fit, name) for fit in fits])
         self._has_shape = shape is not None
-        self._shape = table["dim"].to_numpy(float) if shape is None else shape
+        self._shape = np.array(table["dim"], dtype=float) if shape is None else shape
         self._ladder = Ladder.of(table["dim"], table["llf"], self._shape)
         self.calibrations: dict[str, Calibration] = {}
         self._uncalibrated: dict[str, str] = {}
@@ -88,8 +88,8 @@ class ModelSelection:
             except CalibrationError as error:
                 self._uncalibrated[name] = str(error)
             table[name] = 2 * (penalties.get(name, math.nan) - table["llf"])
-        table["status"] = ["failed" if fit is None else fit.status for fit in fits]
-        self._table = table
+        self._status = ["failed" if fit is None else fit.status for fit in fits]
+        self._table = table  # plain columns: pandas would take as long as a small fit
         self.results = [
             fit and fit._with_penalties({name: float(pen[i]) for name, pen in penalties.items()})
             for i, fit in enumerate(fits)
@@ -104,7 +104,7 @@ class ModelSelection:
     @property
     def table(self) -> pd.DataFrame:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
-        return self._table.copy()
+        return pd.DataFrame(self._table | {"status": self._status})
 
     @property
     def kappa(self) -> dict[str, float]:
@@ -113,23 +113,23 @@ class ModelSelection:
         calibrated = {name: found.kappa for name, found in self.calibrations.items()}
         return {"aic": 1.0, "bic": math.log(units) / 2} | calibrated
 
-    def _scores(self, criterion: str | float) -> pd.Series:
+    def _scores(self, criterion: str | float) -> np.ndarray:
         if not isinstance(criterion, str):
             return 2 * (criterion * self._shape - self._table["llf"])
         if criterion in self._uncalibrated:
             raise CalibrationError(self._uncalibrated[criterion])
         if criterion == "cv" and "cv" not in self._table:
             found = cross_validate(self._entries, **vars(self._folding))
-            if found["cv"].isna().all():
+            if np.isnan(found["cv"]).all():
                 raise FitError("No model could be fitted on every fold. Raise cv_folds.")
-            self._table = self._table.iloc[:, :-1].join(found).join(self._table["status"])
+            self._table = self._table | found
         return self._table[criterion]
 
     def _pick(self, criterion: str | float) -> int:
         """A degenerate fit wins only where none is sound."""
-        scores = self._scores(criterion).dropna()
-        sound = scores[self._table["status"] != "degenerate"]
-        return int((sound if len(sound) else scores).idxmin())
+        scores = self._scores(criterion)
+        sound = np.where(np.array(self._status) == "degenerate", np.nan, scores)
+        return int(np.nanargmin(scores if np.isnan(sound).all() else sound))
 
     def _picks(self) -> dict[Any, int]:
         known = [
@@ -148,11 +148,11 @@ class ModelSelection:
         return [name for name in DESCRIPTORS if name in self._table]
 
     def _varying(self) -> list[str]:
-        return [name for name in self._descriptors() if self._table[name].nunique() > 1]
+        return [name for name in self._descriptors() if len(set(self._table[name])) > 1]
 
     def _name(self, position: int) -> str:
-        row = self._table.iloc[position]
-        return ", ".join([f"K = {row['k_components']}", *row[self._varying()]])
+        texts = [self._table[name][position] for name in self._varying()]
+        return ", ".join([f"K = {self._entries[position].k}", *texts])
 
     def _failures(self) -> list[str]:
         failed = [i for i, entry in enumerate(self._entries) if entry.results is None]
@@ -163,9 +163,9 @@ class ModelSelection:
 
     def _doubts(self, criterion: str | float) -> list[str]:
         """About what this criterion picks."""
-        pick, lowest = self._pick(criterion), int(self._scores(criterion).idxmin())
+        pick, lowest = self._pick(criterion), int(np.nanargmin(self._scores(criterion)))
         ks, doubts = self._table["k_components"], []
-        if ks[pick] == ks.max() and ks.nunique() > 2:
+        if ks[pick] == max(ks) and len(set(ks)) > 2:
             doubts.append(
                 f"The criterion {criterion!r} picks the largest K tried, {ks[pick]}, so a larger "
                 "one may be better. Widen k_components."
@@ -194,7 +194,7 @@ class ModelSelection:
         notes = self._failures()
         if self.criterion not in self._uncalibrated:
             notes += self._doubts(self.criterion)
-        if (self._table["status"] == "degenerate").any():
+        if "degenerate" in self._status:
             notes.append(
                 "A degenerate fit has a collapsed component. It helps to calibrate kappa, but is "
                 "picked only if no fit is sound."
@@ -239,8 +239,8 @@ class ModelSelection:
     def summary_frame(self) -> pd.DataFrame:
         """`table`, with the criteria that pick each model in the column `picked_by`."""
         picks = self._picks()
-        names = [", ".join(str(c) for c in picks if picks[c] == i) for i in self._table.index]
-        return self._table.assign(picked_by=names)
+        names = [", ".join(str(c) for c in picks if picks[c] == i) for i in range(len(self.results))]
+        return self.table.assign(picked_by=names)
 
     def plot(self) -> "Figure":
         """The criteria across K and, where calibrated, the slope fit and the dimension jump."""

@@ -46,9 +46,9 @@ def theorem_shape(C: float = 1.0, weights: Any = None) -> Callable[[pd.DataFrame
     return partial(_theorem, real_number(C, "C", zero=True), weights)
 
 
-def shape_values(shape: Any, models: pd.DataFrame) -> np.ndarray | None:
+def shape_values(shape: Any, models: dict[str, Any]) -> np.ndarray | None:
     """One value per model, or None for dim itself. `models` describes them and holds `nobs`."""
     if isinstance(shape, str):
         named = one_of(shape, "penalty_shape", ("dim", "theorem"))
         shape = theorem_shape() if named == "theorem" else None
-    return None if shape is None else _per_model(shape, models, "penalty_shape")
+    return None if shape is None else _per_model(shape, pd.DataFrame(models), "penalty_shape")
