@@ -14,6 +14,7 @@ from .race import ROUGH, SAME_SUMMIT, Optimum, Race
 # The share of the starts that run in each stage, with its steps.
 _STAGES = ((1.0, EM, 3), (0.5, NEWTON, 6), (0.25, NEWTON, 12))
 _FINALISTS, _FINAL_STEPS = 0.08, 60
+_PATIENCE = 2  # rounds of variations that may bring nothing
 
 
 class Starts(NamedTuple):
@@ -54,18 +55,26 @@ class Plan(NamedTuple):
     spares: int
     moves: int  # in each round of variations on the winner
     rounds: int
-    patience: int  # rounds that may fail
+    retries: int  # of the splits, while they gain little
 
     @classmethod
     def of(cls, engine: Engine, effort: float, *, alone: bool) -> "Plan":
         """A K that is fitted alone does not inherit a sweep's searches, so it gets a wider one."""
-        k = engine.shape.k
+        k, rows = engine.shape.k, len(engine.problem.sample)
         # With few rows per parameter, optima are many and each pass costs little.
-        crowding = min(max(6 * engine.dim / len(engine.problem.sample), 1.0), 5.0)
-        return cls(*map(math.ceil, P["plan"](k, crowding, effort, alone)))
+        crowding = min(max(6 * engine.dim / rows, 1.0), 5.0)
+        # With many rows they are shallow, and it takes several splits to tell which is highest.
+        splits = max(3 * k * crowding, k * k / 4, min(rows / 50, k**3 / 3, 40))
+        fresh, moves, rounds = 3 * crowding, 1.5 * k * crowding, 5 * (crowding * effort >= 2)
+        if alone:
+            fresh, splits, moves, rounds = 12, max(splits, 24), max(moves, 24), 4
+        counts = [math.ceil(effort * count) for count in (fresh, splits, max(2 * crowding + 2, k), moves)]
+        return cls._make([*counts, rounds, min(max(k - 4, 0), 3)])
 
 
-def split(parent: Optimum, engine: Engine, floor: np.ndarray, count: int, rng: np.random.Generator) -> Starts:
+def split(
+    parent: Optimum, engine: Engine, floor: np.ndarray, count: int, rng: np.random.Generator
+) -> Starts:
     """Starts with one component more than `parent`, whose engine this is."""
     theta = starts.splits(engine, parent.theta, count, rng)
     floors = np.empty((count, len(parent.theta) + 1, parent.floors.shape[1]))
@@ -96,12 +105,16 @@ class Contest:
         close = ranked[ranked < sum(len(each.theta) for each in heirs)][1 : 1 + plan.spares]
         failures = 0
         for _ in range(plan.rounds):
-            if failures == plan.patience or not self.optima or not self.budget:
+            if failures == _PATIENCE or not self.optima or not self.budget:
                 break
             best = self.optima[0]
             self._race(self._variations(best, plan.moves))
             failures += self.optima[0].merit < best.merit + SAME_SUMMIT
         return Starts(race.batch.theta[close], race.batch.lower[close][..., engine.scales])
+
+    def retry(self, children: Starts) -> None:
+        """Race more splits of the smaller fit."""
+        self._race([children])
 
     def _variations(self, best: Optimum, count: int) -> list[Starts]:
         """Softened gates, and moves where one component is split and another gives up its rows."""
@@ -133,6 +146,3 @@ class Contest:
         self.optima = sorted(self.optima + race.optima(finalists), key=lambda found: -found.merit)
         self.values = np.concatenate([self.values, race.batch.state[:, OBJECTIVE]])
         return race, ranked
-
-
-P = dict(plan=lambda k, c, e, alone: (12 * e, 24 * e, 8, 24 * e, 4 * e, 2) if alone else (3*c*e, 3*k*c*e, 2*c+2, 1.5*k*c*e, 5*(c*e>2), 2))

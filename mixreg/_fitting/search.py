@@ -76,9 +76,9 @@ class Search:
             )
         smaller = self._last.llf if self._last else -math.inf
         rough = self._choose(k, optima)
-        at_best = max(np.count_nonzero(np.abs(values - rough.objective) < SAME_SUMMIT), 1)
+        at_best = int(np.count_nonzero(np.abs(values - rough.objective) < SAME_SUMMIT))
         self._last = best = self._finish(rough)
-        return Outcome(self._eased(best, smaller), best.theta, optima, len(values), int(at_best))
+        return Outcome(self._eased(best, smaller), best.theta, optima, len(values), max(at_best, 1))
 
     def resume(self, theta: np.ndarray, floors: np.ndarray | None = None) -> Outcome:
         """The optimum nearest to theta."""
@@ -180,6 +180,11 @@ class Search:
         contest = Contest(engine, self.rule, floor, self.settings.budget, rng)
         runners_up = contest.run(plan, heirs)
         self._spares = Spares(parent.theta, runners_up) if parent else None
+        # Even a needless component gains about one unit of llf per parameter, so less is a miss.
+        added = engine.dim - self.problem.structure.dim(k - 1)
+        for _ in range(plan.retries):
+            if parent and contest.optima and contest.optima[0].merit < parent.merit + added:
+                contest.retry(split(parent, self.engine(k - 1), floor, plan.splits, rng))
         return contest.optima, contest.values
 
     def _carry_over(

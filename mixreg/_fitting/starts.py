@@ -84,9 +84,7 @@ def clusters(
     return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
 
 
-def splits(
-    engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
+def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Starts that each split one component of `parent`.
 
     `engine` is the parent's. The new component comes last.

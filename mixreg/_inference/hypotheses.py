@@ -39,8 +39,8 @@ def _restrictions(
     lacking = np.flatnonzero((constraint.coefs != 0).any(axis=0) & uncertainty.unidentified)
     if len(lacking):
         raise ValueError(
-            f"The hypothesis involves {listed([names[i] for i in lacking.tolist()])}, without a valid "
-            "standard error; results.notes says why. Use bootstrap, or a simpler model."
+            f"The hypothesis involves {listed([names[i] for i in lacking.tolist()])}, without a "
+            "valid standard error; results.notes says why. Use bootstrap, or a simpler model."
         )
     return constraint.coefs, constraint.constants[:, 0]
 

@@ -74,7 +74,9 @@ class ModelSelection:
         self.criterion, self._entries, self._folding = criterion, entries, folding
         fits, table = [entry.results for entry in entries], described(entries)
         for name in ("llf", "aic", "bic", "icl"):
-            table[name] = np.array([math.nan if fit is None else getattr(fit, name) for fit in fits])
+            table[name] = np.array(
+                [math.nan if fit is None else getattr(fit, name) for fit in fits]
+            )
         self._has_shape = shape is not None
         self._shape = np.array(table["dim"], dtype=float) if shape is None else shape
         self._ladder = Ladder.of(table["dim"], table["llf"], self._shape)
@@ -239,7 +241,9 @@ class ModelSelection:
     def summary_frame(self) -> pd.DataFrame:
         """`table`, with the criteria that pick each model in the column `picked_by`."""
         picks = self._picks()
-        names = [", ".join(str(c) for c in picks if picks[c] == i) for i in range(len(self.results))]
+        names = [
+            ", ".join(str(c) for c in picks if picks[c] == i) for i in range(len(self.results))
+        ]
         return self.table.assign(picked_by=names)
 
     def plot(self) -> "Figure":
