@@ -64,11 +64,13 @@ class Plan(NamedTuple):
         # With few rows per parameter, optima are many and each pass costs little.
         crowding = min(max(6 * engine.dim / rows, 1.0), 5.0)
         # With many rows they are shallow, and it takes several splits to tell which is highest.
-        splits = max(3 * k * crowding, k * k / 4, min(rows / 50, k**3 / 3, 40))
+        splits = max(3 * k * crowding, k * k / 6, min(rows / 50, k**3 / 3, 40))
         fresh, moves, rounds = 3 * crowding, 1.5 * k * crowding, 5 * (crowding * effort >= 2)
         if alone:
             fresh, splits, moves, rounds = 12, max(splits, 24), max(moves, 24), 4
-        counts = [math.ceil(effort * count) for count in (fresh, splits, max(2 * crowding + 2, k), moves)]
+        counts = [
+            math.ceil(effort * count) for count in (fresh, splits, max(2 * crowding + 2, k), moves)
+        ]
         return cls._make([*counts, rounds, min(max(k - 4, 0), 3)])
 
 

@@ -158,7 +158,7 @@ class Search:
             race.settle(race.everyone, self._mode, budget, ROUGH / 100)
             return race.optima(race.everyone), race.batch.state[:, OBJECTIVE]
         race.climb(
-            race.everyone, TALK_EM if self._mode == TALK_EM else EM, self._steps(_TALK_STEPS), 0
+            race.everyone, TALK_EM if self._mode == TALK_EM else EM, self._steps(_TALK_STEPS), 0.0
         )
         merit = race.batch.state[:, OBJECTIVE] - race.judge(race.everyone).handicap
         ranked, left = np.argsort(-merit, kind="stable")[:5], max(budget - _TALK_STEPS, 0)

@@ -152,11 +152,13 @@ class Expression:
 
     @classmethod
     def restored(
-        cls, code: str, variables: list[str], scope: Mapping[str, Any], states: list[Any]
+        cls, code: str, variables: list[str], scope: Mapping[str, Any], states: list[dict[str, Any]]
     ) -> "Expression":
+        """With the attributes that its transforms had learnt."""
         expression = cls(code, variables, scope)
         for site, state in zip(expression.sites, states, strict=True):
-            site.state = state
+            site.state = site.kind()
+            vars(site.state).update(state)
         return expression
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Expression":
@@ -164,7 +166,7 @@ class Expression:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # cloudpickle also carries lambdas, local functions and modules.
-        states = [site.state for site in self.sites]
+        states = [vars(site.state) for site in self.sites]  # patsy's classes refuse pickling
         return _unpickle, (cloudpickle.dumps((self.code, self.variables, self.captured, states)),)
 
     def evaluate(self, rows: Rows) -> Any:

@@ -1,0 +1,146 @@
+import copy
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import FIXTURES, fit, repeated_measures, two_lines
+
+import mixreg
+from mixreg.exceptions import SavedModelError
+
+DATA = two_lines()
+FORMULA, GATE = "y ~ bs(x, df=4) + poly(w, 2) + C(f, Sum)", "~ standardize(w) + f"
+
+
+@pytest.fixture(scope="module")
+def results():
+    return fit(FORMULA, DATA, gate=GATE)
+
+
+@pytest.fixture
+def path(results, tmp_path):
+    results.save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+def test_a_new_process_predicts_and_summarises_the_same(results, path):
+    DATA[:50].to_pickle(path.with_name("new.pkl"))
+    script = (
+        "import mixreg, pandas\n"
+        "loaded = mixreg.load('model.json')\n"
+        "loaded.get_prediction(pandas.read_pickle('new.pkl')).summary_frame().to_pickle('out.pkl')\n"
+        "print(loaded.summary())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=path.parent, text=True)
+    assert printed.rstrip() == str(results.summary())
+    expected = results.get_prediction(DATA[:50]).summary_frame()
+    np.testing.assert_allclose(pd.read_pickle(path.with_name("out.pkl")), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["results", "extended", "density"])
+def test_version_1_files_load(name):
+    expected = pd.read_csv(FIXTURES / "saved_v1" / "expected.csv")
+    loaded = mixreg.load(FIXTURES / "saved_v1" / f"{name}.json")
+    np.testing.assert_allclose(loaded.logpdf(expected), expected[name], rtol=1e-10)
+    if name != "density":
+        assert f"{loaded.bse.iloc[0]:.4f}" in str(loaded.summary())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ cr(x, df=3) - 1 + np.log(x + 1):w", "gate": "~ I(w > 0)"},
+        {"formula": "y + np.exp(w) ~ x", "covariance": "tied-diag", "variance": "~ center(x)"},
+        {"formula": "y ~ x", "gate": "~ w", "groups": "id", "family": "t", "gate_penalty": 1},
+    ],
+)
+def test_every_option_is_saved(options, tmp_path):
+    data = repeated_measures()
+    results = fit(data=data, **options)
+    results.save(tmp_path / "m")
+    loaded = mixreg.load(tmp_path / "m")
+    assert str(loaded.summary()) == str(results.summary())
+    pd.testing.assert_frame_equal(loaded.posterior(data), results.posterior())
+
+
+def test_the_file_holds_no_rows(tmp_path):
+    for n in (300, 30_000):
+        fit("y ~ poly(x, 2)", two_lines(n)).save(tmp_path / "m")
+        assert (tmp_path / "m").stat().st_size < 8000
+    with pytest.raises(TypeError, match="Pass data"):
+        mixreg.load(tmp_path / "m").predict()
+
+
+def test_own_functions_are_passed_by_name(tmp_path):
+    def bend(x):
+        return x**1.5
+
+    results = fit("y ~ bend(x)", DATA)
+    results.save(tmp_path / "m")
+    with pytest.raises(SavedModelError, match="bend"):
+        mixreg.load(tmp_path / "m")
+    loaded = mixreg.load(tmp_path / "m", functions={"bend": bend})
+    np.testing.assert_allclose(loaded.predict(DATA), results.predict())
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "__import__('pathlib').Path('touched').touch()",
+        "w.__class__.__mro__",
+        "np.savetxt('touched', w)",
+        "w.to_csv('touched')",
+        "(lambda: open('touched', 'w'))()",
+        "[v for v in w]",
+        "I(w + 9**9**9)",
+    ],
+)
+def test_edited_terms_are_refused_unevaluated(path, term, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    path.write_text(path.read_text().replace("standardize(w)", term))
+    with pytest.raises(SavedModelError, match="does not allow"):
+        mixreg.load(path)
+    assert not path.with_name("touched").exists()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: "[1]", "not a saved"),
+        (lambda text: text.replace('"nobs": 300', '"nobs": 301'), "checksum"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "upgrade"),
+    ],
+)
+def test_damaged_and_newer_files(path, spoil, message):
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(SavedModelError, match=message):
+        mixreg.load(path)
+
+
+def test_a_failed_save_keeps_the_old_file(results, path, monkeypatch):
+    def full_disk(document, file, **options):
+        file.write("{")
+        raise OSError("No space left")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(json, "dump", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        results.save(path)
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [before]
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_pickle_and_deepcopy(clone, ethanol_selection):
+    def bend(x):
+        return x**1.5
+
+    results = fit(FORMULA + " + bend(x)", DATA, gate=GATE)
+    twin = clone(results)
+    pd.testing.assert_series_equal(twin.predict(DATA), results.predict(DATA))
+    assert str(twin.summary()) == str(results.summary())
+    assert str(clone(ethanol_selection).summary()) == str(ethanol_selection.summary())
