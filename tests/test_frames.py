@@ -105,7 +105,7 @@ def test_text_that_looks_like_numbers(with_term, data, spoil):
 
 @pytest.mark.parametrize("kind", [lambda d: d, lambda d: d.date, lambda d: d.astype(str)])
 def test_dates(with_term, data, kind):
-    with pytest.raises(DataError, match="'day' holds dates.*Make it a number"):
+    with pytest.raises(DataError, match=r"'day' holds dates.*Make it a number"):
         with_term("day", data.assign(day=kind(pd.date_range("2020", periods=150))))
 
 

@@ -47,7 +47,7 @@ def test_a_missing_value_stays_in_place(results, column):
 
 
 def test_values_that_the_fit_never_saw(results):
-    with pytest.raises(DataError, match="'f' has the value 'z'.*'a', 'b', 'c'"):
+    with pytest.raises(DataError, match=r"'f' has the value 'z'.*'a', 'b', 'c'"):
         results.predict(DATA.assign(f="z"))
     with pytest.raises(DataError, match=r"bs\(x.*value 9 lies beyond.*cover 0\.0"):
         results.predict(DATA.assign(x=9))

@@ -105,18 +105,21 @@ class Contest:
         ]
         race, ranked = self._race([*heirs, *fresh])
         close = ranked[ranked < sum(len(each.theta) for each in heirs)][1 : 1 + plan.spares]
-        failures = 0
+        self._vary(plan, _PATIENCE)
+        return Starts(race.batch.theta[close], race.batch.lower[close][..., engine.scales])
+
+    def retry(self, plan: Plan, children: Starts) -> None:
+        """Race more splits of the smaller fit, and vary the winner in case that fit is a trap."""
+        self._race([children])
+        self._vary(plan, 1)
+
+    def _vary(self, plan: Plan, patience: int) -> None:
         for _ in range(plan.rounds):
-            if failures == _PATIENCE or not self.optima or not self.budget:
+            if not patience or not self.optima or not self.budget:
                 break
             best = self.optima[0]
             self._race(self._variations(best, plan.moves))
-            failures += self.optima[0].merit < best.merit + SAME_SUMMIT
-        return Starts(race.batch.theta[close], race.batch.lower[close][..., engine.scales])
-
-    def retry(self, children: Starts) -> None:
-        """Race more splits of the smaller fit."""
-        self._race([children])
+            patience -= self.optima[0].merit < best.merit + SAME_SUMMIT
 
     def _variations(self, best: Optimum, count: int) -> list[Starts]:
         """Softened gates, and moves where one component is split and another gives up its rows."""

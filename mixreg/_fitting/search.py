@@ -184,7 +184,7 @@ class Search:
         added = engine.dim - self.problem.structure.dim(k - 1)
         for _ in range(plan.retries):
             if parent and contest.optima and contest.optima[0].merit < parent.merit + added:
-                contest.retry(split(parent, self.engine(k - 1), floor, plan.splits, rng))
+                contest.retry(plan, split(parent, self.engine(k - 1), floor, plan.splits, rng))
         return contest.optima, contest.values
 
     def _carry_over(

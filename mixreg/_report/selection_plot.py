@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def _criteria(selection: "ModelSelection", ax: Any) -> None:
     """Each criterion above its pick, for the best model of each K."""
     table, picks = selection.table, selection._picks()
-    lowest = reach = 0.0
+    lowest, reaches = 0.0, []
     sound = table["status"] != "degenerate"
     for position, name in enumerate(n for n in TITLES if n in picks):
         excess = table[name] - table[name][picks[name]]
@@ -27,10 +27,12 @@ def _criteria(selection: "ModelSelection", ax: Any) -> None:
         )
         ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
         shown = excess[rows][k >= table["k_components"][picks["bic"]] - 1]
-        lowest, reach = min(lowest, excess[rows].min()), max(reach, shown.max())
+        lowest = min(lowest, excess[rows].min())
+        reaches.append(shown.max())
     if not sound.all():
         ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
-    if reach > 0:  # the smallest K can be thousands above, which would flatten the rest
+    # The smallest K, or one wild calibration, can be thousands above and flatten the rest.
+    if (reach := min(max(reaches), 2 * np.median(reaches))) > 0:
         ax.set_ylim(max(lowest, -reach) - 0.05 * reach, 1.45 * reach)
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="Components K", ylabel="Criterion above its pick", title="Criteria")

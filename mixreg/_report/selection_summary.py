@@ -1,7 +1,7 @@
 """The summary of a selection."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .tables import Number, Summary, Table, fixed
 
@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 TITLES = {"aic": "AIC", "bic": "BIC", "icl": "ICL", "slope": "Slope", "jump": "Jump", "cv": "CV"}
 
 
+def _sizes(row: Any) -> list[Number]:
+    return [fixed(row["k_components"], 0), fixed(row["dim"], 0), fixed(row["llf"], 2)]
+
+
 def summarise(selection: "ModelSelection") -> Summary:
     table, picks, kappas = selection.table, selection._picks(), selection.kappa
     varying = selection._varying()
@@ -18,7 +22,7 @@ def summarise(selection: "ModelSelection") -> Summary:
     used, best = selection.criterion, next(each for each in selection.results if each is not None)
     overview = [[f"{name.capitalize()}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
-    overview.append(["No. Observations:", str(best.nobs), "Criterion:", chosen_by])
+    overview += [["No. Observations:", str(best.nobs)], ["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)
@@ -27,21 +31,20 @@ def summarise(selection: "ModelSelection") -> Summary:
     for position, row in enumerate(table.to_dict("records")):
         marks = ["*" if picks[name] == position else " " for name in criteria]
         scores = [Number(fixed(row[n], 2) + mark) for n, mark in zip(criteria, marks, strict=True)]
-        sizes = [fixed(row["k_components"], 0), fixed(row["dim"], 0), fixed(row["llf"], 2)]
         scores += [fixed(row[name], 2) for name in errors]
-        rows.append([*(row[name] for name in varying), *sizes, *scores, row["status"]])
+        rows.append([*(row[name] for name in varying), *_sizes(row), *scores, row["status"]])
     align = "l" * len(varying) + "r" * (3 + len(heads)) + "l"
 
-    verdicts = [["Criterion", *map(str.capitalize, varying), "K", "dim", "kappa"]]
+    verdicts = [["Picked by", *map(str.capitalize, varying), "K", "dim", "llf", "kappa"]]
     for name, position in picks.items():
         row, kappa = table.iloc[position], kappas.get(name, math.nan) if name in TITLES else name
-        sizes = [fixed(row["k_components"], 0), fixed(row["dim"], 0), fixed(float(kappa))]
-        verdicts.append([TITLES.get(str(name), "Given"), *row[varying], *sizes])
+        title = TITLES.get(str(name), "Given")
+        verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
     shape = " (for Slope and Jump, kappa * the penalty shape)" * selection._has_shape
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
     tables = [
-        Table(overview, "lrlr", header=False),
+        Table(overview, "ll", header=False),
         Table(rows, align),
-        Table(verdicts, "l" * (1 + len(varying)) + "rrr"),
+        Table(verdicts, "l" * (1 + len(varying)) + "rrrr"),
     ]
     return Summary("Model Selection", tables, [legend, *selection.notes])
