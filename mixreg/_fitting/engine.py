@@ -82,17 +82,24 @@ class Engine:
         assemble(self.shape, theta, rules.free, rules.ridge, level, sums, solver)
         return value, sums, solver
 
+    def _columns(self, scores: bool) -> int:
+        return 1 + self.shape.k + scores * self.shape.k * self.shape.width
+
+    def blocks(self, scores: bool = False) -> list[tuple[int, int]]:
+        """Ranges of tiles whose output is small enough to hold."""
+        count, step = len(self.table.units), max(200_000 // (LANES * self._columns(scores)), 1)
+        return [(first, min(first + step, count)) for first in range(0, count, step)]
+
+    def in_block(self, theta: np.ndarray, first: int, last: int, scores: bool) -> np.ndarray:
+        """One row per lane: log-likelihood, posteriors and, if asked, scores."""
+        out = np.zeros((last - first, self._columns(scores), LANES))
+        level, (scratch, sums, _) = GRADIENT if scores else LLF, self.workspace()
+        run_pass(self.shape, self.table, theta, first, last, level, _NO_LABELS, scratch, sums, out)
+        return untile(out)
+
     def by_unit(self, theta: np.ndarray, scores: bool = False) -> Iterator[np.ndarray]:
-        """Blocks of rows, one per lane: log-likelihood, posteriors and, if asked, scores."""
-        shape, count = self.shape, len(self.table.units)
-        columns = 1 + shape.k + scores * shape.k * shape.width
-        step = max(200_000 // (LANES * columns), 1)
-        level = GRADIENT if scores else LLF
-        for first in range(0, count, step):
-            last = min(first + step, count)
-            out, (scratch, sums, _) = np.zeros((last - first, columns, LANES)), self.workspace()
-            run_pass(shape, self.table, theta, first, last, level, _NO_LABELS, scratch, sums, out)
-            yield untile(out)
+        """Every block in turn."""
+        return (self.in_block(theta, *block, scores) for block in self.blocks(scores))
 
     def posteriors(self, theta: np.ndarray) -> np.ndarray:
         """(lanes, k)."""

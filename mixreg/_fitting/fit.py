@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._likelihood.lanes import LANES
 from .._likelihood.parameters import Parameters
 from .._parallel import Crew
 from ..exceptions import FitError
@@ -43,13 +44,14 @@ def describe(search: Search, outcome: Outcome) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     problem, best = search.problem, outcome.best
     engine = search.engine(len(best.theta))
-    totals, log_certainty, first = np.zeros((2, engine.shape.k)), 0.0, 0
-    for block in engine.by_unit(best.theta):
-        copies, rows, y = problem.lane_totals(first, first + len(block))
-        posteriors = block[: len(y), 1:].T.copy()
-        totals += np.array([rows, y]) @ posteriors.T
-        log_certainty += copies @ np.log(posteriors.max(axis=0))
-        first += len(block)
+
+    def digest(block: tuple[int, int]) -> tuple[np.ndarray, float]:
+        copies, rows, y = problem.lane_totals(block[0] * LANES, block[1] * LANES)
+        posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
+        return np.array([rows, y]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
+
+    digests = search.crew.map(digest, engine.blocks())
+    totals, log_certainty = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
     order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
     theta, steepest = best.theta[order], outcome.steepest[order]
     for each in (theta, steepest):

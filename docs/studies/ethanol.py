@@ -1,0 +1,37 @@
+"""The talk's example: the fit, its density, the slope and the jump, and the picks over seeds."""
+
+import pandas as pd
+from common import parser, run, save, show
+
+from mixreg import ModelSelection, datasets, select_model
+
+CRITERIA = ["bic", "slope", "jump", "aic"]
+
+
+def select(seed: int) -> ModelSelection:
+    return select_model("NOx ~ E", datasets.load("ethanol"), k_components=range(1, 13), seed=seed)
+
+
+def one_seed(seed: int) -> dict[str, float]:
+    selection = select(seed)
+    picks = {name: selection.best_by(name).k_components for name in CRITERIA}
+    return picks | {
+        "minimal slope": selection.kappa["slope"] / 2,
+        "llf at K = 4": selection.results[3].llf,
+    }
+
+
+def main() -> None:
+    given, selection = parser(__doc__).parse_args(), select(0)
+    save(selection.best.plot(), given.out, "ethanol-fit")
+    save(selection.best.plot_density(), given.out, "ethanol-density")
+    save(selection.plot(), given.out, "ethanol-selection")
+    seeds = [(seed,) for seed in range(2 if given.quick else 100)]
+    table = pd.DataFrame(run(one_seed, seeds, given.jobs))
+    counts = table[CRITERIA].apply(pd.Series.value_counts).fillna(0).astype(int)
+    show("Seeds on which each criterion picks each K", counts.reset_index(names="K"))
+    show("Over the seeds", table.drop(columns=CRITERIA).agg(["min", "median", "max"]).reset_index())
+
+
+if __name__ == "__main__":
+    main()

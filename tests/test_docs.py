@@ -1,0 +1,75 @@
+"""The manual's code, the examples and the studies all run."""
+
+import doctest
+import importlib
+import re
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import pytest
+from support import ROOT, quietly
+
+import mixreg
+
+DOCS = ROOT / "docs"
+
+
+def output(script, *arguments):
+    command = [sys.executable, DOCS / script, *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("README.md", "Mixture of Gaussian Regressions"),
+        ("docs/guide.md", "Model Selection"),
+        ("docs/extensions.md", "bs(times, df=4)[3]"),
+        ("docs/saving.md", "float64"),
+    ],
+)
+def test_the_code_on_a_page_runs(page, printed, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    with quietly():
+        exec("\n".join(blocks), {"__name__": "page"})
+    plt.close("all")
+    assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("module", ["model", "density", "_selection.collection"])
+def test_docstring_examples(module):
+    outcome = doctest.testmod(importlib.import_module(f"mixreg.{module}"))
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_the_ethanol_example_picks_four_components():
+    text = output("examples/ethanol.py")
+    assert re.search(r"^BIC +4 .*^Slope +4 ", text, re.MULTILINE | re.DOTALL)
+
+
+def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
+    output("examples/report.py", tmp_path)
+    needed = re.findall(r"\\(?:input|includegraphics).*{(\w+)}", (tmp_path / "report.tex").read_text())
+    assert {*needed, "report", "model"} == {path.stem for path in tmp_path.iterdir()}
+    loaded = mixreg.load(tmp_path / "model.json")
+    assert loaded.summary(title="Tone perception").as_latex() == (tmp_path / "fit.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    ("study", "printed", "figures"),
+    [
+        ("error_rates", "rejected", 0),
+        ("ethanol", "minimal slope", 3),
+        ("peers", "Repeated measures", 0),
+        ("real_data", "The lead", 0),
+        ("risk", "three-1000", 2),
+        ("scaling", "Quantiles", 0),
+        ("starts", "small-em", 1),
+    ],
+)
+def test_each_study_runs_in_quick_mode(study, printed, figures, tmp_path):
+    assert printed in output(f"studies/{study}.py", "--quick", "--jobs", "1", "--out", tmp_path)
+    assert len(list(tmp_path.glob("*.png"))) == figures
