@@ -65,7 +65,9 @@ class Plan(NamedTuple):
         crowding = min(max(6 * engine.dim / rows, 1.0), 5.0)
         # With many rows they are shallow, and it takes several splits to tell which is highest.
         splits = max(3 * k * crowding, k * k / 6, min(rows / 50, k**3 / 3, 40))
-        fresh, moves, rounds = 3 * crowding, 1.5 * k * crowding, 5 * (crowding * effort >= 2)
+        # With few components, starts are cheap and a miss is far below the best.
+        splits, fresh = max(splits, 18), max(3 * crowding, 18 / k)
+        moves, rounds = 1.5 * k * crowding, 5 * (crowding * effort >= 2)
         if alone:
             fresh, splits, moves, rounds = 12, max(splits, 24), max(moves, 24), 4
         counts = [
