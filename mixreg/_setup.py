@@ -63,6 +63,11 @@ class Options:
         return Specification(structure, float(self.gate_penalty), floors)
 
 
+def _check_parameters(k: int, count: int) -> None:
+    where = f"The model with {k} components (tied parameters counted in each)"
+    check_limit("parameters", count, where, "Use fewer components or terms.")
+
+
 class Designs:
     """Checked designs on the training rows, which several covariance structures may share."""
 
@@ -97,10 +102,16 @@ class Designs:
         mean: Side,
         gate: Side | None,
         variance: Side | None,
+        k: int,
     ) -> "Designs":
+        """`k` is the most components that they will serve."""
+        responses = training.response(response)
+        sides = mean, gate or mean, variance and variance.with_intercept()
+        d, q, scales = (len(training.recipe(side).names) if side else 1 for side in sides)
+        _check_parameters(k, k * (d * responses[1].shape[1] + q + scales))  # at least
         return cls(
             training,
-            training.response(response),
+            responses,
             training.design(mean),
             None if gate is None else training.design(gate),
             training.variance(variance),
@@ -159,8 +170,7 @@ class Setup:
         return k * self.structure.shape(k).width
 
     def check_size(self, k: int) -> None:
-        where = f"The model with {k} components (tied parameters counted in each)"
-        check_limit("parameters", self.size(k), where, "Use fewer components or terms.")
+        _check_parameters(k, self.size(k))
 
     def check_rows(self, k: int) -> None:
         dim, rows = self.structure.dim(k), self.sample.nobs

@@ -175,7 +175,7 @@ class MixtureRegression:
             freq_weights=freq_weights,
             groups=groups,
         )
-        designs = Designs.of_formulas(training, response, mean, gate_side, variance_side)
+        designs = Designs.of_formulas(training, response, mean, gate_side, variance_side, k)
         model = cls._of(Setup(designs, options), k)
         warn(DataWarning, *training.finish())
         return model

@@ -52,10 +52,12 @@ def test_the_ethanol_example_picks_four_components():
 
 def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
     output("examples/report.py", tmp_path)
-    needed = re.findall(r"\\(?:input|includegraphics).*{(\w+)}", (tmp_path / "report.tex").read_text())
+    needed = re.findall(
+        r"\\(?:input|includegraphics).*{(\w+)}", (tmp_path / "report.tex").read_text()
+    )
     assert {*needed, "report", "model"} == {path.stem for path in tmp_path.iterdir()}
     loaded = mixreg.load(tmp_path / "model.json")
-    assert loaded.summary(title="Tone perception").as_latex() == (tmp_path / "fit.tex").read_text()
+    assert loaded.summary(title="Motorcycle crash").as_latex() == (tmp_path / "fit.tex").read_text()
 
 
 @pytest.mark.parametrize(

@@ -161,6 +161,8 @@ WIDE = pd.DataFrame({"y": np.arange(1e5) % 11, "x": np.arange(1e5), "id": np.ara
         lambda: fit("y ~ bs(x, df=50000)", WIDE),
         lambda: fit("y ~ x", WIDE, 10**6),
         lambda: fit("y ~ C(id % 30)", WIDE, 100),
+        lambda: fit("y ~ C(id % 900)", WIDE, 50),
+        lambda: select_model("y ~ x", WIDE, gate="~ C(id % 900)", k_components=range(1, 50)),
         lambda: select_model("y ~ x", WIDE, k_components=range(1, 10**9)),
         lambda: select_model([f"y ~ I(x**{i})" for i in range(200)], WIDE),
         lambda: MixtureRegression(np.ones(3), np.ones((3, 5000))),

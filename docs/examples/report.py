@@ -8,28 +8,27 @@ from mixreg import datasets, select_model
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else "report")
 folder.mkdir(parents=True, exist_ok=True)
 
-# Musicians tuned an octave over stretched overtones. Some trials follow the stretch, some do not.
-data = datasets.load("tonedata")
-selection = select_model(
-    "tuned ~ stretchratio", data, gate=["~ 1", "~ stretchratio"], k_components=range(1, 5)
-)
+# A head's acceleration in a crash. A small penalty keeps the steps between its phases moderate.
+data = datasets.load("mcycle")
+selection = select_model("accel ~ times", data, gate_penalty=0.001)
 results = selection.best
 
 (folder / "selection.tex").write_text(selection.summary().as_latex())
-(folder / "fit.tex").write_text(results.summary(title="Tone perception").as_latex())
+(folder / "fit.tex").write_text(results.summary(title="Motorcycle crash").as_latex())
 results.plot().savefig(folder / "components.pdf")
 results.plot_density().savefig(folder / "density.pdf")
 results.plot_diagnostics().savefig(folder / "diagnostics.pdf")
 results.save(folder / "model.json")
 
-print(results.t_test("mean[0].stretchratio = mean[1].stretchratio"))
-print(results.get_prediction({"stretchratio": [1.5, 2.0, 2.5]}).summary_frame())
+print(results.t_test("mean[0].times = mean[1].times"))
+print(results.get_prediction({"times": [10, 20, 30]}).summary_frame())
 
 (folder / "report.tex").write_text(r"""\documentclass{article}
 \usepackage[margin=2.5cm]{geometry}
 \usepackage{booktabs, graphicx}
 \begin{document}
 \input{selection}
+\clearpage
 \input{fit}
 \begin{center}
 \includegraphics[width=0.49\linewidth]{components}

@@ -11,7 +11,9 @@ TRUTH = MixtureDensity.from_params("y ~ x", [[0.6, 8], [0.4, -15]], [0.4, 0.3], 
 
 
 def covered(seed: int) -> pd.Series:
-    results = MixtureRegression.from_formula("y ~ x", datasets.simulate("straight", seed=seed)).fit()
+    results = MixtureRegression.from_formula(
+        "y ~ x", datasets.simulate("straight", seed=seed)
+    ).fit()
     lower, upper = results.conf_int().to_numpy().T
     hits = TRUTH.params.between(lower, upper).astype(float)
     new = sample(TRUTH, 200, seed)

@@ -30,7 +30,8 @@ def main() -> None:
     table = pd.DataFrame(run(one_seed, seeds, given.jobs))
     counts = table[CRITERIA].apply(pd.Series.value_counts).fillna(0).astype(int)
     show("Seeds on which each criterion picks each K", counts.reset_index(names="K"))
-    show("Over the seeds", table.drop(columns=CRITERIA).agg(["min", "median", "max"]).reset_index())
+    quantiles = table.drop(columns=CRITERIA).quantile([0, 0.02, 0.5, 1], interpolation="lower")
+    show("Over the seeds", quantiles.reset_index(names="quantile"))
 
 
 if __name__ == "__main__":

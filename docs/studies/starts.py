@@ -53,8 +53,10 @@ def main() -> None:
     found = run(one_repeat, [(name, r) for name in names for r in range(repeats)], given.jobs)
     table = pd.DataFrame([row for rows in found for row in rows])
     cells = table.groupby(["case", "init"])["llf"].agg(
-        lambda llf: f"{llf.mean():.2f} ({llf.std():.2f})"
-        + f" [{llf.isna().sum()}]" * bool(llf.isna().any())
+        lambda llf: (
+            f"{llf.mean():.2f} ({llf.std():.2f})"
+            + f" [{llf.isna().sum()}]" * bool(llf.isna().any())
+        )
     )
     title = "Mean llf (standard deviation) [runs without a sound fit]"
     show(title, cells.unstack().loc[names, INITS].reset_index())
@@ -67,8 +69,9 @@ def main() -> None:
             heights = place + np.linspace(-0.25, 0.25, len(llf))
             ax.scatter(llf, heights, 10, "#0072B2", alpha=0.5, linewidths=0)
             ax.scatter(llf.mean(), place, 250, "#D55E00", marker="|")
-        low, high = ax.get_xlim()
-        ax.set(title=name, xlabel="Log-likelihood", xlim=(min(low, high - 1), high + 0.1))
+        low, high = table.query("case == @name")["llf"].agg(["min", "max"])
+        margin = 0.05 * (high - low) + 0.2
+        ax.set(title=name, xlabel="Log-likelihood", xlim=(low - margin, high + margin))
         ax.set_yticks(range(len(INITS)), INITS)
         ax.ticklabel_format(axis="x", useOffset=False)
         ax.locator_params(axis="x", nbins=5)

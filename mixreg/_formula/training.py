@@ -129,6 +129,7 @@ class Training:
         self.group_column = groups if isinstance(groups, str) else None
         self.weight_column = freq_weights if isinstance(freq_weights, str) else None
         self._learnt: dict[str, Learnt] = {}
+        self._designs: dict[Side, Design] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
 
     @property
@@ -168,7 +169,7 @@ class Training:
     def finish(self) -> list[str]:
         """Let go of working copies once all designs are built. Returns doubts about the data."""
         doubts = [doubt for learnt in self._learnt.values() for doubt in learnt.doubts()]
-        self._learnt, self._built = {}, {}
+        self._learnt, self._designs, self._built = {}, {}, {}
         return doubts
 
     def per_row(self, values: Any, name: str) -> pd.Series:
@@ -177,12 +178,18 @@ class Training:
             return Frame(pd.DataFrame(index=self.rows.index)).aligned(values, name)
         return self.source.aligned(values, name)[self.keep]
 
-    def design(self, side: Side) -> tuple[Design, np.ndarray]:
-        if side not in self._built:
+    def recipe(self, side: Side) -> Design:
+        """The design without its matrix, which may be too large to build."""
+        if side not in self._designs:
             for code in side.factors:
                 if code not in self._learnt:
                     self._learnt[code] = learn(self._expressions[code], self.rows, self.weights)
-            design = Design.of(side, self._learnt)
+            self._designs[side] = Design.of(side, self._learnt)
+        return self._designs[side]
+
+    def design(self, side: Side) -> tuple[Design, np.ndarray]:
+        if side not in self._built:
+            design = self.recipe(side)
             values = {code: self._learnt[code].values for code in side.factors}
             self._built[side] = design, design.assemble(values, len(self.rows))
         return self._built[side]

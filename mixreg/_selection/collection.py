@@ -89,7 +89,7 @@ def _families(
     for mean, gate, variance in sides:
         designs: Designs | Exception
         try:
-            designs = Designs.of_formulas(training, response, mean, gate, variance)
+            designs = Designs.of_formulas(training, response, mean, gate, variance, max(ks or [1]))
             gate = designs.recipes.gate
         except (DataError, FormulaError) as error:
             designs = error
