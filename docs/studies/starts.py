@@ -64,12 +64,13 @@ def main() -> None:
     lines = -(-len(names) // 2)
     figure, axes = plt.subplots(lines, 2, figsize=(9, 2.2 * lines), layout="constrained")
     for ax, name in zip(axes.flat, names, strict=False):
+        own = table[table["case"] == name]
         for place, init in enumerate(INITS):
-            llf = table.query("case == @name and init == @init")["llf"]
+            llf = own.loc[own["init"] == init, "llf"]
             heights = place + np.linspace(-0.25, 0.25, len(llf))
             ax.scatter(llf, heights, 10, "#0072B2", alpha=0.5, linewidths=0)
             ax.scatter(llf.mean(), place, 250, "#D55E00", marker="|")
-        low, high = table.query("case == @name")["llf"].agg(["min", "max"])
+        low, high = own["llf"].agg(["min", "max"])
         margin = 0.05 * (high - low) + 0.2
         ax.set(title=name, xlabel="Log-likelihood", xlim=(low - margin, high + margin))
         ax.set_yticks(range(len(INITS)), INITS)
