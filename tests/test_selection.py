@@ -135,6 +135,17 @@ def test_leave_one_out_matches_least_squares():
     assert selection.table["cv_se"][0] == pytest.approx(np.std(values, ddof=1) * np.sqrt(40))
 
 
+@pytest.mark.parametrize("level", ["A first", "z last"])
+def test_a_level_that_is_wholly_held_out_gets_no_effect(level):
+    data = two_lines().assign(f="usual", y=lambda d: d.y + 1000)
+    data.loc[0, "f"] = level
+    options = {"gate": "~ w + f", "variance": "~ f", "k_components": 2, "min_variance": 0.01}
+    with quietly():
+        plain = select_model("y ~ x", data, gate="~ w", k_components=2, criterion="cv")
+        rare = select_model("y ~ x + f", data, criterion="cv", **options)
+    assert rare.table["cv"][0] == pytest.approx(plain.table["cv"][0], abs=3)
+
+
 def test_cv_runs_on_request_and_survives_splines_and_rare_levels():
     data = two_lines()
     data.loc[0, "f"] = "rare"

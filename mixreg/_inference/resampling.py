@@ -1,15 +1,13 @@
 """Refits on resampled or simulated rows. They index designs that were built once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._fitting.conditioning import Bases
-from .._fitting.engine import Engine
-from .._fitting.fit import Chain, Fit, sweep
+from .._fitting.fit import Chain, Fit
 from .._fitting.problem import Problem, Specification
 from .._fitting.sample import Sample
 from .._fitting.search import Search
@@ -120,30 +118,3 @@ class LikelihoodRatio:
         settings = replace(self.chain.settings, entropy=int(rng.integers(2**63)))
         smaller, larger = self.fits(simulated(self.chain.sample, self.null, rng), settings, crew)
         return 2 * (larger.llf - smaller.llf)
-
-
-def fold_counts(sample: Sample, folds: int, entropy: int) -> np.ndarray:
-    """(folds, units): how many copies of each unit each fold holds out."""
-    rng, counts = np.random.default_rng([entropy, 0, 2]), sample.unit_counts.astype(np.int64)
-    if counts.max() > 1:
-        return rng.multinomial(counts, np.full(folds, 1 / folds)).T
-    return (rng.permutation(len(counts)) % folds == np.arange(folds)[:, None]).astype(np.int8)
-
-
-def held_out(task: tuple[Chain, np.ndarray], crew: Crew) -> Sequence[tuple[float, float]]:
-    """For each K, the sum and the sum of squares of the held-out units' log densities."""
-    chain, left_out = task
-    sample = chain.sample
-    if not left_out.any():
-        return [(0.0, 0.0)] * len(chain.ks)
-    # The bases of all rows keep a design usable when a rare level is wholly held out.
-    training = sample.with_units(sample.unit_counts - left_out)
-    problem = Problem(training, chain.specification, crew, Bases.of(sample))
-    testing = sample.with_units(left_out)
-    tested, sums = problem.like(testing, crew), []
-    for k, fit in zip(chain.ks, sweep(problem, chain.ks, chain.settings, crew), strict=True):
-        values = np.full(testing.unit_count, np.nan)
-        if isinstance(fit, Fit):
-            values = Engine(tested, k, crew).unit_loglikes(fit.theta, testing)
-        sums.append((testing.unit_counts @ values, testing.unit_counts @ values**2))
-    return sums

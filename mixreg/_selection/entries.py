@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._fitting.fit import Chain
-from .._inference.resampling import fold_counts, held_out
+from .._inference.folds import fold_counts, held_out
 from .._parallel import run_tasks, working
 from ..results import MixtureResults
 
