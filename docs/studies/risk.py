@@ -16,7 +16,7 @@ GRID = {"x": (np.arange(200) + 0.5) / 200}  # the midpoint rule for x uniform on
 # Name: true density, rows, largest K, samples. Add a line to study a design of your own.
 STUDIES = {
     "straight-2000": (datasets.true_density("straight"), 2000, 20, 100),
-    "straight-10000": (datasets.true_density("straight"), 10_000, 20, 100),
+    "straight-10000": (datasets.true_density("straight"), 10_000, 20, 30),
     "curved-2000": (datasets.true_density("curved"), 2000, 20, 50),
     "curved-10000": (datasets.true_density("curved"), 10_000, 20, 30),
     "three-1000": (three_lines(), 1000, 15, 100),
