@@ -70,6 +70,7 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
         ("risk", "three-1000", 2),
         ("scaling", "Quantiles", 0),
         ("starts", "small-em", 1),
+        ("true_model_risk", "risk over dim/2n", 0),
     ],
 )
 def test_each_study_runs_in_quick_mode(study, printed, figures, tmp_path):
