@@ -10,6 +10,7 @@ import pytest
 from support import FIXTURES, fit, repeated_measures, two_lines
 
 import mixreg
+from mixreg._storage import _checksum
 from mixreg.exceptions import SavedModelError
 
 DATA = two_lines()
@@ -119,6 +120,21 @@ def test_edited_terms_are_refused_unevaluated(path, term, monkeypatch):
 def test_damaged_and_newer_files(path, spoil, message):
     path.write_text(spoil(path.read_text()))
     with pytest.raises(SavedModelError, match=message):
+        mixreg.load(path)
+
+
+def edit_and_sign(path, old, new):
+    assert old in path.read_text()
+    document = json.loads(path.read_text().replace(old, new))
+    content = {k: v for k, v in document.items() if k not in ("format", "version", "checksum")}
+    path.write_text(json.dumps(document | {"checksum": _checksum(content)}))
+
+
+def test_a_transform_takes_exactly_its_listed_state(results, path):
+    edit_and_sign(path, '"centres":', '"transform": 0, "centres":')
+    np.testing.assert_allclose(mixreg.load(path).predict(DATA), results.predict())
+    edit_and_sign(path, '"centres":', '"other":')
+    with pytest.raises(SavedModelError, match="damaged"):
         mixreg.load(path)
 
 

@@ -110,8 +110,11 @@ def _factor(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Factor:
     scope = {name: unpacked(value) for name, value in record["values"].items()}
     scope |= {n: np if own == "numpy" else getattr(np, own) for n, own in record["numpy"].items()}
     scope |= {name: functions[name] for name in record["functions"]}
-    states = [{name: unpacked(v) for name, v in state.items()} for state in record["states"]]
-    expression = Expression.restored(record["code"], record["columns"], scope, states)
+    expression = Expression(record["code"], record["columns"], scope)
+    for site, state in zip(expression.sites, record["states"], strict=True):
+        site.state = site.kind()
+        for name in STATEFUL[site.name][1]:
+            setattr(site.state, name, unpacked(state[name]))
     levels = None if record["levels"] is None else tuple(unpacked(record["levels"]))
     return Factor(expression, levels, record["width"], record["row_dependent"])
 
