@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from types import FrameType
 from typing import Any
 
+from .exceptions import ArgumentWarning
+
 
 def _user_frame() -> tuple[FrameType, int]:
     """The nearest frame outside the package, and its stack level for this function's caller."""
@@ -35,3 +37,9 @@ def warn(category: type[Warning], *messages: str) -> None:
     """One warning that holds all the messages, or none if there are none."""
     if messages:
         warnings.warn(" ".join(dict.fromkeys(messages)), category, stacklevel=_user_frame()[1])
+
+
+def warn_of_no_effect(reason: str, **given: bool) -> None:
+    """Warn about the arguments that are marked as given, if there are any."""
+    if names := [name for name, is_given in given.items() if is_given]:
+        warn(ArgumentWarning, f"{reason}, so these arguments have no effect: {', '.join(names)}.")

@@ -19,6 +19,7 @@ LIMITS = {
     "models": 2000,
     "folds": 1000,
     "resamples": 100_000,
+    "repeated rows": 5_000_000,
     "iterations": 1_000_000,
     "units of effort": 1000,
 }

@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ._caller import warn
-from ._checks import entropy_of, one_of, resample_count
+from ._checks import entropy_of, listed, one_of, resample_count
 from ._fitting.fit import Fit
 from ._fitting.settings import Settings
 from ._formula.recipes import Encoded
 from ._inference import hypotheses
-from ._inference.covariance import CovarianceType, Uncertainty, estimate
+from ._inference.covariance import CovarianceType, Uncertainty, estimate, in_one_cluster
 from ._inference.outcomes import BootstrapResults
 from ._inference.prediction import PredictionResults
 from ._inference.resampling import Bootstrap, replicates
@@ -194,4 +194,15 @@ class Estimates:
                 f"{failed} of {count} resamples collapsed or did not converge and are left out, so "
                 "the errors may be too small. Use fewer components, or set min_variance.",
             )
-        return BootstrapResults(params, pd.DataFrame(samples, columns=params.index), failed)
+        table = pd.DataFrame(samples, columns=params.index)
+        alone = in_one_cluster(
+            origin.model._engine(), origin.fit.theta, clusters, setup.sample.unit_counts
+        )
+        if alone.any() and not parametric:
+            table.loc[:, alone] = np.nan
+            warn(
+                InferenceWarning,
+                "A component rests on a single group or cluster, which resampling cannot vary, so "
+                f"these have no errors: {listed(params.index[alone])}. Use kind='parametric'.",
+            )
+        return BootstrapResults(params, table, failed)

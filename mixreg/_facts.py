@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ._fitting.degeneracy import Cause
 from ._fitting.fit import Fit
 from ._fitting.settings import Settings
 from ._setup import Setup
@@ -13,6 +14,12 @@ NOT_CONVERGED = (
     "The fit stopped before it reached an optimum. Raise maxiter, pass its params as "
     "start_params, or use fewer components."
 )
+
+_CAUSES = {
+    Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
+    Cause.EQUAL_VALUES: "nearly all its rows have the same response",
+    Cause.EXPLODING_VARIANCE: "its variance formula explodes on some of the rows",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,8 @@ class Facts:
     fingerprint: str
     notes: list[str]
     calibrated: dict[str, float] = field(default_factory=dict)  # penalties from a selection
+    grouping: str = ""
+    group_shares: list[float] | None = None
 
     @classmethod
     def of(
@@ -59,13 +68,15 @@ class Facts:
             gate_penalty=setup.specification.gate_penalty,
             cov_type=cov_type,
             fingerprint=setup.designs.fingerprint,
+            grouping=setup.designs.grouping,
+            group_shares=None if sample.groups is None else fit.unit_shares.tolist(),
             notes=[*notes, *doubts, *_remarks(fit)],
         )
 
 
 def _collapse(fit: Fit) -> str:
     causes = [
-        f"Component {k} has collapsed: it rests on {fit.support[k]:.1f} distinct rows"
+        f"Component {k} has collapsed: {_CAUSES[Cause(fit.causes[k])].format(fit.support[k])}"
         + (", and its variance is held at a floor." if fit.held[k] else ".")
         for k in np.flatnonzero(fit.collapsed)
     ]

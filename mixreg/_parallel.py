@@ -1,7 +1,6 @@
 """Threads within one fit, joblib across fits, progress bars and interruption."""
 
 import numbers
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -60,7 +59,9 @@ def thread_count(n_jobs: int | None) -> int:
         return 1
     if not isinstance(n_jobs, numbers.Integral) or isinstance(n_jobs, bool) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a positive integer, or -1 for all cores; got {n_jobs!r}.")
-    cores = os.cpu_count() or 1
+    from joblib import cpu_count  # unlike os.cpu_count, it knows of affinities and quotas
+
+    cores = cpu_count()
     return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(cores + 1 + int(n_jobs), 1)
 
 

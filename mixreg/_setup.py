@@ -91,7 +91,7 @@ class Designs:
             matrix.setflags(write=False)
         self.sample = Sample(*matrices, training.weights, training.groups)
         designs = response[0], mean[0], gate[0], variance[0]
-        columns = training.group_column, training.weight_column
+        columns = training.group_column, training.weight_column, training.weights is not None
         self.recipes = Recipes(*designs, arrays, training.groups is not None, *columns)
 
     @classmethod
@@ -145,6 +145,17 @@ class Designs:
         """Equal for the same responses, in any order and however repeats are written."""
         hashes = pd.util.hash_array(self.sample.y.ravel() + 0.0).reshape(self.sample.y.shape)
         return f"{(hashes.sum(axis=1) * self.sample.counts.astype(np.uint64)).sum():016x}"
+
+    @cached_property
+    def grouping(self) -> str:
+        """Equal for the same split of the responses into groups, whatever their labels."""
+        sample = self.sample
+        if sample.groups is None:
+            return ""
+        hashes = pd.util.hash_array(sample.y[:, 0] + 0.0) * sample.counts.astype(np.uint64)
+        by_group = np.zeros(sample.unit_count, dtype=np.uint64)
+        np.add.at(by_group, sample.groups, hashes)
+        return f"{pd.util.hash_array(by_group).sum():016x}"
 
 
 class Setup:

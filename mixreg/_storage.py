@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -51,6 +52,8 @@ def save(saved: MixtureDensity | MixtureResults, path: str | os.PathLike[str]) -
     partial = target.with_name(f".mixreg-{uuid.uuid4().hex}.tmp")
     try:
         with partial.open("x", encoding="utf-8") as file:
+            if target.exists():
+                shutil.copymode(target, partial)
             json.dump(document, file, allow_nan=False)
             file.flush()
             os.fsync(file.fileno())

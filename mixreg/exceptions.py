@@ -1,6 +1,7 @@
 """The errors and warnings that mixreg raises. Each warning has a category, to be filtered by."""
 
 __all__ = [
+    "ArgumentWarning",
     "CalibrationError",
     "CalibrationWarning",
     "ConvergenceWarning",
@@ -48,6 +49,10 @@ class SavedModelError(MixregError):
 
 class MixregWarning(UserWarning):
     """Base of the warnings below."""
+
+
+class ArgumentWarning(MixregWarning):
+    """An argument was given to a call in which it has no effect."""
 
 
 class DataWarning(MixregWarning):

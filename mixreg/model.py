@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._caller import caller_scope, warn
+from ._caller import caller_scope, warn, warn_of_no_effect
 from ._checks import listed
 from ._estimates import Origin
 from ._fitting.engine import Engine
@@ -281,6 +281,10 @@ class MixtureRegression:
         """
         settings = Settings.checked(seed, method, init, effort, maxiter)
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, self._setup.designs.training)
+        if start_params is not None:
+            warn_of_no_effect(
+                "start_params is the only start", init=init != "auto", effort=effort != 1
+            )
         with working(n_jobs, progress, "Fitting") as crew:
             problem = self._setup.problem(crew)
             search = Search(problem, settings, crew)

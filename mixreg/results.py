@@ -13,7 +13,7 @@ from ._caller import warn
 from ._estimates import Estimates, Origin
 from ._facts import NOT_CONVERGED, Facts
 from ._formula.recipes import Encoded
-from ._inference.covariance import Uncertainty
+from ._inference.covariance import CovarianceType, Uncertainty
 from ._mixtures import Mixtures
 from ._predictor import Predictor, component_columns
 from .density import MixtureDensity
@@ -132,6 +132,34 @@ class MixtureResults(Estimates, Predictor):
     def shares(self) -> pd.Series:
         """Each component's expected share of the training rows."""
         return pd.Series(self._facts.shares, component_columns(self.k_components), name="share")
+
+    @property
+    def group_shares(self) -> pd.Series:
+        """Each component's expected share of the groups. Without groups, that of the rows."""
+        facts = self._facts
+        if facts.n_groups and facts.group_shares is None:
+            raise ValueError("This file was saved without its shares of groups. Fit it again.")
+        shares = facts.group_shares or facts.shares
+        return pd.Series(shares, component_columns(self.k_components), name="share")
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC0", cov_kwds: Mapping[str, Any] | None = None
+    ) -> "MixtureResults":
+        """The same estimates with other standard errors. Nothing is fitted again.
+
+        Parameters
+        ----------
+        cov_type, cov_kwds
+            As in `MixtureRegression.fit`.
+
+        Returns
+        -------
+        MixtureResults
+        """
+        origin = self._with_rows("get_robustcov_results")
+        kind = CovarianceType.checked(cov_type, cov_kwds, origin.model._setup.designs.training)
+        facts = replace(self._facts, cov_type=kind.name)
+        return MixtureResults(self.density, facts, replace(origin, covariance_type=kind))
 
     @property
     def llf_history(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from statsmodels.iolib.summary import Summary
-from support import fit, two_lines
+from support import fit, quietly, two_lines
 
 from mixreg import MixtureRegression, datasets, select_model
 
@@ -106,3 +106,28 @@ def test_data_sets_come_with_their_credit(name):
     data = datasets.load(name)
     assert len(data) >= 28
     assert all(data.attrs[key] for key in ("credit", "source", "terms"))
+
+
+def test_greek_and_accents_become_latex_commands():
+    data = two_lines().rename(columns={"x": "Δµ²"}).replace({"b": "İzmir", "c": "Zoe\u0308"})
+    latex = fit("y ~ Q('Δµ²') + f", data, 1).summary().as_latex()
+    assert latex.isascii()
+    for command in (r"\mathrm{\Delta}", r"\mu}\textsuperscript{2}", r"\.{I}zmir", r"Zo\"{e}"):
+        assert command in latex
+
+
+@pytest.mark.parametrize("response", ["y", "y + y2"])
+def test_an_integer_level_is_held_and_named(response):
+    results = fit(f"{response} ~ x + C(g)", two_lines().assign(g=lambda d: d.index % 4 // 3))
+    for figure in (results.plot(), results.plot_density()):
+        assert figure.axes[0].get_title("left") == "Other covariates held at g = 0"
+    assert results.plot_diagnostics().axes[0].get_xlabel() == "x"
+    plt.close("all")
+
+
+def test_the_plot_of_models_that_tie():
+    grid = {"covariance": ["full", "tied"], "gate": ["~ 1", "~ f"], "k_components": [1, 2, 3]}
+    with quietly():
+        selection = select_model(["w ~ 1", "w ~ x"], two_lines(), **grid)
+    assert "BIC: K = 1" in [text.get_text() for text in selection.plot().axes[0].get_legend().texts]
+    plt.close("all")

@@ -160,3 +160,10 @@ def test_pickle_and_deepcopy(clone, ethanol_selection):
     pd.testing.assert_series_equal(twin.predict(DATA), results.predict(DATA))
     assert str(twin.summary()) == str(results.summary())
     assert str(clone(ethanol_selection).summary()) == str(ethanol_selection.summary())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes")
+def test_a_private_file_stays_private(straight_fit, tmp_path):
+    (path := tmp_path / "model.json").touch(0o600)
+    straight_fit.save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -1,4 +1,4 @@
-"""Two slower roads uphill, driven from Python: the talk's EM, and quasi-Newton for large models."""
+"""Ascents driven from Python: the talk's EM, L-BFGS for large models, and one under constraints."""
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .._likelihood.steps import update_experts, update_gate
 from .engine import Engine
 
 _GATE_STEPS = 5
+_CONSTRAINT_ROUNDS = 50
 
 
 def _record(batch: Batch, b: int, value: float, sums: Sums) -> None:
@@ -96,14 +97,91 @@ def quasi_newton(engine: Engine, batch: Batch, b: int, steps: int, tolerance: fl
         if reached > batch.state[b, OBJECTIVE]:
             batch.theta[b] = theta
             _record(batch, b, reached, sums)
-            history.append(sums.totals[0, 0])
         gradient = solve_triangular(root, solver.vectors[0], trans="T", check_finite=False)
         return value - reached, -gradient
 
-    options = {"maxfun": steps, "ftol": 0.0, "gtol": np.sqrt(tolerance / engine.dim), "maxcor": 20}
+    if not steps:
+        return np.array(history)
+    options = {
+        "maxiter": steps,
+        "maxfun": 2 * steps,
+        "ftol": 0.0,
+        "gtol": np.sqrt(tolerance / engine.dim),
+        "maxcor": 20,
+    }
     bounds = Bounds(*(room * np.diag(root)))
     found = minimize(
-        loss, np.zeros(engine.dim), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        loss,
+        np.zeros(engine.dim),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=bounds,
+        options=options,
+        callback=lambda _: history.append(batch.state[b, LOGLIKE]),
     )
     batch.state[b, CONVERGED] = found.status == 0
     return np.array(history)
+
+
+def within_floors(
+    engine: Engine, batch: Batch, b: int, floors: np.ndarray, steps: int
+) -> np.ndarray:
+    """Climb with every row's log scales above the floors. Returns llf at the start and the end.
+
+    These are linear constraints, one for each row. Only rows that have been lowest are imposed.
+    """
+    from scipy.linalg import cholesky, solve_triangular
+    from scipy.optimize import LinearConstraint, minimize
+
+    shape, free, start = engine.shape, engine.rules.free, batch.theta[b]
+    slopes, v = (
+        slice(shape.at_slope, shape.at_df),
+        engine.problem.flat.v[engine.problem.lane_of_row],
+    )
+
+    def lifted(theta: np.ndarray) -> np.ndarray:
+        lowest = theta[:, engine.scales] + 0.5 * (v @ theta[:, slopes].T).min(axis=0)[:, None]
+        theta = np.clip(theta, batch.lower[b], engine.rules.upper)
+        theta[:, engine.scales] += np.maximum(floors - lowest, 0.0).max(axis=1, keepdims=True)
+        return theta
+
+    start = lifted(start)
+    value, sums, solver = engine.derivatives(start, MOMENTS)
+    history = [sums.totals[0, 0]]
+    if not np.isfinite(value) or not np.isfinite(solver.metric).all():
+        _record(batch, b, -np.inf, sums)
+        return np.array(history)
+    root = cholesky(solver.metric + np.diag(1e-8 * np.diag(solver.metric) + 1e-2))
+    moves = np.vstack([solve_triangular(root, np.eye(engine.dim)), np.zeros(engine.dim)])[free]
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        reached, _, solver = engine.derivatives(start + moves @ point, GRADIENT)
+        if not np.isfinite(reached):
+            return 1e300, np.zeros(engine.dim)
+        return value - reached, -solve_triangular(root, solver.vectors[0], trans="T")
+
+    bounded = np.isfinite(engine.rules.upper) & (free >= 0)
+    room = (batch.lower[b] - start)[bounded], (engine.rules.upper - start)[bounded]
+    constraints, point = [LinearConstraint(moves[bounded], *room)], np.zeros(engine.dim)
+    imposed: set[tuple[int, int]] = set()
+    converged = False
+    for _ in range(_CONSTRAINT_ROUNDS if steps else 0):
+        lowest = (v @ (start + moves @ point)[:, slopes].T).argmin(axis=0)
+        if not (new := set(enumerate(lowest)) - imposed):
+            break
+        imposed |= new
+        for k, row in sorted(new):
+            slack = start[k, engine.scales] + 0.5 * v[row] @ start[k, slopes] - floors
+            rises = moves[k, engine.scales] + 0.5 * v[row] @ moves[k, slopes]
+            constraints.append(LinearConstraint(rises, -slack, np.inf))
+        options = {"maxiter": max(steps, 100), "ftol": 1e-9}
+        found = minimize(
+            loss, point, jac=True, method="SLSQP", constraints=constraints, options=options
+        )
+        point, converged = found.x, found.success
+    end = lifted(start + moves @ point)
+    batch.theta[b] = end if engine.derivatives(end, GRADIENT)[0] >= value else start
+    value, sums, _ = engine.derivatives(batch.theta[b], MOMENTS)
+    _record(batch, b, value, sums)
+    batch.state[b, CONVERGED] = converged
+    return np.array([*history, sums.totals[0, 0]][: steps + 1])

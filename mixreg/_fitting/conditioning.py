@@ -12,6 +12,7 @@ from .._likelihood.layout import Structure
 from .._likelihood.parameters import Parameters
 from .sample import Sample
 
+_ROUNDING = 1e-15
 _QR_ROWS = 8192
 _PILOT_ROWS = 20_000
 
@@ -89,6 +90,18 @@ def _robust_regression(
     return coefficients, 1.0
 
 
+def _definite(covariances: np.ndarray) -> np.ndarray:
+    """With the diagonal raised where a correlation is so near one that rounding passes it."""
+    p = covariances.shape[1]
+    with np.errstate(all="ignore"):
+        scales = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+        correlations = covariances / scales[:, None] / scales[:, :, None]
+    if p == 1 or not np.isfinite(correlations).all():
+        return covariances
+    shortfall = np.maximum(p * _ROUNDING - np.linalg.eigvalsh(correlations)[:, 0], 0.0)
+    return covariances * (1 + shortfall[:, None, None] * np.eye(p))
+
+
 @dataclass(frozen=True)
 class Conditioning:
     """y = x @ pilot + conditioned y @ spread, and x = conditioned x @ bases.mean."""
@@ -162,10 +175,12 @@ class Conditioning:
         mean = theta[:, : shape.at_shear].reshape(shape.k, shape.p, shape.d).transpose(0, 2, 1)
         gate = theta[:, shape.at_gate :] - theta[0, shape.at_gate :]
         df = np.full(shape.k, structure.fixed_df or np.inf)
+        covariance, slopes = self.spreads(theta)
         return Parameters(
             self.pilot + np.linalg.solve(self.bases.mean, mean @ self.spread),
             np.linalg.solve(self.bases.gate, gate.T).T + 0.0,
-            *self.spreads(theta),
+            _definite(covariance),
+            slopes,
             np.exp(theta[:, shape.at_df]) if structure.estimates_df else df,
         )
 

@@ -91,10 +91,16 @@ class Contest:
     """Afterwards `optima` holds rough optima, the best first, and `values` each start's height."""
 
     def __init__(
-        self, engine: Engine, rule: Rule, floor: np.ndarray, budget: int, rng: np.random.Generator
+        self,
+        engine: Engine,
+        rule: Rule,
+        floor: np.ndarray,
+        budget: int,
+        mode: int,
+        rng: np.random.Generator,
     ) -> None:
         self.engine, self.rule, self.floor = engine, rule, floor
-        self.budget, self.rng = budget, rng
+        self.budget, self.mode, self.rng = budget, mode, rng
         self.optima: list[Optimum] = []
         self.values = np.zeros(0)
 
@@ -140,16 +146,15 @@ class Contest:
         Returns the race, and those who ran its last stage, the best first.
         """
         family = np.repeat(np.arange(len(families)), [len(each.theta) for each in families])
-        race = Race(self.engine, self.rule, *Starts.joined(families))
-        running, count, left = race.everyone, len(family), self.budget
+        race = Race(self.engine, self.rule, *Starts.joined(families), self.budget)
+        running, count = race.everyone, len(family)
         for share, mode, steps in _STAGES:
             if share < 1:
                 running = race.leaders(running, math.ceil(share * count), family)
-            race.climb(running, mode, min(steps, left), ROUGH)
-            left = max(left - steps, 0)
+            race.climb(running, EM if mode == EM else self.mode, steps, ROUGH)
         ranked = race.leaders(running, len(running))
         finalists = race.with_highest(ranked[: math.ceil(_FINALISTS * count)], running)
-        race.settle(finalists, NEWTON, min(_FINAL_STEPS, left), ROUGH)
+        race.settle(finalists, self.mode, _FINAL_STEPS, ROUGH)
         self.optima = sorted(self.optima + race.optima(finalists), key=lambda found: -found.merit)
         self.values = np.concatenate([self.values, race.batch.state[:, OBJECTIVE]])
         return race, ranked

@@ -5,6 +5,8 @@ are log scales. docs/method.md gives the rule in words.
 """
 
 import math
+from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,20 @@ THIN_FLOOR = 0.5 * math.log(1e-3)
 _DECADE = 0.5 * math.log(10)  # a factor of ten in variance
 _DEEPEST = 1e-7
 _TOO_BIG_TO_IGNORE = 0.25  # a collapsed share of the rows that no sound fit describes
+_SCREENED_ROWS = 30_000
+_MASS_ROWS = 4  # so many equal responses are a mass
+_MASS_SHARE = 0.8  # of a component's rows; rounding gives that only under 0.4 steps of spread
+_STRAY_ROWS = 2.5  # so few rows beside a mass cannot give a component its spread
+_WIDEST = 100.0  # times the range of the residuals: no sound component is wider on a row
+
+
+class Cause(IntEnum):
+    """Why a component counts as collapsed."""
+
+    NONE = 0
+    FEW_ROWS = 1
+    EQUAL_VALUES = 2
+    EXPLODING_VARIANCE = 3
 
 
 class Verdict(NamedTuple):
@@ -92,22 +108,74 @@ class Rule:
             spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
         collapsed = spike | ((support < self.fewest) & (scales.shape[1] > 1))
 
-        # A collapsed component is credited with no more than an ordinary spread would earn.
-        bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=2) + self.fewest
-        ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=1, keepdims=True)
-        handicap = np.where(collapsed & ignorable, bonus, 0.0).sum(axis=1)
-        return Verdict(wanted, barred, collapsed, held, handicap)
+        return Verdict(wanted, barred, collapsed, held, self.handicap(scales, rows, collapsed))
 
-    def pinched(self, theta: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Components whose variance formula takes them under a floor on some of their rows."""
+    def handicap(self, scales: np.ndarray, rows: np.ndarray, causes: np.ndarray) -> np.ndarray:
+        """A collapsed component is credited with no more than an ordinary spread would earn."""
+        bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
+        ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=-1, keepdims=True)
+        return np.where((causes != Cause.NONE) & ignorable, bonus, 0.0).sum(axis=-1)
+
+    @cached_property
+    def _masses(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
+        """For each response with repeated values: those rows, their value's code, the most."""
+        sample, masses = self.problem.sample, []
+        if self.chosen is not None or self.structure.tied:
+            return []
+        for y in sample.y.T:
+            if len(y) > _SCREENED_ROWS:  # sorting all rows is slow, and a mass shows in a part
+                values, counts = np.unique(y[:: len(y) // _SCREENED_ROWS], return_counts=True)
+                rows = np.flatnonzero(np.isin(y, values[counts > 1]))
+            else:
+                rows = np.arange(len(y))
+            codes = np.unique(y[rows], return_inverse=True)[1]
+            sizes = np.bincount(codes, sample.counts[rows])
+            if (heavy := sizes[codes] >= _MASS_ROWS).any():
+                masses.append((self.problem.lane_of_row[rows[heavy]], codes[heavy], sizes.max()))
+        return masses
+
+    def needs_rows(self, rows: np.ndarray) -> bool:
+        """Whether `inspect` could find anything in components with so many rows."""
+        largest = max((size for _, _, size in self._masses), default=-np.inf)
+        small = rows < max(largest / _MASS_SHARE, largest + _STRAY_ROWS)
+        return bool(self.structure.r or (len(rows) > 1 and small.any()))
+
+    def _log_stretch(self, theta: np.ndarray) -> np.ndarray:
+        """(rows, k): what the variance formula adds to the log scales."""
+        shape = self.structure.shape(len(theta))
+        return 0.5 * self.problem.flat.v @ theta[:, shape.at_slope : shape.at_df].T
+
+    def margins(self, theta: np.ndarray) -> np.ndarray:
+        """How far each component's log scales stay above the user's floor, over all rows."""
+        shape = self.structure.shape(len(theta))
+        lowest = self._log_stretch(theta)[self.problem.lane_of_row].min(axis=0)
+        return (theta[:, shape.at_scale : shape.at_slope] - self.chosen).min(axis=1) + lowest
+
+    def inspect(self, theta: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """The causes of collapse that only the rows can show."""
         flat, shape = self.problem.flat, self.structure.shape(len(theta))
         claims = posteriors[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
-        shifts = 0.5 * flat.v @ theta[:, shape.at_slope : shape.at_df].T
-        lowest = np.where(claims > 0.5, shifts, np.inf).min(axis=0)
-        scales = theta[:, shape.at_scale : shape.at_slope] + lowest[:, None]
+        causes = np.full(shape.k, Cause.NONE)
+        weighted = claims * flat.row_weights[:, None]
+        for rows, codes, _ in self._masses if shape.k > 1 else ():
+            on_mass = np.array([np.bincount(codes, own).max() for own in weighted[rows].T])
+            beside = weighted.sum(axis=0) - on_mass
+            few = (beside < _STRAY_ROWS) | (beside < on_mass * (1 / _MASS_SHARE - 1))
+            causes[few & (on_mass > _MASS_ROWS - 0.5)] = Cause.EQUAL_VALUES
+        if not shape.r:
+            return causes
+
+        shifts, scales = self._log_stretch(theta), theta[:, shape.at_scale : shape.at_slope]
+        logits = (flat.z @ theta[:, shape.at_gate :].T)[flat.unit_of_row]
+        log_weights = logits - logits.max(axis=1, keepdims=True)
+        widest = (shifts + log_weights / 2)[self.problem.lane_of_row].max(axis=0) + scales.max(1)
+        causes[widest > np.log(_WIDEST * max(np.ptp(flat.y), 1.0))] = Cause.EXPLODING_VARIANCE
         if self.chosen is not None:
-            return (scales < self.chosen - 1e-9).any(axis=1)
+            return causes
+        lowest = np.where(claims > 0.5, shifts, np.inf).min(axis=0)
+        scales = scales + lowest[:, None]
         precision = claims * np.exp(np.minimum(2 * (np.minimum(lowest, 700) - shifts), 0.0))
         effective_rows = precision.sum(axis=0) ** 2 / ((precision**2).sum(axis=0) + 1e-300)
-        thin = (scales < THIN_FLOOR).any(axis=1) & (effective_rows < 2.5)
-        return thin | (scales < self.deep - _DECADE).any(axis=1)
+        thin = (scales < THIN_FLOOR).any(axis=1) & (effective_rows < _STRAY_ROWS)
+        causes[thin | (scales < self.deep - _DECADE).any(axis=1)] = Cause.FEW_ROWS
+        return causes

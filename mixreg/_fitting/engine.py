@@ -105,9 +105,13 @@ class Engine:
         """(lanes, k)."""
         return np.vstack([block[:, 1:] for block in self.by_unit(theta)])
 
+    def lane_loglikes(self, theta: np.ndarray) -> np.ndarray:
+        """For one copy of the unit in each lane, in conditioned units."""
+        return np.concatenate([block[:, 0] for block in self.by_unit(theta)])
+
     def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
         """For one copy of each unit of the sample that the problem was made from, in its units."""
-        values = np.concatenate([block[:, 0] for block in self.by_unit(theta)])
+        values = self.lane_loglikes(theta)
         rows = 1.0 if sample.groups is None else np.bincount(sample.groups, sample.counts)
         return values[self.problem.position] - rows * self.problem.conditioning.log_jacobian
 

@@ -10,6 +10,7 @@ from .._likelihood.parameters import Parameters
 from .._parallel import Crew
 from ..exceptions import FitError
 from .conditioning import Conditioning
+from .degeneracy import Cause
 from .problem import Problem, Specification
 from .sample import Sample
 from .search import Outcome, Search
@@ -29,15 +30,20 @@ class Fit:
     parameters: Parameters
     llf: float
     converged: bool
-    collapsed: np.ndarray
+    causes: np.ndarray
     held: np.ndarray
     support: np.ndarray
     shares: np.ndarray
+    unit_shares: np.ndarray
     log_certainty: float  # the sum of ln max posterior
     history: np.ndarray
     starts: int
     starts_at_best: int
     rivals: tuple[tuple[np.ndarray, float], ...]  # theta and llf of other sound optima
+
+    @property
+    def collapsed(self) -> np.ndarray:
+        return self.causes != Cause.NONE
 
 
 def describe(search: Search, outcome: Outcome) -> Fit:
@@ -48,7 +54,7 @@ def describe(search: Search, outcome: Outcome) -> Fit:
     def digest(block: tuple[int, int]) -> tuple[np.ndarray, float]:
         copies, rows, y = problem.lane_totals(block[0] * LANES, block[1] * LANES)
         posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
-        return np.array([rows, y]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
+        return np.array([rows, y, copies]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
 
     digests = search.crew.map(digest, engine.blocks())
     totals, log_certainty = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
@@ -76,10 +82,11 @@ def describe(search: Search, outcome: Outcome) -> Fit:
         parameters,
         float(best.llf + problem.llf_shift),
         best.converged,
-        best.collapsed[order],
+        best.causes[order],
         best.held[order],
         best.support[order],
         totals[0, order] / totals[0].sum(),
+        totals[2, order] / totals[2].sum(),
         float(log_certainty),
         best.history + problem.llf_shift,
         outcome.starts,

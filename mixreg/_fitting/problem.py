@@ -68,7 +68,9 @@ class Problem:
         self.nobs = sample.nobs
         self.position: np.ndarray | slice = slice(len(sample))
         leaders = sample.leaders
-        ungrouped = sample.unit_count == self.nobs or sample.groups is None
+        ungrouped = sample.groups is None or (
+            sample.group_weights is None and sample.unit_count == len(sample) == self.nobs
+        )
         if ungrouped and len(sample) <= SMALL_ROWS:
             sample, position = sample.merged()
             self.position = position[leaders]
@@ -117,10 +119,16 @@ class Problem:
         rows = tiles(first_slice[-1], len(self._row_map) + 1)
         values = np.vstack([self._conditioned(slice(None)), sample.counts])
         rows[first_slice[tile] + nth, :, lane] = values.T
+        self.lane_of_row = (first_slice[tile] + nth) * LANES + lane
         units = tiles(len(first_slice) - 1, self.structure.q + 2)
         gate = self._gate_map @ sample.z[sample.leaders].T
-        _write(units, np.vstack([gate, np.ones(len(sizes)), sizes])[:, by_size])
+        _write(units, np.vstack([gate, sample.unit_counts, sizes])[:, by_size])
         return Table(units, rows, first_slice)
+
+    @cached_property
+    def lane_of_row(self) -> np.ndarray:
+        """Where each row of `sample` is in `flat`. Tiling groups sets it."""
+        return np.arange(len(self.sample))
 
     def like(self, sample: Sample, crew: Crew) -> "Problem":
         """Other rows in the same coordinates, so that a theta means the same in both."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._likelihood.climbing import CONVERGED, DAMPING, EM, LOGLIKE, NEWTON, OBJECTIVE
-from .ascent import newton_em, quasi_newton
-from .degeneracy import Rule, Verdict
+from .ascent import newton_em, quasi_newton, within_floors
+from .degeneracy import Cause, Rule, Verdict
 from .engine import Engine
 
 TALK_EM = -1  # a mode beside those of the compiled optimiser
@@ -17,6 +17,7 @@ _HESSIAN_SIZE = 200  # entries of theta past which a race uses quasi-Newton step
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
 _STEPS_PER_HESSIAN = 4
 _SETTLING_ROUNDS = 8
+_PROJECTED_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -32,25 +33,36 @@ class Optimum:
     converged: bool
     damping: float
     support: np.ndarray
-    collapsed: np.ndarray
+    causes: np.ndarray  # of each component's collapse
     held: np.ndarray
     history: np.ndarray
+
+    @property
+    def collapsed(self) -> np.ndarray:
+        return self.causes != Cause.NONE
 
 
 class Race:
     """A batch of candidates. Floors move between climbs, never during one."""
 
-    def __init__(self, engine: Engine, rule: Rule, theta: np.ndarray, floors: np.ndarray) -> None:
+    def __init__(
+        self, engine: Engine, rule: Rule, theta: np.ndarray, floors: np.ndarray, budget: int
+    ) -> None:
         self.engine, self.rule = engine, rule
+        self.steps_left = np.full(len(theta), budget)
         self.batch = engine.new_batch(theta, floors)
         self.everyone = np.arange(len(theta))
         self.barred = np.zeros(theta.shape[:2], dtype=bool)
         self._traces: list[np.ndarray] = []
 
     @classmethod
-    def resuming(cls, engine: Engine, rule: Rule, optima: list[Optimum]) -> "Race":
+    def resuming(cls, engine: Engine, rule: Rule, optima: list[Optimum], budget: int) -> "Race":
         race = cls(
-            engine, rule, np.array([o.theta for o in optima]), np.array([o.floors for o in optima])
+            engine,
+            rule,
+            np.array([o.theta for o in optima]),
+            np.array([o.floors for o in optima]),
+            budget,
         )
         race.barred[:] = [optimum.barred for optimum in optima]
         race.batch.state[:, DAMPING] = [min(optimum.damping, 1e-3) for optimum in optima]
@@ -60,18 +72,52 @@ class Race:
         self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, *, finish: bool = False
     ) -> None:
         """Take at most `steps` steps with each chosen candidate."""
+        if not self._floor_binds_by_row:
+            self._ascend(chosen, mode, steps, tolerance, finish)
+            return
+        # One step at a time, or a variance that dives on one row would lead the race.
+        running = chosen
+        for _ in range(min(steps, _PROJECTED_STEPS)):
+            self._ascend(running, mode, 1, tolerance, finish)
+            moved = self._shrink_slopes(running)
+            running = running[moved | (self.batch.state[running, CONVERGED] == 0)]
+        self._shrink_slopes(chosen)
+        self.engine.climb(self.batch, chosen, EM, 1)
+
+    @property
+    def _floor_binds_by_row(self) -> bool:
+        return self.rule.chosen is not None and self.engine.shape.r > 0
+
+    def _shrink_slopes(self, chosen: np.ndarray) -> np.ndarray:
+        """Until no row is under the user's floor. Returns which candidates that moved."""
+        shape, moved = self.engine.shape, np.zeros(len(chosen), dtype=bool)
+        for position, theta in enumerate(self.batch.theta[b] for b in chosen):
+            room = (theta[:, self.engine.scales] - self.rule.chosen).min(axis=1)
+            margins = self.rule.margins(theta)
+            under = margins < -1e-9
+            theta[under, shape.at_slope : shape.at_df] *= (room / (room - margins + 1e-300))[
+                under, None
+            ]
+            moved[position] = under.any()
+        return moved
+
+    def _ascend(
+        self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, finish: bool
+    ) -> None:
         engine, batch = self.engine, self.batch
         large = batch.theta[0].size > (_HESSIAN_FINISH_SIZE if finish else _HESSIAN_SIZE)
+        if mode == NEWTON and large:
+            steps *= _STEPS_PER_HESSIAN
+        steps = int(self.steps_left[chosen].min(initial=steps))
         if mode == EM or (mode == NEWTON and not large):
-            self._traces.append(engine.climb(batch, chosen, mode, steps + 1, tolerance))
-            return
-        ascend, steps = (
-            (newton_em, steps) if mode == TALK_EM else (quasi_newton, steps * _STEPS_PER_HESSIAN)
-        )
-        histories = [ascend(engine, batch, b, steps, tolerance) for b in chosen]
-        trace = np.full((len(self.everyone), max(map(len, histories), default=1)), np.nan)
-        for b, history in zip(chosen, histories, strict=True):
-            trace[b, : len(history)] = history
+            trace = engine.climb(batch, chosen, mode, steps + 1, tolerance)
+        else:
+            ascend = newton_em if mode == TALK_EM else quasi_newton
+            trace = np.full((len(self.everyone), steps + 1), np.nan)
+            for b in chosen:
+                history = ascend(engine, batch, b, steps, tolerance)
+                trace[b, : len(history)] = history
+        self.steps_left -= np.count_nonzero(~np.isnan(trace[:, 1:]), axis=1)
         self._traces.append(trace)
 
     def judge(self, chosen: np.ndarray) -> Verdict:
@@ -126,10 +172,27 @@ class Race:
         self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, *, finish: bool = False
     ) -> None:
         """Climb until the floors are those that the rule asks for."""
+        everyone = chosen
         for rounds_left in range(_SETTLING_ROUNDS, -1, -1):
             self.climb(chosen, mode, steps, tolerance, finish=finish)
             if not rounds_left or not len(chosen := self.move_floors(chosen, self.judge(chosen))):
-                return
+                break
+        self._impose_floor(everyone, steps)
+
+    def _impose_floor(self, chosen: np.ndarray, steps: int) -> None:
+        """With a variance formula, the user's floor binds on every row."""
+        for b in chosen if self._floor_binds_by_row else ():
+            if (
+                not self.batch.state[b, CONVERGED]
+                or self.rule.margins(self.batch.theta[b]).min() < 1e-6
+            ):
+                history = within_floors(
+                    self.engine, self.batch, b, np.asarray(self.rule.chosen), steps
+                )
+                for trace in self._traces:  # those climbs were of another problem
+                    trace[b] = np.nan
+                self._traces.append(np.full((len(self.everyone), len(history)), np.nan))
+                self._traces[-1][b] = history
 
     def converge(self, steps: int) -> None:
         """Climb to the top. Two all but undamped steps take a regular optimum to rounding error."""
@@ -142,6 +205,7 @@ class Race:
             batch.state[done, DAMPING] = 1e-9
             self.climb(done, NEWTON, 2, 0.0, finish=True)
             batch.state[done, CONVERGED] = True
+            self._impose_floor(done, steps)
 
     def history(self, b: int) -> np.ndarray:
         climbs = [trace[b][~np.isnan(trace[b])] for trace in self._traces]
@@ -155,9 +219,14 @@ class Race:
         verdict, found = self.judge(chosen), []
         for b, collapsed, held, handicap in zip(chosen, *verdict[2:], strict=True):
             theta, state = batch.theta[b], batch.state[b]
-            if engine.shape.r:
-                pinched = self.rule.pinched(theta, engine.posteriors(theta)) & ~collapsed
-                collapsed, handicap = collapsed | pinched, handicap + batch.rows[b] @ pinched
+            causes = np.where(collapsed, Cause.FEW_ROWS, Cause.NONE)
+            if self.rule.needs_rows(batch.rows[b]):
+                causes = np.where(
+                    collapsed, causes, self.rule.inspect(theta, engine.posteriors(theta))
+                )
+                handicap = self.rule.handicap(theta[:, engine.scales], batch.rows[b], causes)
+            if self._floor_binds_by_row:
+                held = held | (self.rule.margins(theta) < 1e-6)
             optimum = Optimum(
                 theta,
                 batch.lower[b, :, engine.scales],
@@ -168,7 +237,7 @@ class Race:
                 bool(state[CONVERGED]),
                 state[DAMPING],
                 batch.support[b],
-                collapsed,
+                causes,
                 held,
                 self.history(b),
             )

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._checks import check_limit
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -15,6 +17,7 @@ class Sample:
     v: np.ndarray  # variance design, possibly without columns
     weights: np.ndarray | None = None  # how many times each row occurs
     groups: np.ndarray | None = None  # codes 0, 1, ...
+    group_weights: np.ndarray | None = None  # how many groups each stands for, in a subsample
 
     def __len__(self) -> int:
         return len(self.y)
@@ -35,7 +38,9 @@ class Sample:
     @property
     def unit_counts(self) -> np.ndarray:
         """How many times each unit occurs. Repeating a row of a group leaves it one group."""
-        return self.counts if self.groups is None else np.ones(self.unit_count)
+        if self.groups is None:
+            return self.counts
+        return np.ones(self.unit_count) if self.group_weights is None else self.group_weights
 
     @property
     def leaders(self) -> np.ndarray | slice:
@@ -66,17 +71,10 @@ class Sample:
         """Each row as many times as it occurs."""
         if self.weights is None:
             return self
+        way_out = "Simulation needs a draw for each. Use bootstrap(kind='rows'), or BIC."
+        check_limit("repeated rows", self.nobs - len(self), "freq_weights", way_out)
         rows = np.repeat(np.arange(len(self)), self.weights.astype(int))
         return replace(self.take(rows), weights=None)
-
-    def subsample(self, rows: int, rng: np.random.Generator, include: np.ndarray) -> "Sample":
-        """About this many rows, drawn as whole units, with the units `include`."""
-        units = self.unit_count
-        size = min(units, max(rows * units // len(self), 200))
-        drawn = np.union1d(rng.choice(units, size, replace=False), include)
-        if self.groups is None:
-            return self.take(drawn)
-        return self.take(np.flatnonzero(np.isin(self.groups, drawn)))
 
     def merged(self) -> tuple["Sample", np.ndarray]:
         """The distinct rows, sorted, with their counts, and where each row went.

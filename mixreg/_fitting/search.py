@@ -13,13 +13,18 @@ from . import starts
 from .contest import Contest, Plan, Spares, Starts, split
 from .degeneracy import Rule
 from .engine import Engine
+from .levels import Level, rare_levels, redrawn
 from .problem import SMALL_ROWS, Problem
 from .race import FINE, ROUGH, SAME_SUMMIT, TALK_EM, Optimum, Race
 from .separation import MOST_LOSS, eased
 from .settings import Settings
+from .subsampling import informative_subsample
 
 _TALK_CANDIDATES, _TALK_STEPS = 50, 3
 _SEARCH_ROWS = 16_000  # a component with 0.5% of the rows still has 80
+_LEVEL_ROUNDS = 6
+_MISFIT = 15.0  # in log density under the typical row's: 5.5 standard deviations
+_MOST_MISFITS = 2000
 
 
 @dataclass(frozen=True)
@@ -55,16 +60,70 @@ class Search:
     @cached_property
     def _scout(self) -> "Search | None":
         """The same search on a subsample, if the rows are too many."""
+        return self._subsample_search(self.problem.strays)
+
+    def _subsample_search(self, certain: np.ndarray) -> "Search | None":
         sample, structure = self.problem.sample, self.problem.structure
         rows = max(_SEARCH_ROWS * max(self.settings.effort, 1), 100 * (structure.d + structure.q))
         if len(sample) <= max(SMALL_ROWS, 2 * rows):
             return None
-        subsample = sample.subsample(int(rows), self._rng(0), self.problem.strays)
-        if len(subsample) > len(sample) / 2:
-            return None
+        bases, self._certain = self.problem.conditioning.bases, certain
+        subsample = informative_subsample(sample, bases, int(rows), certain, self._rng(0))
         scout = Search(self.problem.like(subsample, self.crew), self.settings, self.crew)
         scout._scout = None
         return scout
+
+    def _misfits(self, best: Optimum) -> np.ndarray:
+        """The units that the fit explains far worse than the rest, the worst first."""
+        sample = self.problem.sample
+        loglikes = self.engine(len(best.theta)).unit_loglikes(best.theta, sample)
+        rows = 1.0 if sample.groups is None else np.bincount(sample.groups, sample.counts)
+        shortfall = np.average(loglikes / rows) * rows - loglikes
+        far = np.flatnonzero(shortfall > _MISFIT + 4 * np.sqrt(rows - 1))
+        return far[np.argsort(-(shortfall * sample.unit_counts)[far])][:_MOST_MISFITS]
+
+    def _from_subsample(
+        self, k: int, effort: float, alone: bool
+    ) -> tuple[list[Optimum], np.ndarray]:
+        """Rows that the result leaves unexplained join the subsample, for a second search."""
+        scout = self._scout
+        assert scout is not None
+        smaller = scout._last
+        found, values = self._carry_over(scout, k, effort, alone)
+        misfits = self._misfits(found[0]) if found else self._certain
+        if len(np.setdiff1d(misfits, self._certain)) < 3 or self.problem.structure.family == "t":
+            return found, values
+        self._scout = scout = self._subsample_search(np.union1d(misfits, self._certain))
+        assert scout is not None
+        if smaller is not None:
+            scout._last = scout.resume(smaller.theta).best
+        again = self._carry_over(scout, k, effort, alone)
+        return again if again[0] and again[0][0].merit > found[0].merit else (found, values)
+
+    @cached_property
+    def _levels(self) -> list[list[Level]]:
+        return rare_levels(self.problem)
+
+    def _with_better_levels(self, optima: list[Optimum], rng: np.random.Generator) -> list[Optimum]:
+        for _ in range(_LEVEL_ROUNDS if optima else 0):
+            before = optima[0].merit
+            for levels in self._levels:
+                best = optima[0]
+                engine = self.engine(len(best.theta))
+                if (theta := redrawn(engine, best.theta, best.floors, levels, rng)) is not None:
+                    race = self._race(engine, theta[None], best.floors)
+                    race.settle(race.everyone, self._racing_mode, 60, ROUGH)
+                    optima = sorted(optima + race.optima(race.everyone), key=lambda o: -o.merit)
+            if optima[0].merit < before + SAME_SUMMIT:
+                break
+        return optima
+
+    def _race(self, engine: Engine, theta: np.ndarray, floors: np.ndarray) -> Race:
+        return Race(engine, self.rule, theta, floors, self.settings.budget)
+
+    @property
+    def _racing_mode(self) -> int:
+        return EM if self.settings.method == "em" else NEWTON
 
     def run(self, k: int, *, alone: bool = True) -> Outcome:
         """The best fit with k components. Calls must come in increasing order of k."""
@@ -89,7 +148,7 @@ class Search:
             floors = self._floor()
             if self.rule.chosen is None:
                 floors = np.maximum(np.minimum(floors, theta[:, engine.scales]), self.rule.deep)
-        race = Race(engine, self.rule, theta[None], floors)
+        race = self._race(engine, theta[None], floors)
         self._converge(race, self.settings.budget)
         optima = race.optima(race.everyone)
         if not optima:
@@ -124,7 +183,7 @@ class Search:
         if k == 1:
             return self._single()
         if self._scout is not None:
-            return self._carry_over(self._scout, k, effort, alone)
+            return self._from_subsample(k, effort, alone)
         if self.settings.init != "auto":
             return self._as_in_talk(k)
         # Rough fits with fewer components cost little, and are the strongest source of starts.
@@ -132,13 +191,14 @@ class Search:
         for smaller in range(done + 1, k):
             optima = (self._contest(smaller, effort, False) if smaller > 1 else self._single())[0]
             self._last = self._choose(smaller, optima) if optima else None
-        return self._contest(k, effort, alone)
+        optima, values = self._contest(k, effort, alone)
+        return self._with_better_levels(optima, self._rng(k)), values
 
     def _single(self) -> tuple[list[Optimum], np.ndarray]:
         engine = self.engine(1)
-        race = Race(engine, self.rule, starts.blank(engine, 1), self.rule.single_floor())
+        race = self._race(engine, starts.blank(engine, 1), self.rule.single_floor())
         engine.climb(race.batch, race.everyone, SEED, 1)
-        race.climb(race.everyone, NEWTON, self._steps(100), ROUGH)
+        race.settle(race.everyone, self._mode, 100, ROUGH)
         return race.optima(race.everyone), race.batch.state[:, OBJECTIVE]
 
     def _as_in_talk(self, k: int) -> tuple[list[Optimum], np.ndarray]:
@@ -153,7 +213,7 @@ class Search:
         families, last = [Starts.at(theta, floor)], self._last
         if last is not None and len(last.theta) == k - 1:
             families.append(split(last, self.engine(k - 1), floor, math.ceil(count / 4), rng))
-        race, budget = Race(engine, self.rule, *Starts.joined(families)), self.settings.budget
+        race, budget = self._race(engine, *Starts.joined(families)), self.settings.budget
         if init == "random":
             race.settle(race.everyone, self._mode, budget, ROUGH / 100)
             return race.optima(race.everyone), race.batch.state[:, OBJECTIVE]
@@ -177,7 +237,7 @@ class Search:
             heirs.append(split(parent, self.engine(k - 1), floor, plan.splits, rng))
             if self._spares and len(self._spares.parent) == k - 2:
                 heirs.append(self._spares.added_to(parent, slice(engine.shape.at_gate, None)))
-        contest = Contest(engine, self.rule, floor, self.settings.budget, rng)
+        contest = Contest(engine, self.rule, floor, self.settings.budget, self._racing_mode, rng)
         runners_up = contest.run(plan, heirs)
         self._spares = Spares(parent.theta, runners_up) if parent else None
         # Even a needless component gains about one unit of llf per parameter, so less is a miss.
@@ -200,9 +260,9 @@ class Search:
             distinct = all(abs(optimum.merit - other.merit) > 0.1 for other in close)
             if distinct and optimum.merit > leader.merit - 10 and len(close) < 3 * max(effort, 1):
                 close.append(optimum)
-        race = Race.resuming(self.engine(k), self.rule, close)
+        race = Race.resuming(self.engine(k), self.rule, close, self.settings.budget)
         race.barred[:] = False
-        race.climb(race.everyone, NEWTON, self._steps(4), ROUGH)
+        race.climb(race.everyone, self._racing_mode, 4, ROUGH)
         running = race.leaders(race.everyone, 1)
         race.settle(running, self._mode, self.settings.budget, ROUGH)
         found = race.optima(running)
@@ -222,7 +282,7 @@ class Search:
                 starts.twinned(engine, theta, source),
                 np.vstack([floors, floors[source]]),
             )
-        race = Race(engine, self.rule, theta[None], floors)
+        race = self._race(engine, theta[None], floors)
         race.climb(race.everyone, EM, 0, 0.0)
         twin = race.optima(race.everyone)
         return twin[0] if twin and twin[0].objective > optima[0].objective else optima[0]
@@ -235,8 +295,8 @@ class Search:
 
     def _finish(self, rough: Optimum) -> Optimum:
         """Take the winner to the top."""
-        race = Race.resuming(self.engine(len(rough.theta)), self.rule, [rough])
         steps = max(self.settings.budget - len(rough.history) + 1, 0)
+        race = Race.resuming(self.engine(len(rough.theta)), self.rule, [rough], steps)
         self._converge(race, steps)
         found = race.optima(race.everyone)
         if not found:

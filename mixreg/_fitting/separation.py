@@ -1,10 +1,11 @@
 """Gates that separate the components, where the likelihood rises for ever along a steeper step."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from .._likelihood.buffers import MOMENTS
+from .._likelihood.buffers import LLF, MOMENTS
 from .._likelihood.climbing import CONVERGED, DAMPING, LOGLIKE, NEWTON
 from .engine import Engine
 from .race import Optimum
@@ -12,6 +13,9 @@ from .race import Optimum
 MOST_LOSS = 0.05  # of llf, given up for a gentler step
 _STEEP = 3.0  # no gate with smaller conditioned coefficients separates
 _RIDGE_STEP = 3.0
+_FINE_RIDGE_STEP = 1.5
+_PLAUSIBLE_LOSS = 1.5  # of llf; the first rung past it costs about the 1.92 of a test at 5%
+_FAR_GENTLER = 0.72
 
 
 def flat_directions(engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -35,17 +39,47 @@ def eased(engine: Engine, steep: Optimum, loss: float) -> Optimum:
         return steep
     if not flat_directions(engine, steep.theta)[1].any():
         return steep
-    # Strengths come from a fixed ladder, so that the answer does not depend on how steep it began.
-    rung = np.floor(np.log(2 * loss / (centred**2).sum()) / np.log(_RIDGE_STEP))
-    batch, first = engine.new_batch(steep.theta[None], steep.floors), np.zeros(1, dtype=int)
     gentle = steep
-    for ridge in _RIDGE_STEP ** (rung + np.arange(1, 40)):
+    for theta, llf in _ridge_path(engine, steep.theta, steep.floors, loss):
+        if abs(llf - steep.llf) > loss:
+            break
+        history = np.append(steep.history[:-1][steep.history[:-1] < llf], llf)
+        gentle = replace(steep, theta=theta, llf=llf, history=history)
+    return gentle
+
+
+def _ridge_path(
+    engine: Engine, theta: np.ndarray, floors: np.ndarray, loss: float, factor: float = _RIDGE_STEP
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Theta and llf under ever stronger ridges on the gate, from one that costs about `loss`."""
+    gates = theta[:, engine.shape.at_gate :]
+    # Strengths come from a fixed ladder, so that the answer does not depend on how steep it began.
+    rung = np.floor(np.log(2 * loss / ((gates - gates.mean(axis=0)) ** 2).sum()) / np.log(factor))
+    batch, first = engine.new_batch(theta[None], floors), np.zeros(1, dtype=int)
+    for ridge in factor ** (rung + np.arange(1, 60)):
         rules = engine.rules._replace(ridge=ridge * np.eye(engine.shape.q))
         batch.state[0, DAMPING] = 1e-3
         engine.climb(batch, first, NEWTON, 60, 1e-9, rules=rules)
-        llf = batch.state[0, LOGLIKE]
-        if not (batch.state[0, CONVERGED] and steep.llf - loss <= llf <= steep.llf + loss):
+        if not batch.state[0, CONVERGED]:
+            return
+        yield batch.theta[0].copy(), batch.state[0, LOGLIKE]
+
+
+def gentlest_plausible(engine: Engine, theta: np.ndarray, floors: np.ndarray) -> np.ndarray | None:
+    """Theta with the gentlest gate that a likelihood ratio test at 5% would hardly reject.
+
+    None unless the gate is steep and that one far gentler: then the likelihood is too far from
+    quadratic for the delta method.
+    """
+
+    def steepness(theta: np.ndarray) -> float:
+        gates = theta[:, engine.shape.at_gate :]
+        return float(np.linalg.norm(gates - gates.mean(axis=0)))
+
+    if steepness(theta) < _STEEP or engine.rules.ridge.size:
+        return None
+    top, gentle = engine.sums(theta, LLF).totals[0, 0], theta
+    for gentle, llf in _ridge_path(engine, theta, floors, MOST_LOSS, _FINE_RIDGE_STEP):
+        if llf < top - _PLAUSIBLE_LOSS or steepness(gentle) < 1:
             break
-        history = np.append(steep.history[steep.history < llf], llf)
-        gentle = replace(steep, theta=batch.theta[0].copy(), llf=llf, history=history)
-    return gentle
+    return gentle if steepness(gentle) < _FAR_GENTLER * steepness(theta) else None

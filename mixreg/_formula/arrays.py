@@ -8,13 +8,13 @@ import pandas as pd
 
 from .._checks import check_limit
 from ..exceptions import DataError
+from .foreign import as_pandas
 
 _PREFIXES = {"endog": "y", "exog": "x", "exog_gate": "z", "exog_variance": "v"}
 
 
 def _as_table(values: Any, role: str, width: int | None) -> pd.DataFrame:
-    if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+    values = as_pandas(values)
     if isinstance(values, pd.Series | pd.DataFrame):
         return pd.DataFrame(values)
     try:

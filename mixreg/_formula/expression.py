@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from ..exceptions import FormulaError, MixregError
+from ..exceptions import FormulaError, LimitError, MixregError
 from .frame import Rows, refuse_disguised
 from .transforms import STATEFUL, Site
 
@@ -31,6 +31,23 @@ BUILTINS |= {"C": Categories, "I": patsy.builtins.I, "np": np, "abs": abs}
 
 _FROM_R = {"factor": "C(...)", "cbind": "y1 + y2 ~ ...", "ns": "cr(...)", "ifelse": "np.where(...)"}
 _READ_GAPS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
+
+
+def without_coding(tree: ast.Expression, own_functions: Container[str]) -> ast.Expression:
+    """C(x, contrast, levels) as C(x). Once the coding is learnt, new rows need only x."""
+    call = tree.body
+    if not isinstance(call, ast.Call) or not call.args:
+        return tree
+    name = ast.unparse(call.func)
+    if name.endswith(("builtins.C", "patsy.C")) or (name == "C" and name not in own_functions):
+        return ast.Expression(ast.Call(ast.Name("C", ast.Load()), call.args[:1], []))
+    return tree
+
+
+def _is_own(function: Any) -> bool:
+    """Whether it is the caller's, where a function of ours has the same name."""
+    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    return callable(function) and package not in ("numpy", "patsy")
 
 
 class _Binder(ast.NodeTransformer):
@@ -76,8 +93,7 @@ class _Binder(ast.NodeTransformer):
     def _function(self, name: str) -> Any:
         own = self.scope.get(name)
         ours = name in STATEFUL or name in BUILTINS
-        package = str(getattr(own, "__module__", "")).partition(".")[0]
-        if callable(own) and not (ours and package in ("numpy", "patsy")):
+        if _is_own(own) or (callable(own) and not ours):
             self.captured[name] = own
             return own
         if name in STATEFUL:
@@ -87,6 +103,12 @@ class _Binder(ast.NodeTransformer):
         other = _FROM_R.get(name) or (f"np.{name}(...)" if hasattr(np, name) else None)
         hint = f"Write {other}." if other else "Define or import it before the call."
         raise FormulaError(f"The formula calls {name!r}, which is not a known function. {hint}")
+
+    def _module(self, node: ast.AST) -> Any:
+        """What a bound dotted name such as patsy.builtins stands for, or None."""
+        if isinstance(node, ast.Attribute):
+            return getattr(self._module(node.value), node.attr, None)
+        return self.namespace.get(getattr(node, "id", ""))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         target, function = node.func, None
@@ -98,11 +120,12 @@ class _Binder(ast.NodeTransformer):
         elif isinstance(target, ast.Attribute):
             self.reads_gaps |= target.attr in _READ_GAPS
             base = self.visit(target.value)
-            module = self.namespace.get(getattr(base, "id", ""))
-            function = getattr(module, target.attr, None)
+            function = getattr(self._module(base), target.attr, None)
             node.func = ast.Attribute(base, target.attr, ast.Load())
         else:
             node.func = self.visit(target)
+        if function is patsy.builtins.C:
+            function = Categories
         if hasattr(function, "__patsy_stateful_transform__"):
             function = Site(function.__name__, function.__patsy_stateful_transform__)  # type: ignore[union-attr]
         if isinstance(function, Site):
@@ -131,7 +154,14 @@ class _Binder(ast.NodeTransformer):
 class Expression:
     """Evaluates a factor on any rows. Its transforms learn from the first rows that it sees."""
 
-    def __init__(self, code: str, columns: Container[str], scope: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        code: str,
+        columns: Container[str],
+        scope: Mapping[str, Any],
+        *,
+        with_coding: bool = True,
+    ) -> None:
         self.code = code
         try:
             tree = ast.parse(f"Q({code!r})" if code in columns else code, mode="eval")
@@ -140,6 +170,8 @@ class Expression:
             if code == ".":
                 hint = "There is no dot for 'all other columns': list them."
             raise FormulaError(f"The term {code!r} is not valid Python. {hint}") from None
+        if not with_coding:
+            tree = without_coding(tree, ["C"] if _is_own(scope.get("C")) else [])
         binder = _Binder(tree, columns, scope)
         tree = ast.fix_missing_locations(binder.visit(tree))
         self._compiled = compile(tree, "<formula>", "eval")
@@ -155,11 +187,33 @@ class Expression:
         cls, code: str, variables: list[str], scope: Mapping[str, Any], states: list[dict[str, Any]]
     ) -> "Expression":
         """With the attributes that its transforms had learnt."""
-        expression = cls(code, variables, scope)
-        for site, state in zip(expression.sites, states, strict=True):
+        expression = cls(code, variables, scope, with_coding=False)
+        for site, state in zip(expression.sites, states, strict=False):
             site.state = site.kind()
             vars(site.state).update(state)
         return expression
+
+    def for_new_rows(self) -> "Expression":
+        """With what its transforms have learnt, and without the arguments that code its levels."""
+        states = [vars(site.state) for site in self.sites]
+        return self.restored(self.code, self.variables, self.captured, states)
+
+    def check_width(self, rows: Rows) -> None:
+        """Refuse a tensor product that is too wide, before any of its margins is evaluated."""
+        if all(site.name != "te" for site in self.sites):
+            return
+        namespace = {
+            alias: value.without_rows if isinstance(value, Site) else value
+            for alias, value in self._namespace.items()
+        }
+        namespace |= {alias: rows.columns[name] for alias, (name, _) in self._aliases.items()}
+        try:
+            with np.errstate(all="ignore"):
+                eval(self._compiled, namespace)
+        except LimitError:
+            raise
+        except Exception:  # code that needs the margins' rows; `evaluate` reports real faults
+            return
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Expression":
         return self  # nothing changes once it has learnt

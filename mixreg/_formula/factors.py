@@ -1,21 +1,17 @@
 """A factor's values on some rows: finite numbers, or codes of the training levels."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._checks import LARGEST_VALUE, check_limit, listed, plain
+from .._checks import LARGEST_VALUE, check_limit, listed
 from ..exceptions import DataError, FormulaError, MixregError
+from .coding import coding, plain_level
 from .expression import Categories, Expression
 from .frame import Rows, refuse_disguised, tidy
-
-
-def _level(value: Any) -> Any:
-    """Levels are plain values, so that they can be saved and compared."""
-    value = plain(value)
-    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _as_column(value: Any, code: str, rows: Rows) -> Any:
@@ -56,7 +52,7 @@ def _factorised(column: Any, code: str, rows: Rows) -> tuple[np.ndarray, list[An
     codes, levels = pd.factorize(column, sort=True)
     if codes.min() < 0:
         raise DataError(f"The term {code!r} has no level in row {rows.label(codes.argmin())}.")
-    return codes, [_level(level) for level in levels]
+    return codes, list(levels)
 
 
 @dataclass(frozen=True)
@@ -86,6 +82,7 @@ class Factor:
 
     def recoded(self, codes: np.ndarray, found: list[Any], rows: Rows) -> np.ndarray:
         known = {level: position for position, level in enumerate(self.levels or ())}
+        found = [plain_level(level) for level in found]
         for position, level in enumerate(found):
             if level not in known:
                 raise DataError(
@@ -103,17 +100,20 @@ class Learnt:
     factor: Factor
     values: np.ndarray
     contrast: Any = None
+    coding_doubts: tuple[str, ...] = ()
 
     def doubts(self) -> list[str]:
         code, spellings = self.factor.expression.code, {}  # type: ignore[var-annotated]
         for level in self.factor.levels or ():
-            spellings.setdefault(str(level).strip().casefold(), []).append(level)
+            spelling = unicodedata.normalize("NFKC", str(level)).strip().casefold()
+            spellings.setdefault(spelling, []).append(level)
         alike = [level for group in spellings.values() if len(group) > 1 for level in group]
-        doubts = []
+        doubts = list(self.coding_doubts)
         if alike:
             doubts.append(
-                f"Levels of {code!r} differ only in letter case or outer spaces: {listed(alike)}. "
-                "They are kept apart; merge them with .str.strip().str.lower() if they are one."
+                f"Levels of {code!r} differ only in letter case, outer spaces or Unicode normal "
+                f"form: {listed(alike)}. They are kept apart; if they are one, merge them with "
+                ".str.normalize('NFKC').str.strip().str.lower()."
             )
         if self.factor.row_dependent:
             doubts.append(f"{depends_on_rows(code)} This fit cannot predict on new data.")
@@ -147,7 +147,9 @@ def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Lea
     code = expression.code
     for site in expression.sites:
         site.repeats = weights
+    expression.check_width(rows)
     value = expression.evaluate(rows)
+    contrast, doubts = None, list[str]()
     declared = value if isinstance(value, Categories) else None
     column = _as_column(declared.data if declared else value, code, rows)
     if not declared and (column.ndim > 1 or column.dtype.kind in "iufc"):
@@ -159,11 +161,12 @@ def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Lea
         codes, found = _factorised(column, code, rows)
         hint = "Is it an identifier? For repeated measures, pass it as groups=."
         check_limit("design columns", len(found), f"The term {code!r}, one per level,", hint)
-        levels = found
-        if declared and declared.levels is not None:
-            levels = [_level(level) for level in declared.levels if _level(level) in found]
+        levels = [plain_level(level) for level in found]
+        if declared:
+            levels, contrast, doubts = coding(declared, found, code)
+            expression = expression.for_new_rows()
         factor = Factor(expression, tuple(levels), len(levels))
         values = factor.recoded(codes, found, rows)
     if expression.opaque and _looks_at_other_rows(factor, values, rows):
         factor = Factor(expression, factor.levels, factor.width, row_dependent=True)
-    return Learnt(factor, values, declared.contrast if declared else None)
+    return Learnt(factor, values, contrast, tuple(doubts))

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from pandas.api import types
 
 from .._checks import listed, plain
 from ..exceptions import DataError
+from .foreign import as_pandas
 
 Column = Any  # a Series with a default index, or a matrix
 
@@ -29,27 +30,30 @@ class Frame:
     extra: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, data: Any) -> "Frame":
+    def of(cls, data: Any, needed: Collection[str] = ()) -> "Frame":
+        """The `needed` names tell whether a Series is a column or a row."""
         if isinstance(data, Frame):
             return data
+        data = as_pandas(data)
         if isinstance(data, pd.DataFrame):
             return cls(data)
         if isinstance(data, pd.Series):
             is_row = types.infer_dtype(data.index) == "string" and data.name not in data.index
+            if needed and is_row:
+                is_row = data.name not in needed or set(needed) <= set(data.index)
             return cls(data.to_frame().T if is_row and len(data) else data.to_frame())
         if isinstance(data, Mapping):
             return cls._of_mapping(data)
-        if hasattr(data, "to_pandas"):
-            return cls(data.to_pandas())
         if isinstance(data, np.ndarray) and data.dtype.names:
             return cls(pd.DataFrame(data))
         raise TypeError(
             "data must be a pandas or polars DataFrame, or a dict of columns; got "
-            f"{type(data).__name__}. Read files with pandas.read_csv first."
+            f"{type(data).__name__}. Read files with pandas.read_csv; collect lazy frames."
         )
 
     @classmethod
     def _of_mapping(cls, data: Mapping[str, Any]) -> "Frame":
+        data = {name: as_pandas(values) for name, values in data.items()}
         lengths = {name: len(values) for name, values in data.items() if types.is_list_like(values)}
         if len(set(lengths.values())) > 1:
             raise DataError(f"The columns of data must have one length; they have {lengths}.")
@@ -75,6 +79,10 @@ class Frame:
 
     def __contains__(self, name: object) -> bool:
         return name in self.extra or name in self._names
+
+    @property
+    def names(self) -> list[str]:
+        return [*map(str, self.table.columns), *self.extra]
 
     def raw(self, name: str) -> Column:
         if name in self.extra:
@@ -107,6 +115,7 @@ class Frame:
         """A column name, or one value per row, as a Series in the order of the rows."""
         if isinstance(values, str):
             return self.raw(values)
+        values = one_column(values)
         if isinstance(values, pd.Series) and not values.index.equals(self.index):
             if values.index.is_unique and self.index.isin(values.index).all():
                 return values.reindex(self.index)
@@ -119,11 +128,11 @@ class Frame:
                 f"{name} must be a column name or hold one value for each of the {len(self)} "
                 f"rows; its shape is {np.shape(values)}."
             )
-        return values if isinstance(values, pd.Series) else pd.Series(values)
+        return pd.Series(as_pandas(values))
 
     def not_found(self, name: str) -> str:
         """Why a column may be missing."""
-        names = [*map(str, self.table.columns), *self.extra]
+        names = self.names
         message = f"The data have no column {name!r}."
 
         def bare(text: Any) -> str:
@@ -174,6 +183,13 @@ class Rows:
         return repr(plain(self.index[int(position)]))
 
 
+def one_column(values: Any) -> Any:
+    """A table or a matrix with a single column as that column; anything else as it is."""
+    if np.shape(values)[1:] != (1,):
+        return values
+    return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.asarray(values)[:, 0]
+
+
 def tidy(values: Any) -> Column:
     """Numbers and booleans in NumPy's widest types, however they were held."""
     if values.ndim > 1:
@@ -187,8 +203,10 @@ def tidy(values: Any) -> Column:
         kind = "f" if real else {"integer": "i", "boolean": "b"}.get(inferred, "O")
     if kind in "iub" and pd.isna(values).any():
         kind = "f"
-    if kind in "iu" and len(values) and not -(2**63) <= values.min() <= values.max() < 2**63:
-        kind = "f"
+    if kind in "iu" and len(values):
+        values = np.asarray(values, dtype=object if dtype == np.dtype(object) else dtype)
+        if not -(2**63) <= int(values.min()) <= int(values.max()) < 2**63:
+            kind = "f"
     if kind == "f":
         values = pd.Series(values, copy=False).to_numpy(float, na_value=np.nan)
     elif kind in "iub":
@@ -213,9 +231,11 @@ def refuse_disguised(values: pd.Series, name: str) -> None:
     numeric = np.array([bool(_NUMBER.fullmatch(str(value))) for value in distinct])
     if numeric.any() and (numeric.mean() >= 0.5 or counts @ numeric > counts.sum() / 2):
         unreadable = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").isna()
-        example = distinct[int(unreadable.to_numpy().argmax())]
+        example = distinct[int((numeric * (1 + unreadable.to_numpy())).argmax())]
+        words = [value for value, is_number in zip(distinct, numeric, strict=True) if not is_number]
+        others = f", apart from {listed(words, 3)}" if words else ""
         raise DataError(
-            f"{name!r} is text that looks like numbers, such as {example!r}. Read it as numbers, "
-            "with read_csv's decimal=, thousands= or na_values= or with pd.to_numeric, or write "
-            f"C({name}) if the values are categories."
+            f"{name!r} is text that looks like numbers, such as {example!r}{others}. Read it as "
+            "numbers, with read_csv's decimal=, thousands= or na_values= or with pd.to_numeric, "
+            f"or write C({name}) if the values are categories."
         )

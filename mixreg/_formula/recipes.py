@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._caller import warn
 from .._likelihood.layout import Structure
 from .._likelihood.parameters import Label, label
-from ..exceptions import DataError
+from ..exceptions import DataError, DataWarning
 from .arrays import named_columns
 from .design import Design
 from .frame import Frame
@@ -55,6 +56,7 @@ class Recipes:
     grouped: bool = False
     group_column: str | None = None
     weight_column: str | None = None
+    weighted: bool = False
 
     @property
     def covariates(self) -> list[str]:
@@ -78,13 +80,15 @@ class Recipes:
                 data = {"exog": data}
             if isinstance(data, Mapping) and data and set(data) <= set(self.arrays):
                 data = named_columns(data, self.arrays)[0]
-            absent = [name for name in self.covariates if name not in Frame.of(data)]
+            absent = [
+                name for name in self.covariates if name not in Frame.of(data, self.covariates)
+            ]
             if absent:
                 raise DataError(
                     f"The data lack {absent[0]!r}. This model was built from arrays: pass a dict "
                     f"with the keys {', '.join(self.arrays)}, or a frame with the same names."
                 )
-        return Frame.of(data)
+        return Frame.of(data, self.covariates)
 
     def encode(
         self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None
@@ -106,6 +110,13 @@ class Recipes:
             if self.weight_column is not None and self.weight_column in frame:
                 complete &= ~frame.missing(self.weight_column)
                 weights = frame.raw(self.weight_column).to_numpy(float, na_value=np.nan)
+            elif self.weighted and response:
+                warn(
+                    DataWarning,
+                    "The fit had freq_weights, and these rows bring none, so each counts once in "
+                    "its group's posterior. Fit with freq_weights as the name of a column, and "
+                    "keep that column in the data.",
+                )
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)

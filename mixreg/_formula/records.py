@@ -15,7 +15,7 @@ from .safety import NUMPY_FUNCTIONS, check_term
 from .transforms import STATEFUL, Site
 
 _ROLES = ("response", "mean", "gate", "variance")
-_ROW_OPTIONS = ("grouped", "group_column", "weight_column")
+_ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted")
 
 
 def packed(value: Any) -> Any:
@@ -110,7 +110,7 @@ def _factor(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Factor:
     scope = {name: unpacked(value) for name, value in record["values"].items()}
     scope |= {n: np if own == "numpy" else getattr(np, own) for n, own in record["numpy"].items()}
     scope |= {name: functions[name] for name in record["functions"]}
-    expression = Expression(record["code"], record["columns"], scope)
+    expression = Expression(record["code"], record["columns"], scope, with_coding=False)
     for site, state in zip(expression.sites, record["states"], strict=True):
         site.state = site.kind()
         for name in STATEFUL[site.name][1]:
@@ -139,5 +139,5 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
         for role in _ROLES
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
-    fields: dict[str, Any] = designs | {name: record[name] for name in _ROW_OPTIONS}
+    fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
     return Recipes(**fields, arrays=arrays)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ..exceptions import SavedModelError
-from .expression import BUILTINS
+from .expression import BUILTINS, without_coding
 from .transforms import STATEFUL
 
 NUMPY_FUNCTIONS = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
@@ -94,9 +94,8 @@ def check_term(
     """Raise unless the term keeps to the saved syntax, given the names that it may use."""
     if code in columns:
         return
-    offender = _Checker(columns, values, functions, numpy).offender(
-        ast.parse(code, mode="eval").body
-    )
+    tree = without_coding(ast.parse(code, mode="eval"), functions)
+    offender = _Checker(columns, values, functions, numpy).offender(tree.body)
     if offender is not None:
         raise SavedModelError(
             f"The term {code!r:.200} uses {ast.unparse(offender)!r:.80}, which the syntax of saved "

@@ -2,6 +2,8 @@
 
 import ast
 import math
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -14,6 +16,8 @@ from ..exceptions import FormulaError, LimitError
 
 Terms = tuple[tuple[str, ...], ...]  # each term's factors, as code; () is the intercept
 
+_WORD = re.compile(r"(?<![\w.])[^\W\d][\w.]*+(?!\()")  # a name that is not called
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _GROUPS_HINT = "For repeated measures, as in flexmix's y ~ x | id, pass groups='id'."
 
 
@@ -62,7 +66,8 @@ def _check_responses(node: Any) -> None:
         text = node.origin.relevant_code()
         raise FormulaError(
             f"The response {text!r} would not be computed: left of ~, only + is an operator, and "
-            f"it lists several responses. Write I({text}) for the arithmetic."
+            f"it lists several responses. Write I({text}) for the arithmetic, or Q({text!r}) for "
+            "a column of that name."
         )
 
 
@@ -90,7 +95,7 @@ def _parse(formula: str) -> tuple[Side, Side]:
             check_limit("design columns", count, "The formula", "Use fewer interactions.")
         description = patsy.ModelDesc.from_formula(tree)
     except patsy.PatsyError as error:
-        hint = ""
+        hint = "\nWrite a column's name as Q('name') if it is not a plain word."
         if "|" in formula:
             hint = f"\n{_GROUPS_HINT}"
         elif "^" in formula:
@@ -112,6 +117,31 @@ def _parse(formula: str) -> tuple[Side, Side]:
     for code in left.factors + right.factors:
         _check_factor(code)
     return left, right
+
+
+def check_unquoted(sides: Iterable[Side], columns: Collection[str]) -> list[str]:
+    """Raise where a column such as dose-rate is written as it is, and so read as an operation.
+
+    Where all its words are columns too, the operation may be meant: such doubts are returned.
+    """
+    odd = [name for name in columns if not name.isidentifier() and _WORD.search(name)]
+    doubts = []
+    for side in sides if odd else ():
+        text = _QUOTED.sub("", side.text)
+        for name in odd:
+            if name in side.factors or not re.search(
+                rf"(?<![\w.]){re.escape(name)}(?![\w.])", text
+            ):
+                continue
+            message = (
+                f"In the formula, {name} is read as code, not as the column of that name. For the "
+                f"column, write Q({name!r})."
+            )
+            words = _WORD.findall(name)
+            if words == [name] or not set(words) <= set(columns):
+                raise FormulaError(message)
+            doubts.append(message)
+    return doubts
 
 
 def _sides(formula: Any, name: str) -> tuple[Side, Side]:

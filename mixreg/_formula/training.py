@@ -13,8 +13,8 @@ from ..exceptions import DataError, FormulaError
 from .design import Design
 from .expression import Expression
 from .factors import Learnt, learn
-from .frame import Frame, refuse_disguised, tidy
-from .syntax import Side
+from .frame import Frame, one_column, refuse_disguised, tidy
+from .syntax import Side, check_unquoted
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
 
@@ -100,6 +100,7 @@ class Training:
     ) -> None:
         one_of(missing, "missing", ("drop", "raise"))
         frame = Frame.of(data)
+        self._doubts = check_unquoted(sides, frame.names)
         codes = list(dict.fromkeys(code for side in sides for code in side.factors))
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
         self.source = frame = Frame(frame.table.copy(deep=False), frame.extra | extra)
@@ -162,6 +163,9 @@ class Training:
             )
         return complete
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Training":
+        return self  # nothing changes once its designs are built
+
     def __getstate__(self) -> dict[str, Any]:
         # The columns that no formula uses stay behind.
         return self.__dict__ | {"source": Frame(pd.DataFrame(index=self.source.index))}
@@ -170,12 +174,20 @@ class Training:
         """Let go of working copies once all designs are built. Returns doubts about the data."""
         doubts = [doubt for learnt in self._learnt.values() for doubt in learnt.doubts()]
         self._learnt, self._designs, self._built = {}, {}, {}
-        return doubts
+        return self._doubts + doubts
 
     def per_row(self, values: Any, name: str) -> pd.Series:
         """Values given by column name, for all the data's rows, or for the rows in use."""
+        values = one_column(values)
         if not isinstance(values, str) and np.shape(values) == (len(self.rows),):
             return Frame(pd.DataFrame(index=self.rows.index)).aligned(values, name)
+        if isinstance(values, str) and not self.source.names:
+            if values in self.rows.columns:
+                return self.rows.columns[values]
+            raise DataError(
+                f"A pickled model keeps only the columns that it uses, and {values!r} is not one. "
+                f"Pass {name} as values, such as data[{values!r}]."
+            )
         return self.source.aligned(values, name)[self.keep]
 
     def recipe(self, side: Side) -> Design:

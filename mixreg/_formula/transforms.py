@@ -1,6 +1,8 @@
 """Functions for formulas that learn from the training rows, and their saved state."""
 
+import inspect
 import math
+import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,10 @@ class Standardize:
         x = np.asarray(x, dtype=float)
         self.shift = x.mean(axis=0) * center
         self.scale = x.std(axis=0, ddof=ddof) if rescale else np.ones(x.shape[1:])
+        if rescale and (np.ptp(x, axis=0) == 0).any():
+            raise DataError(
+                "The variable is constant on the rows in use, so it has no scale. Leave it out."
+            )
 
     def memorize_finish(self) -> None:
         pass
@@ -119,14 +125,34 @@ class Site:
     def is_builtin(self) -> bool:
         return self.name in STATEFUL and STATEFUL[self.name][0] is self.kind
 
+    def without_rows(self, *arguments: Any, **keywords: Any) -> np.ndarray:
+        """A stand-in for the result that has its width and no rows."""
+        return np.zeros((0, self._checked_width(arguments, keywords)))
+
+    def _checked_width(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> int:
+        """About how many columns the call asks for."""
+        if self.name == "te":
+            width = math.prod(np.shape(argument)[-1] for argument in arguments)
+        else:
+            asked = [*arguments[1:3], *map(keywords.get, ("df", "degree", "knots"))]
+            sizes = [size if isinstance(size, numbers.Real) else np.size(size) for size in asked]
+            width = max(sizes)
+        check_limit("design columns", width, f"{self.name}(...)", "Use a smaller basis.")
+        return int(width)
+
+    def _check_call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        if self.name == "poly" and "raw" in keywords:
+            raise FormulaError("poly is always orthogonal. For raw powers, write x + I(x**2).")
+        try:
+            inspect.signature(self.kind().memorize_chunk).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise FormulaError(f"{self.name}(...) {error}.") from None
+        cells = self._checked_width(arguments, keywords) * len(arguments[0])
+        check_limit("design cells", cells, self.name, "Use fewer rows.")
+
     def _learn(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         if self.is_builtin and arguments:
-            sizes = [*arguments[1:2], keywords.get("df"), keywords.get("degree")]
-            width = max([size for size in sizes if isinstance(size, int)], default=1)
-            if self.name == "te":
-                width = math.prod(np.shape(argument)[-1] for argument in arguments)
-            check_limit("design columns", width, f"{self.name}(...)", "Use a smaller basis.")
-            check_limit("design cells", width * np.size(arguments[0]), self.name, "Use fewer rows.")
+            self._check_call(arguments, keywords)
         if self.repeats is not None:
             times = np.ceil(self.repeats * min(_MOST_REPEATS / self.repeats.sum(), 1)).astype(int)
             arguments = tuple(

@@ -10,15 +10,18 @@ import pandas as pd
 from .._checks import listed, one_of
 from .._fitting.engine import Engine
 from .._fitting.fit import Fit
-from .._fitting.separation import flat_directions
+from .._fitting.separation import flat_directions, gentlest_plausible
 from .._formula.training import Training
 from .._likelihood.buffers import HESSIAN
+from .._likelihood.lanes import LANES
 from ..exceptions import DataError
 from .jacobian import jacobian
 
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
 _FEW_ROWS = 2.1
+_FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
+_ONE_CLUSTER = 1e-4  # a sandwich error this far under the model's comes from a single cluster
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ class Uncertainty:
     unidentified: np.ndarray
     notes: Sequence[str]
     doubts: Sequence[str]  # the notes that also deserve a warning
+    # Beside a step: the gentlest plausible gate (k, q), and a root of its free rows' covariance.
+    gentle_gate: np.ndarray | None = None
+    gentle_root: np.ndarray | None = None
 
     def matrix(self) -> np.ndarray:
         matrix = self.root @ self.root.T
@@ -107,10 +113,47 @@ def _meat(
     return sums.T @ sums * total / (total - 1)
 
 
+def in_one_cluster(
+    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, counts: np.ndarray
+) -> np.ndarray:
+    """The free parameters that belong to a component with nearly all its rows in one cluster."""
+    shape, free, problem = engine.shape, engine.rules.free, engine.problem
+    marked = np.zeros(engine.dim + 1, dtype=bool)
+    if clusters is not None or problem.sample.groups is not None:
+        rows = problem.lane_totals(0, len(engine.table.units) * LANES)[1]
+        if problem.sample.groups is not None:
+            counts = rows[problem.position]
+        claims = engine.posteriors(theta)[problem.position].T * counts
+        if clusters is not None:
+            claims = np.array([np.bincount(clusters, own) for own in claims])
+        alone = claims.sum(axis=1) ** 2 < _FEWEST_CLUSTERS * (claims**2).sum(axis=1)
+        marked[free[alone, : shape.at_shear if shape.tied else shape.at_gate]] = shape.k > 1
+    return marked[:-1]
+
+
+def _gentle_gate(engine: Engine, fit: Fit) -> tuple[np.ndarray | None, np.ndarray | None]:
+    theta = gentlest_plausible(engine, fit.theta, fit.floors) if engine.shape.k > 1 else None
+    if theta is None:
+        return None, None
+    conditioning, gate = (
+        engine.problem.conditioning,
+        engine.rules.free[1:, engine.shape.at_gate :].ravel(),
+    )
+    sizes, axes = np.linalg.eigh(
+        engine.derivatives(theta, HESSIAN)[2].information[np.ix_(gate, gate)]
+    )
+    root = jacobian(conditioning, theta)[np.ix_(gate, gate)] @ (
+        axes / np.sqrt(np.maximum(np.abs(sizes), 1e-6))
+    )
+    return conditioning.to_parameters(theta).gate, root
+
+
 def _at_bounds(engine: Engine, fit: Fit) -> np.ndarray:
     lower = engine.lower.copy()
     lower[:, engine.scales] = fit.floors
     touching = (fit.theta <= lower + 1e-9) | (fit.theta >= engine.rules.upper - 1e-9)
+    touching[fit.held, engine.shape.at_slope : engine.shape.at_df] = True
+    touching[fit.held, engine.scales] |= engine.shape.r > 0
     bound = np.zeros(engine.dim, dtype=bool)
     bound[engine.rules.free[touching & (engine.rules.free >= 0)]] = True
     return bound
@@ -164,9 +207,15 @@ def estimate(
     root = to_params @ half
     lost = np.linalg.norm(to_params @ directions[:, ~regular], axis=1)
     singular = lost > _LOADING * np.linalg.norm(root, axis=1)
+    few_clusters = np.zeros(engine.dim, dtype=bool)
     if kind.name != "nonrobust":
         sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, counts) @ half)
-        root = root @ (axes * np.sqrt(np.maximum(sizes, 0.0)))
+        units = len(counts) if kind.clusters is None else kind.clusters.max() + 1
+        if kind.clusters is not None or engine.problem.sample.groups is not None:
+            sizes[: max(len(sizes) - units + 1, 0)] = 0.0  # the scores sum to zero
+        plain, root = root, root @ (axes * np.sqrt(np.where(sizes > _ONE_CLUSTER**2, sizes, 0.0)))
+        few_clusters = np.linalg.norm(root, axis=1) < _ONE_CLUSTER * np.linalg.norm(plain, axis=1)
+        few_clusters |= in_one_cluster(engine, theta, kind.clusters, counts)
 
     collapsed = np.zeros(engine.dim + 1, dtype=bool)
     own = shape.at_shear if shape.tied and not fit.held.any() else shape.at_gate
@@ -190,17 +239,22 @@ def estimate(
             "The information is singular: the data do not identify {}. The other errors stay "
             "valid. Try fewer components or terms.",
         ),
+        (
+            few_clusters,
+            "These parameters rest on a single group, cluster or row, so a sandwich has no error "
+            "for them: {}. cov_type='nonrobust' has, if the model holds.",
+        ),
     ):
         if (fresh := np.flatnonzero(marked & ~unidentified)).size:
             notes.append(note.format(_named(names, fresh)))
-            doubts += notes[-1:] * (marked is singular)
+            doubts += notes[-1:] * (marked is singular or marked is few_clusters)
         unidentified |= marked
     if (fresh := np.flatnonzero(thin & ~unidentified)).size:
         notes.append(
             "These coefficients rest on two rows or fewer of their component, so trust neither "
             f"them nor their errors: {_named(names, fresh)}."
         )
-    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts))
+    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *_gentle_gate(engine, fit))
 
 
 def _named(names: Sequence[str], positions: np.ndarray) -> str:

@@ -62,9 +62,12 @@ def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> A
     errors = np.linalg.norm(root, axis=1)
     gaps, root = (matrix @ params.to_numpy() - values) / errors, root / errors[:, None]
     standard, _, rank, _ = np.linalg.lstsq(root, gaps, rcond=1e-12)
-    if not np.allclose(root @ standard, gaps, rtol=1e-4, atol=1e-4):
+    if rank < np.linalg.matrix_rank(matrix / np.linalg.norm(matrix, axis=1, keepdims=True)):
         raise ValueError(
-            "The restrictions contradict each other, or outnumber the clusters. Test fewer."
+            f"The restrictions are more than the clusters or groups can test: their sandwich has "
+            f"rank {rank}. Test fewer, or use cov_type='nonrobust'."
         )
+    if not np.allclose(root @ standard, gaps, rtol=1e-4, atol=1e-4):
+        raise ValueError("The restrictions contradict each other. Test fewer.")
     statistic = float(standard @ standard)
     return ContrastResults(chi2=statistic, statistic=statistic, df_denom=rank, distribution="chi2")

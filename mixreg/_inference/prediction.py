@@ -1,10 +1,13 @@
 """Predicted means with their errors by the delta method, and intervals for new responses."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from .._checks import probability
 from .._formula.recipes import Encoded
+from .._mixtures import Mixtures, normalised
 from ..distribution import ConditionalDistribution
 from .covariance import Uncertainty
 from .hypotheses import normal_quantile
@@ -12,25 +15,41 @@ from .hypotheses import normal_quantile
 _BLOCK = 500_000  # rows times parameters handled together
 
 
+_MATTERS = 0.01  # the weight from which a component's missing error spoils a row's
+
+
+def _by_gate(mixtures: Mixtures, z: np.ndarray, j: int) -> np.ndarray:
+    """(rows, gate parameters): the derivatives of the mean of response j."""
+    pulls = np.exp(mixtures.log_weights) * (mixtures.means - mixtures.mean())[..., j]
+    return np.einsum("kn,nq->nkq", pulls[1:], z).reshape(len(z), (len(pulls) - 1) * z.shape[1])
+
+
 def _mean_errors(
     law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty
 ) -> np.ndarray:
+    """(3, rows, responses): the error, and the mean's shift and error under a gentler gate."""
     mixtures, root, d = law._mixtures, uncertainty.root, rows.x.shape[1]
     k, p = len(mixtures.df), mixtures.p
     places = np.arange(k * p * d).reshape(k, p, d)
     gate = k * p * d + np.arange((k - 1) * rows.z.shape[1])
-    errors, step = np.empty((len(law), p)), max(_BLOCK // len(root), 1)
+    errors, step = np.zeros((3, len(law), p)), max(_BLOCK // len(root), 1)
     for first in range(0, len(law), step):
         block = slice(first, first + step)
-        some = mixtures.take(block)
-        weights, gaps = np.exp(some.log_weights), some.means - some.mean()
+        some, z = mixtures.take(block), rows.z[block]
+        weights = np.exp(some.log_weights)
         by_mean = np.einsum("kn,nd->nkd", weights, rows.x[block]).reshape(len(some), k * d)
         for j in range(p):
-            by_gate = np.einsum("kn,nq->nkq", (weights * gaps[..., j])[1:], rows.z[block])
-            pulled = by_mean @ root[places[:, j].ravel()]
-            pulled += by_gate.reshape(len(some), len(gate)) @ root[gate]
-            lacking = uncertainty.unidentified[places[:, j]].any(axis=1) @ weights > 0.01
-            errors[block, j] = np.where(lacking, np.nan, np.linalg.norm(pulled, axis=1))
+            from_means = by_mean @ root[places[:, j].ravel()]
+            error = np.linalg.norm(from_means + _by_gate(some, z, j) @ root[gate], axis=1)
+            lacking = uncertainty.unidentified[places[:, j]].any(axis=1) @ weights > _MATTERS
+            if uncertainty.gentle_gate is not None:
+                gentle = replace(some, log_weights=normalised(uncertainty.gentle_gate @ z.T))
+                both = np.hstack([from_means, _by_gate(gentle, z, j) @ uncertainty.gentle_root])
+                errors[1, block, j] = (gentle.mean() - some.mean())[:, j]
+                errors[2, block, j] = np.linalg.norm(both, axis=1)
+            elif uncertainty.unidentified[gate].any():
+                lacking |= weights.max(axis=0) < 1 - _MATTERS**2
+            errors[0, block, j] = np.where(lacking, np.nan, error)
     return errors
 
 
@@ -40,7 +59,8 @@ class PredictionResults:
     Attributes
     ----------
     predicted_mean, se_mean : ndarray
-        The mean in each row and its standard error: (rows,), or (rows, responses).
+        The mean in each row and its standard error: (rows,), or (rows, responses). Beside
+        a step-like gate, the error and the interval also cover the gentlest plausible gate.
     """
 
     def __init__(
@@ -48,7 +68,9 @@ class PredictionResults:
     ) -> None:
         self._law = law
         self.predicted_mean = law.mean()
-        self.se_mean = _mean_errors(law, rows, uncertainty).reshape(self.predicted_mean.shape)
+        self._errors = _mean_errors(law, rows, uncertainty).reshape(3, *self.predicted_mean.shape)
+        error, shift, gentle_error = self._errors
+        self.se_mean = np.maximum(error, gentle_error + np.abs(shift) / normal_quantile(0.05))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> np.ndarray:
         """Intervals along a last axis of length two.
@@ -65,8 +87,9 @@ class PredictionResults:
         if obs:
             ends = np.array([law.marginal(name).interval(level) for name in law._responses])
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
-        margins = self.se_mean[..., None] * normal_quantile(alpha) * np.array([-1.0, 1.0])
-        return self.predicted_mean[..., None] + margins
+        (error, shift, gentle_error), z = self._errors, normal_quantile(alpha)
+        below, above = (np.maximum(z * error, z * gentle_error + side * shift) for side in (-1, 1))
+        return np.stack([self.predicted_mean - below, self.predicted_mean + above], axis=-1)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean, its error and both intervals. Several responses add an outer column level."""

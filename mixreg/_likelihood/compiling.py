@@ -2,14 +2,17 @@
 
 import hashlib
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numba.extending
 import numpy as np
-from numba.core import event
+import platformdirs
+from numba.core import codegen, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,27 +22,51 @@ _OPTIONS: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc
 _CALLED_BY_KERNELS: Any = {"no_cpython_wrapper": True}
 
 
-def _cache_folder() -> str:
-    """One folder per state of the sources: numba does not notice edits to a kernel's callees."""
-    here = Path(__file__).parent
-    sources = b"".join(path.read_bytes() for path in sorted(here.glob("*.py")))
-    root = Path(numba.config.CACHE_DIR or here / "__pycache__")  # type: ignore[attr-defined]
-    return str(root / f"mixreg-{hashlib.sha256(sources).hexdigest()[:12]}")
+_CONFIG: Any = numba.config
+_CODE_SETTINGS = ("CPU_NAME", "OPT", "BOUNDSCHECK", "ENABLE_AVX", "DEBUGINFO_DEFAULT")
+
+if _CONFIG.DISABLE_JIT:
+    raise ImportError(
+        "mixreg's kernels use vector types that exist only in compiled code, so it cannot run "
+        "with NUMBA_DISABLE_JIT=1. Unset that variable."
+    )
+
+# NUMBA_CPU_NAME=generic asks for no features at all, as the empty string.
+CPU_FEATURES: str = (
+    codegen.get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
+)
 
 
-_CACHE_FOLDER = _cache_folder()
+def _cache_key() -> str:
+    """A digest of all that the machine code depends on. Numba's own key misses callees."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    settings = [repr(getattr(_CONFIG, name)) for name in _CODE_SETTINGS]
+    return hashlib.sha256(repr((sources, versions, settings, CPU_FEATURES)).encode()).hexdigest()
+
+
+def _cache_folder() -> Path | None:
+    """None if it cannot be written: numba would fall back on folders that lack the key."""
+    home = _CONFIG.CACHE_DIR or platformdirs.user_cache_dir("mixreg", appauthor=False)
+    folder = Path(home, f"kernels-{_cache_key()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+CACHE_FOLDER = _cache_folder()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where that is possible."""
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _CACHE_FOLDER
+    usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(CACHE_FOLDER)
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # numba found no folder to write in
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        return cast(Function, numba.njit(cache=CACHE_FOLDER is not None, **_OPTIONS)(function))
     finally:
-        config.CACHE_DIR = usual
+        _CONFIG.CACHE_DIR = usual
 
 
 def helper(function: Function) -> Function:

@@ -12,14 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
+from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .compiling import inlined, intrinsic
+from .compiling import CPU_FEATURES, inlined, intrinsic
 
-_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
-NARROW = 8 if "+avx512f" in _FEATURES else 4  # one register
+NARROW = 8 if "+avx512f" in CPU_FEATURES else 4  # one register
 LANES = 4 * NARROW
 Lanes: TypeAlias = Any
 

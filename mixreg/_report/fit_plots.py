@@ -8,6 +8,7 @@ from scipy.special import betaincinv, ndtri
 
 from .._checks import listed, probability
 from .canvas import INK, colour, dots, panels, plt, text
+from .fit_summary import share_text
 from .scene import Scene
 
 _VISIBLE_WEIGHT = 0.05  # a mean curve is drawn where its component has at least this weight
@@ -57,7 +58,7 @@ def _histogram(scene: Scene, name: str, ax: Any) -> np.ndarray:
 
 
 def _legend_entry(scene: Scene, k: int) -> str:
-    return f"{k} ({scene.results.shares[k]:.0%})"
+    return f"{k} ({share_text(scene.results, k, 0)})"
 
 
 def _clusters(scene: Scene, ax: Any) -> Any:

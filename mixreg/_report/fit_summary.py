@@ -43,6 +43,14 @@ def _overview(results: "MixtureResults") -> Table:
     return Table([*formulas, *pairs], "lrlr", header=False)
 
 
+def share_text(results: "MixtureResults", k: int, decimals: int) -> str:
+    """A component's share of the independent units, which are named where there are groups."""
+    facts = results._facts
+    if facts.group_shares:
+        return f"{facts.group_shares[k]:.{decimals}%} of groups"
+    return f"{facts.shares[k]:.{decimals}%}" + " of rows" * bool(facts.n_groups)
+
+
 def _place(label: Label, results: "MixtureResults") -> tuple[tuple[int, int], str, str]:
     """The rank and heading of a parameter's table, and its name there."""
     k, parts = label.component, ": ".join(label.parts)
@@ -51,7 +59,7 @@ def _place(label: Label, results: "MixtureResults") -> tuple[tuple[int, int], st
     elif label.block == "gate":
         rank, heading = (2, k), f"Gate: {k} against 0"
     else:
-        rank, heading = (0, k), f"Component {k} ({results._facts.shares[k]:.1%})"
+        rank, heading = (0, k), f"Component {k} ({share_text(results, k, 1)})"
     if label.block in ("mean", "gate"):
         return rank, heading, parts
     if label.block == "variance":

@@ -8,12 +8,18 @@ import numpy as np
 import pandas as pd
 
 from .._checks import listed, one_of
+from .._formula.factors import Factor
 from ..distribution import ConditionalDistribution
 
 if TYPE_CHECKING:
     from ..results import MixtureResults
 
 _GRID = 600
+
+
+def _is_level(factor: Factor) -> bool:
+    """Whether the factor's values are levels, and not a test such as I(x > 1)."""
+    return factor.levels is not None and not isinstance(factor.levels[0], bool)
 
 
 class Scene:
@@ -47,7 +53,15 @@ class Scene:
         for name in [*self._at, *([] if x is None else [x])]:
             one_of(name, "A covariate", self.columns)
         numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
-        self.numeric = [name for name in numeric if np.ptp(self.columns[name].to_numpy()) > 0]
+        designs = recipes.mean, recipes.gate, recipes.variance
+        self._factors = [factor for design in designs for factor in design.factors.values()]
+        # Numbers that only name levels, as in C(g), go on the axis only when asked for.
+        measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
+        self.numeric = [
+            name
+            for name in numeric
+            if np.ptp(self.columns[name].to_numpy()) > 0 and name in {*measured, x}
+        ]
 
     @property
     def has_axis(self) -> bool:
@@ -69,11 +83,7 @@ class Scene:
 
     @cached_property
     def grid(self) -> np.ndarray:
-        recipes = self.results.density._recipes
-        factors = [
-            f for d in (recipes.mean, recipes.gate, recipes.variance) for f in d.factors.values()
-        ]
-        if any(f.levels and self.x_name in f.expression.variables for f in factors):
+        if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
             return np.unique(self.columns[self.x_name])  # other values may be unknown levels
         return np.linspace(self.x.min(), self.x.max(), _GRID)
 
@@ -92,11 +102,13 @@ class Scene:
 
     @property
     def caption(self) -> str:
-        varied = {n: v for n, v in self.held.items() if self.columns[n].nunique() > 1}
+        varied = {
+            n: v for n, v in self.held.items() if n in self._at or self.columns[n].nunique() > 1
+        }
         values = [
             f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()
         ]
-        return "Fit at " + ", ".join(values) if values else ""
+        return "Other covariates held at " + ", ".join(values) if values else ""
 
     @cached_property
     def section(self) -> ConditionalDistribution:

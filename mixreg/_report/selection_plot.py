@@ -22,9 +22,8 @@ def _criteria(selection: "ModelSelection", ax: Any) -> None:
         rows = rows[np.argsort(~sound[rows].to_numpy(), kind="stable")]
         rows = table["k_components"][rows].drop_duplicates().sort_values().index
         k, own = table["k_components"][rows], colour(position)
-        ax.plot(
-            k, excess[rows], color=own, linewidth=1.2, label=f"{TITLES[name]}: K = {k[picks[name]]}"
-        )
+        label = f"{TITLES[name]}: K = {table['k_components'][picks[name]]}"
+        ax.plot(k, excess[rows], color=own, linewidth=1.2, label=label)
         ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
         shown = excess[rows][k >= table["k_components"][picks["bic"]] - 1]
         lowest = min(lowest, excess[rows].min())

@@ -10,24 +10,9 @@ from typing import Any
 
 from statsmodels.iolib import summary, table
 
+from .latex import escaped
+
 _WIDTH = 78
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*"}  # else options of a line break
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "`": r"\textasciigrave{}",
-        "-": "{-}",
-        "\n": " ",
-        "\r": " ",
-    }
-)
 
 
 class Number(str):
@@ -48,7 +33,7 @@ def significant(value: float) -> Number:
 
 def _latex(cell: str) -> str:
     if not isinstance(cell, Number):
-        return cell.translate(_LATEX)
+        return escaped(cell)
     if cell.endswith(" "):  # room for the star that marks a pick
         return _latex(Number(cell.rstrip())) + r"\phantom{*}"
     return "$-$" + cell[1:] if cell.startswith("-") else str(cell)

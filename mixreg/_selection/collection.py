@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
-from .._caller import caller_scope, warn
+import numpy as np
+
+from .._caller import caller_scope, warn, warn_of_no_effect
 from .._checks import LIMITS, check_limit, whole_number
 from .._estimates import Origin
 from .._fitting.fit import Chain
@@ -23,6 +25,10 @@ from .entries import Entry, described
 from .selection import Folding, ModelSelection, checked_criterion
 from .shapes import shape_values
 
+_NOT_CANDIDATES = (
+    "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
+    "[MixtureRegression(y, X, k).fit() for k in range(1, 6)]."
+)
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
 
@@ -144,6 +150,8 @@ def _given(fits: Sequence[Any]) -> list[Entry]:
             cause = f"use different rows or groups ({first.nobs} and {fit.nobs} rows)"
         elif fit._facts.fingerprint != first._facts.fingerprint:
             cause = "have different rows or responses"
+        elif len({fit._facts.grouping, first._facts.grouping} - {""}) > 1:
+            cause = "split the rows into different groups"
         else:
             continue
         raise DataError(
@@ -221,6 +229,9 @@ def select_model(
         checked_criterion(criterion),
         Settings.checked(seed, method, init, effort, maxiter),
     )
+    first = np.ravel(candidates[:1] if isinstance(candidates, list) else candidates)[:1]
+    if any(isinstance(each, np.number) for each in first):
+        raise TypeError(_NOT_CANDIDATES)
     folds = whole_number(cv_folds, "cv_folds", 2)
     check_limit("folds", folds, "cv_folds", "Five or ten are usual.")
     folding, candidates = (
@@ -228,6 +239,8 @@ def select_model(
         _several(candidates, "candidates"),
     )
 
+    if not all(isinstance(candidate, str | MixtureResults) for candidate in candidates):
+        raise TypeError(_NOT_CANDIDATES)
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
         unused = data, k_components, gate, variance, df, freq_weights, groups, min_variance, subset
         changed = (covariance, family, gate_penalty, cov_type) != (
@@ -241,6 +254,15 @@ def select_model(
                 "Fitted results are compared as they are, so data, k_components and the options "
                 "of a model do not apply. Leave them out, or pass formulas."
             )
+        warn_of_no_effect(
+            "Fitted results are compared without a new search",
+            method=method != "newton",
+            init=init != "auto",
+            maxiter=maxiter is not None,
+            effort=effort != 1,
+            cov_kwds=cov_kwds is not None,
+            missing=missing != "drop",
+        )
         entries = _given(candidates)
         shape = shape_values(penalty_shape, described(entries) | {"nobs": candidates[0]._units})
     else:

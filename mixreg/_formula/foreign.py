@@ -1,0 +1,36 @@
+"""polars and Arrow tables as pandas objects, with their integers and the order of their levels."""
+
+from typing import Any
+
+import pandas as pd
+
+
+def _converted(column: Any) -> Any:
+    import narwhals as nw
+
+    gaps = column.is_null().to_numpy()
+    if column.dtype.is_integer():
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), gaps)
+    if column.dtype == nw.Boolean:
+        return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(), gaps)
+    if column.dtype == nw.Enum:
+        return pd.Categorical(column.to_list(), column.dtype.categories)
+    if column.dtype == nw.Categorical:
+        # Its own order is that of first appearance, which would make the reference an accident.
+        return pd.Categorical(column.to_list())
+    return column.to_numpy() if column.dtype.is_float() else pd.Series(column.to_list()).array
+
+
+def as_pandas(values: Any) -> Any:
+    """A table or a column of another library in pandas; anything else as it is."""
+    if isinstance(values, pd.DataFrame | pd.Series) or not hasattr(values, "to_pandas"):
+        return values
+    import narwhals as nw
+
+    wrapped = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.DataFrame):
+        columns = {name: _converted(wrapped[name]) for name in wrapped.columns}
+        return pd.DataFrame(columns, copy=False)
+    if isinstance(wrapped, nw.Series):
+        return pd.Series(_converted(wrapped), name=wrapped.name or None)
+    return values.to_pandas()
