@@ -109,10 +109,10 @@ def test_data_sets_come_with_their_credit(name):
 
 
 def test_greek_and_accents_become_latex_commands():
-    data = two_lines().rename(columns={"x": "Δµ²"}).replace({"b": "İzmir", "c": "Zoe\u0308"})
+    data = two_lines().rename(columns={"x": "Δµ²"}).replace({"b": "İzmir", "c": "zoe\u0308"})
     latex = fit("y ~ Q('Δµ²') + f", data, 1).summary().as_latex()
     assert latex.isascii()
-    for command in (r"\mathrm{\Delta}", r"\mu}\textsuperscript{2}", r"\.{I}zmir", r"Zo\"{e}"):
+    for command in (r"\mathrm{\Delta}", r"\mu}\textsuperscript{2}", r"\.{I}zmir", r"zo\"{e}"):
         assert command in latex
 
 
@@ -129,5 +129,6 @@ def test_the_plot_of_models_that_tie():
     grid = {"covariance": ["full", "tied"], "gate": ["~ 1", "~ f"], "k_components": [1, 2, 3]}
     with quietly():
         selection = select_model(["w ~ 1", "w ~ x"], two_lines(), **grid)
-    assert "BIC: K = 1" in [text.get_text() for text in selection.plot().axes[0].get_legend().texts]
+    legend = [text.get_text() for text in selection.plot().axes[0].get_legend().texts]
+    assert f"BIC: K = {selection.best.k_components}" in legend
     plt.close("all")

@@ -221,9 +221,8 @@ class Race:
             theta, state = batch.theta[b], batch.state[b]
             causes = np.where(collapsed, Cause.FEW_ROWS, Cause.NONE)
             if self.rule.needs_rows(batch.rows[b]):
-                causes = np.where(
-                    collapsed, causes, self.rule.inspect(theta, engine.posteriors(theta))
-                )
+                seen = self.rule.inspect(theta, engine.posteriors(theta))
+                causes = np.where(seen == Cause.NONE, causes, seen)
                 handicap = self.rule.handicap(theta[:, engine.scales], batch.rows[b], causes)
             if self._floor_binds_by_row:
                 held = held | (self.rule.margins(theta) < 1e-6)
