@@ -1,12 +1,12 @@
 """Mixtures of Gaussian regressions with logistic weights, by formula."""
 
 from . import datasets, divergences, exceptions
+from ._inference.calibration import dimension_jump, slope_heuristic
+from ._loading import load
 from ._selection.averaging import AveragedDensity
-from ._selection.calibration import dimension_jump, slope_heuristic
 from ._selection.collection import select_model
 from ._selection.selection import ModelSelection
 from ._selection.shapes import theorem_shape
-from ._storage import load
 from .density import MixtureDensity
 from .distribution import ConditionalDistribution
 from .model import MixtureRegression

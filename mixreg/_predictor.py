@@ -1,33 +1,25 @@
 """Predictions, for anything that can give a mixture for each row."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ._checks import one_of
-from ._formula.recipes import Encoded
-from ._mixtures import Mixtures
+from ._inference.density import MixtureSource, component_columns
+from ._support.checks import one_of
+from ._support.facade import Facade
 from .distribution import ConditionalDistribution
 
+Source = TypeVar("Source", bound=MixtureSource)
 
-class Predictor(ABC):
+
+class Predictor(Facade[Source]):
     """What densities, results and averages have in common."""
-
-    @property
-    @abstractmethod
-    def _responses(self) -> Sequence[str]: ...
-
-    @abstractmethod
-    def _mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Encoded]:
-        """The mixture in every row of the data, and the rows."""
 
     def _by_response(self, values: np.ndarray, index: pd.Index) -> pd.Series | pd.DataFrame:
         if values.ndim == 1:
-            return pd.Series(values, index, name=self._responses[0])
-        return pd.DataFrame(values, index, list(self._responses))
+            return pd.Series(values, index, name=self._core.responses[0])
+        return pd.DataFrame(values, index, list(self._core.responses))
 
     def get_distribution(self, data: Any = None) -> ConditionalDistribution:
         """The law of the response in each row.
@@ -41,8 +33,8 @@ class Predictor(ABC):
         -------
         ConditionalDistribution
         """
-        mixtures, rows = self._mixtures(data)
-        return ConditionalDistribution(mixtures, rows.index, self._responses)
+        mixtures, rows = self._core.mixtures(data)
+        return ConditionalDistribution(mixtures, rows.index, self._core.responses)
 
     def predict(self, data: Any = None, which: str = "mean") -> pd.Series | pd.DataFrame:
         """Predict from the covariates alone.
@@ -60,14 +52,14 @@ class Predictor(ABC):
             With the index of `data`, and NaN where a covariate is missing.
         """
         one_of(which, "which", ("mean", "var", "weights", "component_means"))
-        law = self.get_distribution(data)
+        mixtures, rows = self._core.mixtures(data)
+        law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
             return self._by_response(law.mean() if which == "mean" else law.var(), law.index)
-        mixtures = law._mixtures
         if which == "weights":
-            columns = component_columns(len(mixtures.df))
+            columns = component_columns(mixtures.k)
             return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, columns)
-        columns = component_columns(len(mixtures.df), self._responses)
+        columns = component_columns(mixtures.k, self._core.responses)
         means = mixtures.means.transpose(1, 0, 2).reshape(len(law), len(columns))
         return pd.DataFrame(means, law.index, columns)
 
@@ -83,13 +75,6 @@ class Predictor(ABC):
         -------
         Series
         """
-        mixtures, rows = self._mixtures(data, response=True)
-        assert rows.y is not None
-        law, y = ConditionalDistribution(mixtures, rows.index, self._responses), rows.y
+        mixtures, rows = self._core.mixtures(data, response=True)
+        law, y = ConditionalDistribution(mixtures, rows.index, self._core.responses), rows.y
         return pd.Series(law.logpdf(y[:, 0] if mixtures.p == 1 else y), rows.index, name="logpdf")
-
-
-def component_columns(k: int, responses: Sequence[str] = ()) -> pd.Index:
-    if len(responses) > 1:
-        return pd.MultiIndex.from_product([range(k), responses], names=["component", "response"])
-    return pd.RangeIndex(k, name="component")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._checks import check_limit, entropy_of, one_of, whole_number
+from ._support.checks import check_limit, entropy_of, one_of, whole_number
 from .density import MixtureDensity
 
 __all__ = ["info", "load", "names", "simulate", "true_density"]

@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._caller import caller_scope
-from ._checks import entropy_of, listed
+from ._families import family_of
 from ._formula.given import given_recipes
-from ._formula.recipes import Encoded, Recipes
-from ._likelihood.layout import Structure
-from ._likelihood.parameters import Label, Parameters, flatten
-from ._mixtures import Mixtures, normalised
-from ._predictor import Predictor, component_columns
-from .exceptions import DataError
+from ._inference.density import Density, component_columns
+from ._likelihood.specification import Specification
+from ._predictor import Predictor
+from ._storage.files import save
+from ._support.caller import caller_scope
+from ._support.checks import entropy_of, listed
+from ._support.facade import wrap
 
 
 def _coefficients(values: Any, names: Sequence[str], name: str) -> np.ndarray:
@@ -43,16 +43,14 @@ def _shaped(array: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
     return array.reshape(shape)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MixtureDensity(Predictor):
+class MixtureDensity(Predictor[Density]):
     """A mixture of regressions with known parameters. It is immutable and holds no rows.
 
     A fit has one as ``results.density``, and `from_params` makes one from coefficients.
     """
 
-    _recipes: Recipes
-    _structure: Structure
-    _parameters: Parameters
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"A density is immutable, so {name!r} cannot be assigned.")
 
     @classmethod
     def from_params(
@@ -119,47 +117,37 @@ class MixtureDensity(Predictor):
             slopes = _coefficients(variance_params, recipes.variance.names, "variance_params")
         logits = _shaped(logits, (q, k), "gate_params").T
         tails = np.full(k, np.inf if df is None else df) if np.ndim(df) == 0 else df
-        parameters = Parameters(
-            mean.reshape(d, k, p).transpose(1, 0, 2),
-            logits - logits[0],
-            _shaped(covariances, (k, p, p), "covariances"),
-            _shaped(slopes, (r, k), "variance_params").T,
-            _shaped(tails, (k,), "df"),
-        )
+        blocks = {
+            "mean": mean.reshape(d, k, p).transpose(1, 0, 2),
+            "gate": logits - logits[0],
+            "covariance": _shaped(covariances, (k, p, p), "covariances"),
+            "variance": _shaped(slopes, (r, k), "variance_params").T,
+            "df": _shaped(tails, (k,), "df"),
+        }
+        specification = Specification("gaussian" if df is None else "t", p=p, d=d, q=q, r=r)
+        parameters = family_of(specification).layout(k).from_blocks(blocks)
         parameters.check("the given parameters")
-        return cls(
-            recipes, Structure(p, d, q, r, "full", "gaussian" if df is None else "t"), parameters
-        )
+        if not np.allclose(blocks["covariance"], parameters["covariance"], rtol=1e-9, atol=0):
+            raise ValueError("In the given parameters, covariances must be symmetric.")
+        return wrap(cls, Density(recipes, parameters))
 
     def __repr__(self) -> str:
-        return f"<MixtureDensity {self._recipes.formula!r}, {self.k_components} components>"
-
-    @property
-    def _responses(self) -> Sequence[str]:
-        return self._recipes.response.names
-
-    @property
-    def _labels(self) -> list[Label]:
-        return self._recipes.labels(self._structure, self.k_components)
-
-    def _mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Encoded]:
-        rows = self._recipes.encode(data, response=response)
-        return Mixtures.of(self._parameters, rows.x, rows.z, rows.v), rows
+        return f"<MixtureDensity {self._core.recipes.formula!r}, {self.k_components} components>"
 
     @property
     def k_components(self) -> int:
         """The number of components."""
-        return len(self._parameters.mean)
+        return self._core.layout.k
 
     @property
     def dim(self) -> int:
         """The number of free parameters."""
-        return self._structure.dim(self.k_components)
+        return self._core.layout.dim
 
     @property
     def params(self) -> pd.Series:
         """All free parameters, with labels such as ``mean[0].x``, ``gate[1].x``, ``sigma2[0]``."""
-        return pd.Series(flatten(self._structure, self._parameters), list(map(str, self._labels)))
+        return self._core.params
 
     def _table(self, values: np.ndarray, names: Sequence[str], *responses: str) -> pd.DataFrame:
         columns = component_columns(self.k_components, responses)
@@ -170,18 +158,19 @@ class MixtureDensity(Predictor):
     @property
     def mean_params(self) -> pd.DataFrame:
         """Design columns by components, or by (component, response) for several responses."""
-        values = self._parameters.mean.transpose(1, 0, 2)
-        return self._table(values, self._recipes.mean.names, *self._responses)
+        values = self._core.parameters["mean"].transpose(1, 0, 2)
+        return self._table(values, self._core.recipes.mean.names, *self._core.responses)
 
     @property
     def gate_params(self) -> pd.DataFrame:
         """Gate columns by components. Component 0 is the reference, all zeros."""
-        return self._table(self._parameters.gate.T, self._recipes.gate.names)
+        return self._table(self._core.parameters["gate"].T, self._core.recipes.gate.names)
 
     @property
     def variance_params(self) -> pd.DataFrame:
         """Variance columns by components; empty without a variance formula."""
-        return self._table(self._parameters.variance.T, self._recipes.variance.names)
+        slopes = self._core.parameters.get("variance", np.zeros((self.k_components, 0)))
+        return self._table(slopes.T, self._core.recipes.variance.names)
 
     @property
     def covariances(self) -> np.ndarray:
@@ -189,27 +178,17 @@ class MixtureDensity(Predictor):
 
         For Student components these are the scale matrices.
         """
-        return self._parameters.covariance.copy()
+        if "covariance" not in self._core.layout.blocks:
+            raise AttributeError(
+                f"{self._core.family.title} components have no covariances: their spread follows "
+                "their mean. See params, or predict(which='var')."
+            )
+        return self._core.parameters["covariance"]
 
     @property
     def df(self) -> np.ndarray:
         """Each component's degrees of freedom; infinite for Gaussians."""
-        return self._parameters.df.copy()
-
-    def _by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Encoded, Any]:
-        """With the first row of each row's group, if there are groups."""
-        rows = self._recipes.encode(data, response=response, by_group=True, groups=groups)
-        mixtures = self._mixtures(rows)[0]
-        if rows.groups is None:
-            return mixtures, rows, slice(None)
-        _, firsts, codes = np.unique(rows.groups, return_index=True, return_inverse=True)
-        varying = np.argwhere(np.abs(rows.z - rows.z[firsts[codes]]) > 1e-9 * np.abs(rows.z))
-        if len(varying):
-            raise DataError(
-                f"The gate covariate {self._recipes.gate.names[varying[0, 1]]!r} is not constant "
-                f"within the group of row {listed(rows.index[varying[0, :1]])}."
-            )
-        return mixtures, rows, firsts[codes]
+        return self._core.parameters.get("df", np.full(self.k_components, np.inf))
 
     def posterior(self, data: Any, *, groups: Any = None) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
@@ -226,15 +205,8 @@ class MixtureDensity(Predictor):
         -------
         DataFrame
         """
-        mixtures, rows, leaders = self._by_group(data, groups, True)
-        assert rows.y is not None
-        evidence = mixtures.component_logpdf(rows.y[None])[:, 0]
-        if rows.groups is not None:
-            evidence *= 1.0 if rows.weights is None else rows.weights
-            evidence = np.array([np.bincount(leaders, own)[leaders] for own in evidence])
-        joint = np.maximum(evidence, -1e307) + mixtures.log_weights
-        columns = component_columns(self.k_components)
-        return pd.DataFrame(np.exp(normalised(joint).T), rows.index, columns)
+        posteriors, rows = self._core.posteriors(data, groups)
+        return pd.DataFrame(posteriors, rows.index, component_columns(self.k_components))
 
     def simulate(self, data: Any, *, seed: Any = 0, groups: Any = None) -> pd.DataFrame:
         """Draw a response for each row.
@@ -253,12 +225,14 @@ class MixtureDensity(Predictor):
         DataFrame
             A copy of the data with the responses, and the `component` of each row.
         """
-        mixtures, rows, leaders = self._by_group(data, groups, False)
+        mixtures, rows, leaders = self._core.by_group(data, groups, False)
         rng = np.random.default_rng(entropy_of(seed))
         components = mixtures.draw_components(rng, 1)[:, leaders]
-        drawn = dict(zip(self._responses, mixtures.draw(components, rng)[0].T, strict=True))
+        drawn = dict(zip(self._core.responses, mixtures.draw(components, rng)[0].T, strict=True))
         known = ~np.isnan(mixtures.log_weights[0])
-        table = pd.DataFrame(index=rows.index) if data is rows else self._recipes.frame(data).table
+        table = (
+            pd.DataFrame(index=rows.index) if data is rows else self._core.recipes.frame(data).table
+        )
         labels = components[0] if known.all() else np.where(known, components[0], np.nan)
         table = table.copy()
         for name, values in (drawn | {"component": labels}).items():
@@ -267,6 +241,4 @@ class MixtureDensity(Predictor):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the density as JSON, for `mixreg.load`. The file is written whole or not at all."""
-        from ._storage import save
-
-        save(self, path)
+        save(self._core, path)

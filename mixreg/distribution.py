@@ -1,14 +1,16 @@
 """The estimated law of the response, one for each row."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._checks import entropy_of, listed, probability, real_number, whole_number
-from ._mixtures import Mixtures
-from ._univariate import Univariate, widened
+from ._laws import summaries
+from ._laws.mixtures import Mixtures
+from ._laws.univariate import widened
+from ._support.checks import entropy_of, listed, probability, real_number, whole_number
 
 _BLOCK = 60_000  # components times rows handled together
 
@@ -36,7 +38,7 @@ class ConditionalDistribution:
         return f"<ConditionalDistribution of {', '.join(self._responses)} in {len(self)} rows>"
 
     def _blocks(self, count: int, size: int = 1) -> Iterator[slice]:
-        step = max(_BLOCK // (len(self._mixtures.df) * size), 1)
+        step = max(_BLOCK // (self._mixtures.k * size), 1)
         return (slice(first, first + step) for first in range(0, count, step))
 
     def _apply(
@@ -73,18 +75,18 @@ class ConditionalDistribution:
             )
 
     def _scalar(
-        self, what: str, function: Callable[[Univariate, np.ndarray], np.ndarray], values: Any
+        self, what: str, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: Any
     ) -> np.ndarray:
         self._one_response(what)
-        return self._apply(lambda some, value: function(Univariate.of(some), value[:, 0]), values)
+        return self._apply(lambda some, value: function(some, value[:, 0]), values)
 
     def _ragged(
-        self, what: str, function: Callable[[Univariate], np.ndarray], *tail: int
+        self, what: str, function: Callable[[Mixtures], np.ndarray], *tail: int
     ) -> np.ndarray:
         self._one_response(what)
-        blocks = self._blocks(len(self), 4 * len(self._mixtures.df))
+        blocks = self._blocks(len(self), 4 * self._mixtures.k)
         with np.errstate(all="ignore"):
-            parts = [function(Univariate.of(self._mixtures.take(block))) for block in blocks]
+            parts = [function(self._mixtures.take(block)) for block in blocks]
         return widened([np.zeros((0, 1, *tail)), *parts])
 
     def _squeezed(self, values: np.ndarray) -> np.ndarray:
@@ -98,21 +100,31 @@ class ConditionalDistribution:
         """The density at `y`."""
         return np.exp(self.logpdf(y))
 
+    def logpmf(self, y: Any) -> np.ndarray:
+        """The log probability of the count `y`. It is the same as `logpdf`."""
+        if not self._mixtures.discrete:
+            raise ValueError("This response is not a count, so it has no pmf. Use pdf or cdf.")
+        return self.logpdf(y)
+
+    def pmf(self, y: Any) -> np.ndarray:
+        """The probability of the count `y`."""
+        return np.exp(self.logpmf(y))
+
     def cdf(self, y: Any) -> np.ndarray:
         """The probability of a value at most `y`."""
-        return self._scalar("cdf", Univariate.cdf, y)
+        return self._scalar("cdf", Mixtures.cdf, y)
 
     def sf(self, y: Any) -> np.ndarray:
         """The probability of a value above `y`, accurate far in the upper tail."""
-        return self._scalar("sf", lambda some, value: some.mirrored(-1.0).cdf(-value), y)
+        return self._scalar("sf", Mixtures.sf, y)
 
     def ppf(self, q: Any) -> np.ndarray:
         """The quantile of order `q`, the inverse of `cdf`."""
-        return self._scalar("ppf", Univariate.ppf, _orders(q))
+        return self._scalar("ppf", summaries.quantile, _orders(q))
 
     def isf(self, q: Any) -> np.ndarray:
         """The inverse of `sf`."""
-        return self._scalar("isf", lambda some, value: -some.mirrored(-1.0).ppf(value), _orders(q))
+        return self._scalar("isf", partial(summaries.quantile, upper=True), _orders(q))
 
     def median(self) -> np.ndarray:
         """The median of each row."""
@@ -137,10 +149,12 @@ class ConditionalDistribution:
             (rows, modes), in increasing order and padded with NaN.
         """
         least = real_number(min_mass, "min_mass", zero=True)
-        return self._ragged("modes", lambda some: some.modes(least))
+        return self._ragged("modes", lambda some: summaries.modes(some, least))
 
     def hdr(self, confidence: float = 0.95) -> np.ndarray:
         """The highest-density region: the shortest union of intervals that holds `confidence`.
+
+        For counts it is the smallest set that holds at least that, as runs of whole numbers.
 
         Returns
         -------
@@ -148,7 +162,7 @@ class ConditionalDistribution:
             (rows, intervals, 2): lower and upper ends, in increasing order and padded with NaN.
         """
         mass = probability(confidence, "confidence")
-        return self._ragged("hdr", lambda some: some.hdr(mass), 2)
+        return self._ragged("hdr", lambda some: summaries.hdr(some, mass), 2)
 
     def mean(self) -> np.ndarray:
         """The mean, (rows,) or (rows, responses). A t component counts at its centre."""

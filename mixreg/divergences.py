@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import entropy_of, listed, probability, resample_count
-from ._mixtures import Mixtures
+from ._laws import discrete
+from ._laws.mixtures import Mixtures
+from ._laws.univariate import component_quantiles
 from ._predictor import Predictor
-from ._univariate import Univariate
+from ._support.checks import entropy_of, listed, probability, resample_count
+from ._support.facade import unwrap
 from .exceptions import DataError
 
 __all__ = ["Divergence", "hellinger2", "jkl", "kl"]
@@ -35,14 +37,14 @@ class Divergence(float):
 
 def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     """The sum over rows of the integrals, on panels that are halved until two rules agree."""
-    both = Univariate.of(Mixtures.pooled([s, t], np.ones(2)))
-    own, rows = Univariate.of(s), np.arange(len(s))
-    main = own.weights.argmax(axis=0)
-    centre, width = own.centres[main, rows], own.scales[main, rows]
+    both, rows = Mixtures.pooled([s, t], np.ones(2)), np.arange(len(s))
+    centres, scales = both.means[..., 0], both.stacked(lambda laws: laws.scales)
+    main = s.weights.argmax(axis=0)
+    centre, width = centres[main, rows], scales[main, rows]
     # Each component, however narrow, has panels of its own. Only the range of s matters.
-    first = own.component_quantiles(1e-100).min(axis=0)
-    last = -own.mirrored(-1.0).component_quantiles(1e-100).min(axis=0)
-    breaks = both.centres + both.scales * _BREAKS[:, None, None]
+    first = component_quantiles(s, 1e-100, False).min(axis=0)
+    last = component_quantiles(s, 1e-100, True).max(axis=0)
+    breaks = centres + scales * _BREAKS[:, None, None]
     breaks = np.where(both.weights > 1e-14, breaks, centre).reshape(-1, len(s))
     breaks = np.sort(np.vstack([first, np.clip(breaks, first, last), last]), axis=0)
     breaks = np.arcsinh((breaks - centre) / width)  # this scale tames Student tails
@@ -67,17 +69,26 @@ def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     return total
 
 
+def _summation(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
+    """The sum over rows and over all the counts that s gives."""
+    total = 0.0
+    for rows, counts in discrete.supports(s):
+        log_s, log_t = (each.take(rows).logpdf(counts[..., None]) for each in (s, t))
+        total += np.where(log_s > -np.inf, np.exp(log_s) * ratio(log_s, log_t), 0.0).sum()
+    return total
+
+
 def _expectation(
     s: Mixtures, t: Mixtures, ratio: _Ratio, draws: int, rng: Any
 ) -> tuple[float, float]:
     """The mean over rows of the expectation of `ratio` under s, and the variance of its error."""
-    components, total, variance = len(s.df) + len(t.df), 0.0, 0.0
+    components, total, variance = s.k + t.k, 0.0, 0.0
     step = max(_BLOCK // (components * (30 if s.p == 1 else draws)), 1)
     for first in range(0, len(s), step):
         some_s, some_t = (each.take(slice(first, first + step)) for each in (s, t))
         with np.errstate(all="ignore"):
             if s.p == 1:
-                total += _quadrature(some_s, some_t, ratio)
+                total += (_summation if s.discrete else _quadrature)(some_s, some_t, ratio)
                 continue
             y = some_s.draw(some_s.draw_components(rng, draws), rng)
             values = ratio(some_s.logpdf(y), some_t.logpdf(y))
@@ -90,14 +101,17 @@ def _pair(s: Any, t: Any, data: Any, draws: Any, seed: Any) -> tuple[Mixtures, M
     for name, density in (("s", s), ("t", t)):
         if not isinstance(density, Predictor):
             raise TypeError(f"{name} must be a density or a fit; got {type(density).__name__}.")
-    if list(s._responses) != list(t._responses):
+    s, t = unwrap(s), unwrap(t)
+    if list(s.responses) != list(t.responses):
         raise ValueError(
-            f"The densities must be of the same response; one is of {listed(s._responses)} and "
-            f"the other of {listed(t._responses)}."
+            f"The densities must be of the same response; one is of {listed(s.responses)} and "
+            f"the other of {listed(t.responses)}."
         )
     if data is None:
         raise TypeError("data must hold the covariates over which to average.")
-    (first, rows), (second, _) = s._mixtures(data), t._mixtures(data)
+    (first, rows), (second, _) = s.mixtures(data), t.mixtures(data)
+    if first.discrete != second.discrete:
+        raise ValueError("One gives probabilities and the other a density, so they do not compare.")
     incomplete = np.isnan(first.log_weights[0] + second.log_weights[0])
     if incomplete.any() or not len(first):
         where = f"a covariate is missing in row {listed(rows.index[incomplete], 3)}"
@@ -132,7 +146,9 @@ def kl(s: Any, t: Any, data: Any, *, draws: int | None = None, seed: Any = 0) ->
     Divergence
     """
     first, second, *sampling = _pair(s, t, data, draws, seed)
-    if first.df.min() <= 2 and np.isinf(second.df).all():  # s has no variance
+    if not all(p.has_variance for p in first.parts) and all(
+        p.has_light_tails for p in second.parts
+    ):
         return Divergence(np.inf)
     return _estimate(*_expectation(first, second, np.subtract, *sampling))  # type: ignore[arg-type]
 

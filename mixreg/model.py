@@ -4,28 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ._caller import caller_scope, warn, warn_of_no_effect
-from ._checks import listed
-from ._estimates import Origin
-from ._fitting.engine import Engine
+from ._families import checked
 from ._fitting.fit import describe
 from ._fitting.search import Search
-from ._fitting.settings import Settings
+from ._fitting.settings import SearchSettings
+from ._fitting.setup import Designs, Model, Setup, checked_k
 from ._formula.syntax import one_sided, two_sided
 from ._formula.training import Training, check_apart
 from ._inference.covariance import CovarianceType
-from ._inference.jacobian import natural_derivatives
-from ._likelihood.buffers import GRADIENT, HESSIAN, LLF
-from ._likelihood.parameters import unflatten
-from ._parallel import Crew, working
-from ._setup import Designs, Options, Setup, checked_k
+from ._inference.estimate import Estimate, Source
+from ._inference.likelihood import natural_derivatives
+from ._likelihood.buffers import HESSIAN, LLF, SCORES
+from ._support.caller import caller_scope, warn, warn_of_no_effect
+from ._support.facade import Facade, wrap
+from ._support.parallel import working
 from .exceptions import DataWarning
 from .results import MixtureResults
 
 
-class MixtureRegression:
+class MixtureRegression(Facade[Model]):
     """A mixture of regressions whose weights are logistic in covariates.
 
     Most models are built with `from_formula`. This constructor takes arrays.
@@ -45,8 +43,8 @@ class MixtureRegression:
         "tied-spherical", shared by all.
     exog_variance : array_like, optional
         Covariates z, without a constant, that multiply each covariance by exp(z'gamma).
-    family : {"gaussian", "t"}
-        The law of each component.
+    family : str
+        The law of each component, such as "gaussian" or "t". The manual lists them all.
     df : float, optional
         Fixed degrees of freedom for ``family="t"``. By default each component's are estimated.
     freq_weights : array_like, optional
@@ -68,9 +66,6 @@ class MixtureRegression:
     (18, 'ok')
     """
 
-    _setup: Setup
-    _k: int
-
     def __init__(
         self,
         endog: Any,
@@ -88,10 +83,7 @@ class MixtureRegression:
         min_variance: Any = None,
         missing: str = "raise",
     ) -> None:
-        k, options = (
-            checked_k(k_components),
-            Options(covariance, family, df, gate_penalty, min_variance),
-        )
+        k, specification = checked_k(k_components), checked(locals())
         if endog is None or exog is None:
             raise TypeError(
                 "endog and exog are both needed. For constant means, pass exog of ones."
@@ -105,7 +97,7 @@ class MixtureRegression:
         designs = Designs.of_arrays(
             arrays, missing=missing, freq_weights=freq_weights, groups=groups
         )
-        self._adopt(Setup(designs, options), k)
+        self._core = Model(Setup(designs, specification), k)
         warn(DataWarning, *designs.training.finish())
 
     @classmethod
@@ -158,10 +150,7 @@ class MixtureRegression:
         -------
         MixtureRegression
         """
-        k, options = (
-            checked_k(k_components),
-            Options(covariance, family, df, gate_penalty, min_variance),
-        )
+        k, specification = checked_k(k_components), checked(locals())
         response, mean = two_sided(formula)
         gate_side = None if gate is None else one_sided(gate, "gate")
         variance_side = None if variance is None else one_sided(variance, "variance")
@@ -176,64 +165,53 @@ class MixtureRegression:
             groups=groups,
         )
         designs = Designs.of_formulas(training, response, mean, gate_side, variance_side, k)
-        model = cls._of(Setup(designs, options), k)
+        model = wrap(cls, Model(Setup(designs, specification), k))
         warn(DataWarning, *training.finish())
         return model
 
-    @classmethod
-    def _of(cls, setup: Setup, k: int) -> "MixtureRegression":
-        model = cls.__new__(cls)
-        model._adopt(setup, k)
-        return model
-
-    def _adopt(self, setup: Setup, k: int) -> None:
-        setup.check_size(k)
-        setup.check_rows(k)
-        self._setup, self._k = setup, k
-
     def __repr__(self) -> str:
-        return f"<MixtureRegression {self.formula!r}, {self._k} components, {self.nobs} rows>"
+        return f"<MixtureRegression {self.formula!r}, {self._core.k} components, {self.nobs} rows>"
 
     @property
     def k_components(self) -> int:
         """The number of components."""
-        return self._k
+        return self._core.k
 
     @property
     def nobs(self) -> int:
         """The number of rows used, counted with their frequency weights."""
-        return self._setup.sample.nobs
+        return self._core.setup.sample.nobs
 
     @property
     def formula(self) -> str:
         """The formula of the response and the means."""
-        return self._setup.recipes.formula
+        return self._core.setup.recipes.formula
 
     @property
     def endog(self) -> np.ndarray:
         """The response on the rows used: (n,), or (n, p) for several."""
-        y = self._setup.sample.y
+        y = self._core.setup.sample.y
         return y[:, 0] if y.shape[1] == 1 else y
 
     @property
     def exog(self) -> np.ndarray:
         """The design of the means."""
-        return self._setup.sample.x
+        return self._core.setup.sample.x
 
     @property
     def exog_gate(self) -> np.ndarray:
         """The design of the weights."""
-        return self._setup.sample.z
+        return self._core.setup.sample.z
 
     @property
     def endog_names(self) -> str:
         """The name of the response; several are joined by plus signs."""
-        return " + ".join(self._setup.recipes.response.names)
+        return " + ".join(self._core.setup.recipes.response.names)
 
     @property
     def exog_names(self) -> list[str]:
         """The name of each parameter, as statsmodels' tables expect."""
-        return list(map(str, self._setup.recipes.labels(self._setup.structure, self._k)))
+        return self._core.names
 
     def fit(
         self,
@@ -279,45 +257,29 @@ class MixtureRegression:
         -------
         MixtureResults
         """
-        settings = Settings.checked(seed, method, init, effort, maxiter)
-        covariance_type = CovarianceType.checked(cov_type, cov_kwds, self._setup.designs.training)
+        settings = SearchSettings.checked(seed, method, init, effort, maxiter)
+        covariance_type = CovarianceType.checked(
+            cov_type, cov_kwds, self._core.setup.designs.training
+        )
         if start_params is not None:
             warn_of_no_effect(
                 "start_params is the only start", init=init != "auto", effort=effort != 1
             )
-        with working(n_jobs, progress, "Fitting") as crew:
-            problem = self._setup.problem(crew)
-            search = Search(problem, settings, crew)
+        with working(n_jobs, progress, "Fitting") as pool:
+            data = self._core.setup.tiled(pool)
+            search = Search(data, settings, pool)
             if start_params is None:
-                outcome = search.run(self._k)
+                outcome = search.run(self._core.k)
             else:
-                outcome = search.resume(self._theta(start_params, "start_params"))
+                outcome = search.resume(self._core.theta(start_params, "start_params"))
             fit = describe(search, outcome)
-        doubts = self._setup.outlier_doubts(problem.strays)
-        results = MixtureResults._of(Origin(self, fit, settings, covariance_type), doubts)
+        doubts = self._core.setup.outlier_doubts(data.outliers)
+        estimate = Estimate.of(
+            Source(self, self._core.setup, fit, settings, covariance_type), doubts
+        )
         warn(DataWarning, *doubts)
-        results._warn()
-        return results
-
-    def _theta(self, params: Any, name: str = "params") -> np.ndarray:
-        names = self.exog_names
-        if isinstance(params, pd.Series) and not pd.api.types.is_integer_dtype(params.index):
-            if set(params.index) != set(names):
-                odd = sorted(map(str, set(params.index) ^ set(names)))
-                raise ValueError(f"The labels of {name} and of this model differ in {listed(odd)}.")
-            params = params[names]
-        flat = np.asarray(params, dtype=float)
-        if flat.shape != (len(names),) or not np.isfinite(flat).all():
-            raise ValueError(
-                f"{name} must be {len(names)} finite numbers, in the order of model.exog_names; "
-                f"its shape is {flat.shape}."
-            )
-        parameters = unflatten(self._setup.structure, self._k, flat)
-        parameters.check(name)
-        return self._setup.problem().conditioning.to_theta(parameters)
-
-    def _engine(self) -> Engine:
-        return Engine(self._setup.problem(), self._k, Crew())
+        estimate.facts.warn()
+        return wrap(MixtureResults, estimate)
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood, without any penalty.
@@ -327,8 +289,8 @@ class MixtureRegression:
         params : array_like
             Laid out like ``results.params``.
         """
-        engine = self._engine()
-        return float(engine.sums(self._theta(params), LLF).totals[0, 0] + engine.problem.llf_shift)
+        engine = self._core.engine()
+        return float(engine.sums(self._core.theta(params), LLF).llf[0] + engine.data.llf_shift)
 
     def loglikeobs(self, params: Any) -> np.ndarray:
         """The log-likelihood of each row, times its frequency weight; or that of each group.
@@ -340,8 +302,10 @@ class MixtureRegression:
         params : array_like
             Laid out like ``results.params``.
         """
-        sample = self._setup.sample
-        return self._engine().unit_loglikes(self._theta(params), sample) * sample.unit_counts
+        sample = self._core.setup.sample
+        return (
+            self._core.engine().unit_loglikes(self._core.theta(params), sample) * sample.unit_counts
+        )
 
     def score(self, params: Any) -> np.ndarray:
         """The gradient of `loglike`.
@@ -351,7 +315,7 @@ class MixtureRegression:
         params : array_like
             Laid out like ``results.params``.
         """
-        return natural_derivatives(self._engine(), self._theta(params), GRADIENT)
+        return natural_derivatives(self._core.engine(), self._core.theta(params), SCORES)
 
     def hessian(self, params: Any) -> np.ndarray:
         """The matrix of second derivatives of `loglike`.
@@ -361,4 +325,4 @@ class MixtureRegression:
         params : array_like
             Laid out like ``results.params``.
         """
-        return natural_derivatives(self._engine(), self._theta(params), HESSIAN)
+        return natural_derivatives(self._core.engine(), self._core.theta(params), HESSIAN)

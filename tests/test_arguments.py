@@ -80,7 +80,7 @@ def test_all_cores_means_those_that_the_process_may_use():
     script = (
         "import os\n"
         "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        "from mixreg._parallel import thread_count\n"
+        "from mixreg._support.parallel import thread_count\n"
         "print(thread_count(-1))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "1"

@@ -9,7 +9,7 @@ from pathlib import Path
 import mixreg
 
 PACKAGE = Path(mixreg.__file__).parent
-SCRIPT = "from mixreg._likelihood.compiling import CACHE_FOLDER; print(CACHE_FOLDER)"
+SCRIPT = "from mixreg._kernels.compiling import CACHE_FOLDER; print(CACHE_FOLDER)"
 
 
 def run(folder, **variables):

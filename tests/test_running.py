@@ -10,7 +10,6 @@ import pytest
 from support import fit, two_lines
 
 from mixreg import datasets, select_model
-from mixreg._likelihood import climbing, passes
 
 
 def work(n_jobs):
@@ -79,11 +78,17 @@ def test_ctrl_c_stops_hours_of_work(n_jobs):
             job.kill()
 
 
-def test_each_kernel_is_compiled_for_one_signature():
-    data = two_lines().assign(id=lambda d: d.index // 2)
-    fit("y + y2 ~ x", data, 2, {"init": "lines"}, gate="~ 1", groups="id").summary()
-    fit("y ~ x", data, 2, {"method": "em"}, variance="~ x").summary()
-    assert [len(kernel.signatures) for kernel in (climbing.climb, passes.run_pass)] == [1, 1]
+def test_a_gaussian_fit_compiles_no_other_family():
+    script = (
+        "import sys, mixreg\n"
+        "mixreg.select_model('NOx ~ E', mixreg.datasets.load('ethanol'), k_components=2)\n"
+        "from mixreg._kernels.compiling import Kernel\n"
+        "modules = [m for name, m in sys.modules.items() if name.startswith('mixreg._families')]\n"
+        "kernels = [k for m in modules for k in vars(m).values() if isinstance(k, Kernel)]\n"
+        "print({k.function.__module__ for k in kernels if k.is_compiled})"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.strip() == "{'mixreg._families.gaussian'}"
 
 
 def test_kernels_run_where_no_cache_can_be_written():

@@ -114,7 +114,7 @@ def test_edited_terms_are_refused_unevaluated(path, term, monkeypatch):
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: "[1]", "not a saved"),
         (lambda text: text.replace('"nobs": 300', '"nobs": 301'), "checksum"),
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 99}), "upgrade"),
     ],
 )
 def test_damaged_and_newer_files(path, spoil, message):

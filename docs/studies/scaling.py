@@ -16,6 +16,7 @@ from common import parser, sample, show, side_by_side, three_lines, timed
 
 from mixreg import MixtureDensity, MixtureRegression, MixtureResults, datasets, select_model
 from mixreg._likelihood.buffers import LLF
+from mixreg._support.facade import unwrap
 
 SMALL_FIT = (
     "from mixreg import MixtureRegression, datasets;"
@@ -45,7 +46,7 @@ def one_pass(quick: bool) -> None:
     n, k = 2000 if quick else 100_000, 4
     results = fit(datasets.simulate("curved", n), k, gate_penalty=1.0)  # no step-like gates
     # The kernel itself is private. `loglike` adds the conversion of the parameters.
-    engine, theta = results.model._engine(), results.model._theta(results.params)
+    engine, theta = unwrap(results.model).engine(), unwrap(results.model).theta(results.params)
     exponents, out = -np.random.default_rng(0).exponential(3, 2 * n * k), np.empty(2 * n * k)
     kernel, public, exp = side_by_side(
         200,

@@ -11,16 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .problem import Problem
+from .rows import TiledRows
 
 THIN_FLOOR = 0.5 * math.log(1e-3)
 _DECADE = 0.5 * math.log(10)  # a factor of ten in variance
 _DEEPEST = 1e-7
 _TOO_BIG_TO_IGNORE = 0.25  # a collapsed share of the rows that no sound fit describes
+_EMPTY = 0.5  # expected rows under which a component is not there at all
 _SCREENED_ROWS = 30_000
 _MASS_ROWS = 4  # so many equal responses are a mass
 _MASS_SHARE = 0.8  # of a component's rows; rounding gives that only under 0.4 steps of spread
-_STRAY_ROWS = 2.5  # so few rows beside a mass cannot give a component its spread
+_FEWEST_BESIDE = 2.5  # so few rows beside a mass cannot give a component its spread
 _WIDEST = 100.0  # times the range of the residuals: no sound component is wider on a row
 
 
@@ -37,32 +38,37 @@ class Verdict(NamedTuple):
     """The rule applied to candidates, along the first axis."""
 
     floors: np.ndarray  # (count, k, p): where the floors should be from now on
-    barred: np.ndarray  # (count, k): components whose floor is never lowered again
+    locked: np.ndarray  # (count, k): components whose floor is never lowered again
     collapsed: np.ndarray  # (count, k)
     held: np.ndarray  # (count, k): at a floor
-    handicap: np.ndarray  # (count,): what the objective owes to collapsed components
+    spike_gain: np.ndarray  # (count,): what the objective owes to collapsed components
 
 
-class Rule:
-    """Floors and verdicts for one problem."""
+class DegeneracyRule:
+    """Floors and verdicts for one data."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.structure = problem, problem.structure
-        structure, conditioning = problem.structure, problem.conditioning
-        spread = np.diag(conditioning.spread)
-        self.fewest = structure.d + (0.5 if structure.tied else structure.p + 0.5)
-        self.many = 2 * (structure.d + structure.p) + 8
-        rounding = np.maximum(conditioning.resolution / spread, 1e-13)
+    def __init__(self, data: TiledRows) -> None:
+        self.data, self.specification = data, data.specification
+        specification, conditioning = data.specification, data.conditioning
+        scales = data.family.layout(1).scales
+        self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
+        own = slice(scales.stop - scales.start)
+        spread = np.diag(conditioning.spread)[own]
+        self.fewest = specification.d + (0.5 if specification.tied else specification.p + 0.5)
+        if not self.has_spikes:
+            self.fewest = _EMPTY
+        self.many = 2 * (specification.d + specification.p) + 8
+        rounding = np.maximum(conditioning.resolution[own] / spread, 1e-13)
         self.rounding = self._shared(np.log(rounding))
         # Rounding to a grid alone gives a standard deviation of 0.29 steps. A component that is
         # not narrower than the one regression is no spike, however coarse the grid.
-        recorded = np.minimum(conditioning.grid / spread / 4, 0.25)
+        recorded = np.minimum(conditioning.grid[own] / spread / 4, 0.25)
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
-        chosen = problem.specification.min_variance
+        chosen = data.specification.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
 
     def _shared(self, floors: np.ndarray) -> np.ndarray:
-        return np.full_like(floors, floors.max()) if self.structure.spherical else floors
+        return np.full_like(floors, floors.max()) if self.specification.spherical else floors
 
     def single_floor(self) -> np.ndarray:
         """The floor of a lone regression, whose likelihood has no spikes."""
@@ -72,7 +78,7 @@ class Rule:
         """The floor (..., 1, p) of thin components, well under the widest sizeable one."""
         if self.chosen is not None:
             return np.broadcast_to(self.chosen, scales[..., :1, :].shape)
-        sizeable = (support >= self.many / 2) | self.structure.tied
+        sizeable = (support >= self.many / 2) | self.specification.tied
         widest = np.where(sizeable[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
         stepped = (np.floor(widest / _DECADE) - 1) * _DECADE
         thin = np.where(widest > -np.inf, np.minimum(stepped, THIN_FLOOR), THIN_FLOOR)
@@ -84,12 +90,13 @@ class Rule:
         floors: np.ndarray,
         rows: np.ndarray,
         support: np.ndarray,
-        barred: np.ndarray,
+        locked: np.ndarray,
     ) -> Verdict:
         """Scales and floors are (count, k, p); the others are (count, k)."""
+        support = support if self.has_spikes else rows
         touching = scales <= floors + 1e-9
         held = touching.any(axis=2)
-        well = (support >= self.many) | self.structure.tied
+        well = (support >= self.many) | self.specification.tied
         if self.chosen is not None or scales.shape[1] == 1:
             if self.chosen is None:
                 spike = held
@@ -98,19 +105,19 @@ class Rule:
             wanted = floors
         else:
             bottomed = (scales <= self.deep + 1e-9).any(axis=2)
-            trusted = well & ~barred & ~bottomed
+            trusted = well & ~locked & ~bottomed
             thin = self.thin_floor(scales, support * ~bottomed)
             allowed = np.where(trusted[..., None], self.deep, thin)
             too_low = scales < allowed - 1e-9
-            freed = touching & (allowed < floors) & ~barred[..., None]
+            freed = touching & (allowed < floors) & ~locked[..., None]
             wanted = np.where(too_low | freed, allowed, floors)
-            barred = barred | too_low.any(axis=2)
+            locked = locked | too_low.any(axis=2)
             spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
         collapsed = spike | ((support < self.fewest) & (scales.shape[1] > 1))
 
-        return Verdict(wanted, barred, collapsed, held, self.handicap(scales, rows, collapsed))
+        return Verdict(wanted, locked, collapsed, held, self.spike_gain(scales, rows, collapsed))
 
-    def handicap(self, scales: np.ndarray, rows: np.ndarray, causes: np.ndarray) -> np.ndarray:
+    def spike_gain(self, scales: np.ndarray, rows: np.ndarray, causes: np.ndarray) -> np.ndarray:
         """A collapsed component is credited with no more than an ordinary spread would earn."""
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
         ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=-1, keepdims=True)
@@ -119,8 +126,8 @@ class Rule:
     @cached_property
     def _masses(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
         """For each response with repeated values: those rows, their value's code, the most."""
-        sample, masses = self.problem.sample, []
-        if self.chosen is not None or self.structure.tied:
+        sample, masses = self.data.sample, []
+        if self.chosen is not None or self.specification.tied or not self.has_spikes:
             return []
         for y in sample.y.T:
             if len(y) > _SCREENED_ROWS:  # sorting all rows is slow, and a mass shows in a part
@@ -131,44 +138,44 @@ class Rule:
             codes = np.unique(y[rows], return_inverse=True)[1]
             sizes = np.bincount(codes, sample.counts[rows])
             if (heavy := sizes[codes] >= _MASS_ROWS).any():
-                masses.append((self.problem.lane_of_row[rows[heavy]], codes[heavy], sizes.max()))
+                masses.append((self.data.lane_of_row[rows[heavy]], codes[heavy], sizes.max()))
         return masses
 
     def needs_rows(self, rows: np.ndarray) -> bool:
         """Whether `inspect` could find anything in components with so many rows."""
         largest = max((size for _, _, size in self._masses), default=-np.inf)
-        small = rows < max(largest / _MASS_SHARE, largest + _STRAY_ROWS)
-        return bool(self.structure.r or (len(rows) > 1 and small.any()))
+        small = rows < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
+        return bool(self.specification.r or (len(rows) > 1 and small.any()))
 
     def _log_stretch(self, theta: np.ndarray) -> np.ndarray:
         """(rows, k): what the variance formula adds to the log scales."""
-        shape = self.structure.shape(len(theta))
-        return 0.5 * self.problem.flat.v @ theta[:, shape.at_slope : shape.at_df].T
+        layout = self.data.family.layout(len(theta))
+        return 0.5 * self.data.flat.v @ theta[:, layout["variance"]].T
 
     def margins(self, theta: np.ndarray) -> np.ndarray:
         """How far each component's log scales stay above the user's floor, over all rows."""
-        shape = self.structure.shape(len(theta))
-        lowest = self._log_stretch(theta)[self.problem.lane_of_row].min(axis=0)
-        return (theta[:, shape.at_scale : shape.at_slope] - self.chosen).min(axis=1) + lowest
+        layout = self.data.family.layout(len(theta))
+        lowest = self._log_stretch(theta)[self.data.lane_of_row].min(axis=0)
+        return (theta[:, layout.scales] - self.chosen).min(axis=1) + lowest
 
     def inspect(self, theta: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """The causes of collapse that only the rows can show."""
-        flat, shape = self.problem.flat, self.structure.shape(len(theta))
+        flat, layout = self.data.flat, self.data.family.layout(len(theta))
         claims = posteriors[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
-        causes = np.full(shape.k, Cause.NONE)
+        causes = np.full(layout.k, Cause.NONE)
         weighted = claims * flat.row_weights[:, None]
-        for rows, codes, _ in self._masses if shape.k > 1 else ():
+        for rows, codes, _ in self._masses if layout.k > 1 else ():
             on_mass = np.array([np.bincount(codes, own).max() for own in weighted[rows].T])
             beside = weighted.sum(axis=0) - on_mass
-            few = (beside < _STRAY_ROWS) | (beside < on_mass * (1 / _MASS_SHARE - 1))
+            few = (beside < _FEWEST_BESIDE) | (beside < on_mass * (1 / _MASS_SHARE - 1))
             causes[few & (on_mass > _MASS_ROWS - 0.5)] = Cause.EQUAL_VALUES
-        if not shape.r:
+        if not layout.r:
             return causes
 
-        shifts, scales = self._log_stretch(theta), theta[:, shape.at_scale : shape.at_slope]
-        logits = (flat.z @ theta[:, shape.at_gate :].T)[flat.unit_of_row]
+        shifts, scales = self._log_stretch(theta), theta[:, layout.scales]
+        logits = (flat.z @ theta[:, layout.gate].T)[flat.unit_of_row]
         log_weights = logits - logits.max(axis=1, keepdims=True)
-        widest = (shifts + log_weights / 2)[self.problem.lane_of_row].max(axis=0) + scales.max(1)
+        widest = (shifts + log_weights / 2)[self.data.lane_of_row].max(axis=0) + scales.max(1)
         causes[widest > np.log(_WIDEST * max(np.ptp(flat.y), 1.0))] = Cause.EXPLODING_VARIANCE
         if self.chosen is not None:
             return causes
@@ -176,6 +183,6 @@ class Rule:
         scales = scales + lowest[:, None]
         precision = claims * np.exp(np.minimum(2 * (np.minimum(lowest, 700) - shifts), 0.0))
         effective_rows = precision.sum(axis=0) ** 2 / ((precision**2).sum(axis=0) + 1e-300)
-        thin = (scales < THIN_FLOOR).any(axis=1) & (effective_rows < _STRAY_ROWS)
+        thin = (scales < THIN_FLOOR).any(axis=1) & (effective_rows < _FEWEST_BESIDE)
         causes[thin | (scales < self.deep - _DECADE).any(axis=1)] = Cause.FEW_ROWS
         return causes

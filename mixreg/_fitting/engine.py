@@ -1,104 +1,199 @@
-"""Runs the kernels for one problem and one K, in calls short enough for Ctrl-C."""
+"""Runs the kernels on some rows for one K, in calls short enough for Ctrl-C."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from .._likelihood import buffers
-from .._likelihood.buffers import GRADIENT, HESSIAN, LLF, MOMENTS, Scratch, Solver, Sums
-from .._likelihood.climbing import DAMPING, NEWTON, Batch, Rules, advance, climb
-from .._likelihood.derivatives import assemble, objective
-from .._likelihood.lanes import LANES
-from .._likelihood.layout import DF_RANGE, free_index
-from .._likelihood.passes import run_pass
-from .._parallel import Crew
-from .problem import SMALL_ROWS, Problem, untile
-from .sample import Sample
+from .._kernels.lanes import LANES
+from .._likelihood import buffers, climbing, derivatives, passes, steps
+from .._likelihood.buffers import (
+    HESSIAN,
+    LLF,
+    MOMENTS,
+    NO_TILES,
+    SCORES,
+    Addresses,
+    Solver,
+    Sums,
+    Table,
+    Workspace,
+)
+from .._likelihood.climbing import NEWTON, Batch
+from .._likelihood.sample import Sample
+from .._support.parallel import WorkerPool
+from .rows import SMALL_ROWS, Partial, Rows, TiledRows, untile
 
-_NO_LABELS = np.zeros((0, LANES))
-_NO_OUTPUT = np.zeros((0, 0, LANES))
+_KERNELS = (
+    *(passes.run_pass, passes.expect, derivatives.objective, derivatives.assemble),
+    *(steps.update_gate, climbing.advance),
+)
 _CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
 _THREAD_WORK = 2e6  # less than this is not worth handing to another thread
-_SLOPE_BOUND = 30.0  # on log variance per standard deviation of a covariate
+_CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
+_EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
+_OUTPUT_CELLS = 200_000  # of output by unit, held at once
+_FIRST_DAMPING = 0.1
+NO_RIDGE = np.zeros((0, 0))
 
 
-class Engine:
-    """Passes and climbs. Sums are split in the same way however many threads share them."""
+class Optimiser:
+    """Climbs on any `Rows`, which it knows only through sums."""
 
-    def __init__(self, problem: Problem, k: int, crew: Crew) -> None:
-        self.problem, self.crew, self.table = problem, crew, problem.table
-        self.shape = shape = problem.structure.shape(k)
-        self.dim = problem.structure.dim(k)
-        self.scales = slice(shape.at_scale, shape.at_slope)
-        self.lower, upper = np.full((2, k, shape.width), np.inf)
-        self.lower *= -1
-        self.lower[:, shape.at_slope : shape.at_df] = -_SLOPE_BOUND
-        upper[:, shape.at_slope : shape.at_df] = _SLOPE_BOUND
-        if problem.structure.estimates_df:
-            self.lower[:, shape.at_df], upper[:, shape.at_df] = np.log(DF_RANGE)
-        self.rules = Rules(free_index(problem.structure, k), upper, problem.ridge)
-        self._spaces: dict[int, tuple[Scratch, Sums, Solver]] = {}
+    def __init__(self, data: Rows, k: int) -> None:
+        self.source, self.family, self.layout = data, data.family, data.family.layout(k)
+        self._table = Table(NO_TILES, NO_TILES, np.zeros(1, dtype=int), 1.0)
+        self._workspaces: dict[int, Workspace] = {}
+        self.ridge = NO_RIDGE
+        if strength := self.layout.specification.gate_penalty:  # it spares the constant
+            constant = data.conditioning.bases.gate_constant
+            spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
+            self.ridge = strength * (np.eye(len(constant)) - spared)
+        own = self.family.kernels()
+        kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
+        self._addresses = Addresses(**{role: kernel.address for role, kernel in kernels.items()})
+        self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
 
-        size, rows = k * shape.width, len(self.table.rows) * LANES
-        self.pass_work = rows * (size * size / 2 + 60 * k + 4 * size) + self.dim**3 / 6
-        count = len(self.table.units)
-        parts = max(round(rows / SMALL_ROWS) if rows > 1.1 * SMALL_ROWS else 1, 1)
-        parts = max(parts, int(rows * size * size / _CALL_WORK))
-        if parts > 1 or rows > 1.1 * SMALL_ROWS:
-            parts += parts % 2
-        cuts = np.unique(np.linspace(0, count, parts + 1).astype(int)) if parts > 1 else (0, count)
-        self._parts = [(int(a), int(b)) for a, b in pairwise(cuts)]
-
-    def workspace(self) -> tuple[Scratch, Sums, Solver]:
+    def workspace(self) -> Workspace:
         """This thread's arrays. Each call overwrites them."""
-        thread, shape = threading.get_ident(), self.shape
-        if thread not in self._spaces:
-            solver = buffers.new_solver(shape, self.dim)
-            self._spaces[thread] = buffers.new_scratch(shape), buffers.new_sums(shape), solver
-        return self._spaces[thread]
+        if (thread := threading.get_ident()) not in self._workspaces:
+            self._workspaces[thread] = buffers.new_workspace(
+                self.layout, self.family.sizes(), self._table, self._addresses, self.ridge
+            )
+        return self._workspaces[thread]
 
-    def sums(self, theta: np.ndarray, level: int, labels: np.ndarray = _NO_LABELS) -> Sums:
-        """One pass over all rows."""
-        whole = self.workspace()[1]
+    @contextmanager
+    def changed(self, **constraints: np.ndarray) -> Iterator[None]:
+        """For one candidate's climb on this thread: another `ridge`, or map of `free` entries."""
+        solver = self.workspace().solver
+        usual = {name: getattr(solver, name) for name in constraints}
+        try:
+            for name, value in constraints.items():
+                setattr(solver, name, value)
+            yield
+        finally:
+            for name, value in usual.items():
+                setattr(solver, name, value)
 
-        def one(part: tuple[int, int]) -> Sums:
-            sums = whole if part[0] == 0 else buffers.new_sums(self.shape)
-            scratch = self.workspace()[0]
-            run_pass(self.shape, self.table, theta, *part, level, labels, scratch, sums, _NO_OUTPUT)
-            return sums
+    def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
+        """function(engine, *arguments), with an `Engine` on each part of the rows."""
+        return self.source.map(partial(_on_part, function, self.layout.k, arguments))
 
-        for sums in self.crew.map(one, self._parts):
-            if sums is not whole:
-                for total, addend in zip(whole[: buffers.FILLED[level]], sums, strict=False):
-                    total += addend
-        return whole
+    def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
+        """One pass over all rows. It leaves theta in the workspace."""
+        work, parts = self.workspace(), self.reduce(_all_sums, theta.copy(), level)
+        work.theta[:], work.sums.everything[:] = theta, np.sum(parts, axis=0)
+        return work.sums
 
     def derivatives(self, theta: np.ndarray, level: int) -> tuple[float, Sums, Solver]:
         """The objective, with its gradient, metric and information as far as `level` goes."""
-        sums, solver, rules = self.sums(theta, level), self.workspace()[2], self.rules
-        value = objective(self.shape, theta, rules.ridge, sums)
-        assemble(self.shape, theta, rules.free, rules.ridge, level, sums, solver)
-        return value, sums, solver
+        sums, work = self.sums(theta, level), self.workspace()
+        value = derivatives.objective(work)
+        derivatives.assemble(work, level)
+        return value, sums, work.solver
+
+    def lower_bounds(self, floors: np.ndarray, count: int = 1) -> np.ndarray:
+        """(count, k, width), with these floors under the log scales."""
+        lower = np.empty((count, self.layout.k, self.layout.width))
+        lower[:], lower[:, :, self.layout.scales] = self.layout.lower, floors
+        return lower
+
+    def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
+        """Candidates (count, k, width), moved within their bounds."""
+        count, lower = len(theta), self.lower_bounds(floors, len(theta))
+        inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
+        theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))
+        objective, llf, damping, converged, expected_gain = np.zeros((5, count))
+        damping += _FIRST_DAMPING
+        (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((count, 0))
+        return Batch(
+            theta, lower, objective, llf, damping, converged, expected_gain, rows, support, trace
+        )
+
+    def climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, passes: int, tolerance: float = 0.0
+    ) -> np.ndarray:
+        """Move the chosen candidates in place, for at most so many passes. Returns the trace."""
+        batch.trace = np.full((len(batch.theta), passes), np.nan)
+        self._climb(batch, chosen, mode, HESSIAN if mode == NEWTON else self.em_level, tolerance)
+        return batch.trace
+
+    def _climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        work = self.workspace()
+        for b in chosen:
+            work.theta[:] = batch.theta[b]
+            for step in range(batch.trace.shape[1]):
+                self.sums(work.theta, level, b)
+                if not climbing.advance(work, batch, b, mode, level, step, tolerance):
+                    break
+
+
+class Engine(Optimiser):
+    """On rows in memory. Sums are split in the same way however many threads share them."""
+
+    def __init__(self, data: TiledRows, k: int, pool: WorkerPool) -> None:
+        super().__init__(data, k)
+        self.data, self.pool, self._table, self._labels = data, pool, data.table, NO_TILES
+        size, rows = k * self.layout.width, len(data.table.rows) * LANES
+        self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
+        parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
+        if parts > 1 or rows > 1.1 * SMALL_ROWS:
+            parts += parts % 2
+        cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()
+        self._parts = list(pairwise(dict.fromkeys(cuts)))
+
+    def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
+        return [function(self, *arguments)]
+
+    def _ready(self, out: np.ndarray = NO_TILES) -> Workspace:
+        work = self.workspace()
+        if work.out is not out:
+            work.out = out
+        if work.labels is not self._labels:
+            work.labels = self._labels
+        return work
+
+    def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
+        theta, split = theta.copy(), len(self._parts) > 1
+
+        def one(part: tuple[int, int]) -> np.ndarray:
+            work = self._ready()
+            work.theta[:] = theta
+            passes.run_pass(work, *part, level, candidate)
+            filled = buffers.filled(work.sums, level)
+            return filled.copy() if split else filled
+
+        parts = self.pool.map(one, self._parts)
+        work, total = self.workspace(), next(parts)
+        for addend in parts:
+            total += addend
+        work.theta[:], work.sums.everything[: len(total)] = theta, total
+        return work.sums
 
     def _columns(self, scores: bool) -> int:
-        return 1 + self.shape.k + scores * self.shape.k * self.shape.width
+        return 1 + self.layout.k + scores * self.layout.k * self.layout.width
 
     def blocks(self, scores: bool = False) -> list[tuple[int, int]]:
         """Ranges of tiles whose output is small enough to hold."""
-        count, step = len(self.table.units), max(200_000 // (LANES * self._columns(scores)), 1)
+        count = len(self._table.units)
+        step = max(_OUTPUT_CELLS // (LANES * self._columns(scores)), 1)
         return [(first, min(first + step, count)) for first in range(0, count, step)]
 
     def in_block(self, theta: np.ndarray, first: int, last: int, scores: bool) -> np.ndarray:
         """One row per lane: log-likelihood, posteriors and, if asked, scores."""
-        out = np.zeros((last - first, self._columns(scores), LANES))
-        level, (scratch, sums, _) = GRADIENT if scores else LLF, self.workspace()
-        run_pass(self.shape, self.table, theta, first, last, level, _NO_LABELS, scratch, sums, out)
-        return untile(out)
+        work = self._ready(np.zeros((last - first, self._columns(scores), LANES)))
+        work.theta[:] = theta
+        passes.run_pass(work, first, last, SCORES if scores else LLF, 0)
+        return untile(work.out)
 
     def by_unit(self, theta: np.ndarray, scores: bool = False) -> Iterator[np.ndarray]:
-        """Every block in turn."""
+        """`in_block` for every block in turn."""
         return (self.in_block(theta, *block, scores) for block in self.blocks(scores))
 
     def posteriors(self, theta: np.ndarray) -> np.ndarray:
@@ -110,53 +205,45 @@ class Engine:
         return np.concatenate([block[:, 0] for block in self.by_unit(theta)])
 
     def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
-        """For one copy of each unit of the sample that the problem was made from, in its units."""
-        values = self.lane_loglikes(theta)
-        rows = 1.0 if sample.groups is None else np.bincount(sample.groups, sample.counts)
-        return values[self.problem.position] - rows * self.problem.conditioning.log_jacobian
+        """For one copy of each unit of the sample that the rows were made from, in its units."""
+        constants = self.family.log_constants(sample, self.data.conditioning)
+        return self.lane_loglikes(theta)[self.data.position] + sample.by_unit(constants)
 
-    def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
-        """Candidates (count, k, width), moved within their bounds."""
-        lower = np.repeat(self.lower[None], len(theta), axis=0)
-        lower[:, :, self.scales] = floors
-        theta = np.minimum(np.maximum(theta, lower), self.rules.upper)
-        state = np.zeros((len(theta), 5))
-        state[:, DAMPING] = 0.1
-        (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((len(theta), 0))
-        return Batch(np.ascontiguousarray(theta), lower, state, rows, support, trace)
+    @contextmanager
+    def labelled(self, labels: np.ndarray) -> Iterator[None]:
+        """Meanwhile, given components (candidates, tiles, LANES) replace the posteriors."""
+        self._labels = labels
+        try:
+            yield
+        finally:
+            self._labels = NO_TILES
 
-    def climb(
-        self,
-        batch: Batch,
-        chosen: np.ndarray,
-        mode: int,
-        passes: int,
-        tolerance: float = 0.0,
-        labels: np.ndarray | None = None,
-        rules: Rules | None = None,
-    ) -> np.ndarray:
-        """Move the chosen candidates in place, for at most so many passes. Returns the trace."""
-        batch = batch._replace(trace=np.full((len(batch.theta), passes), np.nan))
-        marks = np.zeros((len(batch.theta), 0, LANES)) if labels is None else labels
-        shape, rules = self.shape, rules or self.rules
-        work = passes * self.pass_work
-        if len(self._parts) > 1 or work > 4 * _CALL_WORK:
-            _, _, solver = self.workspace()
-            for b in chosen:
-                solver.trial[:] = batch.theta[b]
-                for step in range(passes):
-                    sums = self.sums(solver.trial, HESSIAN if mode == NEWTON else MOMENTS, marks[b])
-                    if not advance(shape, rules, batch, b, mode, step, tolerance, sums, solver):
-                        break
-            return batch.trace
+    def _climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        size = batch.trace.shape[1] * self.pass_work
+        if len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
+            super()._climb(batch, chosen, mode, level, tolerance)
+            return
 
         def some(which: np.ndarray) -> None:
-            climb(shape, self.table, rules, batch, which, mode, tolerance, marks, *self.workspace())
+            work = self._ready()
+            work.chosen = which
+            climbing.climb(work, batch, mode, level, tolerance)
 
-        work *= len(chosen)
-        calls = int(work / _CALL_WORK) + 1
-        if self.crew.threads > 1:
-            calls = max(calls, min(int(work / _THREAD_WORK), 4 * self.crew.threads))
+        size *= len(chosen)
+        calls = int(size / _CALL_WORK) + 1
+        if self.pool.threads > 1:
+            calls = max(calls, min(int(size / _THREAD_WORK), _CALLS_PER_THREAD * self.pool.threads))
         calls = min(calls, len(chosen))
-        list(self.crew.map(some, [chosen[i::calls].copy() for i in range(calls)]))
-        return batch.trace
+        list(self.pool.map(some, [chosen[i::calls].astype(np.int64) for i in range(calls)]))
+
+
+def _on_part(
+    function: Callable[..., Partial], k: int, arguments: tuple, part: TiledRows
+) -> Partial:
+    return function(Engine(part, k, WorkerPool()), *arguments)
+
+
+def _all_sums(engine: Engine, theta: np.ndarray, level: int) -> np.ndarray:
+    return engine.sums(theta, level).everything

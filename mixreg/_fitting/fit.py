@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._likelihood.lanes import LANES
-from .._likelihood.parameters import Parameters
-from .._parallel import Crew
+from .._kernels.lanes import LANES
+from .._likelihood.conditioning import Conditioning
+from .._likelihood.layout import Parameters
+from .._likelihood.sample import Sample
+from .._likelihood.specification import Specification
+from .._support.parallel import WorkerPool
 from ..exceptions import FitError
-from .conditioning import Conditioning
 from .degeneracy import Cause
-from .problem import Problem, Specification
-from .sample import Sample
+from .rows import TiledRows
 from .search import Outcome, Search
-from .settings import Settings
+from .settings import SearchSettings
 
-_RIVALS = 8
+_RIVALS = 8  # other optima that are kept for averaging
 
 
 @dataclass(frozen=True)
@@ -48,22 +49,22 @@ class Fit:
 
 def describe(search: Search, outcome: Outcome) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
-    problem, best = search.problem, outcome.best
+    data, best = search.data, outcome.best
     engine = search.engine(len(best.theta))
 
     def digest(block: tuple[int, int]) -> tuple[np.ndarray, float]:
-        copies, rows, y = problem.lane_totals(block[0] * LANES, block[1] * LANES)
+        copies, rows, y = data.lane_totals(block[0] * LANES, block[1] * LANES)
         posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
         return np.array([rows, y, copies]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
 
-    digests = search.crew.map(digest, engine.blocks())
+    digests = search.pool.map(digest, engine.blocks())
     totals, log_certainty = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
     order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
-    theta, steepest = best.theta[order], outcome.steepest[order]
-    for each in (theta, steepest):
-        each[:, engine.shape.at_gate :] -= each[0, engine.shape.at_gate :].copy()
-    parameters = problem.conditioning.to_parameters(theta)
-    variances = np.diagonal(parameters.covariance, axis1=1, axis2=2)
+    theta, steepest = (
+        engine.layout.referenced(each[order]) for each in (best.theta, outcome.steepest)
+    )
+    parameters = engine.layout.to_parameters(theta, data.conditioning)
+    variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
     if not ((variances > 1e-300) & (variances < 1e300)).all():
         raise FitError(
             "The variances overflow where the variance covariates are zero. Centre them, as in "
@@ -72,15 +73,15 @@ def describe(search: Search, outcome: Outcome) -> Fit:
     rivals, seen = [], [best.llf, best.objective]
     for other in outcome.others:
         if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
-            rivals.append((other.theta.copy(), other.llf + problem.llf_shift))
+            rivals.append((other.theta.copy(), other.llf + data.llf_shift))
             seen.append(other.llf)
     return Fit(
-        problem.conditioning,
+        data.conditioning,
         theta,
         steepest,
         best.floors[order],
         parameters,
-        float(best.llf + problem.llf_shift),
+        float(best.llf + data.llf_shift),
         best.converged,
         best.causes[order],
         best.held[order],
@@ -88,36 +89,38 @@ def describe(search: Search, outcome: Outcome) -> Fit:
         totals[0, order] / totals[0].sum(),
         totals[2, order] / totals[2].sum(),
         float(log_certainty),
-        best.history + problem.llf_shift,
+        best.history + data.llf_shift,
         outcome.starts,
         outcome.starts_at_best,
         tuple(rivals[:_RIVALS]),
     )
 
 
-def sweep(problem: Problem, ks: Sequence[int], settings: Settings, crew: Crew) -> list[Fit | str]:
+def fit_each(
+    data: TiledRows, ks: Sequence[int], settings: SearchSettings, pool: WorkerPool
+) -> list[Fit | str]:
     """A fit for each K in increasing order, or the reason why there is none."""
-    search = Search(problem, settings, crew)
+    search = Search(data, settings, pool)
     fits: list[Fit | str] = []
     for k in ks:
         try:
             fits.append(describe(search, search.run(k, alone=len(ks) == 1)))
         except (FitError, np.linalg.LinAlgError, MemoryError) as error:
             fits.append(str(error) or type(error).__name__)
-        crew.advance()
+        pool.advance()
     return fits
 
 
 @dataclass(frozen=True)
-class Chain:
-    """One structure over several K: a task that holds numbers only, and can run anywhere."""
+class Sweep:
+    """One model over several K: a task that holds numbers only, and can run anywhere."""
 
     sample: Sample
     specification: Specification
     ks: Sequence[int]
-    settings: Settings
+    settings: SearchSettings
 
-    def run(self, crew: Crew) -> tuple[list[Fit | str], np.ndarray]:
+    def run(self, pool: WorkerPool) -> tuple[list[Fit | str], np.ndarray]:
         """The fits, and the units that hold gross outliers."""
-        problem = Problem(self.sample, self.specification, crew)
-        return sweep(problem, self.ks, self.settings, crew), problem.strays
+        data = TiledRows(self.sample, self.specification, pool)
+        return fit_each(data, self.ks, self.settings, pool), data.outliers

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._likelihood.climbing import SEED
 from .engine import Engine
-from .problem import Problem
+from .rows import TiledRows
 
 _RARE_SHARE = 0.2  # of the rows; ordinary starts see the larger levels
 _MOST_VALUES = 30  # of a column that codes levels
@@ -64,9 +64,9 @@ class _Directions:
         return np.linalg.qr(self._whiten @ axes[sizes**2 > _OWN_SHARE].T)[0]
 
 
-def rare_levels(problem: Problem) -> list[list[Level]]:
+def rare_levels(data: TiledRows) -> list[list[Level]]:
     """The levels with mean coefficients of their own, in sets whose members share no row."""
-    x = problem.sample.x
+    x = data.sample.x
     masks = {
         np.packbits(mask).tobytes(): mask
         for mask in _coded_subsets(x)
@@ -74,11 +74,11 @@ def rare_levels(problem: Problem) -> list[list[Level]]:
     }
     if not masks:
         return []
-    flat, sets = problem.flat, list[tuple[np.ndarray, list[Level]]]()
+    flat, sets = data.flat, list[tuple[np.ndarray, list[Level]]]()
     mean = _Directions(flat.x, flat.row_weights)
     gate = _Directions(flat.z[flat.unit_of_row], flat.row_weights)
     for mask in masks.values():
-        rows = problem.lane_of_row[mask]
+        rows = data.lane_of_row[mask]
         if not (directions := mean.within(rows)).size:
             continue
         if all((taken & mask).any() for taken, _ in sets):
@@ -97,25 +97,25 @@ def redrawn(
     rng: np.random.Generator,
 ) -> np.ndarray | None:
     """Theta with better coefficients for some of the levels, or None if none was found."""
-    flat, shape = engine.problem.flat, engine.shape
+    flat, layout = engine.data.flat, engine.layout
     draws = np.repeat(theta[None], _DRAWS, axis=0)
 
     def means(thetas: np.ndarray) -> np.ndarray:
-        return thetas[..., : shape.at_shear].reshape(*thetas.shape[:-1], shape.p, shape.d)
+        return thetas[..., layout.means].reshape(*thetas.shape[:-1], layout.p, layout.d)
 
     def gates(thetas: np.ndarray) -> np.ndarray:
-        return thetas[..., shape.at_gate :]
+        return thetas[..., layout.gate]
 
     for level in levels:  # each component passes through rows of the level, and has no gate there
         directions = level.mean_directions
-        anchors = rng.choice(level.rows, (_DRAWS, shape.k, directions.shape[1]))
+        anchors = rng.choice(level.rows, (_DRAWS, layout.k, directions.shape[1]))
         x = flat.x[anchors]
         residuals = flat.y[anchors] - x @ means(theta).swapaxes(-1, -2)
         shifts = np.linalg.pinv(x @ directions, 1e-3) @ residuals
         means(draws)[...] += shifts.swapaxes(-1, -2) @ directions.T
         gates(draws)[...] -= gates(theta) @ level.gate_directions @ level.gate_directions.T
 
-    batch, spreads = engine.new_batch(draws, floors), slice(shape.at_shear, shape.at_gate)
+    batch, spreads = engine.new_batch(draws, floors), slice(layout.means.stop, layout.gate.start)
     for _ in range(_EM_STEPS):
         engine.climb(batch, np.arange(_DRAWS), SEED, 1)
         batch.theta[..., spreads] = theta[:, spreads]  # or wrong levels would widen the components

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from .._likelihood.buffers import LLF, MOMENTS
-from .._likelihood.climbing import CONVERGED, DAMPING, LOGLIKE, NEWTON
+from .._likelihood.climbing import NEWTON
+from .candidates import Optimum
 from .engine import Engine
-from .race import Optimum
 
 MOST_LOSS = 0.05  # of llf, given up for a gentler step
 _STEEP = 3.0  # no gate with smaller conditioned coefficients separates
@@ -20,10 +20,10 @@ _FAR_GENTLER = 0.72
 
 def flat_directions(engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal axes of the gate's free parameters, and along which of them llf is flat."""
-    gate = engine.rules.free[1:, engine.shape.at_gate :].ravel()
+    gate = engine.layout.free[1:, engine.layout.gate].ravel()
     metric = engine.derivatives(theta, MOMENTS)[2].metric
     sizes, axes = np.linalg.eigh(metric[np.ix_(gate, gate)])
-    slopes = theta[1:, engine.shape.at_gate :] - theta[0, engine.shape.at_gate :]
+    slopes = theta[1:, engine.layout.gate] - theta[0, engine.layout.gate]
     return axes, (sizes < 1e-3) & (sizes * (slopes.ravel() @ axes) ** 2 < 0.5)
 
 
@@ -33,7 +33,7 @@ def eased(engine: Engine, steep: Optimum, loss: float) -> Optimum:
     The data say that a step lies between two rows, not where. A step as steep as the optimiser
     can make it stakes everything on one place, and gives new rows in the gap almost no density.
     """
-    gates = steep.theta[:, engine.shape.at_gate :]
+    gates = steep.theta[:, engine.layout.gate]
     centred = gates - gates.mean(axis=0)
     if loss < 1e-3 or np.abs(centred).max() < _STEEP:
         return steep
@@ -52,17 +52,17 @@ def _ridge_path(
     engine: Engine, theta: np.ndarray, floors: np.ndarray, loss: float, factor: float = _RIDGE_STEP
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Theta and llf under ever stronger ridges on the gate, from one that costs about `loss`."""
-    gates = theta[:, engine.shape.at_gate :]
-    # Strengths come from a fixed ladder, so that the answer does not depend on how steep it began.
+    gates = theta[:, engine.layout.gate]
+    # Strengths come from a fixed grid, so that the answer does not depend on how steep it began.
     rung = np.floor(np.log(2 * loss / ((gates - gates.mean(axis=0)) ** 2).sum()) / np.log(factor))
     batch, first = engine.new_batch(theta[None], floors), np.zeros(1, dtype=int)
     for ridge in factor ** (rung + np.arange(1, 60)):
-        rules = engine.rules._replace(ridge=ridge * np.eye(engine.shape.q))
-        batch.state[0, DAMPING] = 1e-3
-        engine.climb(batch, first, NEWTON, 60, 1e-9, rules=rules)
-        if not batch.state[0, CONVERGED]:
+        batch.damping[0] = 1e-3
+        with engine.changed(ridge=ridge * np.eye(engine.layout.q)):
+            engine.climb(batch, first, NEWTON, 60, 1e-9)
+        if not batch.converged[0]:
             return
-        yield batch.theta[0].copy(), batch.state[0, LOGLIKE]
+        yield batch.theta[0].copy(), batch.llf[0]
 
 
 def gentlest_plausible(engine: Engine, theta: np.ndarray, floors: np.ndarray) -> np.ndarray | None:
@@ -73,12 +73,12 @@ def gentlest_plausible(engine: Engine, theta: np.ndarray, floors: np.ndarray) ->
     """
 
     def steepness(theta: np.ndarray) -> float:
-        gates = theta[:, engine.shape.at_gate :]
+        gates = theta[:, engine.layout.gate]
         return float(np.linalg.norm(gates - gates.mean(axis=0)))
 
-    if steepness(theta) < _STEEP or engine.rules.ridge.size:
+    if steepness(theta) < _STEEP or engine.ridge.size:
         return None
-    top, gentle = engine.sums(theta, LLF).totals[0, 0], theta
+    top, gentle = engine.sums(theta, LLF).llf[0], theta
     for gentle, llf in _ridge_path(engine, theta, floors, MOST_LOSS, _FINE_RIDGE_STEP):
         if llf < top - _PLAUSIBLE_LOSS or steepness(gentle) < 1:
             break

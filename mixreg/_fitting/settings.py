@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._checks import check_limit, entropy_of, one_of, real_number, whole_number
+from .._support.checks import check_limit, entropy_of, one_of, real_number, whole_number
 
 METHODS = ("newton", "em")
 INITS = ("auto", "lines", "random", "small-em", "cluster")
@@ -12,7 +12,7 @@ _DEFAULT_STEPS = {"newton": 1000, "em": 20_000}
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchSettings:
     """How to search."""
 
     entropy: int
@@ -22,7 +22,9 @@ class Settings:
     maxiter: int | None = None
 
     @classmethod
-    def checked(cls, seed: Any, method: str, init: str, effort: Any, maxiter: Any) -> "Settings":
+    def checked(
+        cls, seed: Any, method: str, init: str, effort: Any, maxiter: Any
+    ) -> "SearchSettings":
         effort = real_number(effort, "effort")
         check_limit("units of effort", effort, "effort", "Ten is already a very wide search.")
         if maxiter is not None:

@@ -2,22 +2,20 @@
 
 import numpy as np
 
+from .._kernels.clustering import Clustering, cluster
+from .._kernels.lanes import LANES, tiles
+from .._likelihood.buffers import MOMENTS, NO_TILES
 from .._likelihood.climbing import SEED, SEED_EXPERTS
-from .._likelihood.clustering import cluster
-from .._likelihood.lanes import LANES, tiles
 from .engine import Engine
 
 _MOST_ANCHORS = 24  # rows that a random hyperplane is made to pass through
-_STARTING_DF = 10.0
+_SCORING_SEEDS = 3  # steps that stand in for a closed-form M-step
 
 
 def blank(engine: Engine, count: int) -> np.ndarray:
     """Every component on the pilot regression, with equal weights."""
-    shape = engine.shape
-    theta = np.zeros((count, shape.k, shape.width))
-    if shape.student:
-        theta[..., shape.at_df] = np.log(engine.problem.structure.fixed_df or _STARTING_DF)
-    return theta
+    layout = engine.layout
+    return np.tile(layout.start, (count, layout.k, 1))
 
 
 def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -27,39 +25,41 @@ def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) 
 
 def _through(engine: Engine, means: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """The coefficients nearest to `means` (..., p d) that fit the rows `anchors` (..., m)."""
-    flat, shape = engine.problem.flat, engine.shape
-    x, base = flat.x[anchors], means.reshape(*means.shape[:-1], shape.p, shape.d)
+    flat, layout = engine.data.flat, engine.layout
+    x, base = flat.x[anchors], means.reshape(*means.shape[:-1], layout.p, layout.d)
     residuals = flat.y[anchors] - x @ base.swapaxes(-1, -2)
     gram = x @ x.swapaxes(-1, -2) + 1e-6 * np.eye(anchors.shape[-1])
     return (base + np.linalg.solve(gram, residuals).swapaxes(-1, -2) @ x).reshape(means.shape)
 
 
 def _seed(
-    engine: Engine, theta: np.ndarray, floor: np.ndarray, mode: int, labels: np.ndarray | None
+    engine: Engine, theta: np.ndarray, floor: np.ndarray, mode: int, labels: np.ndarray = NO_TILES
 ) -> np.ndarray:
     batch = engine.new_batch(theta, floor)
-    engine.climb(batch, np.arange(len(theta)), mode, 1, labels=labels)
+    with engine.labelled(labels):
+        for _ in range(1 if engine.em_level == MOMENTS else _SCORING_SEEDS):
+            engine.climb(batch, np.arange(len(theta)), mode, 1)
     return batch.theta
 
 
 def at_random(engine: Engine, count: int, rng: np.random.Generator) -> np.ndarray:
     """Mean coefficients drawn around the pilot regression, on the scale of its residuals."""
-    theta, shape = blank(engine, count), engine.shape
-    size = count, shape.k, shape.at_shear
-    theta[..., : shape.at_shear] = rng.normal(scale=shape.d**-0.5, size=size)
+    theta, layout = blank(engine, count), engine.layout
+    size = count, layout.k, layout.means.stop
+    theta[..., layout.means] = rng.normal(scale=layout.d**-0.5, size=size)
     return theta
 
 
 def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hyperplanes through random rows, refitted to the rows nearest to them. Equal weights."""
-    theta, shape = blank(engine, count), engine.shape
-    size = count, shape.k, min(shape.d, _MOST_ANCHORS)
-    anchors = _draw(engine.problem.flat.row_weights, size, rng)
-    theta[..., : shape.at_shear] = _through(engine, theta[..., : shape.at_shear], anchors)
+    theta, layout = blank(engine, count), engine.layout
+    size = count, layout.k, min(layout.d, _MOST_ANCHORS)
+    anchors = _draw(engine.data.flat.row_weights, size, rng)
+    theta[..., layout.means] = _through(engine, theta[..., layout.means], anchors)
     # With equal, tiny scales the E-step gives each row to its nearest hyperplane.
-    theta[..., engine.scales] = -6.0
-    theta = _seed(engine, theta, np.array(-6.0), SEED_EXPERTS, None)
-    theta[..., engine.scales] = np.maximum(theta[..., engine.scales], floor)
+    theta[..., engine.layout.scales] = -6.0
+    theta = _seed(engine, theta, np.array(-6.0), SEED_EXPERTS)
+    theta[..., engine.layout.scales] = np.maximum(theta[..., engine.layout.scales], floor)
     return theta
 
 
@@ -70,17 +70,17 @@ def clusters(
 
     Unless `varied`, all starts weigh covariates and responses alike and keep equal weights.
     """
-    points, shape = engine.problem.points, engine.shape
-    size, p = points.shape[1] - 1, shape.p
-    tile, lane = np.divmod(_draw(points[:, -1].ravel(), (count, shape.k), rng), LANES)
+    points, layout = engine.data.points, engine.layout
+    size, p = points.shape[1] - 1, layout.p
+    tile, lane = np.divmod(_draw(points[:, -1].ravel(), (count, layout.k), rng), LANES)
     emphasis, rounds = np.ones((count, size)), np.full(count, 5)
     if varied:
         emphasis[:, -p:] = np.resize([1e-6, 1.0, 1e-6, 0.2, 10.0], count)[:, None]
         emphasis[2:, :-p] = rng.exponential(size=(max(count - 2, 0), size - p)) ** 2
         rounds = np.resize([3, 2, 0, 1], count)
-    labels, totals = tiles(count, len(points)), np.zeros((shape.k, size + 1))
+    labels, totals = tiles(count, len(points)), np.zeros((layout.k, size + 1))
     centres = np.ascontiguousarray(points[tile, :-1, lane])
-    cluster(points, centres, emphasis, rounds, labels, totals)
+    cluster(Clustering(points, centres, emphasis, rounds, labels, totals))
     return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
 
 
@@ -89,8 +89,8 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
 
     `engine` is the parent's. The new component comes last.
     """
-    flat, shape, every = engine.problem.flat, engine.shape, np.arange(count)
-    gate, means = slice(shape.at_gate, None), slice(shape.at_shear)
+    flat, layout, every = engine.data.flat, engine.layout, np.arange(count)
+    gate, means = layout.gate, layout.means
     by_unit = np.vstack(list(engine.by_unit(parent)))
     claims = by_unit[:, 1:] * flat.unit_weights[:, None] + 1e-100 * flat.unit_weights[:, None]
     masses = claims.sum(axis=0)
@@ -102,21 +102,23 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     kind = every % 6
     row_claims = (claims / masses)[flat.unit_of_row] * flat.row_weights[:, None]
     cumulated = np.cumsum((row_claims / row_claims.sum(axis=0)).T)
-    levels = source[:, None] + rng.uniform(1e-9, 1 - 1e-9, (count, 2 + min(shape.d, _MOST_ANCHORS)))
+    levels = source[:, None] + rng.uniform(
+        1e-9, 1 - 1e-9, (count, 2 + min(layout.d, _MOST_ANCHORS))
+    )
     drawn = np.searchsorted(cumulated, levels) % len(row_claims)
 
     # Kind 5 gives the new component to the rows that the parent explains worst.
     misfit = np.where(flat.row_weights > 0, by_unit[flat.unit_of_row, 0], np.inf)
-    few = int(np.clip(np.count_nonzero(flat.row_weights) // 300, shape.d, len(misfit) - 1))
+    few = int(np.clip(np.count_nonzero(flat.row_weights) // 300, layout.d, len(misfit) - 1))
     worst = np.argpartition(misfit, few)[:few]
-    stray = np.flatnonzero(kind == 5)
-    drawn[stray] = worst[rng.integers(few, size=(len(stray), drawn.shape[1]))]
-    drawn[stray[:1]] = misfit.argmin()
-    source[stray] = claims[flat.unit_of_row[drawn[stray, 0]]].argmax(axis=1)
+    far = np.flatnonzero(kind == 5)
+    drawn[far] = worst[rng.integers(few, size=(len(far), drawn.shape[1]))]
+    drawn[far[:1]] = misfit.argmin()
+    source[far] = claims[flat.unit_of_row[drawn[far, 0]]].argmax(axis=1)
 
-    theta = np.empty((count, shape.k + 1, shape.width))
+    theta = np.empty((count, layout.k + 1, layout.width))
     theta[:, :-1], theta[:, -1] = parent, parent[source]
-    child, constant = theta[:, -1], engine.problem.conditioning.bases.gate_constant
+    child, constant = theta[:, -1], engine.data.conditioning.bases.gate_constant
 
     # Kinds 0, 2 and 4 cut the gate between two of the component's rows. The components beyond
     # the cut move with the new one, which keeps their borders where they were.
@@ -136,31 +138,31 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     # The others, and kind 4 too, lay a new hyperplane through some of its rows.
     moved = ~cuts | (kind == 4)
     child[moved, means] = _through(engine, child[moved, means], drawn[moved, 2:])
-    if shape.d > 3:  # a hyperplane through that many random rows is wild
+    if layout.d > 3:  # a hyperplane through that many random rows is wild
         tamed = moved & (kind != 5)
         child[tamed, means] += (parent[source[tamed], means] - child[tamed, means]) * 0.8
     child[:, gate] -= (~cuts * rng.uniform(0.0, 2.0, count))[:, None] * constant
-    if not shape.tied:
-        narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if shape.d < 4 else 0.3, count))
-        child[:, engine.scales] -= (moved * narrowing)[:, None]
+    if not layout.tied:
+        narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if layout.d < 4 else 0.3, count))
+        child[:, engine.layout.scales] -= (moved * narrowing)[:, None]
     return theta
 
 
-def shaken(engine: Engine, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def softened(engine: Engine, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`best` with softer, shifted gates: a step-like gate cannot move past a row by itself."""
-    shape = engine.shape
+    layout = engine.layout
     theta = np.repeat(best[None], count, axis=0)
-    gates = theta[..., shape.at_gate :]
+    gates = theta[..., layout.gate]
     steepest = np.abs(gates - gates.mean(axis=1, keepdims=True)).max() + 1e-9
-    gates *= np.minimum(np.exp(rng.uniform(1.0, 4.0, (count, 1, 1))) * shape.k / steepest, 1.0)
-    gates += rng.normal(size=gates.shape) * rng.uniform(0.0, 2.0, (count, 1, 1)) / shape.q**0.5
-    theta[..., engine.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
+    gates *= np.minimum(np.exp(rng.uniform(1.0, 4.0, (count, 1, 1))) * layout.k / steepest, 1.0)
+    gates += rng.normal(size=gates.shape) * rng.uniform(0.0, 2.0, (count, 1, 1)) / layout.q**0.5
+    theta[..., engine.layout.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
     return theta
 
 
-def twinned(engine: Engine, parent: np.ndarray, source: int) -> np.ndarray:
+def duplicated(engine: Engine, parent: np.ndarray, source: int) -> np.ndarray:
     """The parent's own density, with one component written twice."""
     theta = np.vstack([parent, parent[source]])
-    half = np.log(2) * engine.problem.conditioning.bases.gate_constant
-    theta[[source, -1], engine.shape.at_gate :] -= half
+    half = np.log(2) * engine.data.conditioning.bases.gate_constant
+    theta[[source, -1], engine.layout.gate] -= half
     return theta

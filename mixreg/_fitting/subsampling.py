@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .conditioning import Bases
-from .sample import Sample
+from .._likelihood.conditioning import Bases
+from .._likelihood.sample import Sample
 
 _ORDINARY_LEVERAGE = 4.0  # times the mean leverage; up to here rows have equal chances
 _ROWS_PER_GROUP = 500  # enough to tell a group's component, so larger groups are thinned

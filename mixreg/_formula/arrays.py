@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import check_limit
+from .._support.checks import check_limit
 from ..exceptions import DataError
 from .foreign import as_pandas
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from .._checks import listed, plain
+from .._support.checks import listed, plain
 from ..exceptions import FormulaError
 from .expression import Categories
 

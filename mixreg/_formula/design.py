@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import patsy
 
-from .._checks import check_limit
+from .._support.checks import check_limit
 from ..exceptions import FormulaError
 from .factors import Factor, Learnt
 from .frame import Rows

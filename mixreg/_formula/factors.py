@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import LARGEST_VALUE, check_limit, listed
+from .._support.checks import LARGEST_VALUE, check_limit, listed
 from ..exceptions import DataError, FormulaError, MixregError
 from .coding import coding, plain_level
 from .expression import Categories, Expression

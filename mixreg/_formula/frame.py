@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._checks import listed, plain
+from .._support.checks import listed, plain
 from ..exceptions import DataError
 from .foreign import as_pandas
 

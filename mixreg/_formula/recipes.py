@@ -7,26 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._caller import warn
-from .._likelihood.layout import Structure
-from .._likelihood.parameters import Label, label
+from .._likelihood.blocks import ColumnNames
+from .._likelihood.sample import Sample
+from .._support.caller import warn
 from ..exceptions import DataError, DataWarning
 from .arrays import named_columns
 from .design import Design
 from .frame import Frame
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """Designs on some data. Incomplete rows are NaN throughout, and in group -1."""
-
-    index: pd.Index
-    x: np.ndarray
-    z: np.ndarray
-    v: np.ndarray
-    y: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    weights: np.ndarray | None = None
 
 
 def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
@@ -68,9 +55,11 @@ class Recipes:
     def formula(self) -> str:
         return f"{self.response.text} ~ {self.mean.text}"
 
-    def labels(self, structure: Structure, k: int) -> list[Label]:
-        designs = self.response, self.mean, self.gate, self.variance
-        return label(structure, k, *(design.names for design in designs))
+    @property
+    def names(self) -> ColumnNames:
+        return ColumnNames(
+            self.response.names, self.mean.names, self.gate.names, self.variance.names
+        )
 
     def frame(self, data: Any) -> Frame:
         if data is None:
@@ -92,8 +81,9 @@ class Recipes:
 
     def encode(
         self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None
-    ) -> Encoded:
-        if isinstance(data, Encoded):
+    ) -> Sample:
+        """The designs on some data, with the response and the groups if they are asked for."""
+        if isinstance(data, Sample):
             return data
         frame = self.frame(data)
         designs = [self.mean, self.gate, self.variance] + [self.response] * response
@@ -120,4 +110,4 @@ class Recipes:
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
-        return Encoded(frame.index, x, z, v, y[0] if y else None, codes, weights)
+        return Sample(y[0] if y else x[:, :0], x, z, v, weights, codes, index=frame.index)

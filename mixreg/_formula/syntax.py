@@ -11,7 +11,7 @@ from typing import Any
 import patsy
 from patsy.parse_formula import parse_formula
 
-from .._checks import LIMITS, check_limit
+from .._support.checks import LIMITS, check_limit
 from ..exceptions import FormulaError, LimitError
 
 Terms = tuple[tuple[str, ...], ...]  # each term's factors, as code; () is the intercept

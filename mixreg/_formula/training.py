@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import LARGEST_VALUE, check_limit, listed, one_of
-from .._fitting.conditioning import triangular_factor
+from .._likelihood.conditioning import triangular_factor
+from .._support.checks import LARGEST_VALUE, check_limit, listed, one_of
 from ..exceptions import DataError, FormulaError
 from .design import Design
 from .expression import Expression

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import patsy
 
-from .._checks import check_limit, whole_number
+from .._support.checks import check_limit, whole_number
 from ..exceptions import DataError, FormulaError
 
 _MOST_REPEATS = 20_000_000
@@ -81,18 +81,24 @@ def _patsy_class(name: str) -> type:
     return getattr(patsy, name).__patsy_stateful_transform__
 
 
-_CUBIC = ("_name", "_cyclic", "_all_knots", "_constraints")
+_AFFINE = {"shift": "shift", "scale": "scale"}
+_CUBIC = {
+    "name": "_name",
+    "cyclic": "_cyclic",
+    "knots": "_all_knots",
+    "constraints": "_constraints",
+}
 
-# Each transform's class, and the attributes that hold all it has learnt.
-STATEFUL: dict[str, tuple[type, tuple[str, ...]]] = {
-    "poly": (Poly, ("shift", "centres", "norms")),
-    "center": (Center, ("shift", "scale")),
-    "standardize": (Standardize, ("shift", "scale")),
-    "scale": (Standardize, ("shift", "scale")),
-    "bs": (_patsy_class("bs"), ("_degree", "_all_knots")),
+# Each transform's class, and what it learns: each key in a saved file, with its attribute.
+STATEFUL: dict[str, tuple[type, dict[str, str]]] = {
+    "poly": (Poly, {"shift": "shift", "centres": "centres", "norms": "norms"}),
+    "center": (Center, _AFFINE),
+    "standardize": (Standardize, _AFFINE),
+    "scale": (Standardize, _AFFINE),
+    "bs": (_patsy_class("bs"), {"degree": "_degree", "knots": "_all_knots"}),
     "cr": (_patsy_class("cr"), _CUBIC),
     "cc": (_patsy_class("cc"), _CUBIC),
-    "te": (_patsy_class("te"), ("_constraints",)),
+    "te": (_patsy_class("te"), {"constraints": "_constraints"}),
 }
 
 
@@ -111,7 +117,7 @@ class Site:
         if self.state is None:
             self._learn(arguments, keywords)
         elif self.kind is STATEFUL["bs"][0]:
-            low, high = self.state._all_knots[[0, -1]]
+            low, high = getattr(self.state, STATEFUL["bs"][1]["knots"])[[0, -1]]
             outside = arguments[0][(arguments[0] < low) | (arguments[0] > high)]
             if len(outside):
                 raise DataError(
@@ -134,7 +140,7 @@ class Site:
         if self.name == "te":
             width = math.prod(np.shape(argument)[-1] for argument in arguments)
         else:
-            asked = [*arguments[1:3], *map(keywords.get, ("df", "degree", "knots"))]
+            asked: list[Any] = [*arguments[1:3], *map(keywords.get, ("df", "degree", "knots"))]
             sizes = [size if isinstance(size, numbers.Real) else np.size(size) for size in asked]
             width = max(sizes)
         check_limit("design columns", width, f"{self.name}(...)", "Use a smaller basis.")

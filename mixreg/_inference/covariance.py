@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import listed, one_of
 from .._fitting.engine import Engine
 from .._fitting.fit import Fit
 from .._fitting.separation import flat_directions, gentlest_plausible
 from .._formula.training import Training
+from .._kernels.lanes import LANES
 from .._likelihood.buffers import HESSIAN
-from .._likelihood.lanes import LANES
+from .._support.checks import listed, one_of
 from ..exceptions import DataError
-from .jacobian import jacobian
 
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
@@ -82,13 +81,13 @@ def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarr
     """Blocks of lanes, with their scores in the free parameters."""
     from scipy import sparse
 
-    free, first = engine.rules.free.ravel(), 0
+    free, first = engine.layout.free.ravel(), 0
     entries = np.flatnonzero(free >= 0)
     gather = sparse.csr_array(
-        (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.dim)
+        (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.layout.dim)
     )
     for block in engine.by_unit(theta, scores=True):
-        yield slice(first, first + len(block)), block[:, 1 + engine.shape.k :] @ gather
+        yield slice(first, first + len(block)), block[:, 1 + engine.layout.k :] @ gather
         first += len(block)
 
 
@@ -97,15 +96,15 @@ def _meat(
 ) -> np.ndarray:
     from scipy import sparse
 
-    weights = engine.table.units[:, -2].ravel()
+    weights = engine.data.table.units[:, -2].ravel()
     if clusters is None:
-        meat = np.zeros((engine.dim, engine.dim))
+        meat = np.zeros((engine.layout.dim, engine.layout.dim))
         for lanes, scores in _scores(engine, theta):
             meat += scores.T @ (scores * weights[lanes, None])
         return meat
-    lane_of_unit, total = np.arange(len(weights))[engine.problem.position], clusters.max() + 1
+    lane_of_unit, total = np.arange(len(weights))[engine.data.position], clusters.max() + 1
     members = sparse.csr_array((counts, (lane_of_unit, clusters)), shape=(len(weights), total))
-    sums = np.zeros((total, engine.dim))
+    sums = np.zeros((total, engine.layout.dim))
     for lanes, scores in _scores(engine, theta):
         some = members[lanes]
         present = np.unique(some.indices)
@@ -117,80 +116,78 @@ def in_one_cluster(
     engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, counts: np.ndarray
 ) -> np.ndarray:
     """The free parameters that belong to a component with nearly all its rows in one cluster."""
-    shape, free, problem = engine.shape, engine.rules.free, engine.problem
-    marked = np.zeros(engine.dim + 1, dtype=bool)
-    if clusters is not None or problem.sample.groups is not None:
-        rows = problem.lane_totals(0, len(engine.table.units) * LANES)[1]
-        if problem.sample.groups is not None:
-            counts = rows[problem.position]
-        claims = engine.posteriors(theta)[problem.position].T * counts
+    layout, data = engine.layout, engine.data
+    alone = np.zeros(layout.k, dtype=bool)
+    if clusters is not None or data.sample.groups is not None:
+        rows = data.lane_totals(0, len(engine.data.table.units) * LANES)[1]
+        if data.sample.groups is not None:
+            counts = rows[data.position]
+        claims = engine.posteriors(theta)[data.position].T * counts
         if clusters is not None:
             claims = np.array([np.bincount(clusters, own) for own in claims])
         alone = claims.sum(axis=1) ** 2 < _FEWEST_CLUSTERS * (claims**2).sum(axis=1)
-        marked[free[alone, : shape.at_shear if shape.tied else shape.at_gate]] = shape.k > 1
-    return marked[:-1]
+    return layout.owned_by(alone & (layout.k > 1), layout.experts)
 
 
 def _gentle_gate(engine: Engine, fit: Fit) -> tuple[np.ndarray | None, np.ndarray | None]:
-    theta = gentlest_plausible(engine, fit.theta, fit.floors) if engine.shape.k > 1 else None
+    theta = gentlest_plausible(engine, fit.theta, fit.floors) if engine.layout.k > 1 else None
     if theta is None:
         return None, None
     conditioning, gate = (
-        engine.problem.conditioning,
-        engine.rules.free[1:, engine.shape.at_gate :].ravel(),
+        engine.data.conditioning,
+        engine.layout.free[1:, engine.layout.gate].ravel(),
     )
     sizes, axes = np.linalg.eigh(
         engine.derivatives(theta, HESSIAN)[2].information[np.ix_(gate, gate)]
     )
-    root = jacobian(conditioning, theta)[np.ix_(gate, gate)] @ (
+    root = engine.layout.jacobian(theta, conditioning)[np.ix_(gate, gate)] @ (
         axes / np.sqrt(np.maximum(np.abs(sizes), 1e-6))
     )
-    return conditioning.to_parameters(theta).gate, root
+    return engine.layout.to_parameters(theta, conditioning)["gate"], root
 
 
 def _at_bounds(engine: Engine, fit: Fit) -> np.ndarray:
-    lower = engine.lower.copy()
-    lower[:, engine.scales] = fit.floors
-    touching = (fit.theta <= lower + 1e-9) | (fit.theta >= engine.rules.upper - 1e-9)
-    touching[fit.held, engine.shape.at_slope : engine.shape.at_df] = True
-    touching[fit.held, engine.scales] |= engine.shape.r > 0
-    bound = np.zeros(engine.dim, dtype=bool)
-    bound[engine.rules.free[touching & (engine.rules.free >= 0)]] = True
+    lower = engine.lower_bounds(fit.floors)[0]
+    touching = (fit.theta <= lower + 1e-9) | (fit.theta >= engine.layout.upper - 1e-9)
+    touching[fit.held, engine.layout["variance"]] = True
+    touching[fit.held, engine.layout.scales] |= engine.layout.r > 0
+    bound = np.zeros(engine.layout.dim, dtype=bool)
+    bound[engine.layout.free[touching & (engine.layout.free >= 0)]] = True
     return bound
 
 
 def _thin_coefficients(engine: Engine, fit: Fit) -> np.ndarray:
     """(k, d): whether a mean coefficient owes its variance to two rows or fewer."""
-    problem, shape = engine.problem, engine.shape
-    sample, unscale = problem.sample, np.linalg.inv(problem.conditioning.bases.mean)
+    data, layout = engine.data, engine.layout
+    sample, unscale = data.sample, np.linalg.inv(data.conditioning.bases.mean)
     posteriors = engine.posteriors(fit.theta)
     if sample.groups is not None:
-        posteriors = posteriors[problem.position][sample.groups]
-    x, thin = sample.x @ unscale, np.zeros((shape.k, shape.d), dtype=bool)
-    for k in range(shape.k):
+        posteriors = posteriors[data.position][sample.groups]
+    x, thin = sample.x @ unscale, np.zeros((layout.k, layout.d), dtype=bool)
+    for k in range(layout.k):
         claims = posteriors[: len(x), k] * sample.counts
-        gram = x.T @ (x * claims[:, None]) + 1e-12 * (claims.sum() + 1) * np.eye(shape.d)
+        gram = x.T @ (x * claims[:, None]) + 1e-12 * (claims.sum() + 1) * np.eye(layout.d)
         squares = (x @ np.linalg.solve(gram, unscale.T)) ** 2
         squares /= squares.max(axis=0)
         thin[k] = (claims @ squares) ** 2 < _FEW_ROWS * (claims @ squares**2)
     return thin
 
 
-def estimate(
+def uncertainty_of(
     engine: Engine, fit: Fit, kind: CovarianceType, counts: np.ndarray, names: Sequence[str]
 ) -> Uncertainty:
     """Parameters without a valid error are marked; the others keep theirs."""
     from scipy.linalg import eigh
 
-    shape, free, theta = engine.shape, engine.rules.free, fit.theta
+    layout, free, theta = engine.layout, engine.layout.free, fit.theta
     solver = engine.derivatives(theta, HESSIAN)[2]
     information, metric = solver.information.copy(), solver.metric.copy()
-    to_params = jacobian(engine.problem.conditioning, theta)
+    to_params = layout.jacobian(theta, engine.data.conditioning)
 
     # Where the gate separates, the likelihood is flat along some combinations of its coefficients.
-    gate = free[1:, shape.at_gate :].ravel()
-    basis = np.eye(engine.dim)
-    flat = np.zeros(engine.dim, dtype=bool)
+    gate = free[1:, layout.gate].ravel()
+    basis = np.eye(engine.layout.dim)
+    flat = np.zeros(engine.layout.dim, dtype=bool)
     basis[np.ix_(gate, gate)], flat[gate] = flat_directions(engine, fit.steepest)
     along = np.linalg.norm(to_params @ basis[:, flat], axis=1)
     separated = along > _LOADING * np.linalg.norm(to_params, axis=1)
@@ -198,8 +195,8 @@ def estimate(
     bound = _at_bounds(engine, fit)
     basis = basis[:, ~flat & ~bound]
     usual = np.diag(metric).copy()
-    means = usual[: shape.k * shape.at_shear].reshape(-1, shape.d)
-    means[:] = means.mean(axis=1, keepdims=True)
+    means = free[:, layout.means].reshape(-1, layout.d)
+    usual[means] = usual[means].mean(axis=1, keepdims=True)
     metric += np.diag(1e-12 * usual + 1e-12)
     shares, directions = eigh(basis.T @ information @ basis, basis.T @ metric @ basis)
     directions, regular = basis @ directions, shares > _SINGULAR
@@ -207,24 +204,23 @@ def estimate(
     root = to_params @ half
     lost = np.linalg.norm(to_params @ directions[:, ~regular], axis=1)
     singular = lost > _LOADING * np.linalg.norm(root, axis=1)
-    few_clusters = np.zeros(engine.dim, dtype=bool)
+    few_clusters = np.zeros(engine.layout.dim, dtype=bool)
     if kind.name != "nonrobust":
         sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, counts) @ half)
         units = len(counts) if kind.clusters is None else kind.clusters.max() + 1
-        if kind.clusters is not None or engine.problem.sample.groups is not None:
+        if kind.clusters is not None or engine.data.sample.groups is not None:
             sizes[: max(len(sizes) - units + 1, 0)] = 0.0  # the scores sum to zero
         plain, root = root, root @ (axes * np.sqrt(np.where(sizes > _ONE_CLUSTER**2, sizes, 0.0)))
         few_clusters = np.linalg.norm(root, axis=1) < _ONE_CLUSTER * np.linalg.norm(plain, axis=1)
         few_clusters |= in_one_cluster(engine, theta, kind.clusters, counts)
 
-    collapsed = np.zeros(engine.dim + 1, dtype=bool)
-    own = shape.at_shear if shape.tied and not fit.held.any() else shape.at_gate
-    collapsed[free[fit.collapsed, :own]] = True
-    collapsed = collapsed[:-1]
-    thin = np.zeros(engine.dim, dtype=bool)
-    thin[: shape.k * shape.at_shear] = np.tile(_thin_coefficients(engine, fit), shape.p).ravel()
+    collapsed = layout.owned_by(fit.collapsed, layout.experts)
+    if fit.held.any():
+        collapsed[layout.positions(layout.experts, fit.collapsed)] = True
+    thin = np.zeros(engine.layout.dim, dtype=bool)
+    thin[free[:, layout.means]] = np.tile(_thin_coefficients(engine, fit), layout.p)
 
-    unidentified, notes, doubts = np.zeros(engine.dim, dtype=bool), [], []
+    unidentified, notes, doubts = np.zeros(engine.layout.dim, dtype=bool), [], []
     for marked, note in (
         (collapsed, "A collapsed component has no valid standard errors: {}."),
         (
@@ -264,7 +260,7 @@ def _named(names: Sequence[str], positions: np.ndarray) -> str:
 
 def _reported_at_bounds(engine: Engine, bound: np.ndarray) -> np.ndarray:
     """A floor on one scale of a full covariance affects all its entries."""
-    shape, marked = engine.shape, bound.copy()
-    for entries in engine.rules.free[:, shape.at_shear : shape.at_slope] if shape.full else ():
+    layout, marked = engine.layout, bound.copy()
+    for entries in layout.free[:, layout["covariance"]] if layout.specification.full else ():
         marked[entries] = bound[entries].any()
     return marked

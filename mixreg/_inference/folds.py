@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from .._fitting.conditioning import Bases, triangular_factor
 from .._fitting.engine import Engine
-from .._fitting.fit import Chain, Fit, sweep
-from .._fitting.problem import Problem
-from .._fitting.sample import Sample
-from .._likelihood.parameters import Parameters
-from .._parallel import Crew
+from .._fitting.fit import Fit, Sweep, fit_each
+from .._fitting.rows import TiledRows
+from .._likelihood.conditioning import Bases, triangular_factor
+from .._likelihood.layout import Parameters
+from .._likelihood.sample import Sample
+from .._support.parallel import WorkerPool
 
 
 def fold_counts(sample: Sample, folds: int, entropy: int) -> np.ndarray:
@@ -39,32 +38,31 @@ class _Neutraliser:
         self.mean, self.gate, self.variance = map(_smallest_effects, *designs)
 
     def __call__(self, fitted: Parameters) -> Parameters:
-        shifts = fitted.variance @ self.variance[:, 1:].T
-        return replace(
-            fitted,
-            mean=self.mean @ fitted.mean,
-            gate=fitted.gate @ self.gate.T,
-            covariance=fitted.covariance * np.exp(shifts[:, :1, None]),
-            variance=shifts[:, 1:],
-        )
+        blocks = {name: fitted[name] for name in fitted.layout.blocks}
+        blocks |= {"mean": self.mean @ blocks["mean"], "gate": blocks["gate"] @ self.gate.T}
+        if fitted.layout.r:
+            shifts = blocks["variance"] @ self.variance[:, 1:].T
+            covariance = blocks["covariance"] * np.exp(shifts[:, :1, None])
+            blocks |= {"covariance": covariance, "variance": shifts[:, 1:]}
+        return fitted.layout.from_blocks(blocks)
 
 
-def held_out(task: tuple[Chain, np.ndarray], crew: Crew) -> Sequence[tuple[float, float]]:
+def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple[float, float]]:
     """For each K, the sum and the sum of squares of the held-out units' log densities."""
-    chain, left_out = task
-    sample = chain.sample
+    sweep, left_out = task
+    sample = sweep.sample
     if not left_out.any():
-        return [(0.0, 0.0)] * len(chain.ks)
+        return [(0.0, 0.0)] * len(sweep.ks)
     # The bases of all rows keep a design usable when a rare level is wholly held out.
     training = sample.with_units(sample.unit_counts - left_out)
-    problem = Problem(training, chain.specification, crew, Bases.of(sample))
+    data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
     testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
-    tested, sums = problem.like(testing, crew), []
-    for k, fit in zip(chain.ks, sweep(problem, chain.ks, chain.settings, crew), strict=True):
+    tested, sums = data.like(testing, pool), []
+    for k, fit in zip(sweep.ks, fit_each(data, sweep.ks, sweep.settings, pool), strict=True):
         values = np.full(testing.unit_count, np.nan)
         if isinstance(fit, Fit):
             with suppress(np.linalg.LinAlgError):  # a covariance that has collapsed altogether
-                theta = problem.conditioning.to_theta(neutral(fit.parameters))
-                values = Engine(tested, k, crew).unit_loglikes(theta, testing)
+                theta = fit.parameters.layout.to_theta(neutral(fit.parameters), data.conditioning)
+                values = Engine(tested, k, pool).unit_loglikes(theta, testing)
         sums.append((testing.unit_counts @ values, testing.unit_counts @ values**2))
     return sums

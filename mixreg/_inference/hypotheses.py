@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import patsy
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
-from .._checks import listed, probability
+from .._support.checks import listed, probability
 from .covariance import Uncertainty
 
 
@@ -16,15 +16,24 @@ def normal_quantile(alpha: float) -> float:
     return float(-ndtri(probability(alpha, "alpha") / 2))
 
 
-def intervals(
-    estimates: np.ndarray, errors: np.ndarray, positive: np.ndarray, alpha: float
-) -> np.ndarray:
-    """(dim, 2). Intervals of positive parameters are symmetric on the log scale."""
-    margins = normal_quantile(alpha) * errors[:, None] * np.array([-1.0, 1.0])
-    bounds, centres = estimates[:, None] + margins, estimates[positive, None]
-    with np.errstate(over="ignore"):
-        bounds[positive] = centres * np.exp(margins[positive] / centres)
-    return bounds
+def coefficient_table(
+    estimates: pd.Series, errors: np.ndarray, alpha: float, positive: np.ndarray | None = None
+) -> pd.DataFrame:
+    """Estimates with tests and intervals. Those of positive ones are symmetric on the log scale."""
+    centres, z = estimates.to_numpy()[:, None], normal_quantile(alpha)
+    margins = z * errors[:, None] * np.array([-1.0, 1.0])
+    bounds = centres + margins
+    with np.errstate(all="ignore"):
+        if positive is not None:
+            bounds[positive] = (centres * np.exp(margins / centres))[positive]
+        scores = estimates / errors
+    columns = {
+        "coef": estimates,
+        "std_err": errors,
+        "z": scores,
+        "pvalue": 2 * ndtr(-np.abs(scores)),
+    }
+    return pd.DataFrame(columns | {"ci_lower": bounds[:, 0], "ci_upper": bounds[:, 1]})
 
 
 def _restrictions(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .._checks import probability
+from .._support.checks import probability
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._checks import probability
-from .._formula.recipes import Encoded
-from .._mixtures import Mixtures, normalised
+from .._laws.mixtures import Mixtures, normalised
+from .._likelihood.sample import Sample
+from .._support.checks import probability
 from ..distribution import ConditionalDistribution
 from .covariance import Uncertainty
+from .density import Density
 from .hypotheses import normal_quantile
 
 _BLOCK = 500_000  # rows times parameters handled together
@@ -20,24 +21,31 @@ _MATTERS = 0.01  # the weight from which a component's missing error spoils a ro
 
 def _by_gate(mixtures: Mixtures, z: np.ndarray, j: int) -> np.ndarray:
     """(rows, gate parameters): the derivatives of the mean of response j."""
-    pulls = np.exp(mixtures.log_weights) * (mixtures.means - mixtures.mean())[..., j]
-    return np.einsum("kn,nq->nkq", pulls[1:], z).reshape(len(z), (len(pulls) - 1) * z.shape[1])
+    shifts = np.exp(mixtures.log_weights) * (mixtures.means - mixtures.mean())[..., j]
+    return np.einsum("kn,nq->nkq", shifts[1:], z).reshape(len(z), (len(shifts) - 1) * z.shape[1])
 
 
 def _mean_errors(
-    law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty
+    density: Density, mixtures: Mixtures, rows: Sample, uncertainty: Uncertainty
 ) -> np.ndarray:
     """(3, rows, responses): the error, and the mean's shift and error under a gentler gate."""
-    mixtures, root, d = law._mixtures, uncertainty.root, rows.x.shape[1]
-    k, p = len(mixtures.df), mixtures.p
-    places = np.arange(k * p * d).reshape(k, p, d)
-    gate = k * p * d + np.arange((k - 1) * rows.z.shape[1])
-    errors, step = np.zeros((3, len(law), p)), max(_BLOCK // len(root), 1)
-    for first in range(0, len(law), step):
+    layout, root, d, k, p = (
+        density.layout,
+        uncertainty.root,
+        rows.x.shape[1],
+        mixtures.k,
+        mixtures.p,
+    )
+    places, gate = layout.free[:, layout.means].reshape(k, p, d), layout.positions(layout.gate)
+    slopes = density.family.link.slope(rows.x @ density.parameters["mean"])[..., 0]
+    errors, step = np.zeros((3, len(rows), p)), max(_BLOCK // len(root), 1)
+    for first in range(0, len(rows), step):
         block = slice(first, first + step)
         some, z = mixtures.take(block), rows.z[block]
         weights = np.exp(some.log_weights)
-        by_mean = np.einsum("kn,nd->nkd", weights, rows.x[block]).reshape(len(some), k * d)
+        by_mean = np.einsum("kn,nd->nkd", weights * slopes[:, block], rows.x[block]).reshape(
+            len(some), k * d
+        )
         for j in range(p):
             from_means = by_mean @ root[places[:, j].ravel()]
             error = np.linalg.norm(from_means + _by_gate(some, z, j) @ root[gate], axis=1)
@@ -63,12 +71,13 @@ class PredictionResults:
         a step-like gate, the error and the interval also cover the gentlest plausible gate.
     """
 
-    def __init__(
-        self, law: ConditionalDistribution, rows: Encoded, uncertainty: Uncertainty
-    ) -> None:
-        self._law = law
+    def __init__(self, density: Density, rows: Sample, uncertainty: Uncertainty) -> None:
+        mixtures, self._responses = density.mixtures(rows)[0], density.responses
+        self._law = law = ConditionalDistribution(mixtures, rows.index, self._responses)
         self.predicted_mean = law.mean()
-        self._errors = _mean_errors(law, rows, uncertainty).reshape(3, *self.predicted_mean.shape)
+        self._errors = _mean_errors(density, mixtures, rows, uncertainty).reshape(
+            3, *self.predicted_mean.shape
+        )
         error, shift, gentle_error = self._errors
         self.se_mean = np.maximum(error, gentle_error + np.abs(shift) / normal_quantile(0.05))
 
@@ -85,7 +94,7 @@ class PredictionResults:
         """
         law, level = self._law, 1 - probability(alpha, "alpha")
         if obs:
-            ends = np.array([law.marginal(name).interval(level) for name in law._responses])
+            ends = np.array([law.marginal(name).interval(level) for name in self._responses])
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
         (error, shift, gentle_error), z = self._errors, normal_quantile(alpha)
         below, above = (np.maximum(z * error, z * gentle_error + side * shift) for side in (-1, 1))
@@ -105,6 +114,6 @@ class PredictionResults:
         values = np.concatenate(
             [centres, self.conf_int(False, alpha), self.conf_int(True, alpha)], -1
         )
-        responses, index = self._law._responses, self._law.index
+        responses, index = self._responses, self._law.index
         columns = names if len(responses) == 1 else pd.MultiIndex.from_product([responses, names])
         return pd.DataFrame(values.reshape(len(index), len(columns)), index, columns)

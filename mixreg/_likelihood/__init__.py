@@ -1,1 +1,1 @@
-"""The likelihood on plain arrays: parameter layout, compiled passes and steps."""
+"""What a model is, where its parameters lie, and the compiled pass and steps for any family."""

@@ -1,104 +1,199 @@
-"""The arrays that kernels read and write. Kernels allocate nothing."""
+"""The arrays that kernels read and write, by name. Kernels allocate nothing."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from .lanes import NARROW, tiles
-from .layout import Shape
+from .._kernels.lanes import NARROW, tiles
+from .._kernels.records import Cube, IndexMatrix, Indices, Matrix, Record, Vector
+from .layout import Layout
 
 BLOCK = 8  # tiles handled together, so that their features stay in the cache
 
-# How much a pass computes. Each level includes those before it, but for GRADIENT, which leaves
-# out the moments and the gate's products to stay linear in the number of parameters.
-LLF, GRADIENT, MOMENTS, HESSIAN = range(4)
-FILLED = (1, 4, 6, 9)  # how many fields of Sums each level fills
+# What a pass computes beside the log-likelihood, as flags: the gradient; the sums behind the
+# complete-data information and the M-step; and, with both, the products of the scores.
+LLF, SCORES, MOMENTS, PRODUCTS = 0, 1, 2, 4
+HESSIAN = SCORES | MOMENTS | PRODUCTS
 
-# Columns of Sums.counts. The last is the second derivative in log df.
-ROWS, SUPPORT, DF_CURVATURE = range(3)
+# The columns of Table.units that follow the q of the gate.
+UNIT_WEIGHT, DISTINCT_ROWS = range(2)
 
 
-class Table(NamedTuple):
+class Shape(Record):
+    """A layout, as the kernels see it."""
+
+    k: int
+    p: int
+    d: int
+    q: int
+    r: int
+    experts: int  # the family's entries in a row of theta
+    width: int
+    starts: Indices  # where each block begins, in the order in which the family lists them
+    first_gate: int  # the position of the gate's first free parameter
+    tied: int
+    full: int
+    spherical: int
+
+
+class Table(Record):
     """Conditioned data in tiles of LANES units. A unit is a row, or a group of rows."""
 
-    units: np.ndarray  # (tiles, gate columns + weight + distinct rows, LANES)
-    rows: np.ndarray  # (slices, mean columns + responses + variance columns + weight, LANES)
-    first_slice: np.ndarray  # tile t owns slices first_slice[t] up to first_slice[t + 1]
+    units: Cube  # (tiles, gate columns + 2, LANES)
+    rows: Cube  # (slices, x + working y + v + the family's columns + weight, LANES)
+    first_slice: Indices  # tile t owns the slices first_slice[t] up to first_slice[t + 1]
+    spread: float  # of the first working response, in its own units
 
 
-class Sums(NamedTuple):
+class Sums(Record):
     """What a pass adds up over rows. Square matrices hold their lower triangle."""
 
-    totals: np.ndarray  # (1, 2): llf, and the sum of the gate's log normalisers
-    counts: np.ndarray  # (k, 3)
-    gate: np.ndarray  # (k, 2q): z summed with posterior weights, then with the gate's
-    gradient: np.ndarray  # (k, width), the experts' part
-    moments: np.ndarray  # (k, d + p, d + p): products of (x, residuals)
-    gate_products: np.ndarray  # (kq, kq): products of the weights times z
-    own_products: np.ndarray  # (k, experts, experts): products of one component's scores
-    extra_products: np.ndarray  # likewise, for the terms that df and variance slopes add
-    cross_products: np.ndarray  # (k width, k width): products of posterior-weighted scores
+    everything: Vector  # the fields below are views of it, so that parts add up in one step
+    llf: Vector
+    log_normaliser: Vector  # the sum of the logarithms of the gate's normalisers
+    rows: Vector  # expected rows of each component
+    support: Vector  # expected distinct rows
+    posterior_gate: Matrix  # (k, q): z summed with the posteriors
+    prior_gate: Matrix  # and with the gate's weights
+    gradient: Matrix  # (k, width)
+    gate_products: Matrix  # (kq, kq): products of the weights times z
+    moments: Cube  # (k, m, m): the family's, for its M-step and its metric
+    curvature: Cube  # (k, c, c): the family's, for its exact information
+    own_products: Cube  # (k, experts, experts): products of one component's scores
+    cross_products: Matrix  # (k width, k width): products of posterior-weighted scores
 
 
-class Scratch(NamedTuple):
-    """Working space of a pass; `features` and its kin are (feature, tile, LANES)."""
+class FamilySizes(NamedTuple):
+    """The working space that a family's kernels need."""
 
-    constants: np.ndarray  # per component: 1 / scales, log normaliser, df, two derivatives
-    shares: np.ndarray  # posteriors, then the gate's weights
-    row: np.ndarray  # x, residuals, weight, standardised residuals, precision times residuals
-    pulls: np.ndarray  # the parts of a row's score that its residuals drive
-    own: np.ndarray  # one component's scores
-    features: np.ndarray  # weighted scores of all components, or weighted gate columns
-    slots: np.ndarray  # (2, features): 0, 1, 2, ..., and the features in use
+    constants: int  # per component
+    features: int  # per row
+    moments: int
+    curvature: int
 
 
-class Solver(NamedTuple):
-    """Working space of a step."""
+class Addresses(Record):
+    """Of the kernels that kernels call. `Family.kernels` says what a family's do."""
 
-    trial: np.ndarray  # theta to evaluate next
-    vectors: np.ndarray  # (3, dim): gradient, 1 where a bound holds the parameter, step
-    information: np.ndarray  # minus the Hessian, over the free parameters
-    metric: np.ndarray  # the information had the components been observed
-    system: np.ndarray
-    pooled: np.ndarray  # (k + 1, p, p): residual products per component, and their sum
-
-
-def new_sums(shape: Shape) -> Sums:
-    k, basis, experts = shape.k, shape.d + shape.p, shape.at_gate
-    return Sums(
-        np.zeros((1, 2)),
-        np.zeros((k, 3)),
-        np.zeros((k, 2 * shape.q)),
-        np.zeros((k, shape.width)),
-        np.zeros((k, basis, basis)),
-        np.zeros((k * shape.q, k * shape.q)),
-        np.zeros((k, experts, experts)),
-        np.zeros((k, experts + shape.r, experts + shape.r)),
-        np.zeros((k * shape.width, k * shape.width)),
-    )
+    run_pass: int
+    expect: int
+    objective: int
+    assemble: int
+    update_gate: int
+    advance: int
+    prepare: int
+    log_density: int
+    accumulate: int
+    information: int
+    m_step: int = 0
+    terms: int = 0
 
 
-def new_scratch(shape: Shape) -> Scratch:
-    length = BLOCK + 1  # an odd stride keeps features out of each other's cache sets
-    most = shape.k * shape.width + shape.d + shape.p + shape.r
-    return Scratch(
-        np.zeros((shape.k, shape.p + 4)),
-        tiles(2 * shape.k, length),
-        tiles(shape.d + 3 * shape.p + 1, length),
-        tiles(shape.at_gate + shape.r + 1, length),
-        tiles(shape.at_gate + 1, length),
-        tiles(shape.k * shape.width + 1, length),
-        np.array([np.arange(most), np.arange(most)]),
-    )
+class Solver(Record):
+    """The constraints on a step, and its working space."""
+
+    free: IndexMatrix
+    upper: Vector
+    ridge: Matrix  # the gate penalty's matrix, or empty
+    gradient: Vector
+    held: Vector  # 1 where a bound holds the parameter
+    step: Vector
+    information: Matrix  # minus the Hessian, over the free parameters
+    metric: Matrix  # the expected information, had the components been observed
+    own_information: Matrix  # the complete-data information of one component's entries
+    own_metric: Matrix
+    system: Matrix
+    pooled: Cube  # (k + 1, p, p): residual products per component, and their sum
 
 
-def new_solver(shape: Shape, dim: int) -> Solver:
-    size = max(dim, shape.d)
+class Workspace(Record):
+    """All that one thread's kernels use. Features and their kin are (feature, tile, LANES)."""
+
+    shape: Shape
+    table: Table
+    kernels: Addresses
+    sums: Sums
+    solver: Solver
+    theta: Matrix  # where the next pass evaluates
+    constants: Matrix  # what the family computes once for each component
+    shares: Cube  # posteriors, then the gate's weights
+    row_features: Cube  # the family's
+    own: Cube  # one component's scores, then each unit's weight in that component
+    features: Cube  # weighted scores of all components, or weighted gate columns
+    in_order: Indices  # 0, 1, 2, ...
+    in_use: Indices  # the features of the components that matter in this block
+    labels: Cube  # (candidates, tiles, LANES): components that replace the posteriors; or empty
+    out: Cube  # (tiles, columns, LANES) for each unit's llf, posteriors and scores; or empty
+    chosen: Indices  # the candidates that `climb` moves
+
+
+NO_TILES = np.zeros((0, 0, 0))
+
+
+def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
+    k, q, experts = layout.k, layout.q, layout.gate.start
+    shapes = [(1,), (1,), (k,), (k,), (k, q), (k, q), (k, layout.width), (k * q, k * q)]
+    shapes += [(k, side, side) for side in (sizes.moments, sizes.curvature, experts)]
+    shapes.append((k * layout.width, k * layout.width))
+    ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
+    everything = np.zeros(ends[-1])
+    parts = zip([0, *ends], ends, shapes, strict=False)
+    return Sums(everything, *(everything[a:b].reshape(shape) for a, b, shape in parts))
+
+
+def filled(sums: Sums, level: int) -> np.ndarray:
+    """The part of `everything` that a pass at this level fills."""
+    return sums.everything[: None if level & PRODUCTS else -sums.cross_products.size]
+
+
+def _new_solver(layout: Layout, ridge: np.ndarray) -> Solver:
+    dim, experts, p = layout.dim, layout.gate.start, layout.p
+    side = max(dim, layout.d)
     return Solver(
-        np.zeros((shape.k, shape.width)),
-        np.zeros((3, dim)),
-        np.zeros((dim, dim)),
-        np.zeros((dim, dim)),
-        np.zeros((size, size + shape.p + 2 * NARROW)),
-        np.zeros((shape.k + 1, shape.p, shape.p)),
+        free=layout.free,
+        upper=layout.upper,
+        ridge=ridge,
+        gradient=np.zeros(dim),
+        held=np.zeros(dim),
+        step=np.zeros(dim),
+        information=np.zeros((dim, dim)),
+        metric=np.zeros((dim, dim)),
+        own_information=np.zeros((experts, experts)),
+        own_metric=np.zeros((experts, experts)),
+        system=np.zeros((side, side + p + 2 * NARROW)),
+        pooled=np.zeros((layout.k + 1, p, p)),
+    )
+
+
+def new_workspace(
+    layout: Layout, sizes: FamilySizes, table: Table, kernels: Addresses, ridge: np.ndarray
+) -> Workspace:
+    k, width, experts, model = layout.k, layout.width, layout.gate.start, layout.specification
+    shape = Shape(
+        *(k, model.p, model.d, model.q, model.r, experts, width, layout.starts),
+        first_gate=layout.free[:, layout.means].max(initial=-1) + 1,
+        tied=model.tied,
+        full=model.full,
+        spherical=model.spherical,
+    )
+    length = BLOCK + 1  # an odd stride keeps features out of each other's cache sets
+    slots = np.arange(k * width + sizes.features)
+    return Workspace(
+        shape=shape,
+        table=table,
+        kernels=kernels,
+        sums=new_sums(layout, sizes),
+        solver=_new_solver(layout, ridge),
+        theta=np.zeros((k, width)),
+        constants=np.zeros((k, sizes.constants)),
+        shares=tiles(2 * k, length),
+        row_features=tiles(sizes.features, length),
+        own=tiles(experts + 1, length),
+        features=tiles(k * width + 1, length),
+        in_order=slots,
+        in_use=slots.copy(),
+        labels=NO_TILES,
+        out=NO_TILES,
+        chosen=slots[:0],
     )

@@ -1,110 +1,160 @@
-"""Which parameters a model has, and where the engine keeps them.
+"""Where a model's parameters lie, and which of them are free.
 
-The engine's parameters are an array `theta` with one row per component:
-
-    mean coefficients | shear | log scales | variance slopes | log df | gate coefficients
-
-A residual r becomes independent terms e = L r, where L is unit lower triangular and holds the
-shear, and e_j has the standard deviation exp(log scale j). A variance floor is then a plain bound.
-Every structure uses this untied form; `free_index` says which entries are one parameter.
+Parameters are a matrix with one row per component: the family's blocks, then the gate. In the
+engine's units that matrix is called `theta`; in the user's it is held by `Parameters`. One map,
+`Layout.free`, numbers the free parameters of both, in the order of `params`.
 """
 
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-COVARIANCES = ("full", "diag", "spherical", "tied", "tied-diag", "tied-spherical")
-DF_RANGE = (0.5, 1000.0)
+from .blocks import Block, ColumnNames, Gate, Label
+from .conditioning import Conditioning
+from .specification import Specification
+
+_IMAGINARY_STEP = 1e-30  # a complex step gives a derivative that is exact to rounding
 
 
-class Shape(NamedTuple):
-    """Sizes, offsets in a row of theta, and flags: all integers, for the kernels."""
+class Layout:
+    """The blocks of a model with k components.
 
-    k: int
-    p: int  # responses
-    d: int  # mean columns
-    q: int  # gate columns
-    r: int  # variance columns
-    at_shear: int
-    at_scale: int
-    at_slope: int
-    at_df: int
-    at_gate: int
-    width: int
-    student: int
-    full: int
-    tied: int
-    spherical: int
+    Attributes
+    ----------
+    free : ndarray
+        (k, width): each entry's position among the free parameters, or -1 if it is fixed. Tied
+        entries have the same position.
+    experts, gate, means, scales : slice
+        Parts of a row: the family's entries, the gate's, the mean's, and the log scales.
+    """
+
+    def __init__(self, specification: Specification, blocks: Sequence[Block], k: int) -> None:
+        self.specification, self.k, self.tied = specification, k, specification.tied
+        self.p, self.d, self.q, self.r = (getattr(specification, width) for width in "pdqr")
+        self.blocks = {block.name: block for block in (*blocks, Gate(specification))}
+        sizes = [block.size for block in self.blocks.values()]
+        self.starts = np.cumsum([0, *sizes])
+        self.width = int(self.starts[-1])
+        self._slices = dict(zip(self.blocks, map(slice, self.starts, self.starts[1:]), strict=True))
+        self.means, self.gate = self["mean"], self["gate"]
+        self.experts, self.scales = slice(0, self.gate.start), slice(0, 0)
+        self.free, self.dim = np.full((k, self.width), -1), 0
+        for name in dict.fromkeys(["mean", "gate", *self.blocks]):
+            block, own = self.blocks[name], self.blocks[name].free(k)
+            self.free[:, self[name]] = np.where(own < 0, -1, self.dim + own)
+            self.dim += int(own.max(initial=-1)) + 1
+            if block.scale_count:
+                self.scales = slice(self[name].stop - block.scale_count, self[name].stop)
+        self.lower, self.upper = np.repeat(
+            [b.bounds for b in self.blocks.values()], sizes, 0
+        ).T.copy()
+        self.start = np.repeat([block.start for block in self.blocks.values()], sizes)
+        self.has_m_step = np.repeat([block.has_m_step for block in self.blocks.values()], sizes)
+        positions, firsts = np.unique(self.free, return_index=True)
+        self._first_entries = firsts[positions >= 0]
+
+    def __getitem__(self, name: str) -> slice:
+        """A block's part of a row, which is empty if the model lacks that block."""
+        return self._slices.get(name, slice(0, 0))
+
+    def positions(self, entries: slice, components: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The free parameters that these entries of these components stand for, in order."""
+        own = np.unique(self.free[components, entries])
+        return own[own >= 0]
+
+    def owned_by(self, components: np.ndarray, entries: slice) -> np.ndarray:
+        """A mask of the free parameters in these entries that only the marked components use."""
+        mask = np.zeros(self.dim, dtype=bool)
+        mask[self.positions(entries, components)] = True
+        mask[self.positions(entries, ~components)] = False
+        return mask
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        """Those of the free parameters."""
+        in_row = [label for block in self.blocks.values() for label in block.labels(names)]
+        # Two rows show which entries are tied, even where the model has a single component.
+        pair = np.hstack([block.free(2) for block in self.blocks.values()])
+        return [
+            replace(in_row[entry], component=None if pair[0, entry] == pair[1, entry] else int(k))
+            for k, entry in zip(*np.divmod(self._first_entries, self.width), strict=True)
+        ]
+
+    def flatten(self, matrix: np.ndarray) -> np.ndarray:
+        """The free parameters of a matrix (k, width)."""
+        return matrix.ravel()[self._first_entries]
+
+    def from_flat(self, flat: np.ndarray) -> "Parameters":
+        """The inverse of `Parameters.flat`."""
+        blocks = self.blocks.values()
+        fixed = np.repeat([block.fixed_value for block in blocks], [block.size for block in blocks])
+        return Parameters(self, np.where(self.free >= 0, flat[self.free], fixed))
+
+    def from_blocks(self, values: Mapping[str, np.ndarray]) -> "Parameters":
+        """Parameters from each block's shaped values, in the user's units."""
+        parts = [block.flattened(np.asarray(values[name])) for name, block in self.blocks.items()]
+        return Parameters(self, np.hstack(parts))
+
+    def _by_block(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: matrix[:, own] for name, own in self._slices.items()}
+
+    def _rows_to_user(self, theta: np.ndarray, conditioning: Conditioning) -> np.ndarray:
+        engine = self._by_block(theta)
+        return np.hstack([block.to_user(engine, conditioning) for block in self.blocks.values()])
+
+    def referenced(self, theta: np.ndarray) -> np.ndarray:
+        """The same model, with zeros in the gate of component 0."""
+        theta = theta.copy()
+        theta[:, self.gate] -= theta[0, self.gate].copy()
+        return theta
+
+    def to_parameters(self, theta: np.ndarray, conditioning: Conditioning) -> "Parameters":
+        """Theta in the user's units."""
+        return self.from_flat(
+            self.flatten(self._rows_to_user(self.referenced(theta), conditioning))
+        )
+
+    def to_theta(self, parameters: "Parameters", conditioning: Conditioning) -> np.ndarray:
+        """The inverse of `to_parameters`. Raises LinAlgError if a covariance is not definite."""
+        user = self._by_block(parameters.matrix)
+        parts = [block.to_engine(user, conditioning) for block in self.blocks.values()]
+        return np.ascontiguousarray(np.hstack(parts))
+
+    def jacobian(self, theta: np.ndarray, conditioning: Conditioning) -> np.ndarray:
+        """The derivatives of `params` (rows) in the engine's free parameters (columns)."""
+        matrix = np.zeros((self.dim + 1, self.dim + 1))  # fixed entries land in the last of each
+        components, entries = np.divmod(self._first_entries, self.width)
+        for k, row in enumerate(theta):
+            stepped = row + 1j * _IMAGINARY_STEP * np.eye(self.width)
+            slopes = self._rows_to_user(stepped, conditioning).imag.T / _IMAGINARY_STEP
+            own = np.flatnonzero(components == k)
+            np.add.at(matrix, np.ix_(own, self.free[k]), slopes[entries[own]])
+        return matrix[:-1, :-1]
 
 
 @dataclass(frozen=True)
-class Structure:
-    """A model's form, apart from its number of components."""
+class Parameters:
+    """A model's parameters in the user's units. `parameters["mean"]` is that block, shaped."""
 
-    p: int
-    d: int
-    q: int
-    r: int = 0
-    covariance: str = "full"
-    family: str = "gaussian"
-    fixed_df: float | None = None
+    layout: Layout
+    matrix: np.ndarray
 
-    @property
-    def tied(self) -> bool:
-        return self.covariance.startswith("tied")
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.layout.blocks[name].shaped(self.matrix[:, self.layout[name]].copy())
 
-    @property
-    def full(self) -> bool:
-        return self.covariance in ("full", "tied")
+    def get(self, name: str, absent: np.ndarray) -> np.ndarray:
+        """A block, or `absent` if the model lacks it."""
+        return self[name] if name in self.layout.blocks else absent
 
-    @property
-    def spherical(self) -> bool:
-        return self.covariance.endswith("spherical")
+    def flat(self) -> np.ndarray:
+        """The free parameters, in the order of `params`."""
+        return self.layout.flatten(self.matrix)
 
-    @property
-    def estimates_df(self) -> bool:
-        return self.family == "t" and self.fixed_df is None
+    def check(self, where: str) -> None:
+        """Raise unless these are the parameters of a density."""
+        for name, block in self.layout.blocks.items():
+            block.check(self[name], where)
 
-    def shape(self, k: int) -> Shape:
-        p, student = self.p, int(self.family == "t")
-        at_shear = p * self.d
-        at_scale = at_shear + self.full * p * (p - 1) // 2
-        at_slope = at_scale + p
-        at_df = at_slope + self.r
-        at_gate = at_df + student
-        offsets = at_shear, at_scale, at_slope, at_df, at_gate, at_gate + self.q
-        flags = student, int(self.full), int(self.tied), int(self.spherical)
-        return Shape(k, p, self.d, self.q, self.r, *offsets, *flags)
-
-    def dim(self, k: int) -> int:
-        """The number of free parameters."""
-        p = self.p
-        spread = self.r + (p * (p + 1) // 2 if self.full else 1 if self.spherical else p)
-        own = p * self.d + self.estimates_df
-        return k * own + (1 if self.tied else k) * spread + (k - 1) * self.q
-
-
-@lru_cache(maxsize=256)
-def free_index(structure: Structure, k: int) -> np.ndarray:
-    """For each entry of theta, its position among the free parameters, or -1 if it is fixed.
-
-    Free parameters come in the order of `params`: means, gate, covariances, variance slopes, df.
-    """
-    shape = structure.shape(k)
-    index = np.full((k, shape.width), -1)
-
-    def number(block: np.ndarray, rows: int, columns: int) -> None:
-        first = index.max() + 1
-        block[:] = first + np.arange(rows * columns).reshape(rows, columns)
-
-    owners = 1 if structure.tied else k
-    number(index[:, : shape.at_shear], k, shape.at_shear)
-    number(index[1:, shape.at_gate :], k - 1, shape.q)
-    spread = 1 if structure.spherical else shape.at_slope - shape.at_shear
-    number(index[:, shape.at_shear : shape.at_slope], owners, spread)
-    number(index[:, shape.at_slope : shape.at_df], owners, shape.r)
-    if structure.estimates_df:
-        number(index[:, shape.at_df : shape.at_gate], k, 1)
-    return index
+    def reordered(self, order: np.ndarray) -> "Parameters":
+        """The same density, in which component j is the old order[j]."""
+        return Parameters(self.layout, self.layout.referenced(self.matrix[order]))

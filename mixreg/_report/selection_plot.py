@@ -1,19 +1,17 @@
 """The plot of a selection."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from .._inference.comparison import Comparison
 from .canvas import INK, colour, panels
 from .selection_summary import TITLES
 
-if TYPE_CHECKING:
-    from .._selection.selection import ModelSelection
 
-
-def _criteria(selection: "ModelSelection", ax: Any) -> None:
+def _criteria(selection: Comparison, ax: Any) -> None:
     """Each criterion above its pick, for the best model of each K."""
-    table, picks = selection.table, selection._picks()
+    table, picks = selection.table, selection.picks()
     lowest, reaches = 0.0, []
     sound = table["status"] != "degenerate"
     for position, name in enumerate(n for n in TITLES if n in picks):
@@ -45,26 +43,26 @@ def _criteria(selection: "ModelSelection", ax: Any) -> None:
     )
 
 
-def _slope(selection: "ModelSelection", ax: Any) -> None:
-    ladder, found = selection._ladder, selection.calibrations["slope"]
+def _slope(selection: Comparison, ax: Any) -> None:
+    models, found = selection.best_by_shape, selection.calibrations["slope"]
     line = found.path[found.path["slope"] == found.kappa_min].iloc[0]
-    used, ends = ladder.shape >= line["shape"], ladder.shape[[0, -1]]
-    ax.scatter(ladder.shape[~used], ladder.llf[~used], 18, "0.6")
-    ax.scatter(ladder.shape[used], ladder.llf[used], 18, colour(0), label="Used for the slope")
+    used, ends = models.shape >= line["shape"], models.shape[[0, -1]]
+    ax.scatter(models.shape[~used], models.llf[~used], 18, "0.6")
+    ax.scatter(models.shape[used], models.llf[used], 18, colour(0), label="Used for the slope")
     heights = line["intercept"] + line["slope"] * ends
     ax.plot(ends, heights, color=colour(1), linewidth=1.2, label=f"Slope {found.kappa_min:.3g}")
-    pick = selection._pick("slope")
-    point = selection._shape[pick], selection.table["llf"][pick]
+    pick = selection.pick("slope")
+    point = selection.shape[pick], selection.table["llf"][pick]
     ax.scatter(*point, 90, "none", edgecolors=INK, label="Pick")
-    rise = max(np.ptp(heights), ladder.llf.max() - point[1])
-    if ladder.llf.min() < heights[0] - 3 * rise:
-        ax.set_ylim(min(heights[0], point[1]) - 1.5 * rise, ladder.llf.max() + 0.2 * rise)
-    size = "Penalty shape" if selection._has_shape else "Dimension"
+    rise = max(np.ptp(heights), models.llf.max() - point[1])
+    if models.llf.min() < heights[0] - 3 * rise:
+        ax.set_ylim(min(heights[0], point[1]) - 1.5 * rise, models.llf.max() + 0.2 * rise)
+    size = "Penalty shape" if selection.has_shape else "Dimension"
     ax.set(xlabel=size, ylabel="Log-likelihood", title="Slope heuristic")
     ax.legend(frameon=False, fontsize="small", loc="lower right")
 
 
-def _jump(selection: "ModelSelection", ax: Any) -> None:
+def _jump(selection: Comparison, ax: Any) -> None:
     found = selection.calibrations["jump"]
     end = 2 * found.kappa
     path = found.path[found.path["kappa"] < end]
@@ -83,7 +81,7 @@ def _jump(selection: "ModelSelection", ax: Any) -> None:
     ax.legend(frameon=False, fontsize="small", loc="upper right", handlelength=1.5)
 
 
-def draw(selection: "ModelSelection") -> Any:
+def draw(selection: Comparison) -> Any:
     painters = [_criteria] + [{"slope": _slope, "jump": _jump}[n] for n in selection.calibrations]
     figure, axes = panels(1, len(painters), (1.8 + 3.2 * len(painters), 3.6))
     for paint, ax in zip(painters, axes[0], strict=True):

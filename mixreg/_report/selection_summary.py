@@ -1,12 +1,10 @@
 """The summary of a selection."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._inference.comparison import Comparison
 from .tables import Number, Summary, Table, fixed
-
-if TYPE_CHECKING:
-    from .._selection.selection import ModelSelection
 
 TITLES = {"aic": "AIC", "bic": "BIC", "icl": "ICL", "slope": "Slope", "jump": "Jump", "cv": "CV"}
 
@@ -15,14 +13,14 @@ def _sizes(row: Any) -> list[Number]:
     return [fixed(row["k_components"], 0), fixed(row["dim"], 0), fixed(row["llf"], 2)]
 
 
-def summarise(selection: "ModelSelection") -> Summary:
-    table, picks, kappas = selection.table, selection._picks(), selection.kappa
-    varying = selection._varying()
-    shared = [name for name in selection._descriptors() if name not in varying]
-    used, best = selection.criterion, next(each for each in selection.results if each is not None)
+def summarise(selection: Comparison) -> Summary:
+    table, picks, kappas = selection.table, selection.picks(), selection.kappa
+    varying = selection.varying()
+    shared = [name for name in selection.descriptors() if name not in varying]
+    used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
     overview = [[f"{name.capitalize()}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
-    overview += [["No. Observations:", str(best.nobs)], ["Criterion:", chosen_by]]
+    overview += [["No. Observations:", str(best.facts.nobs)], ["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)
@@ -40,7 +38,7 @@ def summarise(selection: "ModelSelection") -> Summary:
         row, kappa = table.iloc[position], kappas.get(name, math.nan) if name in TITLES else name
         title = TITLES.get(str(name), "Given")
         verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
-    shape = " (for Slope and Jump, kappa * the penalty shape)" * selection._has_shape
+    shape = " (for Slope and Jump, kappa * the penalty shape)" * selection.has_shape
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
     tables = [
         Table(overview, "ll", header=False),

@@ -8,27 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from .._caller import caller_scope, warn, warn_of_no_effect
-from .._checks import LIMITS, check_limit, whole_number
-from .._estimates import Origin
-from .._fitting.fit import Chain
-from .._fitting.settings import Settings
+from .._families import check_comparable, checked, takes
+from .._fitting.fit import Sweep
+from .._fitting.settings import SearchSettings
+from .._fitting.setup import Designs, Model, Setup, checked_k
 from .._formula.syntax import Side, one_sided, two_sided
 from .._formula.training import Training, check_apart
+from .._inference.comparison import Comparison, Folding, checked_criterion
 from .._inference.covariance import CovarianceType
-from .._parallel import run_tasks, working
-from .._setup import Designs, Options, Setup, checked_k
+from .._inference.entries import Entry, described
+from .._inference.estimate import Estimate, Source
+from .._likelihood.specification import Specification
+from .._support.caller import caller_scope, warn, warn_of_no_effect
+from .._support.checks import LIMITS, check_limit, whole_number
+from .._support.facade import unwrap, wrap
+from .._support.parallel import run_tasks, working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
 from ..results import MixtureResults
-from .entries import Entry, described
-from .selection import Folding, ModelSelection, checked_criterion
+from .selection import ModelSelection
 from .shapes import shape_values
 
 _NOT_CANDIDATES = (
     "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
     "[MixtureRegression(y, X, k).fit() for k in range(1, 6)]."
 )
+_PLAIN = {"covariance": "full", "family": "gaussian", "gate_penalty": 0}
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
 
@@ -46,7 +51,7 @@ def _several(value: Any, name: str) -> list[Any]:
 
 
 @dataclass
-class _Family:
+class _Series:
     """The models that differ in K alone. `setup` is the error if the designs failed."""
 
     texts: tuple[str, ...]
@@ -65,9 +70,9 @@ class _Family:
             except DataError as error:
                 self.errors[k] = error
 
-    def entry(self, k: int, results: MixtureResults | None = None) -> Entry:
-        dim = self.setup.structure.dim(k) if isinstance(self.setup, Setup) else math.nan
-        return Entry(k, self.texts, dim, results, str(self.errors.get(k, "")))
+    def entry(self, k: int, estimate: Estimate | None = None) -> Entry:
+        dim = self.setup.family.layout(k).dim if isinstance(self.setup, Setup) else math.nan
+        return Entry(k, self.texts, dim, estimate, str(self.errors.get(k, "")))
 
 
 def _default_ks(setup: Setup | Exception) -> list[int]:
@@ -77,21 +82,21 @@ def _default_ks(setup: Setup | Exception) -> list[int]:
     return [1] + [
         k
         for k in _DEFAULT_KS[1:]
-        if setup.structure.dim(k) <= _FULLEST * rows
+        if setup.family.layout(k).dim <= _FULLEST * rows
         and setup.size(k) <= LIMITS["parameters"]
         and k <= units / 2
     ]
 
 
-def _families(
+def _all_series(
     training: Training,
     response: Side,
     sides: Iterable[tuple[Any, ...]],
-    options: Sequence[Options],
+    options: Sequence[Specification],
     ks: Sequence[int] | None,
-) -> list[_Family]:
+) -> list[_Series]:
     training.response(response)  # its errors concern every model
-    families = []
+    collection = []
     for mean, gate, variance in sides:
         designs: Designs | Exception
         try:
@@ -103,54 +108,57 @@ def _families(
         for each in options:
             setup = designs if isinstance(designs, Exception) else Setup(designs, each)
             texts = *formulas, each.covariance, f"~ {variance.text if variance else 1}", each.family
-            families.append(_Family(texts, setup, ks or _default_ks(setup)))
-    if all(len(family.errors) == len(family.ks) for family in families):
-        raise next(iter(families[0].errors.values()))
-    return families
+            collection.append(_Series(texts, setup, ks or _default_ks(setup)))
+    if all(len(series.errors) == len(series.ks) for series in collection):
+        raise next(iter(collection[0].errors.values()))
+    return collection
 
 
 def _fitted(
-    families: Sequence[_Family],
-    settings: Settings,
+    collection: Sequence[_Series],
+    settings: SearchSettings,
     covariance_type: CovarianceType,
     n_jobs: int | None,
     progress: bool | None,
 ) -> tuple[list[Entry], list[str]]:
     """The entries, and doubts about the data."""
     plans = [
-        (family, family.setup, ks)
-        for family in families
-        if isinstance(family.setup, Setup)
-        and (ks := [k for k in family.ks if k not in family.errors])
+        (series, series.setup, ks)
+        for series in collection
+        if isinstance(series.setup, Setup)
+        and (ks := [k for k in series.ks if k not in series.errors])
     ]
-    chains = [Chain(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
-    with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in chains)) as crew:
-        outcomes = run_tasks(Chain.run, chains, crew, n_jobs)
+    sweeps = [Sweep(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
+    with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in sweeps)) as pool:
+        outcomes = run_tasks(Sweep.run, sweeps, pool, n_jobs)
     found, all_doubts = {}, []
-    for (family, setup, ks), (fits, strays) in zip(plans, outcomes, strict=True):
-        doubts = setup.outlier_doubts(strays)
+    for (series, setup, ks), (fits, outliers) in zip(plans, outcomes, strict=True):
+        doubts = setup.outlier_doubts(outliers)
         all_doubts += doubts
         for k, fit in zip(ks, fits, strict=True):
             if isinstance(fit, str):
-                family.errors[k] = FitError(fit)
+                series.errors[k] = FitError(fit)
             else:
-                origin = Origin(MixtureRegression._of(setup, k), fit, settings, covariance_type)
-                found[id(family), k] = MixtureResults._of(origin, doubts)
+                model = wrap(MixtureRegression, Model(setup, k))
+                source = Source(model, setup, fit, settings, covariance_type)
+                found[id(series), k] = Estimate.of(source, doubts)
     if not found:
         raise next(iter(plans[0][0].errors.values()))
-    return [f.entry(k, found.get((id(f), k))) for f in families for k in f.ks], all_doubts[:1]
+    return [f.entry(k, found.get((id(f), k))) for f in collection for k in f.ks], all_doubts[:1]
 
 
 def _given(fits: Sequence[Any]) -> list[Entry]:
     if not all(isinstance(fit, MixtureResults) for fit in fits):
         raise TypeError("candidates must be all formulas or all fitted results, not a mix.")
-    first = fits[0]
-    for position, fit in enumerate(fits):
+    estimates = [unwrap(fit) for fit in fits]
+    check_comparable([estimate.density.layout.specification for estimate in estimates])
+    first = estimates[0].facts
+    for position, fit in enumerate(each.facts for each in estimates):
         if (fit.nobs, fit.n_groups) != (first.nobs, first.n_groups):
             cause = f"use different rows or groups ({first.nobs} and {fit.nobs} rows)"
-        elif fit._facts.fingerprint != first._facts.fingerprint:
+        elif fit.fingerprint != first.fingerprint:
             cause = "have different rows or responses"
-        elif len({fit._facts.grouping, first._facts.grouping} - {""}) > 1:
+        elif len({fit.grouping, first.grouping} - {""}) > 1:
             cause = "split the rows into different groups"
         else:
             continue
@@ -158,7 +166,7 @@ def _given(fits: Sequence[Any]) -> list[Entry]:
             f"The results 0 and {position} {cause}, so their likelihoods do not compare. Fit all "
             "on the same rows and response, or pass the formulas to select_model."
         )
-    return [Entry.of(fit) for fit in fits]
+    return [Entry.of(estimate) for estimate in estimates]
 
 
 def select_model(
@@ -225,9 +233,10 @@ def select_model(
     >>> select_model("NOx ~ E", datasets.load("ethanol")).best.k_components
     4
     """
+    arguments = dict(locals())
     criterion, settings = (
         checked_criterion(criterion),
-        Settings.checked(seed, method, init, effort, maxiter),
+        SearchSettings.checked(seed, method, init, effort, maxiter),
     )
     first = np.ravel(candidates[:1] if isinstance(candidates, list) else candidates)[:1]
     if any(isinstance(each, np.number) for each in first):
@@ -243,11 +252,8 @@ def select_model(
         raise TypeError(_NOT_CANDIDATES)
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
         unused = data, k_components, gate, variance, df, freq_weights, groups, min_variance, subset
-        changed = (covariance, family, gate_penalty, cov_type) != (
-            "full",
-            "gaussian",
-            0,
-            "nonrobust",
+        changed = cov_type != "nonrobust" or any(
+            arguments[name] != usual for name, usual in _PLAIN.items()
         )
         if changed or any(argument is not None for argument in unused):
             raise ValueError(
@@ -264,7 +270,9 @@ def select_model(
             missing=missing != "drop",
         )
         entries = _given(candidates)
-        shape = shape_values(penalty_shape, described(entries) | {"nobs": candidates[0]._units})
+        shape = shape_values(
+            penalty_shape, described(entries) | {"nobs": unwrap(candidates[0]).facts.units}
+        )
     else:
         ks = (
             None
@@ -275,16 +283,7 @@ def select_model(
         covariances, laws = _several(covariance, "covariance"), _several(family, "family")
         axes = candidates, gates, variances, covariances, laws, ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
-        options = [
-            Options(
-                structure,
-                law,
-                None if law != "t" and "t" in laws else df,
-                gate_penalty,
-                min_variance,
-            )
-            for structure, law in product(covariances, laws)
-        ]
+        options = _specifications(arguments, covariances, laws)
         response, means = _common_response(candidates)
         gates = [None if each is None else one_sided(each, "gate") for each in gates]
         variances = [None if each is None else one_sided(each, "variance") for each in variances]
@@ -298,14 +297,29 @@ def select_model(
         }
         training = Training(data, sides, caller_scope(eval_env), **rows)
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
-        families = _families(training, response, product(means, gates, variances), options, ks)
-        models = described([each.entry(k) for each in families for k in each.ks])
+        collection = _all_series(training, response, product(means, gates, variances), options, ks)
+        models = described([each.entry(k) for each in collection for k in each.ks])
         shape = shape_values(penalty_shape, models | {"nobs": training.unit_count})
-        entries, doubts = _fitted(families, settings, covariance_type, n_jobs, progress)
+        entries, doubts = _fitted(collection, settings, covariance_type, n_jobs, progress)
         warn(DataWarning, *training.finish(), *doubts)
-    selection = ModelSelection(entries, criterion, shape, folding)
-    selection._warn(criterion, *selection._failures())
-    return selection
+    comparison = Comparison(entries, criterion, shape, folding)
+    comparison.warn(criterion, *comparison.failures())
+    return ModelSelection(comparison)
+
+
+def _specifications(
+    arguments: Mapping[str, Any], covariances: Sequence[str], families: Sequence[str]
+) -> list[Specification]:
+    """The grid of options. In a list of families, each gets only the options that it takes."""
+    grid = []
+    for covariance, family in product(covariances, families):
+        own = {**arguments, "covariance": covariance, "family": family}
+        for option, absent in (("df", None), ("min_variance", None), ("covariance", "full")):
+            if not takes(family, option) and any(takes(other, option) for other in families):
+                own[option] = absent
+        grid.append(checked(own))
+    check_comparable(grid)
+    return list(dict.fromkeys(grid))
 
 
 def _common_response(formulas: Sequence[Any]) -> tuple[Side, list[Side]]:

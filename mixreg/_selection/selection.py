@@ -1,57 +1,29 @@
-"""A fitted collection, and what each criterion picks from it."""
+"""The public face of a fitted collection."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._caller import warn
-from .._checks import entropy_of, one_of, real_number, resample_count
+from .._fitting.setup import checked_k
+from .._inference.comparison import Comparison, checked_criterion
 from .._inference.outcomes import LikelihoodRatioResults
 from .._inference.resampling import LikelihoodRatio, replicates
-from .._parallel import working
-from .._setup import checked_k
-from ..exceptions import (
-    CalibrationError,
-    CalibrationWarning,
-    DegenerateFitWarning,
-    FitError,
-    SelectionWarning,
-)
+from .._support.caller import warn
+from .._support.checks import entropy_of, real_number, resample_count
+from .._support.facade import Facade, wrap
+from .._support.parallel import working
+from ..exceptions import DegenerateFitWarning
 from ..results import MixtureResults
 from .averaging import AveragedDensity
-from .calibration import Calibration, Ladder, by_jump, by_slope
-from .entries import DESCRIPTORS, Entry, chain_of, cross_validate, described
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from .._report.tables import Summary
 
-_RULES = {"slope": by_slope, "jump": by_jump}
-_CRITERIA = ("aic", "bic", "icl", *_RULES, "cv")
 
-
-def checked_criterion(criterion: Any) -> str | float:
-    if isinstance(criterion, str):
-        return one_of(criterion, "criterion", _CRITERIA)
-    return real_number(criterion, "A criterion that is not a name", zero=True)
-
-
-@dataclass(frozen=True)
-class Folding:
-    """How to cross-validate, should anyone ask."""
-
-    folds: int
-    entropy: int
-    n_jobs: int | None
-    progress: bool | None
-
-
-class ModelSelection:
+class ModelSelection(Facade[Comparison]):
     """The fits of a collection of models, as `select_model` returns them.
 
     Attributes
@@ -64,41 +36,13 @@ class ModelSelection:
         The `Calibration` of "slope" and of "jump", where they could be calibrated.
     """
 
-    def __init__(
-        self,
-        entries: Sequence[Entry],
-        criterion: str | float,
-        shape: np.ndarray | None,
-        folding: Folding,
-    ) -> None:
-        self.criterion, self._entries, self._folding = criterion, entries, folding
-        fits, table = [entry.results for entry in entries], described(entries)
-        for name in ("llf", "aic", "bic", "icl"):
-            table[name] = np.array(
-                [math.nan if fit is None else getattr(fit, name) for fit in fits]
-            )
-        self._has_shape = shape is not None
-        self._shape = np.array(table["dim"], dtype=float) if shape is None else shape
-        self._ladder = Ladder.of(table["dim"], table["llf"], self._shape)
-        self.calibrations: dict[str, Calibration] = {}
-        self._uncalibrated: dict[str, str] = {}
-        penalties = {}
-        for name, rule in _RULES.items():
-            try:
-                self.calibrations[name] = rule(self._ladder)
-                penalties[name] = self.calibrations[name].kappa * self._shape
-            except CalibrationError as error:
-                self._uncalibrated[name] = str(error)
-            table[name] = 2 * (penalties.get(name, math.nan) - table["llf"])
-        self._status = ["failed" if fit is None else fit.status for fit in fits]
-        self._table = table  # plain columns: pandas would take as long as a small fit
-        self.results = [
-            fit and fit._with_penalties({name: float(pen[i]) for name, pen in penalties.items()})
-            for i, fit in enumerate(fits)
-        ]
+    def __init__(self, comparison: Comparison) -> None:
+        self._core, self.criterion = comparison, comparison.criterion
+        self.calibrations = comparison.calibrations
+        self.results = [wrap(MixtureResults, fit) if fit else None for fit in comparison.estimates]
 
     def __repr__(self) -> str:
-        return f"<ModelSelection of {len(self._entries)} models; see summary()>"
+        return f"<ModelSelection of {len(self.results)} models; see summary()>"
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
@@ -106,103 +50,22 @@ class ModelSelection:
     @property
     def table(self) -> pd.DataFrame:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
-        return pd.DataFrame(self._table | {"status": self._status})
+        return self._core.table
 
     @property
     def kappa(self) -> dict[str, float]:
         """By criterion, the kappa in pen = kappa * dim (or the penalty shape)."""
-        units = next(fit for fit in self.results if fit)._units
-        calibrated = {name: found.kappa for name, found in self.calibrations.items()}
-        return {"aic": 1.0, "bic": math.log(units) / 2} | calibrated
-
-    def _scores(self, criterion: str | float) -> np.ndarray:
-        if not isinstance(criterion, str):
-            return 2 * (criterion * self._shape - self._table["llf"])
-        if criterion in self._uncalibrated:
-            raise CalibrationError(self._uncalibrated[criterion])
-        if criterion == "cv" and "cv" not in self._table:
-            found = cross_validate(self._entries, **vars(self._folding))
-            if np.isnan(found["cv"]).all():
-                raise FitError("No model could be fitted on every fold. Raise cv_folds.")
-            self._table = self._table | found
-        return self._table[criterion]
-
-    def _pick(self, criterion: str | float) -> int:
-        """A degenerate fit wins only where none is sound."""
-        scores = self._scores(criterion)
-        sound = np.where(np.array(self._status) == "degenerate", np.nan, scores)
-        return int(np.nanargmin(scores if np.isnan(sound).all() else sound))
-
-    def _picks(self) -> dict[Any, int]:
-        known = [
-            name for name in _CRITERIA if name in self._table and name not in self._uncalibrated
-        ]
-        given = [] if isinstance(self.criterion, str) else [self.criterion]
-        criteria: list[str | float] = [*known, *given]
-        return {criterion: self._pick(criterion) for criterion in criteria}
-
-    def _fit(self, criterion: str | float) -> MixtureResults:
-        fit = self.results[self._pick(criterion)]
-        assert fit is not None
-        return fit
-
-    def _descriptors(self) -> list[str]:
-        return [name for name in DESCRIPTORS if name in self._table]
-
-    def _varying(self) -> list[str]:
-        return [name for name in self._descriptors() if len(set(self._table[name])) > 1]
-
-    def _name(self, position: int) -> str:
-        texts = [self._table[name][position] for name in self._varying()]
-        return ", ".join([f"K = {self._entries[position].k}", *texts])
-
-    def _failures(self) -> list[str]:
-        failed = [i for i, entry in enumerate(self._entries) if entry.results is None]
-        if not failed:
-            return []
-        first = f"({self._name(failed[0])}): {self._entries[failed[0]].failure}"
-        return [f"{len(failed)} of {len(self._entries)} models failed. The first {first}"]
-
-    def _doubts(self, criterion: str | float) -> list[str]:
-        """About what this criterion picks."""
-        pick, lowest = self._pick(criterion), int(np.nanargmin(self._scores(criterion)))
-        ks, doubts = self._table["k_components"], []
-        if ks[pick] == max(ks) and len(set(ks)) > 2:
-            doubts.append(
-                f"The criterion {criterion!r} picks the largest K tried, {ks[pick]}, so a larger "
-                "one may be better. Widen k_components."
-            )
-        if lowest != pick:
-            doubts.append(
-                f"The criterion {criterion!r} passes over a degenerate fit that scores better "
-                f"({self._name(lowest)}). Repeated, rounded or outlying responses cause this; "
-                "min_variance lets such fits compete."
-            )
-        return doubts
-
-    def _warn(self, criterion: str | float, *more: str) -> None:
-        if criterion in self._uncalibrated:
-            warn(CalibrationWarning, self._uncalibrated[str(criterion)])
-            warn(SelectionWarning, *more)
-            return
-        if criterion in self.calibrations:
-            warn(CalibrationWarning, *self.calibrations[str(criterion)].doubts)
-        warn(SelectionWarning, *more, *self._doubts(criterion))
-        self._fit(criterion)._warn()
+        return self._core.kappa
 
     @property
     def notes(self) -> list[str]:
         """Failures and doubts, as `summary` prints them."""
-        notes = self._failures()
-        if self.criterion not in self._uncalibrated:
-            notes += self._doubts(self.criterion)
-        if "degenerate" in self._status:
-            notes.append(
-                "A degenerate fit has a collapsed component. It helps to calibrate kappa, but is "
-                "picked only if no fit is sound."
-            )
-        notes += [doubt for found in self.calibrations.values() for doubt in found.doubts]
-        return notes + list(self._uncalibrated.values())
+        return self._core.notes
+
+    def _fit(self, criterion: str | float) -> MixtureResults:
+        fit = self.results[self._core.pick(criterion)]
+        assert fit is not None
+        return fit
 
     @property
     def best(self) -> MixtureResults:
@@ -224,7 +87,7 @@ class ModelSelection:
         """
         criterion = checked_criterion(criterion)
         fit = self._fit(criterion)
-        self._warn(criterion)
+        self._core.warn(criterion)
         return fit
 
     def summary(self) -> "Summary":
@@ -236,11 +99,11 @@ class ModelSelection:
         """
         from .._report.selection_summary import summarise
 
-        return summarise(self)
+        return summarise(self._core)
 
     def summary_frame(self) -> pd.DataFrame:
         """`table`, with the criteria that pick each model in the column `picked_by`."""
-        picks = self._picks()
+        picks = self._core.picks()
         names = [
             ", ".join(str(c) for c in picks if picks[c] == i) for i in range(len(self.results))
         ]
@@ -250,7 +113,7 @@ class ModelSelection:
         """The criteria across K and, where calibrated, the slope fit and the dimension jump."""
         from .._report.selection_plot import draw
 
-        return draw(self)
+        return draw(self._core)
 
     def average(self, temperature: float = 10.0) -> AveragedDensity:
         """Average the sound fits of all models, and the other sound optima that the search met.
@@ -266,8 +129,8 @@ class ModelSelection:
         AveragedDensity
         """
         temperature = real_number(temperature, "temperature")
-        fits = {i: fit for i, fit in enumerate(self.results) if fit is not None}
-        sound = {i: fit for i, fit in fits.items() if fit.status != "degenerate"}
+        fits = {i: fit for i, fit in enumerate(self._core.estimates) if fit is not None}
+        sound = {i: fit for i, fit in fits.items() if fit.facts.status != "degenerate"}
         if not sound:
             warn(DegenerateFitWarning, "No fit is sound, so the average is of degenerate ones.")
         return AveragedDensity(sound or fits, temperature)
@@ -300,12 +163,13 @@ class ModelSelection:
         LikelihoodRatioResults
         """
         k, count, entropy = checked_k(k), resample_count(n_boot, "n_boot"), entropy_of(seed)
-        like = self._fit("bic" if self.criterion in self._uncalibrated else self.criterion)
-        chain = chain_of(like, range(1, checked_k(k + 1) + 1), "lr_test")
-        like.model._setup.check_size(k + 1)
-        like.model._setup.check_rows(k + 1)
-        with working(n_jobs, False, "") as crew:
-            smaller, larger = LikelihoodRatio(chain).fits(chain.sample, chain.settings, crew)
+        criterion = "bic" if self.criterion in self._core.uncalibrated else self.criterion
+        source = self._core.picked(criterion).with_rows("lr_test")
+        sweep = source.sweep(range(1, checked_k(k + 1) + 1))
+        source.setup.check_size(k + 1)
+        source.setup.check_rows(k + 1)
+        with working(n_jobs, False, "") as pool:
+            smaller, larger = LikelihoodRatio(sweep).fits(sweep.sample, sweep.settings, pool)
         if smaller.collapsed.any() or larger.collapsed.any():
             warn(
                 DegenerateFitWarning,
@@ -313,6 +177,6 @@ class ModelSelection:
                 "spike rather than a component. Set min_variance.",
             )
         null = replicates(
-            LikelihoodRatio(chain, smaller.parameters), count, entropy, n_jobs, progress
+            LikelihoodRatio(sweep, smaller.parameters), count, entropy, n_jobs, progress
         )
         return LikelihoodRatioResults(k, 2 * (larger.llf - smaller.llf), np.array(null))

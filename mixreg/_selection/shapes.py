@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._checks import one_of, real_number
+from .._support.checks import one_of, real_number
 
 
 def _per_model(values: Any, models: pd.DataFrame, name: str) -> np.ndarray:

@@ -1,0 +1,39 @@
+"""The M-step for the means of Gaussian and t components."""
+
+from .._kernels.algebra import JITTER, solve, symmetric
+from .._kernels.compiling import inlined
+from .._likelihood.buffers import Workspace
+
+EMPTY = 1e-8  # a component with fewer expected rows keeps its spread
+TINY = 1e-300
+_SHARED_JITTER = 1e-6  # of all columns' sums of squares, for a column that has none
+
+
+@inlined
+def least_squares(work: Workspace) -> float:
+    """Move each mean to its weighted fit, from the moments of (x, residuals). Returns all rows.
+
+    The products of the new residuals are left in solver.pooled.
+    """
+    shape, system, pooled = work.shape, work.solver.system, work.solver.pooled
+    d, p, all_rows = shape.d, shape.p, 0.0
+    for k in range(shape.k):
+        moments, size = work.sums.moments[k], 0.0
+        for a in range(d):
+            size += moments[a, a]
+        for a in range(d):
+            for b in range(a, d + p):
+                system[a, b] = moments[b, a]
+            system[a, a] += JITTER * (moments[a, a] + _SHARED_JITTER * size) + TINY
+        moved = d * solve(system, d, p)
+        for j in range(p):
+            for a in range(moved):
+                work.theta[k, j * d + a] += system[a, d + j]
+            for other in range(p):
+                value = symmetric(moments, d + j, d + other)
+                for a in range(moved):
+                    value -= system[a, d + j] * moments[d + other, a]
+                pooled[k, j, other] = value
+                pooled[shape.k, j, other] = value + (pooled[shape.k, j, other] if k else 0.0)
+        all_rows += work.sums.rows[k]
+    return all_rows

@@ -1,0 +1,173 @@
+"""Families of one response whose law depends on a linear predictor and at most one dispersion.
+
+Such a family has one kernel, `terms(work, k, length, level)`. For `length` tiles of row features it
+reads PREDICTOR and its own columns, from COLUMNS on, and writes LOG_DENSITY. Unless the level is
+LLF it also writes the derivatives. The kernels here do the rest by the chain rule.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from .._kernels.algebra import add_gram
+from .._kernels.compiling import Kernel, call, helper, plain_int
+from .._kernels.lanes import if_less, load, repeat, store, total
+from .._likelihood.buffers import BLOCK, LLF, MOMENTS, PRODUCTS, SCORES, FamilySizes, Workspace
+from .._likelihood.conditioning import Conditioning
+from .._likelihood.family import Family
+from .._likelihood.layout import Parameters
+from .._likelihood.sample import Sample
+
+# Row features. The dispersion is the entry of theta after the mean's, where the family has one.
+(
+    PREDICTOR,
+    LOG_DENSITY,
+    SCORE,  # the first derivative in the predictor
+    CURVATURE,  # minus the second
+    METRIC,  # a positive stand-in for that, such as its expectation
+    DISPERSION_SCORE,
+    DISPERSION_CURVATURE,
+    DISPERSION_METRIC,
+    CROSS_CURVATURE,  # minus the mixed second derivative
+    _WEIGHT,
+    COLUMNS,
+) = range(11)
+_MOST_COLUMNS = 4
+_DESIGN = COLUMNS + _MOST_COLUMNS  # x, and then the weight of its products
+_CONSTANTS = 4  # per component, for a family's own `prepare`
+
+LARGEST_PREDICTOR = 150.0  # its exponential, and the square of that, stay finite
+
+
+@Kernel
+def prepare(work: Workspace) -> None:
+    """For a family that has no constants."""
+
+
+@helper
+def _evaluate(work: Workspace, k: int, first: int, length: int, level: int) -> None:
+    """Fill the row features of component k for `length` slices."""
+    rows, row, d = work.table.rows, work.row_features, work.shape.d
+    offset = d + 1 + work.shape.r
+    for at in range(length):
+        shift = repeat(0.0)
+        for c in range(d):
+            shift += work.theta[np.uintp(k), np.uintp(c)] * load(rows, first + at, c)
+        predictor = load(rows, first + at, offset) + work.table.spread * shift
+        predictor = if_less(predictor, -LARGEST_PREDICTOR, -LARGEST_PREDICTOR, predictor)
+        store(
+            row, PREDICTOR, at, if_less(LARGEST_PREDICTOR, predictor, LARGEST_PREDICTOR, predictor)
+        )
+        for c in range(rows.shape[1] - offset - 2):
+            store(row, COLUMNS + c, at, load(rows, first + at, offset + 1 + c))
+    call(work.kernels.terms, work, k, length, level)
+
+
+@Kernel
+def log_density(work: Workspace, start: int, stop: int) -> None:
+    rows, first_slice, shares = work.table.rows, work.table.first_slice, work.shares
+    for k in range(work.shape.k):
+        for t in range(start, stop):
+            store(shares, k, t - start, repeat(0.0))
+        t = start
+        for first in range(first_slice[start], first_slice[stop], BLOCK):
+            length = min(BLOCK, first_slice[stop] - first)
+            _evaluate(work, k, first, length, plain_int(LLF))
+            for at in range(length):
+                t += first + at == first_slice[t + 1]
+                repeats = load(rows, first + at, rows.shape[1] - 1)
+                term = if_less(
+                    0.0, repeats, repeats * load(work.row_features, LOG_DENSITY, at), 0.0
+                )
+                store(shares, k, t - start, load(shares, k, t - start) + term)
+
+
+@helper
+def _add_products(
+    work: Workspace, out: np.ndarray, length: int, own: int, of_dispersion: int
+) -> None:
+    """Add to the lower triangle of `out` the sums that two row features weigh."""
+    row, d, spread = work.row_features, work.shape.d, work.table.spread
+    corner = repeat(0.0)
+    for at in range(length):
+        weight = load(row, _WEIGHT, at)
+        store(row, _DESIGN + d, at, weight * load(row, own, at) * (spread * spread))
+        corner += weight * load(row, of_dispersion, at)
+    add_gram(out, row[_DESIGN:], work.in_order, d, length, d)
+    out[d, d] += total(corner)
+
+
+@Kernel
+def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
+    rows, first_slice, own, row = (
+        work.table.rows,
+        work.table.first_slice,
+        work.own,
+        work.row_features,
+    )
+    d, experts, spread, sums = work.shape.d, work.shape.experts, work.table.spread, work.sums
+    count, t = repeat(0.0), start
+    for first in range(first_slice[start], first_slice[stop], BLOCK):
+        length = min(BLOCK, first_slice[stop] - first)
+        _evaluate(work, k, first, length, level)
+        for at in range(length):
+            t += first + at == first_slice[t + 1]
+            unit, repeats = t - start, load(rows, first + at, rows.shape[1] - 1)
+            store(row, _WEIGHT, at, load(own, experts, unit) * repeats)
+            count += load(row, _WEIGHT, at)
+            score = repeats * spread * load(row, SCORE, at)
+            for c in range(d):
+                store(row, _DESIGN + c, at, load(rows, first + at, c))
+                if level & SCORES:
+                    store(own, c, unit, load(own, c, unit) + score * load(rows, first + at, c))
+            if level & SCORES and experts > d:
+                store(own, d, unit, load(own, d, unit) + repeats * load(row, DISPERSION_SCORE, at))
+        if level & MOMENTS:
+            _add_products(
+                work, sums.moments[k], length, plain_int(METRIC), plain_int(DISPERSION_METRIC)
+            )
+        if level & PRODUCTS:
+            out = sums.curvature[k]
+            _add_products(work, out, length, plain_int(CURVATURE), plain_int(DISPERSION_CURVATURE))
+            for c in range(d if experts > d else 0):
+                mixed = repeat(0.0)
+                for at in range(length):
+                    weight = load(row, _WEIGHT, at) * load(row, CROSS_CURVATURE, at)
+                    mixed += weight * load(row, _DESIGN + c, at)
+                out[d, c] += spread * total(mixed)
+    return total(count)
+
+
+@Kernel
+def information(work: Workspace, k: int, is_exact: int) -> None:
+    for a in range(work.shape.experts):
+        for b in range(a + 1):
+            work.solver.own_metric[a, b] = work.sums.moments[k, a, b]
+            work.solver.own_information[a, b] = work.sums.curvature[k, a, b]
+
+
+class LinearFamily(Family):
+    """A subclass gives `terms`, `response_columns`, and the abstract methods that remain."""
+
+    terms: ClassVar[Kernel]
+    prepare: ClassVar[Kernel] = prepare
+
+    def kernels(self) -> Mapping[str, Kernel]:
+        shared = {"log_density": log_density, "accumulate": accumulate, "information": information}
+        return shared | {"prepare": self.prepare, "terms": self.terms}
+
+    def sizes(self) -> FamilySizes:
+        side = self.specification.d + 1
+        return FamilySizes(_CONSTANTS, _DESIGN + side, side, side)
+
+    def response_columns(self, sample: Sample) -> list[np.ndarray]:
+        """The columns that `terms` reads. Rows of zeros must give it finite values."""
+        return [sample.y[:, 0]]
+
+    def row_columns(self, sample: Sample, conditioning: Conditioning) -> list[np.ndarray]:
+        return [sample.x @ conditioning.pilot[:, 0], *self.response_columns(sample)]
+
+    def means(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        """(k, rows, 1)."""
+        return self.link.mean(sample.x @ parameters["mean"])

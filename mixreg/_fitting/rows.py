@@ -1,0 +1,223 @@
+"""Rows, as the optimiser may use them, and rows in memory made ready for the kernels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from .._families import family_of
+from .._kernels.lanes import LANES, tiles
+from .._likelihood.buffers import Table
+from .._likelihood.conditioning import Bases, Conditioning
+from .._likelihood.family import Family
+from .._likelihood.sample import Sample
+from .._likelihood.specification import Specification
+from .._support.parallel import WorkerPool
+from .subsampling import informative_subsample
+
+Partial = TypeVar("Partial")
+
+SMALL_ROWS = 30_000  # up to here a sample is sorted, and searched whole
+MOST_OUTLIERS = 10  # more are a cluster of their own, not slips
+_PACKING_TILES = 512  # conditioned at a time, to stay in the cache
+_GROSS = 100.0  # robust standard deviations from the pilot regression
+_CLUSTERED_RANGE = 5.0  # residuals are clipped here for k-means, which outliers would capture
+
+
+class Rows(Protocol):
+    """All that a climb asks of its data. Sums and other reductions go through `map`."""
+
+    family: Family
+    conditioning: Conditioning
+
+    def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
+        """The function's value on each part of the rows. A part holds whole units."""
+
+    def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
+        """About `size` weighted rows that stand in for all, with the units `certain`."""
+
+
+class Flat(NamedTuple):
+    """The conditioned table as plain matrices. Padding has weight zero."""
+
+    x: np.ndarray
+    y: np.ndarray
+    v: np.ndarray
+    row_weights: np.ndarray
+    unit_of_row: np.ndarray
+    z: np.ndarray
+    unit_weights: np.ndarray
+
+
+def untile(tiled: np.ndarray) -> np.ndarray:
+    """(tiles, columns, LANES) as (rows, columns)."""
+    return tiled.transpose(0, 2, 1).reshape(len(tiled) * LANES, tiled.shape[1])
+
+
+def _write(target: np.ndarray, columns: np.ndarray) -> None:
+    """Put (columns, rows) into (tiles, columns, LANES)."""
+    whole, rest = divmod(columns.shape[1], LANES)
+    blocks = columns[:, : whole * LANES].reshape(len(columns), whole, LANES)
+    target[:whole] = blocks.transpose(1, 0, 2)
+    if rest:
+        target[whole, :, :rest] = columns[:, whole * LANES :]
+
+
+class TiledRows:
+    """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        specification: Specification,
+        pool: WorkerPool,
+        bases: Bases | None = None,
+        conditioning: Conditioning | None = None,
+    ) -> None:
+        self.specification, self.family = specification, family_of(specification)
+        self.nobs = sample.nobs
+        self.position: np.ndarray | slice = slice(len(sample))
+        leaders = sample.leaders
+        ungrouped = sample.groups is None or (
+            sample.group_weights is None and sample.unit_count == len(sample) == self.nobs
+        )
+        if ungrouped and len(sample) <= SMALL_ROWS:
+            sample, position = sample.merged()
+            self.position = position[leaders]
+        self.sample = sample
+        self.conditioning = conditioning or Conditioning.of(
+            replace(sample, y=self.family.working_response(sample)),
+            specification,
+            bases or Bases.of(sample),
+        )
+        self._row_map = self.conditioning.row_map().T
+        self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
+        self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
+
+    def _conditioned(self, rows: slice) -> np.ndarray:
+        """(columns, rows): x, the working response, v, and the family's own columns."""
+        sample, family = replace(self.sample, groups=None).take(rows), self.family
+        centred = sample.v - self.conditioning.bases.variance_centre
+        designs = self._row_map @ np.vstack(
+            [sample.x.T, family.working_response(sample).T, centred.T]
+        )
+        own = family.row_columns(sample, self.conditioning)
+        return np.vstack([designs, *own]) if own else designs
+
+    def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> Table:
+        return Table(units, rows, first_slice, self.conditioning.spread[0, 0])
+
+    def _tile_rows(self, pool: WorkerPool) -> Table:
+        sample, count = self.sample, -(-len(self.sample) // LANES)
+        units = tiles(count, self.specification.q + 2)
+        rows = tiles(count, len(self._conditioned(slice(1))) + 1)
+
+        def fill(first: int) -> None:
+            part = slice(first * LANES, (first + _PACKING_TILES) * LANES)
+            counts = sample.counts[None, part]
+            _write(rows[first:, :-1], self._conditioned(part))
+            _write(units[first:, :-2], self._gate_map @ sample.z[part].T)
+            _write(units[first:, -2:-1], counts)
+            for present in (rows, units):
+                _write(present[first:, -1:], np.broadcast_to(1.0, counts.shape))
+
+        list(pool.map(fill, range(0, count, _PACKING_TILES)))
+        return self._table(units, rows, np.arange(count + 1))
+
+    def _tile_groups(self) -> Table:
+        """A tile holds groups of similar size, and its slices their first rows, second..."""
+        sample, groups = self.sample, self.sample.groups
+        assert groups is not None
+        sizes = np.bincount(groups)
+        by_size = np.argsort(-sizes, kind="stable")
+        self.position = position = np.argsort(by_size)
+        first_slice = np.concatenate([[0], np.cumsum(sizes[by_size][::LANES])])
+        order = np.argsort(groups, kind="stable")
+        nth = np.empty(len(groups), dtype=int)
+        nth[order] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        tile, lane = np.divmod(position[groups], LANES)
+        values = np.vstack([self._conditioned(slice(None)), sample.counts])
+        rows = tiles(first_slice[-1], len(values))
+        rows[first_slice[tile] + nth, :, lane] = values.T
+        self.lane_of_row = (first_slice[tile] + nth) * LANES + lane
+        units = tiles(len(first_slice) - 1, self.specification.q + 2)
+        gate = self._gate_map @ sample.z[sample.leaders].T
+        _write(units, np.vstack([gate, sample.unit_counts, sizes])[:, by_size])
+        return self._table(units, rows, first_slice)
+
+    @cached_property
+    def lane_of_row(self) -> np.ndarray:
+        """Where each row of `sample` is in `flat`. Tiling groups sets it."""
+        return np.arange(len(self.sample))
+
+    def like(self, sample: Sample, pool: WorkerPool) -> "TiledRows":
+        """Other rows in the same coordinates, so that a theta means the same in both."""
+        return TiledRows(sample, self.specification, pool, conditioning=self.conditioning)
+
+    def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
+        return [function(self)]
+
+    def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
+        drawn = informative_subsample(self.sample, self.conditioning.bases, size, certain, rng)
+        return self.like(drawn, WorkerPool())
+
+    @cached_property
+    def llf_shift(self) -> float:
+        """Added to the engine's llf, it gives llf in the user's units."""
+        constants = self.family.log_constants(self.sample, self.conditioning)
+        if np.ndim(constants) == 0:
+            return float(self.nobs * constants)
+        return float(self.sample.unit_counts @ self.sample.by_unit(constants))
+
+    def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the units in these lanes: their copies, their rows, and their first response's sum."""
+        sample, lanes = self.sample, slice(first, last)
+        if sample.groups is None:
+            counts = sample.counts[lanes]
+            return counts, counts, counts * sample.y[lanes, 0]
+        lane = np.asarray(self.position)[sample.groups]
+        rows = np.bincount(lane, sample.counts)[lanes]
+        return np.ones(len(rows)), rows, np.bincount(lane, sample.counts * sample.y[:, 0])[lanes]
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """Units of the sample with a gross outlier, the worst first, up to MOST_OUTLIERS."""
+        d, p, rows = self.specification.d, self.specification.p, self.table.rows
+        y = rows[:, d : d + p]
+        slices = np.flatnonzero((y.max(axis=(1, 2)) > _GROSS) | (y.min(axis=(1, 2)) < -_GROSS))
+        sizes = np.abs(y[slices]).max(axis=1).ravel()
+        worst = np.argsort(-sizes)[: min(np.count_nonzero(sizes > _GROSS), MOST_OUTLIERS)]
+        tile = np.searchsorted(self.table.first_slice, slices[worst // LANES], side="right") - 1
+        lanes = tile * LANES + worst % LANES
+        if isinstance(self.position, slice):
+            return lanes
+        return np.array([np.argmax(self.position == lane) for lane in lanes], dtype=int)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Tiles of what k-means sees of each unit: covariates, standardised responses, weight."""
+        flat, conditioning = self.flat, self.conditioning
+        fitted = flat.x @ (conditioning.bases.mean @ conditioning.pilot)
+        y = fitted + np.clip(flat.y, -_CLUSTERED_RANGE, _CLUSTERED_RANGE) @ conditioning.spread
+        y -= np.average(y, axis=0, weights=flat.row_weights)
+        y /= np.sqrt(np.average(y * y, axis=0, weights=flat.row_weights)) + 1e-300
+        columns = y if self.specification.q > 1 else np.hstack([flat.x, y])
+        if self.sample.groups is not None:
+            sums = np.zeros((len(flat.z), columns.shape[1]))
+            np.add.at(sums, flat.unit_of_row, columns * flat.row_weights[:, None])
+            columns = sums / np.maximum(np.bincount(flat.unit_of_row, flat.row_weights), 1)[:, None]
+        columns = np.vstack([flat.z.T, columns.T, flat.unit_weights])
+        points = tiles(len(self.table.units), len(columns))
+        _write(points, columns)
+        return points
+
+    @cached_property
+    def flat(self) -> Flat:
+        d, p, r = self.specification.d, self.specification.p, self.specification.r
+        units, rows = untile(self.table.units), untile(self.table.rows)
+        tile = np.repeat(np.arange(len(self.table.units)), np.diff(self.table.first_slice))
+        unit = (tile[:, None] * LANES + np.arange(LANES)).ravel()
+        x, y, v = rows[:, :d], rows[:, d : d + p], rows[:, d + p : d + p + r]
+        return Flat(x, y, v, rows[:, -1] * units[unit, -2], unit, units[:, :-2], units[:, -2])

@@ -1,0 +1,92 @@
+"""A conditional density as the package holds it: recipes and parameters, without rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from .._families import family_of
+from .._formula.recipes import Recipes
+from .._laws.mixtures import Mixtures, normalised
+from .._likelihood.blocks import Label
+from .._likelihood.family import Family
+from .._likelihood.layout import Layout, Parameters
+from .._likelihood.sample import Sample
+from .._support.checks import listed
+from ..exceptions import DataError
+
+
+class MixtureSource(Protocol):
+    """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
+
+    @property
+    def responses(self) -> Sequence[str]: ...
+
+    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        """The mixture in every row of the data, and the rows."""
+
+
+def component_columns(k: int, responses: Sequence[str] = ()) -> pd.Index:
+    """The columns of a table with one for each component, or for each of its responses."""
+    if len(responses) > 1:
+        return pd.MultiIndex.from_product([range(k), responses], names=["component", "response"])
+    return pd.RangeIndex(k, name="component")
+
+
+@dataclass(frozen=True)
+class Density:
+    """How to encode rows, and the parameters of their laws."""
+
+    recipes: Recipes
+    parameters: Parameters
+
+    @property
+    def layout(self) -> Layout:
+        return self.parameters.layout
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.layout.specification)
+
+    @property
+    def responses(self) -> Sequence[str]:
+        return self.recipes.response.names
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.layout.labels(self.recipes.names)
+
+    @property
+    def params(self) -> pd.Series:
+        return pd.Series(self.parameters.flat(), list(map(str, self.labels)))
+
+    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        rows = self.recipes.encode(data, response=response)
+        return self.family.mixtures(self.parameters, rows), rows
+
+    def by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Sample, Any]:
+        """As `mixtures`, with the first row of each row's group if there are groups."""
+        rows = self.recipes.encode(data, response=response, by_group=True, groups=groups)
+        mixtures = self.mixtures(rows)[0]
+        if rows.groups is None:
+            return mixtures, rows, slice(None)
+        _, firsts, codes = np.unique(rows.groups, return_index=True, return_inverse=True)
+        varying = np.argwhere(np.abs(rows.z - rows.z[firsts[codes]]) > 1e-9 * np.abs(rows.z))
+        if len(varying):
+            raise DataError(
+                f"The gate covariate {self.recipes.gate.names[varying[0, 1]]!r} is not constant "
+                f"within the group of row {listed(rows.index[varying[0, :1]])}."
+            )
+        return mixtures, rows, firsts[codes]
+
+    def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
+        """(rows, k), given the responses of each row's whole group; and the rows."""
+        mixtures, rows, leaders = self.by_group(data, groups, True)
+        evidence = mixtures.component_logpdf(rows.y[None])[:, 0]
+        if rows.groups is not None:
+            evidence = np.array(
+                [np.bincount(leaders, own * rows.counts)[leaders] for own in evidence]
+            )
+        return np.exp(normalised(np.maximum(evidence, -1e307) + mixtures.log_weights).T), rows

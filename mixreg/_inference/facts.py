@@ -1,0 +1,109 @@
+"""What results report beside their parameters: plain values that hold no rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._fitting.degeneracy import Cause
+from .._fitting.fit import Fit
+from .._fitting.settings import SearchSettings
+from .._fitting.setup import Setup
+from .._support.caller import warn
+from ..exceptions import ConvergenceWarning, DegenerateFitWarning
+
+NOT_CONVERGED = (
+    "The fit stopped before it reached an optimum. Raise maxiter, pass its params as "
+    "start_params, or use fewer components."
+)
+
+_CAUSES = {
+    Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
+    Cause.EQUAL_VALUES: "nearly all its rows have the same response",
+    Cause.EXPLODING_VARIANCE: "its variance formula explodes on some of the rows",
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """About one fit, its rows and its search."""
+
+    llf: float
+    nobs: int
+    n_groups: int | None
+    n_dropped: int
+    converged: bool
+    collapse: str  # which components have collapsed and why, or nothing
+    shares: list[float]
+    log_certainty: float
+    llf_history: list[float]
+    n_starts: int
+    n_starts_at_best: int
+    method: str
+    cov_type: str
+    fingerprint: str
+    notes: list[str]
+    calibrated: dict[str, float] = field(default_factory=dict)  # penalties from a selection
+    grouping: str = ""
+    group_shares: list[float] | None = None
+
+    @classmethod
+    def of(
+        cls, setup: Setup, fit: Fit, settings: SearchSettings, cov_type: str, doubts: Sequence[str]
+    ) -> "Facts":
+        sample, collapse = setup.sample, _collapse(fit)
+        notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
+        return cls(
+            llf=fit.llf,
+            nobs=sample.nobs,
+            n_groups=None if sample.groups is None else sample.unit_count,
+            n_dropped=setup.designs.training.dropped,
+            converged=fit.converged,
+            collapse=collapse,
+            shares=fit.shares.tolist(),
+            log_certainty=fit.log_certainty,
+            llf_history=fit.history.tolist(),
+            n_starts=fit.starts,
+            n_starts_at_best=fit.starts_at_best,
+            method=settings.method,
+            cov_type=cov_type,
+            fingerprint=setup.designs.fingerprint,
+            grouping=setup.designs.grouping,
+            group_shares=None if sample.groups is None else fit.unit_shares.tolist(),
+            notes=[*notes, *doubts, *_remarks(fit), *setup.family.remarks(fit.parameters)],
+        )
+
+    @property
+    def status(self) -> str:
+        return "degenerate" if self.collapse else "ok" if self.converged else "not converged"
+
+    @property
+    def units(self) -> int:
+        """The n of BIC: independent groups, or else rows."""
+        return self.n_groups or self.nobs
+
+    def warn(self) -> None:
+        """Warn unless the status is "ok"."""
+        if self.collapse:
+            warn(DegenerateFitWarning, self.collapse)
+        elif not self.converged:
+            warn(ConvergenceWarning, NOT_CONVERGED)
+
+
+def _collapse(fit: Fit) -> str:
+    causes = [
+        f"Component {k} has collapsed: {_CAUSES[Cause(fit.causes[k])].format(fit.support[k])}"
+        + (", and its variance is held at a floor." if fit.held[k] else ".")
+        for k in np.flatnonzero(fit.collapsed)
+    ]
+    if not causes:
+        return ""
+    return " ".join(causes) + (
+        " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
+        "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
+    )
+
+
+def _remarks(fit: Fit) -> list[str]:
+    held = ", ".join(map(str, np.flatnonzero(fit.held & ~fit.collapsed)))
+    return [f"The variance is held at min_variance in component {held}."] * bool(held)

@@ -1,0 +1,1 @@
+"""The means to write compiled code: vector lanes, records, small algebra and the cache."""

@@ -1,0 +1,180 @@
+"""How kernels are compiled, cached and called.
+
+A kernel is a C function of records and numbers, compiled on first use. One kernel calls another by
+its address, so each is compiled once, and only those that a model needs.
+"""
+
+import ctypes
+import hashlib
+import inspect
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite
+import numba
+import numba.extending
+import numpy as np
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, event
+
+from .records import numba_type
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so reference counting is off: they compile and run faster.
+# No fastmath: its flags let a NaN win a comparison.
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
+_CALLED_BY_KERNELS: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_COMPILED_FOLDERS = ("_kernels", "_likelihood", "_families")
+_C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
+
+_CONFIG: Any = numba.config
+_CODE_SETTINGS = ("CPU_NAME", "OPT", "BOUNDSCHECK", "ENABLE_AVX", "DEBUGINFO_DEFAULT")
+
+if _CONFIG.DISABLE_JIT:
+    raise ImportError(
+        "mixreg's kernels use vector types that exist only in compiled code, so it cannot run "
+        "with NUMBA_DISABLE_JIT=1. Unset that variable."
+    )
+
+# NUMBA_CPU_NAME=generic asks for no features at all, as the empty string.
+CPU_FEATURES: str = (
+    codegen.get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
+)
+
+
+def _cache_key() -> str:
+    """A digest of all that the machine code depends on. Numba's own key misses callees."""
+    folders = (Path(__file__).parents[1] / name for name in _COMPILED_FOLDERS)
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
+    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
+    settings = [repr(getattr(_CONFIG, name)) for name in _CODE_SETTINGS]
+    return hashlib.sha256(repr((sources, versions, settings, CPU_FEATURES)).encode()).hexdigest()
+
+
+def _cache_folder() -> Path | None:
+    """None if it cannot be written: numba would fall back on folders that lack the key."""
+    home = _CONFIG.CACHE_DIR or platformdirs.user_cache_dir("mixreg", appauthor=False)
+    folder = Path(home, f"kernels-{_cache_key()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+CACHE_FOLDER = _cache_folder()
+
+
+_COMPILING = threading.Lock()
+
+
+class Kernel:
+    """A function that Python calls, without the GIL, or that kernels call by its `address`.
+
+    Its annotations are its one signature. As a decorator, it compiles nothing yet.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        signature = inspect.signature(function)
+        self._arguments = [parameter.annotation for parameter in signature.parameters.values()]
+        self._result = signature.return_annotation
+        self._compiled: Any = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    @property
+    def address(self) -> int:
+        with _COMPILING:
+            if self._compiled is None:
+                signature = numba_type(self._result)(*map(numba_type, self._arguments))
+                compile_it = numba.cfunc(signature, cache=CACHE_FOLDER is not None, **_OPTIONS)
+                usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(CACHE_FOLDER)
+                try:
+                    self._compiled = compile_it(self.function)
+                finally:
+                    _CONFIG.CACHE_DIR = usual
+        return self._compiled.address
+
+    @cached_property
+    def _from_python(self) -> Callable[..., Any]:
+        arguments = (_C_TYPES.get(kind, ctypes.c_void_p) for kind in self._arguments)
+        return ctypes.CFUNCTYPE(_C_TYPES[self._result], *arguments)(self.address)  # type: ignore[arg-type]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._from_python(*arguments)
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into the body of its callers."""
+    compile_it = numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS, forceinline=True)
+    return cast(Function, compile_it(function))
+
+
+# Typed loosely, since callers do not pass an intrinsic's first argument.
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+
+
+def _caller(result: Any) -> Any:
+    """An intrinsic that calls the kernel at an address, which must return this type."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args[1], cgutils.unpack_tuple(builder, values[1]), strict=True)
+        arguments = [
+            context.cast(builder, value, kind, types.int64)
+            if isinstance(kind, types.Integer | types.Boolean)
+            else value
+            for kind, value in pairs
+        ]
+        kind = ir.FunctionType(context.get_value_type(result), [each.type for each in arguments])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
+
+    def call(typing: Any, address: Any, *arguments: Any) -> Any:
+        return result(types.int64, types.StarArgTuple.from_types(arguments)), build
+
+    return intrinsic(call)
+
+
+call, call_for_float, call_for_int = map(_caller, (types.void, types.float64, types.int64))
+
+# Hides a constant from numba, which would compile the callee again for each literal.
+plain_int: Callable[[int], int] = np.intp  # type: ignore[assignment]
+
+
+class _Announcer(event.Listener):
+    """Says once why the first fit waits. Numba sends no event when it reads its cache."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if not self.announced and module.startswith("mixreg."):
+            self.announced = True
+            print(
+                "mixreg: compiling its kernels for this machine, which takes some 10 seconds. "
+                "Later runs read them from a cache.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,1 @@
+"""Mixtures at given rows, in NumPy and in the user's units: densities, quantiles and draws."""

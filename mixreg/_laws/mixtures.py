@@ -1,0 +1,197 @@
+"""One mixture for each row: the arrays behind predictions, distributions and simulation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import ClassVar, Self
+
+import numpy as np
+
+
+def log_sum(terms: np.ndarray) -> np.ndarray:
+    """ln of the sum of exp(terms) over the first axis."""
+    top = terms.max(axis=0)
+    top = np.where(np.isfinite(top), top, 0.0)
+    with np.errstate(divide="ignore"):
+        return top + np.log(np.exp(terms - top).sum(axis=0))
+
+
+def normalised(logits: np.ndarray) -> np.ndarray:
+    """Log probabilities over the first axis."""
+    shifted = logits - logits.max(axis=0)
+    return shifted - log_sum(shifted)
+
+
+@dataclass(frozen=True)
+class Laws(ABC):
+    """k laws of one family in each of n rows. Every field has the components on its first axis.
+
+    The methods from `cdf` on are for one response. They take values that broadcast against (k, n).
+    """
+
+    means: np.ndarray  # (k, n, p)
+
+    per_row: ClassVar[tuple[str, ...]] = ("means",)  # the fields whose second axis is the rows
+    discrete: ClassVar[bool] = False
+
+    @property
+    def p(self) -> int:
+        return self.means.shape[2]
+
+    @property
+    def centres(self) -> np.ndarray:
+        """(k, n), of the first response."""
+        return self.means[..., 0]
+
+    @property
+    @abstractmethod
+    def scales(self) -> np.ndarray:
+        """(k, n): the first response's standard deviation, or its scale if that may not exist."""
+
+    @property
+    def has_variance(self) -> bool:
+        return True
+
+    @property
+    def has_light_tails(self) -> bool:
+        """Whether the log density falls as fast as a square."""
+        return not self.discrete
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, **{name: getattr(self, name)[:, rows] for name in self.per_row})
+
+    def marginal(self, j: int) -> Self:
+        """The laws of response j."""
+        return self
+
+    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
+        """(n, p, p): the covariances summed with the weights (k, n)."""
+        return (weights * self.scales**2).sum(axis=0)[:, None, None]
+
+    @abstractmethod
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """(k, draws, n) for y of shape (draws, n, p); a log probability for discrete laws."""
+
+    @abstractmethod
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(draws, n, p) from the given components (draws, n)."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def sf(self, y: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def ppf(self, q: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def isf(self, q: np.ndarray) -> np.ndarray: ...
+
+    def log_slope(self, y: np.ndarray) -> np.ndarray:
+        """The derivative of the log density, which only continuous laws have."""
+        raise NotImplementedError
+
+
+def _joined(alike: Sequence[Laws]) -> Laws:
+    fields = {name: [getattr(each, name) for each in alike] for name in vars(alike[0])}
+    return replace(alike[0], **{name: np.concatenate(parts) for name, parts in fields.items()})
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """Weights, and the components' laws in one part or, where their families differ, in several."""
+
+    log_weights: np.ndarray  # (k, n)
+    parts: tuple[Laws, ...]
+
+    @classmethod
+    def pooled(cls, members: Sequence["Mixtures"], weights: np.ndarray) -> "Mixtures":
+        """The weighted average of several densities, as one larger mixture."""
+        scaled = [m.log_weights + np.log(w) for m, w in zip(members, weights, strict=True)]
+        runs = groupby((part for member in members for part in member.parts), type)
+        return cls(np.concatenate(scaled), tuple(_joined(list(alike)) for _, alike in runs))
+
+    def __len__(self) -> int:
+        return self.log_weights.shape[1]
+
+    @property
+    def k(self) -> int:
+        return len(self.log_weights)
+
+    @property
+    def p(self) -> int:
+        return self.parts[0].p
+
+    @property
+    def discrete(self) -> bool:
+        return all(part.discrete for part in self.parts)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return np.exp(self.log_weights)
+
+    @property
+    def means(self) -> np.ndarray:
+        """(k, n, p)."""
+        return self.stacked(lambda laws: laws.means)
+
+    def stacked(self, function: Callable[[Laws], np.ndarray], axis: int = 0) -> np.ndarray:
+        """The function's values for all components, which it must give along `axis`."""
+        values = [function(part) for part in self.parts]
+        return values[0] if len(values) == 1 else np.concatenate(values, axis)
+
+    def split(self, by_component: np.ndarray) -> list[tuple[Laws, np.ndarray]]:
+        """Each part with its own rows of an array (k, ...)."""
+        ends = np.cumsum([len(part.means) for part in self.parts[:-1]], dtype=int)
+        return list(zip(self.parts, np.split(by_component, ends), strict=True))
+
+    def take(self, rows: np.ndarray | slice) -> "Mixtures":
+        return Mixtures(self.log_weights[:, rows], tuple(part.take(rows) for part in self.parts))
+
+    def marginal(self, j: int) -> "Mixtures":
+        return Mixtures(self.log_weights, tuple(part.marginal(j) for part in self.parts))
+
+    def component_logpdf(self, y: np.ndarray) -> np.ndarray:
+        """(k, draws, n) for y of shape (draws, n, p)."""
+        return self.stacked(lambda laws: laws.logpdf(y))
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """(draws, n) for y of shape (draws, n, p)."""
+        return log_sum(self.log_weights[:, None] + self.component_logpdf(y))
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        """For one response, with one value in each row."""
+        return np.minimum((self.weights * self.stacked(lambda laws: laws.cdf(y))).sum(axis=0), 1.0)
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return np.minimum((self.weights * self.stacked(lambda laws: laws.sf(y))).sum(axis=0), 1.0)
+
+    def mean(self) -> np.ndarray:
+        """(n, p)."""
+        return np.einsum("kn,knp->np", self.weights, self.means)
+
+    def covariance(self) -> np.ndarray:
+        """(n, p, p)."""
+        gaps = self.means - self.mean()
+        between = np.einsum("knp,knq->npq", gaps * self.weights[..., None], gaps)
+        return between + sum(part.covariance_sum(own) for part, own in self.split(self.weights))
+
+    def draw_components(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+        """(draws, n)."""
+        levels, components = rng.random((draws, len(self))), np.zeros((draws, len(self)), dtype=int)
+        for threshold in np.cumsum(self.weights[:-1], axis=0):
+            components += levels >= threshold
+        return components
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(draws, n, p) from the given components (draws, n). An incomplete row gives NaN."""
+        known = np.flatnonzero(~np.isnan(self.log_weights[0]))
+        drawn = np.full((*components.shape, self.p), np.nan)
+        components = components[:, known]
+        for part, own in self.take(known).split(np.arange(self.k)):
+            values = part.draw(np.clip(components - own[0], 0, len(own) - 1), rng)
+            drawn[:, known] = np.where((components >= own[0])[..., None], values, drawn[:, known])
+        return drawn

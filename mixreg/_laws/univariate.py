@@ -1,0 +1,180 @@
+"""Quantiles, modes and highest-density regions of many continuous mixtures at once.
+
+Arguments hold one value for each of the mixtures.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from .mixtures import Mixtures, log_sum
+
+# Tail probabilities at which each component is probed for turning points, on both sides.
+_PROBES = ndtr(-np.sinh(np.linspace(0.07, 2.8, 20)))[:, None, None]
+_LARGEST = 1e300
+_PROBIT_TOLERANCE = 1e-13
+_NEGLECTED = 1e-12  # the mass beyond the outermost hills
+_DEEPEST = 700.0  # log density under the highest mode's, at which a region holds everything
+
+
+def roots(
+    function: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    ends: np.ndarray,
+    tolerance: float,
+) -> np.ndarray:
+    """Where functions cross zero; or the nearer end, if rounding hides the change of sign.
+
+    `function(x, which)` gives the values of the functions `which` at x. `ends` is (2, functions).
+    """
+    from scipy.optimize.elementwise import find_root
+
+    def finite(x: np.ndarray, which: np.ndarray) -> np.ndarray:
+        return np.clip(function(x, which.astype(int)), -_LARGEST, _LARGEST)
+
+    low, high = np.sort(ends, axis=0)
+    if not len(low):
+        return low
+    found = find_root(
+        finite, (low, high), args=(np.arange(len(low)),), tolerances={"fatol": tolerance}
+    )
+    nearer = np.where(np.abs(found.f_bracket[0]) <= np.abs(found.f_bracket[1]), *found.bracket)
+    return np.where(np.isnan(found.x), nearer, found.x)
+
+
+def packed(rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """Values that belong to sorted rows, as one array padded with NaN."""
+    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    result = np.full((count, places.max(initial=0) + 1, *values.shape[1:]), np.nan)
+    result[rows, places] = values
+    return result
+
+
+def widened(arrays: list[np.ndarray]) -> np.ndarray:
+    """Padded arrays of different widths, one under the other."""
+    widest = max(array.shape[1] for array in arrays)
+    pads = [[(0, 0), (0, widest - a.shape[1])] + [(0, 0)] * (a.ndim - 2) for a in arrays]
+    pairs = zip(arrays, pads, strict=True)
+    return np.concatenate([np.pad(array, pad, constant_values=np.nan) for array, pad in pairs])
+
+
+def component_quantiles(mixtures: Mixtures, tails: np.ndarray | float, upper: bool) -> np.ndarray:
+    """(k, n): where each component has this much probability below, or above if `upper`."""
+    tails = np.minimum(tails, 1.0)
+    tails = np.broadcast_to(tails, np.broadcast_shapes(tails.shape, (mixtures.k, 1)))
+    return np.concatenate([(p.isf if upper else p.ppf)(own) for p, own in mixtures.split(tails)])
+
+
+def tail_bracket(
+    mixtures: Mixtures, tail: np.ndarray, upper: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outer and inner bounds on the point beyond which each mixture has this tail."""
+    sign, shares = -1.0 if upper else 1.0, tail / mixtures.weights
+    # No component holds more than the whole tail, and one holds at least its share of it.
+    outer = (sign * component_quantiles(mixtures, shares / (mixtures.k + 1), upper)).min(axis=0)
+    inner = (sign * component_quantiles(mixtures, shares * (1 + 1e-9), upper)).min(axis=0)
+    each = sign * component_quantiles(mixtures, tail[None], upper)
+    return sign * np.maximum(outer, each.min(axis=0)), sign * np.minimum(inner, each.max(axis=0))
+
+
+def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
+    """The point with this probability below it, or above it if `upper`; at most a half."""
+    outer, inner = tail_bracket(mixtures, tail, upper)
+    open_ = np.flatnonzero((outer != inner) & (tail > 0) & ~np.isnan(outer))
+    some, target = mixtures.take(open_), ndtri(tail[open_])
+
+    def excess(y: np.ndarray, which: np.ndarray) -> np.ndarray:
+        own = some if len(which) == len(some) else some.take(which)
+        probit = ndtri(np.clip(own.sf(y) if upper else own.cdf(y), 1e-320, 1 - 1e-16))
+        return probit - target[which]  # nearly a straight line in y
+
+    outer[open_] = roots(excess, np.array([outer, inner])[:, open_], _PROBIT_TOLERANCE)
+    ends = component_quantiles(mixtures, 0.0, upper)
+    return np.where(tail == 0, ends.max(axis=0) if upper else ends.min(axis=0), outer)
+
+
+def _log_density(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
+    return mixtures.logpdf(y[None, :, None])[0]
+
+
+def _log_slope(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
+    terms = mixtures.log_weights + mixtures.component_logpdf(y[None, :, None])[:, 0]
+    slopes = mixtures.stacked(lambda laws: laws.log_slope(y))
+    return (np.exp(terms - log_sum(terms)) * slopes).sum(axis=0)
+
+
+def _monotone_pieces(mixtures: Mixtures, neglected: float) -> tuple[np.ndarray, ...]:
+    """Monotone pieces of the densities, as their row, their lower end and their higher end.
+
+    Each mode has two in a row. The outermost pieces stop where little mass is left.
+    """
+    count = len(mixtures)
+    first = component_quantiles(mixtures, neglected, False).min(axis=0)
+    last = component_quantiles(mixtures, neglected, True).max(axis=0)
+    probes = mixtures.stacked(lambda laws: np.vstack([laws.ppf(_PROBES), laws.isf(_PROBES)]), 1)
+    probes = np.sort(np.vstack([first, probes.reshape(-1, count)]).T, axis=1)
+    owners = np.repeat(np.arange(count), probes.shape[1])
+    rising = _log_slope(mixtures.take(owners), probes.ravel()).reshape(probes.shape) > 0
+    rising[:, 0] = ~np.isnan(first)  # a density that only falls has its mode at the start
+    rows, places = np.nonzero(rising[:, 1:] != rising[:, :-1])
+    low, high = probes[rows, places], probes[rows, places + 1]
+
+    def slope(y: np.ndarray, which: np.ndarray) -> np.ndarray:
+        return _log_slope(mixtures.take(rows[which]), y) * (high - low)[which]
+
+    points, modes = (
+        roots(slope, np.array([low, high]), _PROBIT_TOLERANCE),
+        np.flatnonzero(rising[rows, places]),
+    )
+    owner, around = rows[modes], np.concatenate([[-1], rows, [-1]])
+    left = np.where(around[modes] == owner, points[modes - 1], first[owner])
+    right = np.where(around[modes + 2] == owner, points[(modes + 1) % len(points)], last[owner])
+    return np.repeat(owner, 2), np.column_stack([left, right]).ravel(), np.repeat(points[modes], 2)
+
+
+def modes(mixtures: Mixtures, min_mass: float) -> np.ndarray:
+    """(n, modes): those whose hill holds at least `min_mass`."""
+    rows, feet, peaks = _monotone_pieces(mixtures, _NEGLECTED)
+    kept = np.diff(mixtures.take(rows).cdf(feet).reshape(-1, 2))[:, 0] >= min_mass
+    return packed(rows[::2][kept], peaks[::2][kept], len(mixtures))
+
+
+def hdr(mixtures: Mixtures, confidence: np.ndarray) -> np.ndarray:
+    """(n, intervals, 2): the density is cut at the level that leaves `confidence` above."""
+    count = len(mixtures)
+    rows, feet, peaks = _monotone_pieces(mixtures, 1e-9 * (1 - np.nanmax(confidence, initial=0.5)))
+    pieces, signs = mixtures.take(rows), np.resize([-1.0, 1.0], len(rows))
+    bottom, top = _log_density(pieces, feet), _log_density(pieces, peaks)
+
+    def cut(levels: np.ndarray) -> np.ndarray:
+        """Where each piece has its row's level. A NaN level leaves the piece at its foot."""
+        own = levels[rows]
+        ends, crossed = (
+            np.where(own >= top, peaks, feet),
+            np.flatnonzero((bottom < own) & (own < top)),
+        )
+
+        def height(y: np.ndarray, which: np.ndarray) -> np.ndarray:
+            return _log_density(pieces.take(crossed[which]), y) - own[crossed[which]]
+
+        ends[crossed] = roots(height, np.array([feet, peaks])[:, crossed], 1e-12)
+        return ends
+
+    highest, lowest = np.full((2, count), np.nan)
+    np.fmax.at(highest, rows, top)
+    np.fmin.at(lowest, rows, bottom)
+
+    def excess(depth: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """A Gaussian's level lies depth**2 / 2 under its top, where the probit is linear."""
+        levels = np.full(count, np.nan)
+        levels[which] = highest[which] - depth**2 / 2
+        mass = np.bincount(rows, signs * pieces.cdf(cut(levels)), count)[which]
+        return ndtri(np.minimum((1 + mass) / 2, 1 - 1e-16)) - ndtri((1 + confidence[which]) / 2)
+
+    deepest = np.sqrt(2 * np.minimum(highest - lowest, _DEEPEST))
+    ends = cut(highest - roots(excess, np.array([np.zeros(count), deepest]), 1e-11) ** 2 / 2)
+    kept = ends[1::2] > ends[::2]
+    lower, upper, owner = ends[::2][kept], ends[1::2][kept], rows[::2][kept]
+    apart = (lower[1:] > upper[:-1]) | (owner[1:] != owner[:-1])
+    opens, closes = (np.concatenate(x)[: len(owner)] for x in ([[True], apart], [apart, [True]]))
+    return packed(owner[opens], np.column_stack([lower[opens], upper[closes]]), count)

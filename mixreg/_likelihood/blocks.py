@@ -1,0 +1,188 @@
+"""Blocks of parameters. A block is the one place that knows its size, ties, labels and units."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from .conditioning import Conditioning
+from .specification import Specification
+
+# For each block by name, one row of entries per component.
+Entries = Mapping[str, np.ndarray]
+
+
+class ColumnNames(NamedTuple):
+    """The names of the designs' columns."""
+
+    responses: Sequence[str]
+    mean: Sequence[str]
+    gate: Sequence[str]
+    variance: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Label:
+    """What one entry of `params` is."""
+
+    kind: str  # such as "mean", "gate" or "sigma2"
+    parts: tuple[str, ...] = ()
+    positive: bool = False
+    component: int | None = None  # None where all components share it
+    caption: str = ""  # its name in a component's table, if not "kind(parts)"
+
+    def __str__(self) -> str:
+        index = "" if self.component is None else f"[{self.component}]"
+        return ".".join((self.kind + index, *self.parts))
+
+
+def numbered(k: int, size: int, *, tied: bool = False) -> np.ndarray:
+    """(k, size): entries numbered from 0, with the same numbers in every row if they are tied."""
+    return np.arange(size) + np.arange(k)[:, None] * (0 if tied else size)
+
+
+@dataclass(frozen=True)
+class Block(ABC):
+    """So many entries in each component's row, in the engine's units and in the user's."""
+
+    specification: Specification
+
+    name: ClassVar[str]
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # in the engine's units
+    has_m_step: ClassVar[bool] = False  # whether a family's closed-form M-step moves it
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @abstractmethod
+    def labels(self, names: ColumnNames) -> list[Label]:
+        """One for each entry, without its component."""
+
+    @abstractmethod
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        """This block's entries in the user's units. The input may be complex, for derivatives."""
+
+    @abstractmethod
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        """The inverse of `to_user`."""
+
+    def free(self, k: int) -> np.ndarray:
+        """(k, size): each entry's number among this block's free parameters, or -1 if fixed."""
+        return numbered(k, self.size, tied=self.specification.tied)
+
+    @property
+    def start(self) -> float:
+        """Where a start puts the entries, in the engine's units."""
+        return 0.0
+
+    @property
+    def fixed_value(self) -> float:
+        """The value of the entries that are not free, in the user's units."""
+        return 0.0
+
+    @property
+    def scale_count(self) -> int:
+        """How many of the last entries are log scales, which need a floor."""
+        return 0
+
+    def shaped(self, entries: np.ndarray) -> np.ndarray:
+        """The user's entries in their natural shape, such as matrices."""
+        return entries
+
+    def flattened(self, values: np.ndarray) -> np.ndarray:
+        """The inverse of `shaped`."""
+        return values.reshape(len(values), self.size)
+
+    def check(self, values: np.ndarray, where: str) -> None:
+        """Raise unless a density can have these shaped values."""
+        if not np.isfinite(values).all():
+            raise ValueError(f"{where} must be finite.")
+
+
+class Mean(Block):
+    """The coefficients of the linear predictor, one response after another."""
+
+    name, has_m_step = "mean", True
+
+    @property
+    def size(self) -> int:
+        return self.specification.p * self.specification.d
+
+    def free(self, k: int) -> np.ndarray:
+        return numbered(k, self.size)
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        several = len(names.responses) > 1
+        parts = [(y,) * several + (x,) for y in names.responses for x in names.mean]
+        return [Label("mean", own, caption=": ".join(own)) for own in parts]
+
+    def shaped(self, entries: np.ndarray) -> np.ndarray:
+        """(k, columns, responses)."""
+        return entries.reshape(-1, self.specification.p, self.specification.d).swapaxes(1, 2)
+
+    def flattened(self, values: np.ndarray) -> np.ndarray:
+        return values.swapaxes(1, 2).reshape(len(values), self.size)
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        scaled = self.shaped(engine["mean"]) @ conditioning.spread
+        return self.flattened(conditioning.pilot + solved(conditioning.bases.mean, scaled))
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        shifts = conditioning.bases.mean @ (self.shaped(user["mean"]) - conditioning.pilot)
+        return self.flattened(shifts @ np.linalg.inv(conditioning.spread))
+
+
+def solved(matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The solutions for sides (count, rows, columns), from one factorisation of the matrix."""
+    count, rows, columns = sides.shape
+    solutions = np.linalg.solve(matrix, sides.swapaxes(0, 1).reshape(rows, count * columns))
+    return solutions.reshape(rows, count, columns).swapaxes(0, 1)
+
+
+class Gate(Block):
+    """The coefficients of the weights' logits. Component 0 is the reference."""
+
+    name, has_m_step = "gate", True
+
+    @property
+    def size(self) -> int:
+        return self.specification.q
+
+    def free(self, k: int) -> np.ndarray:
+        return np.vstack([np.full(self.size, -1), numbered(k - 1, self.size)])
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        return [Label("gate", (column,), caption=column) for column in names.gate]
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        return np.linalg.solve(conditioning.bases.gate, engine["gate"].T).T + 0.0
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        return user["gate"] @ conditioning.bases.gate.T
+
+
+class Positive(Block):
+    """One positive number for each component, which the engine holds as its logarithm."""
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        return [Label(self.name, positive=True)]
+
+    def shaped(self, entries: np.ndarray) -> np.ndarray:
+        return entries[:, 0]
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        return np.exp(engine[self.name])
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        return np.log(user[self.name])
+
+    def check(self, values: np.ndarray, where: str) -> None:
+        if not (values > 0).all():
+            raise ValueError(f"In {where}, {self.name} must be positive.")

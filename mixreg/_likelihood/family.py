@@ -1,0 +1,106 @@
+"""The contract between a component's law and the rest of the package."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from .._kernels.compiling import Kernel
+from .._laws.mixtures import Laws, Mixtures, normalised
+from .blocks import Block
+from .buffers import FamilySizes
+from .conditioning import Conditioning
+from .layout import Layout, Parameters
+from .links import IDENTITY, Link
+from .sample import Sample
+from .specification import Specification
+
+
+class Family(ABC):
+    """The law of one component, for a given specification.
+
+    Attributes
+    ----------
+    title : str
+        Its name in a summary.
+    options : frozenset of str
+        Which of the options that only some families take are among its own.
+    heavy_tailed : bool
+        Whether gross outliers are to be expected, and need neither a warning nor a component.
+    discrete : bool
+        Whether the response takes whole numbers, each with a positive probability.
+    """
+
+    title: ClassVar[str]
+    options: ClassVar[frozenset[str]] = frozenset()
+    heavy_tailed: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
+    links: ClassVar[tuple[Link, ...]] = (IDENTITY,)  # the default comes first
+
+    def __init__(self, specification: Specification) -> None:
+        self.specification, self.link = specification, self.links[0]
+        self._layouts: dict[int, Layout] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Specification]]:
+        return type(self), (self.specification,)
+
+    def layout(self, k: int) -> Layout:
+        if k not in self._layouts:
+            self._layouts[k] = Layout(self.specification, self.blocks(), k)
+        return self._layouts[k]
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """One component's parameters, with `Mean` first."""
+
+    @abstractmethod
+    def kernels(self) -> Mapping[str, Kernel]:
+        """The compiled side of the law, by role. All work on a block of tiles at work.theta.
+
+        prepare(work)
+            Fills work.constants, once in each pass.
+        log_density(work, start, stop)
+            Writes each unit's log density under component k in work.shares[k].
+        accumulate(work, k, start, stop, level) -> expected rows
+            Given each unit's weight in work.own[experts]: adds its scores to work.own (SCORES),
+            and adds to sums.moments[k] (MOMENTS) and sums.curvature[k] (PRODUCTS).
+        information(work, k, exact)
+            From those sums, fills the lower triangles of solver.own_metric and, if `exact`, of
+            solver.own_information.
+        m_step(work), optional
+            Moves work.theta to the maximum given sums.moments. Fisher scoring stands in for it.
+        """
+
+    @abstractmethod
+    def sizes(self) -> FamilySizes:
+        """The working space of those kernels."""
+
+    @abstractmethod
+    def laws(self, parameters: Parameters, sample: Sample) -> Laws:
+        """Each component's law in each row, in NumPy and in the user's units."""
+
+    @abstractmethod
+    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
+        """What each row's log density has beyond the kernels', the same in every component."""
+
+    def check_response(self, sample: Sample, name: str) -> None:  # noqa: B027
+        """Raise a DataError if the law cannot give these responses. NaN marks a missing one."""
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        """(rows, p): a rough value of each row's linear predictor, for units and for starts."""
+        return sample.y
+
+    def row_columns(self, sample: Sample, conditioning: Conditioning) -> list[np.ndarray]:
+        """What the kernels read of each row, beside its designs and its working response."""
+        return []
+
+    def remarks(self, parameters: Parameters) -> list[str]:
+        """Notes on a fit with these parameters."""
+        return []
+
+    def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
+        """The whole model in each row."""
+        return Mixtures(
+            normalised(parameters["gate"] @ sample.z.T), (self.laws(parameters, sample),)
+        )

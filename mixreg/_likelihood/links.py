@@ -1,0 +1,24 @@
+"""Links between a linear predictor and a mean."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+_LARGEST_EXPONENT = 300.0  # keeps a mean and its square finite however far out a covariate lies
+
+
+class Link(NamedTuple):
+    """`mean` is the inverse of the link, and `slope` its derivative."""
+
+    name: str
+    mean: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+
+
+def bounded_exp(predictor: np.ndarray) -> np.ndarray:
+    return np.exp(np.clip(predictor, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+
+
+IDENTITY = Link("identity", np.asarray, np.ones_like)
+LOG = Link("log", bounded_exp, bounded_exp)

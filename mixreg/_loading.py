@@ -1,0 +1,32 @@
+"""Saved files as public objects."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ._inference.density import Density
+from ._storage.files import read
+from ._support.facade import wrap
+from .density import MixtureDensity
+from .results import MixtureResults
+
+
+def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None) -> Any:
+    """Load what `MixtureResults.save` or `MixtureDensity.save` wrote.
+
+    The terms of its formulas are checked against a small syntax before any is evaluated.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    functions : dict, optional
+        By name, the functions and other objects of your own that the formulas use.
+
+    Returns
+    -------
+    MixtureResults or MixtureDensity
+        Loaded results hold no rows, so their methods need `data`.
+    """
+    saved = read(path, functions or {})
+    return wrap(MixtureDensity if isinstance(saved, Density) else MixtureResults, saved)

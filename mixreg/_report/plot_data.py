@@ -1,0 +1,128 @@
+"""What a plot of a fit shows: rows, a covariate for the axis, and a grid along it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._formula.factors import Factor
+from .._inference.estimate import Estimate
+from .._laws.mixtures import Mixtures
+from .._support.checks import listed, one_of
+from ..distribution import ConditionalDistribution
+
+_GRID = 600
+
+
+def _is_level(factor: Factor) -> bool:
+    """Whether the factor's values are levels, and not a test such as I(x > 1)."""
+    return factor.levels is not None and not isinstance(factor.levels[0], bool)
+
+
+class PlotData:
+    """The complete rows of the data, with their responses `y` by name."""
+
+    def __init__(
+        self,
+        estimate: Estimate,
+        data: Any,
+        x: str | None,
+        at: Mapping[str, Any] | None,
+        response: str | None,
+    ) -> None:
+        self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
+        recipes, names = estimate.density.recipes, list(estimate.responses)
+        rows = recipes.encode(estimate.rows(data), response=True)
+        self.complete = ~np.isnan(rows.y[:, 0])
+        if not self.complete.any():
+            raise ValueError("The data have no complete row to plot.")
+        self.responses = names if response is None else [one_of(response, "response", names)]
+        self.y = dict(zip(names, rows.y[self.complete].T, strict=True))
+        self.weights = rows.weights
+        mixtures = estimate.mixtures(rows)[0].take(self.complete)
+        self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
+        if data is None:
+            columns = estimate.with_rows("A plot").setup.designs.training.rows.columns
+        else:
+            columns = recipes.frame(data).take(recipes.covariates, self.complete).columns
+        self.columns = {name: columns[name] for name in recipes.covariates}
+        for name in [*self._at, *([] if x is None else [x])]:
+            one_of(name, "A covariate", self.columns)
+        numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
+        designs = recipes.mean, recipes.gate, recipes.variance
+        self._factors = [factor for design in designs for factor in design.factors.values()]
+        # Numbers that only name levels, as in C(g), go on the axis only when asked for.
+        measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
+        self.numeric = [
+            name
+            for name in numeric
+            if np.ptp(self.columns[name].to_numpy()) > 0 and name in {*measured, x}
+        ]
+
+    @property
+    def has_axis(self) -> bool:
+        """Whether the user named a covariate, or there is just one to take."""
+        return self._x is not None or len(self.numeric) == 1
+
+    @property
+    def x_name(self) -> str:
+        name = self._x or self.numeric[0]
+        if not self.has_axis or name not in self.numeric:
+            raise ValueError(
+                f"Name the covariate for the axis as x=, one of {listed(self.numeric)}."
+            )
+        return name
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.columns[self.x_name].to_numpy(float)
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
+            return np.unique(self.columns[self.x_name])  # other values may be unknown levels
+        return np.linspace(self.x.min(), self.x.max(), _GRID)
+
+    @cached_property
+    def held(self) -> dict[str, Any]:
+        """The values of the covariates that are not on the axis."""
+        held = {}
+        for name, column in self.columns.items():
+            if not (self.numeric and name == self.x_name):
+                if column.ndim > 1:
+                    raise ValueError(f"The covariate {name!r} is a matrix: plot from its columns.")
+                ordered = name in self.numeric
+                typical = column.quantile(0.5, "lower") if ordered else column.mode()[0]
+                held[name] = self._at.get(name, typical)
+        return held
+
+    @property
+    def caption(self) -> str:
+        varied = {
+            n: v for n, v in self.held.items() if n in self._at or self.columns[n].nunique() > 1
+        }
+        values = [
+            f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()
+        ]
+        return "Other covariates held at " + ", ".join(values) if values else ""
+
+    @cached_property
+    def mixtures(self) -> Mixtures:
+        """The fit along the grid; a single row if no covariate is a number."""
+        along = {self.x_name: self.grid} if self.numeric else {}
+        index = pd.RangeIndex(len(self.grid) if self.numeric else 1)
+        return self.estimate.mixtures(pd.DataFrame(self.held | along, index))[0]
+
+    @property
+    def section(self) -> ConditionalDistribution:
+        """`mixtures` as a distribution."""
+        index = pd.RangeIndex(len(self.mixtures))
+        return ConditionalDistribution(self.mixtures, index, self.estimate.responses)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's most probable component."""
+        posteriors = self.estimate.density.posteriors(self.estimate.rows(self.data))[0]
+        return posteriors[self.complete].argmax(axis=1)

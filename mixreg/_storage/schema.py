@@ -1,0 +1,111 @@
+"""Format version 2, field by field. A key in a file never changes, whatever the code calls it.
+
+A later feature only adds keys, and a reader gives an absent key its default.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._families import FAMILIES, family_of
+from .._inference.covariance import Uncertainty
+from .._inference.density import Density
+from .._inference.estimate import Estimate
+from .._inference.facts import Facts
+from .._likelihood.specification import Specification
+from ..exceptions import SavedModelError
+from . import recipes
+from .recipes import packed, unpacked
+
+# For each section: the file's key, and the attribute that holds its value.
+_MODEL = {
+    "family": "family",
+    "covariance": "covariance",
+    "fixed_df": "df",
+    "gate_penalty": "gate_penalty",
+    "min_variance": "min_variance",
+    "responses": "p",
+    "mean_columns": "d",
+    "gate_columns": "q",
+    "variance_columns": "r",
+}
+_FIT = {
+    "llf": "llf",
+    "llf_history": "llf_history",
+    "log_certainty": "log_certainty",
+    "nobs": "nobs",
+    "groups": "n_groups",
+    "dropped_rows": "n_dropped",
+    "response_digest": "fingerprint",
+    "grouping_digest": "grouping",
+    "row_shares": "shares",
+    "group_shares": "group_shares",
+    "method": "method",
+    "converged": "converged",
+    "collapse": "collapse",
+    "starts": "n_starts",
+    "starts_at_best": "n_starts_at_best",
+    "cov_type": "cov_type",
+    "penalties": "calibrated",
+    "notes": "notes",
+}
+_ERRORS = {
+    "root": "root",
+    "invalid": "unidentified",
+    "notes": "notes",
+    "warnings": "doubts",
+    "gentle_gate": "gentle_gate",
+    "gentle_gate_root": "gentle_root",
+}
+
+
+def _section(instance: Any, keys: Mapping[str, str]) -> dict[str, Any]:
+    values = {key: getattr(instance, name) for key, name in keys.items()}
+    return {key: v if isinstance(v, dict) else packed(v) for key, v in values.items()}
+
+
+def _fields(section: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        keys[key]: value if key == "penalties" else unpacked(value)
+        for key, value in section.items()
+        if key in keys
+    }
+
+
+def to_content(saved: Density | Estimate) -> dict[str, Any]:
+    density = saved if isinstance(saved, Density) else saved.density
+    content = {
+        "recipes": recipes.to_record(density.recipes),
+        "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
+        "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
+    }
+    if isinstance(saved, Estimate):
+        content["fit"] = _section(saved.facts, _FIT)
+        content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
+    return content
+
+
+def _specification(model: Mapping[str, Any]) -> Specification:
+    """Every key of this section shapes the density, so an unknown one cannot be passed over."""
+    unknown = sorted(set(model) - {*_MODEL, "components"}) + [model["family"]] * (
+        model["family"] not in FAMILIES
+    )
+    if unknown:
+        raise SavedModelError(
+            f"The model uses {unknown[0]!r:.80}, which this mixreg does not know. If a newer "
+            "mixreg saved it, upgrade."
+        )
+    fields = _fields(model, _MODEL)
+    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+    return Specification(**fields)
+
+
+def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Density | Estimate:
+    blocks = {name: unpacked(values) for name, values in content["parameters"].items()}
+    layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
+    parameters = layout.from_blocks(blocks)
+    parameters.check("the parameters")
+    density = Density(recipes.from_record(content["recipes"], functions), parameters)
+    if "fit" not in content:
+        return density
+    uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
+    return Estimate(density, Facts(**_fields(content["fit"], _FIT)), None, uncertainty)

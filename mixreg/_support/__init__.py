@@ -1,0 +1,1 @@
+"""Checks of arguments, warnings and workers, which every layer may use."""

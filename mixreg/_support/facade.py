@@ -1,0 +1,26 @@
+"""The link between a public object and the private one that does its work."""
+
+from typing import Generic, TypeVar
+
+Core = TypeVar("Core")
+
+
+class Facade(Generic[Core]):
+    """A public object whose state is one private object, so that its own surface stays small."""
+
+    _core: Core
+
+
+def unwrap(facade: Facade[Core]) -> Core:
+    """The private object behind a public one."""
+    return vars(facade)["_core"]
+
+
+Public = TypeVar("Public", bound=Facade)
+
+
+def wrap(kind: type[Public], core: object) -> Public:
+    """A public object around a private one, without the checks of its constructor."""
+    facade = object.__new__(kind)
+    vars(facade)["_core"] = core
+    return facade

@@ -1,0 +1,182 @@
+"""The part of the results that concerns the uncertainty of the estimates."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._inference import hypotheses
+from .._inference.covariance import CovarianceType, in_one_cluster
+from .._inference.estimate import Estimate
+from .._inference.outcomes import BootstrapResults
+from .._inference.prediction import PredictionResults
+from .._inference.resampling import Bootstrap, replicates
+from .._support.caller import warn
+from .._support.checks import entropy_of, listed, one_of, resample_count
+from .._support.facade import Facade, wrap
+from ..exceptions import InferenceWarning
+
+
+class Errors(Facade[Estimate]):
+    """Standard errors, intervals and tests."""
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row per parameter: coef, std_err, z, pvalue, ci_lower and ci_upper.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+        """
+        return self._core.coefficients(alpha)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors. Where one is NaN, `notes` says why."""
+        return self.summary_frame()["std_err"].rename(None)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each estimate over its standard error."""
+        return self.summary_frame()["z"].rename(None)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values of `tvalues`, under the normal law."""
+        return self.summary_frame()["pvalue"].rename(None)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals at the level 1 - `alpha`, in the columns 0 and 1.
+
+        Those of variances and degrees of freedom are symmetric on the log scale, so positive.
+        """
+        return self.summary_frame(alpha)[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`, of the type that `fit` was asked for."""
+        names = self._core.density.params.index
+        return pd.DataFrame(self._core.uncertainty().matrix(), names, names)
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC0", cov_kwds: Mapping[str, Any] | None = None
+    ) -> Self:
+        """The same estimates with other standard errors. Nothing is fitted again.
+
+        Parameters
+        ----------
+        cov_type, cov_kwds
+            As in `MixtureRegression.fit`.
+
+        Returns
+        -------
+        MixtureResults
+        """
+        estimate, source = self._core, self._core.with_rows("get_robustcov_results")
+        kind = CovarianceType.checked(cov_type, cov_kwds, source.setup.designs.training)
+        facts = replace(estimate.facts, cov_type=kind.name)
+        return wrap(
+            type(self), Estimate(estimate.density, facts, replace(source, covariance_type=kind))
+        )
+
+    def t_test(self, r_matrix: Any) -> Any:
+        """Test linear restrictions one by one.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or tuple
+            Such as ``"mean[0].x = mean[1].x, gate[1].x = 0"``; a matrix R for R params = 0; or
+            a pair (R, q).
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
+        return hypotheses.t_test(
+            r_matrix, self._core.density.params, self._core.uncertainty(quiet=True)
+        )
+
+    def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> Any:
+        """Test linear restrictions together, against the chi-squared law.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or tuple
+            As in `t_test`.
+        scalar : bool
+            Accepted as in statsmodels. The statistic is always a number.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
+        return hypotheses.wald_test(
+            r_matrix, self._core.density.params, self._core.uncertainty(quiet=True)
+        )
+
+    def get_prediction(self, data: Any = None) -> PredictionResults:
+        """Predicted means with confidence intervals, and prediction intervals.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            The covariates; the training rows by default.
+
+        Returns
+        -------
+        PredictionResults
+        """
+        estimate = self._core
+        rows = estimate.density.recipes.encode(estimate.rows(data))
+        return PredictionResults(estimate.density, rows, estimate.uncertainty())
+
+    def bootstrap(
+        self,
+        n_boot: int = 200,
+        *,
+        kind: str = "rows",
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> BootstrapResults:
+        """Refit on resamples, each from this fit's parameters.
+
+        Parameters
+        ----------
+        n_boot : int
+            The number of resamples.
+        kind : {"rows", "parametric"}
+            Draw rows with replacement, keeping groups and the clusters of ``cov_type="cluster"``
+            whole; or draw new responses from the fit.
+        seed, n_jobs, progress
+            As in `MixtureRegression.fit`.
+
+        Returns
+        -------
+        BootstrapResults
+        """
+        count, source = resample_count(n_boot, "n_boot"), self._core.with_rows("The bootstrap")
+        parametric = one_of(kind, "kind", ("rows", "parametric")) == "parametric"
+        setup, clusters = source.setup, source.covariance_type.clusters
+        replicate = Bootstrap(setup.sample, setup.specification, source.fit, parametric, clusters)
+        samples = replicates(replicate, count, entropy_of(seed), n_jobs, progress)
+        failed, params = count - len(samples), self._core.density.params
+        if failed > 0.05 * count:
+            warn(
+                InferenceWarning,
+                f"{failed} of {count} resamples collapsed or did not converge and are left out, so "
+                "the errors may be too small. Use fewer components, or set min_variance.",
+            )
+        table = pd.DataFrame(samples, columns=params.index)
+        alone = in_one_cluster(
+            source.engine(), source.fit.theta, clusters, setup.sample.unit_counts
+        )
+        if alone.any() and not parametric:
+            table.loc[:, alone] = np.nan
+            warn(
+                InferenceWarning,
+                "A component rests on a single group or cluster, which resampling cannot vary, so "
+                f"these have no errors: {listed(params.index[alone])}. Use kind='parametric'.",
+            )
+        return BootstrapResults(params, table, failed)

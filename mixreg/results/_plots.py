@@ -1,0 +1,95 @@
+"""The plots of a fit. Matplotlib loads when the first is drawn."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .._inference.estimate import Estimate
+from .._report.plot_data import PlotData
+from .._support.facade import Facade
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Plots(Facade[Estimate]):
+    """Each returns its figure."""
+
+    def plot(
+        self,
+        x: str | None = None,
+        *,
+        data: Any = None,
+        at: Mapping[str, Any] | None = None,
+        response: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The rows coloured by component, with the mean curves, above the weights.
+
+        Parameters
+        ----------
+        x : str, optional
+            The covariate on the axis. Needed if there are several.
+        data : DataFrame or dict, optional
+            The rows to show; the training rows by default.
+        at : dict, optional
+            Values of the other covariates; by default their median or most frequent level.
+        response : str, optional
+            The one response to show.
+        ax : Axes, optional
+            Draw here, one response and without the weights.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import fit_plots
+
+        return fit_plots.components(PlotData(self._core, data, x, at, response), ax)
+
+    def plot_density(
+        self,
+        x: str | None = None,
+        *,
+        data: Any = None,
+        at: Mapping[str, Any] | None = None,
+        response: str | None = None,
+        levels: Sequence[float] = (0.5, 0.8, 0.95),
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The conditional density as nested highest-density bands, with its mean and the rows.
+
+        Parameters
+        ----------
+        x, data, at, response, ax
+            As in `plot`.
+        levels : sequence of float
+            The probability within each band.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import fit_plots
+
+        return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
+
+    def plot_diagnostics(
+        self, x: str | None = None, *, data: Any = None, response: str | None = None
+    ) -> "Figure":
+        """Quantile residuals, which are standard normal if the fitted density is right.
+
+        Parameters
+        ----------
+        x : str, optional
+            The covariate to plot them against. By default the only one, or the predicted mean.
+        data, response
+            As in `plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import fit_plots
+
+        return fit_plots.diagnostics(PlotData(self._core, data, x, None, response))

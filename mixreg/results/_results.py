@@ -1,0 +1,195 @@
+"""The results' own facts and tables, joined with their errors, predictions and plots."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._inference.density import component_columns
+from .._inference.estimate import Estimate
+from .._predictor import Predictor
+from .._storage.files import save
+from .._support.facade import wrap
+from ..density import MixtureDensity
+from ._errors import Errors
+from ._plots import Plots
+
+if TYPE_CHECKING:
+    from .._report.tables import Summary
+
+
+@dataclass(frozen=True)
+class _SavedModel:
+    """What is left of the model in loaded results: enough for statsmodels' tables."""
+
+    formula: str
+    endog_names: str
+    exog_names: list[str]
+    k_components: int
+    nobs: int
+
+
+def _from_density(name: str) -> Any:
+    return property(
+        lambda self: getattr(self.density, name), doc=getattr(MixtureDensity, name).__doc__
+    )
+
+
+def _from_facts(name: str, doc: str) -> Any:
+    return property(lambda self: getattr(self._core.facts, name), doc=doc)
+
+
+class MixtureResults(Errors, Plots, Predictor[Estimate]):
+    """A fit, as `MixtureRegression.fit`, `select_model` and `load` return it.
+
+    Components are ordered by the mean of the first response over their rows, lowest first.
+    """
+
+    @property
+    def density(self) -> MixtureDensity:
+        """The estimated conditional density, without the rows."""
+        return wrap(MixtureDensity, self._core.density)
+
+    def __repr__(self) -> str:
+        formula = self._core.density.recipes.formula
+        return (
+            f"<MixtureResults {formula!r}, {self.k_components} components, "
+            f"llf {self.llf:.3f}, {self.status}>"
+        )
+
+    k_components = _from_density("k_components")
+    dim = _from_density("dim")
+    params = _from_density("params")
+    mean_params = _from_density("mean_params")
+    gate_params = _from_density("gate_params")
+    variance_params = _from_density("variance_params")
+    covariances = _from_density("covariances")
+    df = _from_density("df")
+
+    llf = _from_facts("llf", "The log-likelihood at the reported parameters, without any penalty.")
+    nobs = _from_facts("nobs", "The number of rows used, counted with their frequency weights.")
+    n_groups = _from_facts("n_groups", "The number of groups, or None without groups.")
+    n_dropped = _from_facts("n_dropped", "The number of rows dropped for missing values.")
+    converged = _from_facts("converged", "Whether the fit reached an optimum.")
+    n_starts = _from_facts("n_starts", "The number of starts that were tried.")
+    n_starts_at_best = _from_facts("n_starts_at_best", "How many starts reached this optimum.")
+    cov_type = _from_facts("cov_type", "The type of the standard errors.")
+
+    @property
+    def model(self) -> Any:
+        """The `MixtureRegression`. After `load`, a stand-in with its names and no rows."""
+        if self._core.source is not None:
+            return self._core.source.model
+        formula, names = self._core.density.recipes.formula, list(self.params.index)
+        return _SavedModel(
+            formula, " + ".join(self._core.responses), names, self.k_components, self.nobs
+        )
+
+    @property
+    def status(self) -> str:
+        """One of "ok", "not converged" and "degenerate"."""
+        return self._core.facts.status
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of this fit should know, as `summary` prints it."""
+        return self._core.notes
+
+    @property
+    def shares(self) -> pd.Series:
+        """Each component's expected share of the training rows."""
+        return pd.Series(
+            self._core.facts.shares, component_columns(self.k_components), name="share"
+        )
+
+    @property
+    def group_shares(self) -> pd.Series:
+        """Each component's expected share of the groups. Without groups, that of the rows."""
+        facts = self._core.facts
+        if facts.n_groups and facts.group_shares is None:
+            raise ValueError("This file was saved without its shares of groups. Fit it again.")
+        shares = facts.group_shares or facts.shares
+        return pd.Series(shares, component_columns(self.k_components), name="share")
+
+    @property
+    def llf_history(self) -> np.ndarray:
+        """The log-likelihood of the winning start after each iteration."""
+        return np.array(self._core.facts.llf_history)
+
+    @property
+    def penalties(self) -> pd.Series:
+        """pen(m) by criterion, to be added to -llf. `select_model` adds `slope` and `jump`."""
+        return pd.Series(self._core.penalties, name="penalty").drop("icl")
+
+    @property
+    def aic(self) -> float:
+        """-2 llf + 2 dim, where dim counts the variances too."""
+        return self._core.criteria["aic"]
+
+    @property
+    def bic(self) -> float:
+        """-2 llf + dim ln n, where n is the number of groups if there are any, or else `nobs`."""
+        return self._core.criteria["bic"]
+
+    @property
+    def icl(self) -> float:
+        """`bic` less twice the summed logarithms of the largest posteriors."""
+        return self._core.criteria["icl"]
+
+    @property
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
+        """The predicted mean in each training row."""
+        self._core.with_rows("fittedvalues")
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series | pd.DataFrame:
+        """The response less `fittedvalues`."""
+        return -self.fittedvalues + self.model.endog
+
+    def posterior(self, data: Any = None, *, groups: Any = None) -> pd.DataFrame:
+        """The probability that each row comes from each component, given its response too.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            Covariates and response; the training rows by default.
+        groups : str or array_like, optional
+            The groups of `data`, whose rows share a posterior. By default the column that the
+            model was fitted with.
+
+        Returns
+        -------
+        DataFrame
+        """
+        if data is None and groups is not None:
+            raise ValueError("groups describes the rows of data: pass data too.")
+        return self.density.posterior(self._core.rows(data), groups=groups)
+
+    def summary(self, alpha: float = 0.05, *, title: str | None = None) -> "Summary":
+        """Tables of the fit, of each component and of the gate.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+        title : str, optional
+            Replaces the default title.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
+        """
+        from .._report.fit_summary import summarise
+
+        return summarise(self._core, alpha, title)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the results as JSON, without the rows, for `mixreg.load`.
+
+        The file is replaced whole or not at all.
+        """
+        save(self._core, path)
