@@ -18,6 +18,7 @@ from .elliptical.blocks import COVARIANCES
 FAMILIES = {
     "gaussian": "gaussian:Gaussian",
     "t": "student:Student",
+    "poisson": "poisson:Poisson",
 }
 
 _LARGEST_DF = 1e6

@@ -1,0 +1,76 @@
+"""Poisson components, for counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, pdtr, pdtrc, xlogy
+
+from .._kernels.compiling import Kernel
+from .._kernels.lanes import exp, load, store
+from .._likelihood.blocks import Block, Mean
+from .._likelihood.buffers import Workspace
+from .._likelihood.conditioning import Conditioning
+from .._likelihood.layout import Parameters
+from .._likelihood.links import LOG
+from .._likelihood.sample import Sample
+from .counts import CountLaws, check_counts
+from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, LinearFamily
+
+_COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
+
+
+@Kernel
+def terms(work: Workspace, k: int, length: int, level: int) -> None:
+    """The log density is taken against its peak, so that large counts lose no digits."""
+    row = work.row_features
+    for at in range(length):
+        predictor, y = load(row, PREDICTOR, at), load(row, _COUNT, at)
+        mean = exp(predictor)
+        store(row, LOG_DENSITY, at, y * (predictor - load(row, _LOG_COUNT, at)) - (mean - y))
+        store(row, SCORE, at, y - mean)
+        store(row, CURVATURE, at, mean)
+        store(row, METRIC, at, mean)
+
+
+@dataclass(frozen=True)
+class PoissonLaws(CountLaws):
+    @property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(self.centres)
+
+    def log_probability(self, counts: np.ndarray) -> np.ndarray:
+        return xlogy(counts, self.centres) - self.centres - gammaln(counts + 1)
+
+    def at_most(self, counts: np.ndarray) -> np.ndarray:
+        return pdtr(counts, self.centres)
+
+    def above(self, counts: np.ndarray) -> np.ndarray:
+        return pdtrc(counts, self.centres)
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(self.means[components, np.arange(components.shape[1])]).astype(float)
+
+
+class Poisson(LinearFamily):
+    """The Poisson law, with a log link."""
+
+    title, discrete, links, terms = "Poisson", True, (LOG,), terms
+
+    def blocks(self) -> list[Block]:
+        return [Mean(self.specification)]
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        check_counts(sample, name)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return np.log(sample.y + 0.5)
+
+    def response_columns(self, sample: Sample) -> list[np.ndarray]:
+        return [sample.y[:, 0], np.log(np.maximum(sample.y[:, 0], 1.0))]
+
+    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
+        y = sample.y[:, 0]
+        return xlogy(y, y) - y - gammaln(y + 1)
+
+    def laws(self, parameters: Parameters, sample: Sample) -> PoissonLaws:
+        return PoissonLaws(self.means(parameters, sample))
