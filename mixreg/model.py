@@ -7,7 +7,8 @@ import numpy as np
 
 from ._families import checked
 from ._fitting.fit import describe
-from ._fitting.search import Search
+from ._fitting.problem import Problem
+from ._fitting.search import resume, search
 from ._fitting.settings import SearchSettings
 from ._fitting.setup import Designs, Model, Setup, checked_k
 from ._formula.syntax import one_sided, two_sided
@@ -243,7 +244,7 @@ class MixtureRegression(Facade[Model]):
         maxiter : int, optional
             The most iterations from one start: by default 1,000, or 20,000 for "em".
         effort : float
-            Multiplies the number of starts.
+            Multiplies the number of starts, and how long the search goes on without news.
         cov_type : {"nonrobust", "HC0", "cluster"}
             Standard errors from the observed information, or from a sandwich.
         cov_kwds : dict, optional
@@ -267,12 +268,14 @@ class MixtureRegression(Facade[Model]):
             )
         with working(n_jobs, progress, "Fitting") as pool:
             data = self._core.setup.tiled(pool)
-            search = Search(data, settings, pool)
+            problem = Problem(data, settings, pool)
             if start_params is None:
-                outcome = search.run(self._core.k)
+                (outcome,) = search(problem, [self._core.k])
             else:
-                outcome = search.resume(self._core.theta(start_params, "start_params"))
-            fit = describe(search, outcome)
+                outcome = resume(problem, self._core.theta(start_params, "start_params"))
+            if isinstance(outcome, Exception):
+                raise outcome
+            fit = describe(problem, outcome)
         doubts = self._core.setup.outlier_doubts(data.outliers)
         estimate = Estimate.of(
             Source(self, self._core.setup, fit, settings, covariance_type), doubts

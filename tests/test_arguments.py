@@ -14,7 +14,9 @@ from mixreg.exceptions import ArgumentWarning, DataError, DataWarning, LimitErro
 
 def test_em_converges_at_ems_pace():
     data = datasets.load("tonedata")
-    em, newton = (fit("tuned ~ stretchratio", data, 2, {"method": m}) for m in ("em", "newton"))
+    em, newton = (
+        fit("tuned ~ stretchratio", data, 2, {"method": m, "effort": 0.1}) for m in ("em", "newton")
+    )
     assert em.llf == pytest.approx(newton.llf, abs=1e-5)
     assert len(em.llf_history) > 1.5 * len(newton.llf_history)
 

@@ -172,7 +172,7 @@ def within_floors(
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         reached, _, solver = engine.derivatives(start + moves @ point, SCORES)
-        if not np.isfinite(reached):
+        if not np.isfinite(reached) or not np.isfinite(solver.gradient).all():
             return _INFEASIBLE, np.zeros(engine.layout.dim)
         return value - reached, -solve_triangular(root, solver.gradient, trans="T")
 

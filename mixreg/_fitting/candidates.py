@@ -11,9 +11,9 @@ from .engine import Engine
 
 TALK_EM = -1  # a mode beside those of the compiled optimiser
 ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
-SAME_OPTIMUM = 0.01
+SAME_OPTIMUM = 0.03  # in llf; rough climbs up the same step-like gate end so far apart
 
-_HESSIAN_SIZE = 200  # entries of theta past which a candidates uses quasi-Newton steps
+_HESSIAN_SIZE = 200  # entries of theta past which starts take quasi-Newton steps
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
 _STEPS_PER_HESSIAN = 4
 _SETTLING_ROUNDS = 8
@@ -79,10 +79,10 @@ class Candidates:
         self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, *, finish: bool = False
     ) -> None:
         """Take at most `steps` steps with each chosen candidate."""
-        if not self._floor_binds_by_row:
+        if not self.rule.binds_by_row:
             self._ascend(chosen, mode, steps, tolerance, finish)
             return
-        # One step at a time, or a variance that dives on one row would lead the candidates.
+        # One step at a time, or a variance that dives on one row would lead the race.
         running = chosen
         for _ in range(min(steps, _PROJECTED_STEPS)):
             self._ascend(running, mode, 1, tolerance, finish)
@@ -90,10 +90,6 @@ class Candidates:
             running = running[moved | (self.batch.converged[running] == 0)]
         self._shrink_slopes(chosen)
         self.engine.climb(self.batch, chosen, EM, 1)
-
-    @property
-    def _floor_binds_by_row(self) -> bool:
-        return self.rule.chosen is not None and self.engine.layout.r > 0
 
     def _shrink_slopes(self, chosen: np.ndarray) -> np.ndarray:
         """Until no row is under the user's floor. Returns which candidates that moved."""
@@ -150,9 +146,9 @@ class Candidates:
         return chosen[changed]
 
     def leaders(
-        self, chosen: np.ndarray, places: int, family: np.ndarray | None = None
+        self, chosen: np.ndarray, places: int, kinds: np.ndarray | None = None
     ) -> np.ndarray:
-        """The best, in order and ready to go on. Families get places by their size."""
+        """The best, in order and ready to go on. Kinds of start get places by their number."""
         verdict, value = self.judge(chosen), self.batch.objective[chosen]
         self.move_floors(chosen, verdict)
         loss = np.minimum(verdict.spike_gain - value, 1e300)
@@ -162,9 +158,9 @@ class Candidates:
         repeats = np.zeros(len(order), dtype=bool)
         repeats[1:] = loss[order[1:]] - loss[order[:-1]] < 4e-4
         ranked = chosen[order[repeats.argsort(kind="stable")]]
-        if family is None:
+        if kinds is None:
             return self.with_highest(ranked[:places], chosen)
-        kin = family[ranked] == np.arange(family[-1] + 1)[:, None]
+        kin = kinds[ranked] == np.arange(kinds[-1] + 1)[:, None]
         shares = np.ceil(places * kin.sum(axis=1, keepdims=True) / len(chosen))
         return self.with_highest(ranked[(kin & (kin.cumsum(axis=1) <= shares)).any(axis=0)], chosen)
 
@@ -188,12 +184,12 @@ class Candidates:
 
     def _impose_floor(self, chosen: np.ndarray, steps: int) -> None:
         """With a variance formula, the user's floor binds on every row."""
-        for b in chosen if self._floor_binds_by_row else ():
+        for b in chosen if self.rule.binds_by_row else ():
             if not self.batch.converged[b] or self.rule.margins(self.batch.theta[b]).min() < 1e-6:
                 history = within_floors(
                     self.engine, self.batch, b, np.asarray(self.rule.chosen), steps
                 )
-                for trace in self._traces:  # those climbs were of another data
+                for trace in self._traces:  # those climbs had no floor on each row
                     trace[b] = np.nan
                 self._traces.append(np.full((len(self.everyone), len(history)), np.nan))
                 self._traces[-1][b] = history
@@ -216,21 +212,29 @@ class Candidates:
         climbs = [climb for climb in climbs if len(climb)] or [np.zeros(0)]
         return np.concatenate([climbs[0], *(climb[1:] for climb in climbs[1:])])
 
+    def distinct_optima(self, chosen: np.ndarray) -> list[Optimum]:
+        """As `optima`, with one candidate for each height."""
+        ranked = chosen[np.argsort(-self.batch.objective[chosen], kind="stable")]
+        heights = np.maximum(self.batch.objective[ranked], -1e300)
+        return self.optima(ranked[np.diff(heights, prepend=np.inf) < -SAME_OPTIMUM])
+
     def optima(self, chosen: np.ndarray) -> list[Optimum]:
         """The chosen candidates that did not fail, the best first."""
         batch, engine = self.batch, self.engine
         chosen = chosen[batch.objective[chosen] > -np.inf]
         verdict, found = self.judge(chosen), []
-        for b, collapsed, held, spike_gain in zip(chosen, *verdict[2:], strict=True):
+        for b, collapsed, held, slight in zip(
+            chosen, verdict.collapsed, verdict.held, verdict.slight, strict=True
+        ):
             theta = batch.theta[b]
             causes = np.where(collapsed, Cause.FEW_ROWS, Cause.NONE)
+            if slight.any():
+                causes[slight & self.rule.by_chance(engine, theta, batch.support[b])] = Cause.CHANCE
             if self.rule.needs_rows(batch.rows[b]):
                 seen = self.rule.inspect(theta, engine.posteriors(theta))
                 causes = np.where(seen == Cause.NONE, causes, seen)
-                spike_gain = self.rule.spike_gain(
-                    theta[:, engine.layout.scales], batch.rows[b], causes
-                )
-            if self._floor_binds_by_row:
+            spike_gain = self.rule.spike_gain(theta[:, engine.layout.scales], batch.rows[b], causes)
+            if self.rule.binds_by_row:
                 held = held | (self.rule.margins(theta) < 1e-6)
             optimum = Optimum(
                 theta,

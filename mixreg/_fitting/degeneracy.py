@@ -10,7 +10,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
+from .._support.parallel import WorkerPool
+from .engine import Engine
 from .rows import TiledRows
 
 THIN_FLOOR = 0.5 * math.log(1e-3)
@@ -23,6 +26,10 @@ _MASS_ROWS = 4  # so many equal responses are a mass
 _MASS_SHARE = 0.8  # of a component's rows; rounding gives that only under 0.4 steps of spread
 _FEWEST_BESIDE = 2.5  # so few rows beside a mass cannot give a component its spread
 _WIDEST = 100.0  # times the range of the residuals: no sound component is wider on a row
+# Of ln(narrowness), for each row per parameter beyond the first. In samples of pure noise, nearly
+# all the narrow components that BIC accepts lie beyond it: see docs/studies/search.py.
+_NARROWNESS_PER_ROW = 1.2
+_LEAST_NARROWNESS = math.log(9)  # chance seldom gains what BIC asks with a wider component
 
 
 class Cause(IntEnum):
@@ -32,6 +39,7 @@ class Cause(IntEnum):
     FEW_ROWS = 1
     EQUAL_VALUES = 2
     EXPLODING_VARIANCE = 3
+    CHANCE = 4
 
 
 class Verdict(NamedTuple):
@@ -41,11 +49,12 @@ class Verdict(NamedTuple):
     locked: np.ndarray  # (count, k): components whose floor is never lowered again
     collapsed: np.ndarray  # (count, k)
     held: np.ndarray  # (count, k): at a floor
+    slight: np.ndarray  # (count, k): so narrow, on so few rows, that it may be chance
     spike_gain: np.ndarray  # (count,): what the objective owes to collapsed components
 
 
 class DegeneracyRule:
-    """Floors and verdicts for one data."""
+    """Floors and verdicts for one set of rows."""
 
     def __init__(self, data: TiledRows) -> None:
         self.data, self.specification = data, data.specification
@@ -66,6 +75,11 @@ class DegeneracyRule:
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
         chosen = data.specification.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
+
+    @property
+    def binds_by_row(self) -> bool:
+        """Whether the user's floor meets a variance formula, and so holds in every row."""
+        return self.chosen is not None and self.specification.r > 0
 
     def _shared(self, floors: np.ndarray) -> np.ndarray:
         return np.full_like(floors, floors.max()) if self.specification.spherical else floors
@@ -114,13 +128,50 @@ class DegeneracyRule:
             locked = locked | too_low.any(axis=2)
             spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
         collapsed = spike | ((support < self.fewest) & (scales.shape[1] > 1))
+        slight = self._slight(scales, support, rows) & ~collapsed
+        causes = np.where(slight, Cause.CHANCE, collapsed * Cause.FEW_ROWS)
+        gain = self.spike_gain(scales, rows, causes)
+        return Verdict(wanted, locked, collapsed, held, slight, gain)
 
-        return Verdict(wanted, locked, collapsed, held, self.spike_gain(scales, rows, collapsed))
+    def _narrowness(self, scales: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """(..., k): ln of the spread of the widest component, or of one regression, over each's."""
+        held_up = np.where((support >= self.fewest)[..., None], scales, -np.inf)
+        widest = np.minimum(held_up.max(axis=-2, keepdims=True), 0.0)
+        return np.maximum(widest - scales, 0.0).max(axis=-1, initial=0.0)
+
+    def _slight(self, scales: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        per_parameter = np.maximum(rows, support) / (self.specification.d + self.specification.p)
+        spare = np.maximum(per_parameter - 1, 0.0)
+        bound = np.maximum(_NARROWNESS_PER_ROW * spare, _LEAST_NARROWNESS)
+        return (self._narrowness(scales, support) > bound) & (self.chosen is None)
+
+    @cached_property
+    def _pilot_loglikes(self) -> np.ndarray:
+        engine = Engine(self.data, 1, WorkerPool())
+        return engine.lane_loglikes(engine.layout.start[None])
+
+    def by_chance(self, engine: Engine, theta: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """Which components gain less than their parameters cost, at the precision they claim.
+
+        BIC charges ln(n)/2 for a parameter, as if it were known to the spread of all rows over
+        root n. A narrow component pins its own down more finely, and owes ln(narrowness) more.
+        The gain is over the other components or, where it does better, one regression.
+        """
+        flat, layout = self.data.flat, engine.layout
+        by_unit = np.vstack(list(engine.by_unit(theta)))
+        posteriors, weights = by_unit[:, 1:], softmax(flat.z @ theta[:, layout.gate].T, axis=1)
+        others = 1 - np.eye(layout.k)
+        pilot = np.exp(np.minimum(self._pilot_loglikes[:, None] - by_unit[:, :1], 700.0))
+        without = posteriors @ others / (weights @ others + 1e-300)
+        gains = -flat.unit_weights @ np.log(np.maximum(without, posteriors * pilot) + 1e-300)
+        finer = layout.p * (layout.d + 1) * self._narrowness(theta[:, layout.scales], support)
+        return gains < layout.width * math.log(flat.unit_weights.sum()) / 2 + finer
 
     def spike_gain(self, scales: np.ndarray, rows: np.ndarray, causes: np.ndarray) -> np.ndarray:
         """A collapsed component is credited with no more than an ordinary spread would earn."""
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
         ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=-1, keepdims=True)
+        ignorable |= causes == Cause.CHANCE
         return np.where((causes != Cause.NONE) & ignorable, bonus, 0.0).sum(axis=-1)
 
     @cached_property

@@ -103,8 +103,9 @@ class Optimiser:
         return lower
 
     def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
-        """Candidates (count, k, width), moved within their bounds."""
-        count, lower = len(theta), self.lower_bounds(floors, len(theta))
+        """Candidates (count, k, width), tied and moved within their bounds."""
+        count, theta = len(theta), self.layout.with_ties(theta)
+        lower = np.ascontiguousarray(self.layout.with_ties(self.lower_bounds(floors, count)))
         inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
         theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))
         objective, llf, damping, converged, expected_gain = np.zeros((5, count))

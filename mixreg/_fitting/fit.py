@@ -13,8 +13,9 @@ from .._likelihood.specification import Specification
 from .._support.parallel import WorkerPool
 from ..exceptions import FitError
 from .degeneracy import Cause
+from .problem import Problem
 from .rows import TiledRows
-from .search import Outcome, Search
+from .search import Outcome, search
 from .settings import SearchSettings
 
 _RIVALS = 8  # other optima that are kept for averaging
@@ -47,17 +48,17 @@ class Fit:
         return self.causes != Cause.NONE
 
 
-def describe(search: Search, outcome: Outcome) -> Fit:
+def describe(problem: Problem, outcome: Outcome) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
-    data, best = search.data, outcome.best
-    engine = search.engine(len(best.theta))
+    data, best = problem.data, outcome.best
+    engine = problem.engine(len(best.theta))
 
     def digest(block: tuple[int, int]) -> tuple[np.ndarray, float]:
         copies, rows, y = data.lane_totals(block[0] * LANES, block[1] * LANES)
         posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
         return np.array([rows, y, copies]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
 
-    digests = search.pool.map(digest, engine.blocks())
+    digests = problem.pool.map(digest, engine.blocks())
     totals, log_certainty = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
     order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
     theta, steepest = (
@@ -100,14 +101,15 @@ def fit_each(
     data: TiledRows, ks: Sequence[int], settings: SearchSettings, pool: WorkerPool
 ) -> list[Fit | str]:
     """A fit for each K in increasing order, or the reason why there is none."""
-    search = Search(data, settings, pool)
+    problem = Problem(data, settings, pool)
     fits: list[Fit | str] = []
-    for k in ks:
+    for outcome in search(problem, ks):
         try:
-            fits.append(describe(search, search.run(k, alone=len(ks) == 1)))
-        except (FitError, np.linalg.LinAlgError, MemoryError) as error:
-            fits.append(str(error) or type(error).__name__)
-        pool.advance()
+            fits.append(
+                describe(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
+            )
+        except (FitError, np.linalg.LinAlgError) as error:
+            fits.append(str(error))
     return fits
 
 

@@ -10,6 +10,11 @@ from .engine import Engine
 
 _MOST_ANCHORS = 24  # rows that a random hyperplane is made to pass through
 _SCORING_SEEDS = 3  # steps that stand in for a closed-form M-step
+_NEAREST_ONLY = -6.0  # with so small a log scale, an E-step gives each row to its nearest component
+_PEELED_ROWS = 100  # per component: enough to see each hyperplane
+_PEELING_DRAWS = 6  # hyperplanes tried, for each component that is still to be found
+_PEELING_REFITS = 5
+_PEELING_REACH = 3.0  # standard deviations within which a hyperplane takes the rows
 
 
 def blank(engine: Engine, count: int) -> np.ndarray:
@@ -56,11 +61,50 @@ def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generato
     size = count, layout.k, min(layout.d, _MOST_ANCHORS)
     anchors = _draw(engine.data.flat.row_weights, size, rng)
     theta[..., layout.means] = _through(engine, theta[..., layout.means], anchors)
-    # With equal, tiny scales the E-step gives each row to its nearest hyperplane.
-    theta[..., engine.layout.scales] = -6.0
-    theta = _seed(engine, theta, np.array(-6.0), SEED_EXPERTS)
-    theta[..., engine.layout.scales] = np.maximum(theta[..., engine.layout.scales], floor)
+    return _refitted_to_nearest(engine, theta, floor)
+
+
+def _refitted_to_nearest(engine: Engine, theta: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    scales = engine.layout.scales
+    theta[..., scales] = _NEAREST_ONLY
+    theta = _seed(engine, theta, np.array(_NEAREST_ONLY), SEED_EXPERTS)
+    theta[..., scales] = np.maximum(theta[..., scales], floor)
     return theta
+
+
+def _densest_plane(
+    engine: Engine, rows: np.ndarray, left: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One of `left` hyperplanes among these rows, and the rows that it does not take."""
+    layout, x, y = engine.layout, engine.data.flat.x[rows], engine.data.flat.y[rows]
+    core, most = (min(len(rows) * share // (2 * left), len(rows) - 1) for share in (1, 3))
+
+    def squares(means: np.ndarray) -> np.ndarray:
+        return ((means.reshape(-1, layout.p, layout.d) @ x.T - y.T) ** 2).sum(axis=1)
+
+    anchors = rng.choice(rows, (_PEELING_DRAWS * (left + 2), min(layout.d, _MOST_ANCHORS)))
+    tried = squares(_through(engine, np.zeros((len(anchors), layout.means.stop)), anchors))
+    reaches = np.partition(tried, core)[:, core]
+    near = tried[reaches.argmin()] <= reaches.min()
+    for _ in range(_PEELING_REFITS):
+        plane = np.linalg.lstsq(x[near], y[near])[0].T.ravel()
+        own = squares(plane)[0]
+        near = own <= min(_PEELING_REACH**2 * own[near].mean(), np.partition(own, most)[most])
+    return plane, rows[~near]
+
+
+def peeled(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each component in turn takes the densest hyperplane among the rows that are left.
+
+    With many components, random hyperplanes would never all be right at once.
+    """
+    theta, layout = blank(engine, count), engine.layout
+    for start in theta:
+        rows = np.unique(_draw(engine.data.flat.row_weights, (_PEELED_ROWS * layout.k,), rng))
+        for k in range(layout.k):
+            start[k, layout.means], rest = _densest_plane(engine, rows, layout.k - k, rng)
+            rows = rest if len(rest) else rows
+    return _refitted_to_nearest(engine, theta, floor)
 
 
 def clusters(

@@ -16,6 +16,7 @@ from .entries import DESCRIPTORS, Entry, cross_validate, described
 from .estimate import Estimate
 
 _RULES = {"slope": by_slope, "jump": by_jump}
+_WITHIN_REACH = 6.0  # of the pick's criterion: what a missed optimum commonly makes up
 _CRITERIA = ("aic", "bic", "icl", *_RULES, "cv")
 
 
@@ -77,7 +78,9 @@ class Comparison:
     @property
     def table(self) -> pd.DataFrame:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
-        return pd.DataFrame(self._table | {"status": self.status})
+        facts = [fit and fit.facts for fit in self.estimates]
+        reached = pd.array([own and own.n_starts_at_best for own in facts], "Int64")
+        return pd.DataFrame(self._table | {"status": self.status, "starts_at_best": reached})
 
     @property
     def kappa(self) -> dict[str, float]:
@@ -153,6 +156,20 @@ class Comparison:
             )
         return doubts
 
+    def _seen_once(self, criterion: str | float) -> list[str]:
+        """A note, if the pick or a close rival rests on an optimum that one start reached."""
+        scores, pick = self._scores(criterion), self.pick(criterion)
+        unsure = [
+            self._name(i)
+            for i, fit in enumerate(self.estimates)
+            if fit and fit.facts.seen_once and abs(scores[i] - scores[pick]) < _WITHIN_REACH
+        ]
+        note = (
+            f"The pick depends on an optimum that no second start reached ({'; '.join(unsure)}), "
+            "so another seed may change it. Raise effort, and see whether it does."
+        )
+        return [note] * bool(unsure)
+
     def warn(self, criterion: str | float, *more: str) -> None:
         if criterion in self.uncalibrated:
             warn(CalibrationWarning, self.uncalibrated[str(criterion)])
@@ -168,7 +185,7 @@ class Comparison:
         """Failures and doubts, as `summary` prints them."""
         notes = self.failures()
         if self.criterion not in self.uncalibrated:
-            notes += self._doubts(self.criterion)
+            notes += self._doubts(self.criterion) + self._seen_once(self.criterion)
         if "degenerate" in self.status:
             notes.append(
                 "A degenerate fit has a collapsed component. It helps to calibrate kappa, but is "

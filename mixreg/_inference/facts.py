@@ -17,8 +17,15 @@ NOT_CONVERGED = (
     "start_params, or use fewer components."
 )
 
+MORE_EFFORT = 5  # the factor that a note suggests
+SEEN_ONCE = (
+    "No second start reached this optimum, so a better one may exist and another seed may give "
+    "another fit. Raise effort, say to {:g}, and see whether the fit changes."
+)
+
 _CAUSES = {
     Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
+    Cause.CHANCE: "its {:.1f} distinct rows line up no better than some would by chance",
     Cause.EQUAL_VALUES: "nearly all its rows have the same response",
     Cause.EXPLODING_VARIANCE: "its variance formula explodes on some of the rows",
 }
@@ -53,6 +60,8 @@ class Facts:
     ) -> "Facts":
         sample, collapse = setup.sample, _collapse(fit)
         notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
+        if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
+            notes.append(SEEN_ONCE.format(MORE_EFFORT * settings.effort))
         return cls(
             llf=fit.llf,
             nobs=sample.nobs,
@@ -76,6 +85,11 @@ class Facts:
     @property
     def status(self) -> str:
         return "degenerate" if self.collapse else "ok" if self.converged else "not converged"
+
+    @property
+    def seen_once(self) -> bool:
+        """Whether a search had several starts, and at most one reached its best optimum."""
+        return self.n_starts > 1 and self.n_starts_at_best < 2
 
     @property
     def units(self) -> int:

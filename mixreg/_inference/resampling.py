@@ -9,8 +9,9 @@ import numpy as np
 
 from .._families import family_of
 from .._fitting.fit import Fit, Sweep
+from .._fitting.problem import Problem
 from .._fitting.rows import TiledRows
-from .._fitting.search import Search
+from .._fitting.search import resume
 from .._fitting.settings import SearchSettings
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
@@ -93,12 +94,12 @@ class Bootstrap:
             simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
         )
         data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
-        search = Search(data, SearchSettings(0), pool)
-        best = search.resume(fit.theta).best
+        problem = Problem(data, SearchSettings(0), pool)
+        best = resume(problem, fit.theta).best
         if not best.converged or best.collapsed.any():
             return None
         # Components are matched to the original ones by the rows that they share.
-        engine, weights = search.engine(len(fit.theta)), data.table.units[:, -2].reshape(-1, 1)
+        engine, weights = problem.engine(len(fit.theta)), data.table.units[:, -2].reshape(-1, 1)
         shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)
         order = linear_sum_assignment(shared, maximize=True)[1]
         return engine.layout.to_parameters(best.theta, fit.conditioning).reordered(order).flat()

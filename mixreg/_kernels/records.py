@@ -117,4 +117,4 @@ def _read_field(context: Any, builder: Any, record_type: Any, words: Any, name: 
     array = context.make_array(kind)(context, builder)
     data = word(first, context.get_data_type(kind.dtype).as_pointer())
     populate_array(array, data, shape, strides, _WORD(8), meminfo=None)
-    return array._getvalue()
+    return array._getvalue()  # noqa: SLF001 (numba has no public form)

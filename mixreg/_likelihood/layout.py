@@ -84,6 +84,13 @@ class Layout:
         """The free parameters of a matrix (k, width)."""
         return matrix.ravel()[self._first_entries]
 
+    def with_ties(self, matrices: np.ndarray) -> np.ndarray:
+        """Matrices (count, k, width) in which tied entries have the value of the first."""
+        if self.dim == np.count_nonzero(self.free >= 0):
+            return matrices
+        firsts = matrices.reshape(len(matrices), -1)[:, self._first_entries]
+        return np.where(self.free < 0, matrices, firsts[:, self.free])
+
     def from_flat(self, flat: np.ndarray) -> "Parameters":
         """The inverse of `Parameters.flat`."""
         blocks = self.blocks.values()

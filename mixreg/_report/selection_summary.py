@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import pandas as pd
+
 from .._inference.comparison import Comparison
 from .tables import Number, Summary, Table, fixed
 
@@ -25,13 +27,14 @@ def summarise(selection: Comparison) -> Summary:
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)
     heads = [TITLES[name] + " " for name in criteria] + ["CV s.e."] * len(errors)
-    rows = [[*map(str.capitalize, varying), "K", "dim", "llf", *heads, "Status"]]
+    rows = [[*map(str.capitalize, varying), "K", "dim", "llf", *heads, "Starts", "Status"]]
     for position, row in enumerate(table.to_dict("records")):
         marks = ["*" if picks[name] == position else " " for name in criteria]
         scores = [Number(fixed(row[n], 2) + mark) for n, mark in zip(criteria, marks, strict=True)]
         scores += [fixed(row[name], 2) for name in errors]
+        scores.append(Number("" if pd.isna(row["starts_at_best"]) else row["starts_at_best"]))
         rows.append([*(row[name] for name in varying), *_sizes(row), *scores, row["status"]])
-    align = "l" * len(varying) + "r" * (3 + len(heads)) + "l"
+    align = "l" * len(varying) + "r" * (4 + len(heads)) + "l"
 
     verdicts = [["Picked by", *map(str.capitalize, varying), "K", "dim", "llf", "kappa"]]
     for name, position in picks.items():
@@ -40,6 +43,7 @@ def summarise(selection: Comparison) -> Summary:
         verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
     shape = " (for Slope and Jump, kappa * the penalty shape)" * selection.has_shape
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
+    legend += " Starts counts the independent starts that reached each fit."
     tables = [
         Table(overview, "ll", header=False),
         Table(rows, align),

@@ -56,25 +56,25 @@ class Table(table.SimpleTable):
 
     def __init__(self, rows: Sequence[Sequence[str]], align: str, *, header: bool = True) -> None:
         super().__init__([[*row, *[""] * (len(align) - len(row))] for row in rows])
-        self._rows, self._align, self._header = [list(row) for row in rows], align, header
+        self._rows, self.align, self._header = [list(row) for row in rows], align, header
 
-    def _widths(self) -> list[int]:
-        whole = [row if len(row) == len(self._align) else row[:-1] for row in self._rows]
-        columns = range(len(self._align))
+    def widths(self) -> list[int]:
+        whole = [row if len(row) == len(self.align) else row[:-1] for row in self._rows]
+        columns = range(len(self.align))
         return [max((len(row[j]) for row in whole if j < len(row)), default=0) for j in columns]
 
-    def _lines(self, widths: Sequence[int], total: int) -> list[str]:
+    def lines(self, widths: Sequence[int], total: int) -> list[str]:
         """Spare room goes evenly before the right-aligned columns."""
-        spare, right = total - sum(widths) - 2 * (len(widths) - 1), self._align.count("r")
+        spare, right = total - sum(widths) - 2 * (len(widths) - 1), self.align.count("r")
         extras = iter((spare + j) // right for j in range(right))
         widths = [
-            w + next(extras) if a == "r" else w for w, a in zip(widths, self._align, strict=True)
+            w + next(extras) if a == "r" else w for w, a in zip(widths, self.align, strict=True)
         ]
         lines = []
         for row in self._rows:
             cells = [
                 cell.ljust(width) if side == "l" else cell.rjust(width)
-                for cell, width, side in zip(row, widths, self._align, strict=False)
+                for cell, width, side in zip(row, widths, self.align, strict=False)
             ]
             if len(row) == len(widths):
                 lines.append("  ".join(cells).rstrip())
@@ -95,9 +95,9 @@ class Table(table.SimpleTable):
         for position, row in enumerate(self._rows):
             cells = []
             for j, cell in enumerate(row):
-                span = len(self._align) - j if j == len(row) - 1 else 1
+                span = len(self.align) - j if j == len(row) - 1 else 1
                 tag = "th" if j == 0 or (self._header and not position) else "td"
-                side = "left" if span > 1 or self._align[j] == "l" else "right"
+                side = "left" if span > 1 or self.align[j] == "l" else "right"
                 attributes = f' style="text-align: {side}"' + f' colspan="{span}"' * (span > 1)
                 cells.append(f"<{tag}{attributes}>{html.escape(cell)}</{tag}>")
             lines.append(f"<tr>{''.join(cells)}</tr>")
@@ -105,10 +105,10 @@ class Table(table.SimpleTable):
         start = '<table class="simpletable tex2jax_ignore mathjax_ignore">'
         return "\n".join([start, *lines, "</table>"])
 
-    def _latex_rows(self) -> list[str]:
+    def latex_rows(self) -> list[str]:
         lines = []
         for row in self._rows:
-            cells, span = [_latex(cell) for cell in row], len(self._align) - len(row) + 1
+            cells, span = [_latex(cell) for cell in row], len(self.align) - len(row) + 1
             if span > 1:
                 kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
                 cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
@@ -121,8 +121,8 @@ class Table(table.SimpleTable):
 
 
 def _tabular(tables: Sequence[Table]) -> str:
-    body = "\n\\midrule\n".join("\n".join(each._latex_rows()) for each in tables)
-    start = rf"\begin{{tabular}}{{{tables[0]._align}}}"
+    body = "\n\\midrule\n".join("\n".join(each.latex_rows()) for each in tables)
+    start = rf"\begin{{tabular}}{{{tables[0].align}}}"
     return "\n".join([start, r"\toprule", body, r"\bottomrule", r"\end{tabular}"])
 
 
@@ -140,7 +140,7 @@ class Summary(summary.Summary):
     def _families(self) -> list[list[Table]]:
         families: list[list[Table]] = []
         for each in self.tables:
-            if families and families[-1][0]._align == each._align:
+            if families and families[-1][0].align == each.align:
                 families[-1].append(each)
             else:
                 families.append([each])
@@ -148,12 +148,12 @@ class Summary(summary.Summary):
 
     def as_text(self) -> str:
         families = self._families()
-        widths = [list(map(max, zip(*(t._widths() for t in f), strict=True))) for f in families]
+        widths = [list(map(max, zip(*(t.widths() for t in f), strict=True))) for f in families]
         total = max(_WIDTH, *(sum(own) + 2 * (len(own) - 1) for own in widths))
         lines = [self.title.center(total).rstrip()] * bool(self.title) + ["=" * total]
         for family, own in zip(families, widths, strict=True):
             for each in family:
-                lines += [*each._lines(own, total), "=" * total]
+                lines += [*each.lines(own, total), "=" * total]
         for note in self._notes():
             lines += textwrap.wrap(note, total, subsequent_indent="    ", break_on_hyphens=False)
         return "\n".join(lines)

@@ -12,7 +12,7 @@ from ..exceptions import ArgumentWarning
 
 def _user_frame() -> tuple[FrameType, int]:
     """The nearest frame outside the package, and its stack level for this function's caller."""
-    frame, level = sys._getframe(1), 1
+    frame, level = sys._getframe(1), 1  # noqa: SLF001 (documented, despite its name)
     while frame.f_back is not None:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in ("mixreg", "functools", "contextlib"):

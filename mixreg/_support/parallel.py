@@ -47,6 +47,15 @@ class WorkerPool:
         if self.bar is not None:
             self.bar.update(done)
 
+    @contextmanager
+    def unreported(self) -> Iterator[None]:
+        """Meanwhile the bar stands still, for work that repeats what it has counted."""
+        bar, self.bar = self.bar, None
+        try:
+            yield
+        finally:
+            self.bar = bar
+
     def alone(self) -> "WorkerPool":
         """The same links without the threads, for one of many tasks that run side by side."""
         pool = WorkerPool(bar=self.bar)

@@ -73,8 +73,8 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
     n_groups = _from_facts("n_groups", "The number of groups, or None without groups.")
     n_dropped = _from_facts("n_dropped", "The number of rows dropped for missing values.")
     converged = _from_facts("converged", "Whether the fit reached an optimum.")
-    n_starts = _from_facts("n_starts", "The number of starts that were tried.")
-    n_starts_at_best = _from_facts("n_starts_at_best", "How many starts reached this optimum.")
+    n_starts = _from_facts("n_starts", "The number of independent starts that were tried.")
+    n_starts_at_best = _from_facts("n_starts_at_best", "How many of them reached this optimum.")
     cov_type = _from_facts("cov_type", "The type of the standard errors.")
 
     @property

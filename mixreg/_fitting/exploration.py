@@ -1,0 +1,187 @@
+"""The default search: a survey of every K, then rounds on those that could win.
+
+Work is counted in multiplications and never timed, so that a seed always gives the same fit.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._support.checks import LIMITS
+from .candidates import ROUGH, SAME_OPTIMUM
+from .halving import Starts, halve
+from .leaderboard import Leaderboard
+from .levels import Level, rare_levels, redrawn
+from .problem import Problem
+from .proposals import Proposals
+
+_LADDER = 4  # fits with up to so many components fewer are surveyed too, as sources of starts
+_LEVEL_ROUNDS, _LEVEL_STEPS = 6, 60
+
+# What things cost, in multiplications. 1e10 of them take about a second.
+_PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
+_ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
+_SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
+_THINNEST_SURVEY = 0.25  # though no fewer than this share
+_DEEP_WORK = 4.4e9  # of all rounds together, for each unit of effort
+_ROUND_WORK = 4e8  # enough that Python's share of a round is small
+_ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
+
+_DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
+_CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
+_NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
+_PATIENCE = 3.0  # rounds without news after which a K with full priority is settled
+_LEAST_PATIENCE = 0.2  # a K that would get less of a round gets none
+_CONTENDER = 0.5  # the priority from which any new optimum near the top is news, not only a best
+_NEAR_TOP = 3.0  # in llf
+_NEW_HEIGHT = 0.1  # in llf, from every known optimum
+_CALIBRATING = 10  # values of K, from which a sweep gives the slope heuristic enough fits
+_CROWDED = 2.0  # three rows per parameter
+_BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
+
+
+class Exploration:
+    """Fills a leaderboard for each K in `ks`, and for the neighbours that give them starts."""
+
+    def __init__(self, problem: Problem, ks: Sequence[int]) -> None:
+        self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
+        self.boards: dict[int, Leaderboard] = defaultdict(Leaderboard)
+        self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
+        self._quiet: Counter[int] = Counter()  # rounds in a row without news
+        self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
+        self._races = 0
+
+    def run(self) -> dict[int, Leaderboard]:
+        boards, mixtures = self.boards, [k for k in self.ks if k > 1]
+        ladder = {k - step for k in self.ks for step in range(min(_LADDER + 1, k))}
+        for k in sorted(ladder):
+            self._survey(k)
+            self.problem.pool.advance(k in self.ks)
+        if self.problem.settings.budget:
+            for k in reversed(mixtures):
+                if boards[k + 1] and self.effort >= _DESCENT_EFFORT:
+                    self._race(self._proposals(k).from_larger())
+            self._deepen()
+            if len(self.ks) >= _CALIBRATING:
+                self._raise_crowded()
+        levels = rare_levels(self.problem.data) if mixtures else []
+        for k in mixtures:
+            if boards[k - 1].top > self._split_at[k] + SAME_OPTIMUM:
+                self._race(self._proposals(k).from_smaller(math.ceil(self._survey_size(k)[1] / 2)))
+            if levels and boards[k]:
+                self._mend_levels(k, levels)
+        return dict(boards)
+
+    def _start_work(self, k: int) -> float:
+        slowness = _ROW_FLOOR_SLOWNESS if self.problem.rule.binds_by_row else 1
+        return slowness * _PASSES_PER_START * (self.problem.engine(k).pass_work + _PASS_OVERHEAD)
+
+    def _rng(self, k: int) -> np.random.Generator:
+        self._races += 1
+        return self.problem.rng(k, self._races)
+
+    def _proposals(self, k: int) -> Proposals:
+        return Proposals(self.problem, self.boards, k, self._rng(k))
+
+    def _race(self, kinds: list[Starts]) -> float:
+        """Enter the optima that these starts reach. Returns the work."""
+        sizes = [len(kind.theta) for kind in kinds]
+        candidates, k = self.problem.candidates(Starts.joined(kinds)), kinds[0].theta.shape[1]
+        numbers = np.repeat(np.arange(len(kinds)), sizes)
+        finalists = halve(candidates, numbers, self.problem.racing_mode)
+        independent = np.repeat([kind.independent for kind in kinds], sizes)
+        heights = candidates.batch.objective[independent]
+        self.boards[k].add(candidates.distinct_optima(finalists), heights)
+        return _RACE_OVERHEAD + sum(sizes) * self._start_work(k)
+
+    def _crowding(self, k: int) -> float:
+        """From 1 to 5. With few rows per parameter, optima are many and each pass costs little."""
+        rows, dim = len(self.problem.data.sample), self.problem.data.family.layout(k).dim
+        return min(max(6 * dim / rows, 1.0), 5.0)
+
+    def _survey_size(self, k: int) -> tuple[int, int]:
+        """How many fresh starts of each kind, and how many splits."""
+        rows, crowding = len(self.problem.data.sample), self._crowding(k)
+        # With many rows optima are shallow, and it takes several splits to tell which is highest.
+        splits = max(3 * k * crowding, k * k / 6, min(rows / 50, k**3 / 3, 40), 18)
+        # With few components, starts are cheap and a miss is far below the best.
+        fresh = max(3 * crowding, 18 / k)
+        affordable = _SURVEY_WORK / self._start_work(k) / (2 * fresh + splits)
+        scale = self.effort * min(max(affordable, _THINNEST_SURVEY), 1.0)
+        return math.ceil(scale * fresh), math.ceil(scale * splits)
+
+    def _survey(self, k: int) -> None:
+        if k == 1:
+            self.boards[1] = self.problem.single()
+        else:
+            self._split_at[k] = self.boards[k - 1].top
+            self._race(self._proposals(k).first(*self._survey_size(k)))
+
+    def _priorities(self) -> dict[int, float]:
+        """From 0 to 1: near 1 where BIC could pick K, and a part of that for its neighbours."""
+        layout, sample = self.problem.data.family.layout, self.problem.data.sample
+        price = math.log(sample.unit_counts.sum()) / 2
+        scores = {k: self.boards[k].top - price * layout(k).dim for k in self.ks if self.boards[k]}
+        gaps = {k: (max(scores.values()) - score) / _CLOSE_CALL for k, score in scores.items()}
+        own = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
+        return {
+            k: max(own[k], _NEIGHBOUR * max(own[k - 1], own[k + 1]))
+            for k in sorted({k + step for k in scores for step in (-1, 0, 1)} - {0, 1})
+            if k in scores
+            or (k * layout(1).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
+        }
+
+    def _wants_a_round(self, k: int, priority: float) -> bool:
+        if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self.effort:
+            return False
+        if _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK:
+            return True
+        # A round that would take all the work is only for a best that no second start reached.
+        board = self.boards[k]
+        return k in self.ks and bool(board) and board.starts_at(board.best) < 2
+
+    def _deepen(self) -> None:
+        """Rounds go on until every K that matters is settled, or the work is spent."""
+        while sum(self._work.values()) < self.effort * _DEEP_WORK:
+            priorities = self._priorities()
+            unsettled = [k for k, own in priorities.items() if self._wants_a_round(k, own)]
+            if not unsettled:
+                return
+            k = max(unsettled, key=lambda k: priorities[k] / (self._work[k] + _ROUND_WORK))
+            self._round(k, priorities[k])
+
+    def _raise_crowded(self) -> None:
+        """The slope is read from the largest fits, where with few rows the survey falls short."""
+        crowded = [k for k in self.ks if self._crowding(k) >= _CROWDED]
+        for k in [*crowded, *crowded[-2::-1]] * round(self.effort):
+            if _ROUND_STARTS[0] * self._start_work(k) < _ROUND_WORK:
+                self._round(k, 0.0)
+
+    def _round(self, k: int, priority: float) -> None:
+        board, count = self.boards[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
+        top, known = board.top, board.sound_objectives
+        self._split_at[k] = self.boards[k - 1].top
+        work = self._race(self._proposals(k).of_every_kind(count * min(self.effort, 1)))
+        if top == -math.inf or board.top < top + _BREAKTHROUGH:
+            self._work[k] += work
+        high = board.sound_objectives[board.sound_objectives > board.top - _NEAR_TOP]
+        new = np.abs(high[:, None] - known).min(axis=1, initial=np.inf) > _NEW_HEIGHT
+        self._quiet[k] = 0 if new.any() and priority > _CONTENDER else self._quiet[k] + 1
+        if board.top > top + _NEW_HEIGHT:
+            self._quiet[k - 1] = self._quiet[k] = self._quiet[k + 1] = 0
+
+    def _mend_levels(self, k: int, levels: list[list[Level]]) -> None:
+        board, problem, rng = self.boards[k], self.problem, self._rng(k)
+        for _ in range(_LEVEL_ROUNDS):
+            before = board.top
+            for disjoint in levels:
+                best = board.best
+                theta = redrawn(problem.engine(k), best.theta, best.floors, disjoint, rng)
+                if theta is not None:
+                    candidates = problem.candidates(Starts.at(theta[None], best.floors))
+                    candidates.settle(candidates.everyone, problem.racing_mode, _LEVEL_STEPS, ROUGH)
+                    board.add(candidates.optima(candidates.everyone))
+            if board.top < before + SAME_OPTIMUM:
+                break
