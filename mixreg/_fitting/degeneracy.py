@@ -5,6 +5,7 @@ are log scales. docs/method.md gives the rule in words.
 """
 
 import math
+from collections.abc import Collection
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -29,7 +30,8 @@ _WIDEST = 100.0  # times the range of the residuals: no sound component is wider
 # Of ln(narrowness), for each row per parameter beyond the first. In samples of pure noise, nearly
 # all the narrow components that BIC accepts lie beyond it: see docs/studies/search.py.
 _NARROWNESS_PER_ROW = 1.2
-_LEAST_NARROWNESS = math.log(9)  # chance seldom gains what BIC asks with a wider component
+_LEAST_NARROWNESS = math.log(5)  # chance seldom gains what BIC asks with a wider component
+_NEEDLESS_NARROWNESS = math.log(4)  # under which a needless component gains about 1 per parameter
 
 
 class Cause(IntEnum):
@@ -73,6 +75,7 @@ class DegeneracyRule:
         # not narrower than the one regression is no spike, however coarse the grid.
         recorded = np.minimum(conditioning.grid[own] / spread / 4, 0.25)
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
+        self._calibrating: dict[int, np.ndarray] = {}  # by K, the floor of thin components
         chosen = data.specification.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
 
@@ -96,7 +99,17 @@ class DegeneracyRule:
         widest = np.where(sizeable[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
         stepped = (np.floor(widest / _DECADE) - 1) * _DECADE
         thin = np.where(widest > -np.inf, np.minimum(stepped, THIN_FLOOR), THIN_FLOOR)
-        return np.maximum(thin, self.deep)
+        return np.maximum(thin, self._calibrating.get(scales.shape[-2], self.deep))
+
+    def calibrate(self, ks: Collection[int], sound_scales: np.ndarray) -> None:
+        """From now on, these K maximise the likelihood over a floor set by a sound fit's scales.
+
+        They serve the slope heuristic, which measures what needless components gain by chance.
+        """
+        floor = np.minimum(
+            sound_scales.max(axis=0) - _NEEDLESS_NARROWNESS, sound_scales.min(axis=0)
+        )
+        self._calibrating = dict.fromkeys(ks, np.maximum(floor, self.deep))
 
     def judge(
         self,
@@ -172,6 +185,7 @@ class DegeneracyRule:
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
         ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=-1, keepdims=True)
         ignorable |= causes == Cause.CHANCE
+        ignorable &= rows.shape[-1] not in self._calibrating
         return np.where((causes != Cause.NONE) & ignorable, bonus, 0.0).sum(axis=-1)
 
     @cached_property

@@ -119,11 +119,16 @@ class Exploration:
             self._split_at[k] = self.boards[k - 1].top
             self._race(self._proposals(k).first(*self._survey_size(k)))
 
+    def _scores(self) -> dict[int, float]:
+        """By K, the best llf less BIC's penalty."""
+        layout, sample = self.problem.data.family.layout, self.problem.data.sample
+        price = math.log(sample.unit_counts.sum()) / 2
+        return {k: self.boards[k].top - price * layout(k).dim for k in self.ks if self.boards[k]}
+
     def _priorities(self) -> dict[int, float]:
         """From 0 to 1: near 1 where BIC could pick K, and a part of that for its neighbours."""
         layout, sample = self.problem.data.family.layout, self.problem.data.sample
-        price = math.log(sample.unit_counts.sum()) / 2
-        scores = {k: self.boards[k].top - price * layout(k).dim for k in self.ks if self.boards[k]}
+        scores = self._scores()
         gaps = {k: (max(scores.values()) - score) / _CLOSE_CALL for k, score in scores.items()}
         own = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
         return {
@@ -153,9 +158,14 @@ class Exploration:
             self._round(k, priorities[k])
 
     def _raise_crowded(self) -> None:
-        """The slope is read from the largest fits, where with few rows the survey falls short."""
-        crowded = [k for k in self.ks if self._crowding(k) >= _CROWDED]
-        for k in [*crowded, *crowded[-2::-1]] * round(self.effort):
+        """With few rows, sound optima run out at large K, and would give too low a slope."""
+        if not (scores := self._scores()):
+            return
+        pick = max(scores, key=scores.__getitem__)
+        crowded = [k for k in self.ks if k > pick + 1 and self._crowding(k) >= _CROWDED]
+        scales = self.problem.data.family.layout(pick).scales
+        self.problem.rule.calibrate(crowded, self.boards[pick].best.theta[:, scales])
+        for k in crowded * round(self.effort):
             if _ROUND_STARTS[0] * self._start_work(k) < _ROUND_WORK:
                 self._round(k, 0.0)
 

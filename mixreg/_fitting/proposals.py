@@ -12,6 +12,7 @@ from .leaderboard import Leaderboard
 from .problem import Problem
 
 _MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, a few starts are peeled too
+_ROWS_TO_PEEL = 20  # per component; with fewer, no hyperplane stands out
 _PARENTS = 3  # optima that a round splits or varies
 
 # The shares of a round's starts. Each kind finds optima that the others miss. Transplants and
@@ -33,7 +34,7 @@ class Proposals:
 
     def _fresh(self, count: int) -> list[Starts]:
         counts = {starts.clusters: count, starts.lines: count}
-        if self.k >= _MANY_COMPONENTS:
+        if _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
             counts[starts.peeled] = math.ceil(_PEELED_STARTS * self.problem.settings.effort)
         engine, floor = self.problem.engine(self.k), self.floor
         return [
