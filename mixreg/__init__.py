@@ -10,7 +10,7 @@ from ._selection.shapes import theorem_shape
 from .density import MixtureDensity
 from .distribution import ConditionalDistribution
 from .model import MixtureRegression
-from .results import MixtureResults
+from .results import MixtureResults, summary_wide
 
 __version__ = "0.1.0"
 
@@ -28,5 +28,6 @@ __all__ = [
     "load",
     "select_model",
     "slope_heuristic",
+    "summary_wide",
     "theorem_shape",
 ]

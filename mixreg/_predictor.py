@@ -56,10 +56,10 @@ class Predictor(Facade[Source]):
         law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
             return self._by_response(law.mean() if which == "mean" else law.var(), law.index)
+        components = self._core.components[: mixtures.k]
         if which == "weights":
-            columns = component_columns(mixtures.k)
-            return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, columns)
-        columns = component_columns(mixtures.k, self._core.responses)
+            return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, components)
+        columns = component_columns(components, self._core.responses)
         means = mixtures.means.transpose(1, 0, 2).reshape(len(law), len(columns))
         return pd.DataFrame(means, law.index, columns)
 

@@ -45,7 +45,7 @@ def load(name: str) -> pd.DataFrame:
     Parameters
     ----------
     name : str
-        "ethanol", "mcycle", "tonedata", "faithful", "geyser", "CO2data", "crabs" or "engel".
+        One of `names`, such as "ethanol".
 
     Returns
     -------

@@ -150,7 +150,7 @@ class MixtureDensity(Predictor[Density]):
         return self._core.params
 
     def _table(self, values: np.ndarray, names: Sequence[str], *responses: str) -> pd.DataFrame:
-        columns = component_columns(self.k_components, responses)
+        columns = component_columns(self._core.components[: values.shape[1]], responses)
         return pd.DataFrame(
             values.reshape(len(names), len(columns)), list(names), columns, copy=True
         )
@@ -190,7 +190,7 @@ class MixtureDensity(Predictor[Density]):
         """Each component's degrees of freedom; infinite for Gaussians."""
         return self._core.parameters.get("df", np.full(self.k_components, np.inf))
 
-    def posterior(self, data: Any, *, groups: Any = None) -> pd.DataFrame:
+    def posterior(self, data: Any, *, groups: Any = None, by_group: bool = False) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
         Parameters
@@ -200,13 +200,21 @@ class MixtureDensity(Predictor[Density]):
         groups : str or array_like, optional
             Groups whose rows share a component, and so a posterior. By default the column that
             the model was fitted with.
+        by_group : bool
+            One row for each group, in the order of their first rows.
 
         Returns
         -------
         DataFrame
         """
         posteriors, rows = self._core.posteriors(data, groups)
-        return pd.DataFrame(posteriors, rows.index, component_columns(self.k_components))
+        if not by_group:
+            return pd.DataFrame(posteriors, rows.index, self._core.components)
+        if rows.groups is None:
+            raise ValueError("by_group needs groups: fit the model with groups=, or pass them.")
+        codes, firsts = np.unique(rows.groups, return_index=True)
+        labels = rows.group_labels[codes[codes >= 0]]
+        return pd.DataFrame(posteriors[firsts[codes >= 0]], labels, self._core.components)
 
     def simulate(self, data: Any, *, seed: Any = 0, groups: Any = None) -> pd.DataFrame:
         """Draw a response for each row.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._laws import summaries
+from ._laws.expectation import expectation
 from ._laws.mixtures import Mixtures
 from ._laws.univariate import widened
 from ._support.checks import entropy_of, listed, probability, real_number, whole_number
@@ -167,6 +168,29 @@ class ConditionalDistribution:
     def mean(self) -> np.ndarray:
         """The mean, (rows,) or (rows, responses). A t component counts at its centre."""
         return self._squeezed(self._mixtures.mean())
+
+    def expect(self, func: Callable[[np.ndarray], Any]) -> np.ndarray:
+        """The expectation of ``func(y)`` in each row, such as that of `np.exp` for a logged y.
+
+        Parameters
+        ----------
+        func : callable
+            Applied to arrays of any shape, element by element. It may have steps and kinks, but a
+            feature narrower than a third of a component's spread can be missed: use `cdf` for the
+            probability of an interval.
+
+        Returns
+        -------
+        ndarray
+            NaN or infinite where the expectation does not exist.
+        """
+        self._one_response("expect")
+        if not callable(func):
+            raise TypeError(f"expect takes a function such as np.exp; got {func!r:.60}.")
+        with np.errstate(all="ignore"):
+            blocks = self._blocks(len(self), 20)
+            parts = [expectation(self._mixtures.take(block), func) for block in blocks]
+        return np.concatenate([np.zeros(0), *parts])
 
     def cov(self) -> np.ndarray:
         """The covariance, (rows, responses, responses)."""

@@ -8,7 +8,7 @@ import numpy as np
 from ._families import checked
 from ._fitting.fit import describe
 from ._fitting.problem import Problem
-from ._fitting.search import resume, search
+from ._fitting.search import from_labels, resume, search
 from ._fitting.settings import SearchSettings
 from ._fitting.setup import Designs, Model, Setup, checked_k
 from ._formula.syntax import one_sided, two_sided
@@ -221,6 +221,7 @@ class MixtureRegression(Facade[Model]):
         method: str = "newton",
         init: str = "auto",
         start_params: Any = None,
+        start_labels: Any = None,
         maxiter: int | None = None,
         effort: float = 1.0,
         cov_type: str = "nonrobust",
@@ -241,6 +242,9 @@ class MixtureRegression(Facade[Model]):
             "auto" races several kinds of start. The others are those of Le Pennec and Montuelle.
         start_params : array_like, optional
             Parameters laid out like ``results.params``. They are then the only start.
+        start_labels : str or array_like, optional
+            A column, or a label for each row or group, with K different values. The only start is
+            then the regressions fitted to these classes. A missing label leaves its row out of it.
         maxiter : int, optional
             The most iterations from one start: by default 1,000, or 20,000 for "em".
         effort : float
@@ -262,19 +266,23 @@ class MixtureRegression(Facade[Model]):
         covariance_type = CovarianceType.checked(
             cov_type, cov_kwds, self._core.setup.designs.training
         )
-        if start_params is not None:
-            warn_of_no_effect(
-                "start_params is the only start", init=init != "auto", effort=effort != 1
-            )
+        if start_params is not None and start_labels is not None:
+            raise ValueError("Pass start_params or start_labels, not both.")
+        if start_params is not None or start_labels is not None:
+            given = "start_params" if start_labels is None else "start_labels"
+            warn_of_no_effect(f"{given} is the only start", init=init != "auto", effort=effort != 1)
         with working(n_jobs, progress, "Fitting") as pool:
             data = self._core.setup.tiled(pool)
             problem = Problem(data, settings, pool)
-            if start_params is None:
-                (outcome,) = search(problem, [self._core.k])
+            if start_labels is not None:
+                outcome = from_labels(problem, self._core.k, self._core.unit_labels(start_labels))
+            elif start_params is None:
+                (found,) = search(problem, [self._core.k])
+                if isinstance(found, Exception):
+                    raise found
+                outcome = found
             else:
                 outcome = resume(problem, self._core.theta(start_params, "start_params"))
-            if isinstance(outcome, Exception):
-                raise outcome
             fit = describe(problem, outcome)
         doubts = self._core.setup.outlier_doubts(data.outliers)
         estimate = Estimate.of(

@@ -13,11 +13,12 @@ from support import ROOT, quietly
 import mixreg
 
 DOCS = ROOT / "docs"
+pytestmark = pytest.mark.slow
 
 
-def output(script, *arguments):
+def output(script, *arguments, folder=None):
     command = [sys.executable, DOCS / script, *arguments]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, cwd=folder).stdout
 
 
 @pytest.mark.parametrize(
@@ -25,6 +26,7 @@ def output(script, *arguments):
     [
         ("README.md", "Mixture of Gaussian Regressions"),
         ("docs/guide.md", "Model Selection"),
+        ("docs/papers.md", "Marginal Effects"),
         ("docs/extensions.md", "bs(times, df=4)[3]"),
         ("docs/saving.md", "float64"),
     ],
@@ -50,6 +52,22 @@ def test_the_ethanol_example_picks_four_components():
     assert re.search(r"^BIC +4 .*^Slope +4 ", text, re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    ("example", "printed"),
+    [
+        ("regimes", r"lean +peak +0\.80"),
+        ("latent_classes", r"Entropy 0\.9"),
+        ("trajectories", r"d1 +0\.9"),
+        ("criteria", r"Slope +4 "),
+    ],
+)
+def test_each_example_tells_its_story(example, printed, tmp_path):
+    assert re.search(printed, output(f"examples/{example}.py", folder=tmp_path))
+    figures = {path.name for path in tmp_path.iterdir()}
+    assert figures
+    assert all(f"figures/{name}" in (DOCS / "examples.md").read_text("utf-8") for name in figures)
+
+
 def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
     output("examples/report.py", tmp_path)
     needed = re.findall(
@@ -63,12 +81,14 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
 @pytest.mark.parametrize(
     ("study", "printed", "figures"),
     [
+        ("effects", "over the fit", 0),
         ("error_rates", "rejected", 0),
         ("ethanol", "minimal slope", 3),
         ("peers", "Repeated measures", 0),
         ("real_data", "The lead", 0),
         ("risk", "three-1000", 2),
         ("scaling", "Quantiles", 0),
+        ("search", "Many lines", 0),
         ("starts", "small-em", 1),
         ("true_model_risk", "risk over dim/2n", 0),
     ],

@@ -170,4 +170,4 @@ class LinearFamily(Family):
 
     def means(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows, 1)."""
-        return self.link.mean(sample.x @ parameters["mean"])
+        return self.link.mean(self.predictors(parameters, sample))

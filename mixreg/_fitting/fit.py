@@ -1,7 +1,7 @@
 """A finished fit as plain values in the user's units, free of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Fit:
     shares: np.ndarray
     unit_shares: np.ndarray
     log_certainty: float  # the sum of ln max posterior
+    entropy: float  # 1 where every unit's component is certain, and 0 where nothing is known
     history: np.ndarray
     starts: int
     starts_at_best: int
@@ -47,23 +48,39 @@ class Fit:
     def collapsed(self) -> np.ndarray:
         return self.causes != Cause.NONE
 
+    def reordered(self, order: np.ndarray) -> "Fit":
+        """The same fit, in which component j is the old order[j]."""
+        layout = self.parameters.layout
+        listed = np.concatenate([order, np.arange(layout.k, layout.count)])
+        return replace(
+            self,
+            theta=layout.referenced(self.theta[order]),
+            steepest=layout.referenced(self.steepest[order]),
+            floors=self.floors[order],
+            parameters=self.parameters.reordered(order),
+            causes=self.causes[order],
+            held=self.held[order],
+            support=self.support[order],
+            shares=self.shares[listed],
+            unit_shares=self.unit_shares[listed],
+        )
+
 
 def describe(problem: Problem, outcome: Outcome) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     data, best = problem.data, outcome.best
     engine = problem.engine(len(best.theta))
 
-    def digest(block: tuple[int, int]) -> tuple[np.ndarray, float]:
+    def digest(block: tuple[int, int]) -> tuple[np.ndarray, float, float]:
         copies, rows, y = data.lane_totals(block[0] * LANES, block[1] * LANES)
         posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
-        return np.array([rows, y, copies]) @ posteriors.T, copies @ np.log(posteriors.max(axis=0))
+        logs = np.log(posteriors + 1e-300)
+        totals = np.array([rows, y, copies]) @ posteriors.T
+        return totals, copies @ logs.max(axis=0), -((posteriors * logs) @ copies).sum()
 
     digests = problem.pool.map(digest, engine.blocks())
-    totals, log_certainty = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
-    order = np.argsort(totals[1] / (totals[0] + 1e-300), kind="stable")
-    theta, steepest = (
-        engine.layout.referenced(each[order]) for each in (best.theta, outcome.steepest)
-    )
+    totals, log_certainty, doubt = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
+    theta, count = engine.layout.referenced(best.theta), engine.layout.count
     parameters = engine.layout.to_parameters(theta, data.conditioning)
     variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
     if not ((variances > 1e-300) & (variances < 1e300)).all():
@@ -76,25 +93,28 @@ def describe(problem: Problem, outcome: Outcome) -> Fit:
         if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
             rivals.append((other.theta.copy(), other.llf + data.llf_shift))
             seen.append(other.llf)
-    return Fit(
+    fit = Fit(
         data.conditioning,
         theta,
-        steepest,
-        best.floors[order],
+        outcome.steepest,
+        best.floors,
         parameters,
         float(best.llf + data.llf_shift),
         best.converged,
-        best.causes[order],
-        best.held[order],
-        best.support[order],
-        totals[0, order] / totals[0].sum(),
-        totals[2, order] / totals[2].sum(),
+        best.causes,
+        best.held,
+        best.support,
+        totals[0] / totals[0].sum(),
+        totals[2] / totals[2].sum(),
         float(log_certainty),
+        float(1 - doubt / (totals[2].sum() * np.log(count))) if count > 1 else np.nan,
         best.history + data.llf_shift,
         outcome.starts,
         outcome.starts_at_best,
         tuple(rivals[:_RIVALS]),
     )
+    means = totals[1] / (totals[0] + 1e-300)
+    return fit.reordered(np.argsort(means[: engine.layout.k], kind="stable"))
 
 
 def fit_each(

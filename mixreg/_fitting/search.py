@@ -76,6 +76,11 @@ def resume(problem: Problem, theta: np.ndarray) -> Outcome:
     return Outcome(_eased(problem, best, best.history[0]), best.theta, optima, 1, 1)
 
 
+def from_labels(problem: Problem, k: int, labels: np.ndarray) -> Outcome:
+    """The optimum nearest to the regressions on these classes of the units."""
+    return resume(problem, starts.from_labels(problem.engine(k), labels, problem.new_floor())[0])
+
+
 def _explored(problem: Problem, ks: Sequence[int]) -> dict[int, Leaderboard]:
     if problem.settings.init == "auto":
         return Exploration(problem, ks).run()

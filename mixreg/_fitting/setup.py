@@ -11,6 +11,7 @@ import pandas as pd
 from .._families import family_of, with_widths
 from .._formula.arrays import named_columns
 from .._formula.design import Design
+from .._formula.frame import Frame
 from .._formula.recipes import Recipes
 from .._formula.syntax import Side
 from .._formula.training import Training
@@ -58,7 +59,11 @@ class Designs:
         for matrix in matrices:
             matrix.setflags(write=False)
         self.sample = Sample(
-            *matrices, training.weights, training.groups, index=training.rows.index
+            *matrices,
+            training.weights,
+            training.groups,
+            index=training.rows.index,
+            group_labels=training.group_labels,
         )
         designs = response[0], mean[0], gate[0], variance[0]
         columns = training.group_column, training.weight_column, training.weights is not None
@@ -196,6 +201,30 @@ class Model:
 
     def engine(self) -> Engine:
         return Engine(self.setup.tiled(), self.k, WorkerPool())
+
+    def unit_labels(self, labels: Any) -> np.ndarray:
+        """The user's classes as a component for each unit, or -1 where the label is missing."""
+        training, sample = self.setup.designs.training, self.setup.sample
+        by_group = sample.groups is not None and np.shape(labels) == (sample.unit_count,)
+        if by_group and sample.unit_count < len(sample):
+            values = Frame(pd.DataFrame(index=training.group_labels)).aligned(
+                labels, "start_labels"
+            )
+            codes, classes = pd.factorize(values, sort=True)
+        else:
+            by_row, classes = pd.factorize(training.per_row(labels, "start_labels"), sort=True)
+            codes = by_row[sample.leaders]
+            if len(split := np.flatnonzero(sample.by_row(codes) != by_row)):
+                raise DataError(
+                    f"start_labels differ within the group of row {training.rows.label(split[0])}. "
+                    "A group has one component, so give all its rows one label."
+                )
+        if len(classes) != self.k:
+            raise DataError(
+                f"start_labels must have {self.k} different values, one for each component; it has "
+                f"{len(classes)}: {listed(classes)}."
+            )
+        return codes
 
     def theta(self, params: Any, name: str = "params") -> np.ndarray:
         """The user's flat parameters, checked, in the engine's units."""

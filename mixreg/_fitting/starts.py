@@ -128,6 +128,13 @@ def clusters(
     return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
 
 
+def from_labels(engine: Engine, labels: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """One start, from the component of each unit of the sample; -1 is none."""
+    tiled = tiles(1, len(engine.data.table.units))
+    tiled.reshape(-1)[engine.data.position] = labels
+    return _seed(engine, blank(engine, 1), floor, SEED, tiled)
+
+
 def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Starts that each split one component of `parent`.
 

@@ -80,6 +80,21 @@ class Design:
         names = (name for factor in self.factors.values() for name in factor.expression.variables)
         return list(dict.fromkeys(names))
 
+    @property
+    def terms(self) -> dict[str, list[int]]:
+        """The columns of each term, by its name."""
+        terms: dict[frozenset[str], tuple[str, list[int]]] = {}
+        first = 0
+        for block in self.blocks:
+            codes = [code for code, _ in block]
+            width = math.prod(
+                self.factors[code].width if contrast is None else contrast.shape[1]
+                for code, contrast in block
+            )
+            own = terms.setdefault(frozenset(codes), (":".join(codes) or self.names[first], []))
+            own[1].extend(range(first, first := first + width))
+        return dict(terms.values())
+
     def with_constant(self, name: str = "Intercept") -> "Design":
         text = f"{self.text} + 1"
         return replace(self, text=text, names=(name, *self.names), blocks=((), *self.blocks))

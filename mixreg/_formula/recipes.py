@@ -13,6 +13,7 @@ from .._support.caller import warn
 from ..exceptions import DataError, DataWarning
 from .arrays import named_columns
 from .design import Design
+from .factors import Factor
 from .frame import Frame
 
 
@@ -50,6 +51,11 @@ class Recipes:
         return list(
             dict.fromkeys(self.mean.variables + self.gate.variables + self.variance.variables)
         )
+
+    @property
+    def factors(self) -> dict[str, Factor]:
+        """Those of the covariates, by their code."""
+        return self.mean.factors | self.gate.factors | self.variance.factors
 
     @property
     def formula(self) -> str:
@@ -90,12 +96,13 @@ class Recipes:
         complete = np.ones(len(frame), dtype=bool)
         for name in masking_variables(designs):
             complete &= ~frame.missing(name)
-        codes = weights = None
+        codes = weights = labels = None
         if groups is not None or (by_group and self.grouped):
             groups = self.group_column if groups is None else groups
             if groups is None:
                 raise DataError("The model has groups: pass groups= for these rows too.")
-            codes = pd.factorize(frame.aligned(groups, "groups"))[0]
+            codes, labels = pd.factorize(column := frame.aligned(groups, "groups"))
+            labels = labels.rename(column.name)
             complete &= codes >= 0
             if self.weight_column is not None and self.weight_column in frame:
                 complete &= ~frame.missing(self.weight_column)
@@ -110,4 +117,6 @@ class Recipes:
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
-        return Sample(y[0] if y else x[:, :0], x, z, v, weights, codes, index=frame.index)
+        return Sample(
+            y[0] if y else x[:, :0], x, z, v, weights, codes, index=frame.index, group_labels=labels
+        )

@@ -127,6 +127,7 @@ class Training:
         self.groups, self.group_labels = None, None
         if labels is not None:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])
+            self.group_labels = self.group_labels.rename(labels.name)
         self.group_column = groups if isinstance(groups, str) else None
         self.weight_column = freq_weights if isinstance(freq_weights, str) else None
         self._learnt: dict[str, Learnt] = {}

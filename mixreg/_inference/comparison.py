@@ -80,7 +80,9 @@ class Comparison:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
         facts = [fit and fit.facts for fit in self.estimates]
         reached = pd.array([own and own.n_starts_at_best for own in facts], "Int64")
-        return pd.DataFrame(self._table | {"status": self.status, "starts_at_best": reached})
+        entropy = [own.entropy if own else math.nan for own in facts]
+        more = {"status": self.status, "starts_at_best": reached, "entropy": entropy}
+        return pd.DataFrame(self._table | more)
 
     @property
     def kappa(self) -> dict[str, float]:

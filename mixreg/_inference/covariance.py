@@ -242,18 +242,18 @@ def uncertainty_of(
         ),
     ):
         if (fresh := np.flatnonzero(marked & ~unidentified)).size:
-            notes.append(note.format(_named(names, fresh)))
+            notes.append(note.format(named(names, fresh)))
             doubts += notes[-1:] * (marked is singular or marked is few_clusters)
         unidentified |= marked
     if (fresh := np.flatnonzero(thin & ~unidentified)).size:
         notes.append(
             "These coefficients rest on two rows or fewer of their component, so trust neither "
-            f"them nor their errors: {_named(names, fresh)}."
+            f"them nor their errors: {named(names, fresh)}."
         )
     return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *_gentle_gate(engine, fit))
 
 
-def _named(names: Sequence[str], positions: np.ndarray) -> str:
+def named(names: Sequence[str], positions: np.ndarray) -> str:
     more = f" and {len(positions) - 30} more" if len(positions) > 30 else ""
     return ", ".join(names[position] for position in positions[:30]) + more
 

@@ -24,15 +24,18 @@ class MixtureSource(Protocol):
     @property
     def responses(self) -> Sequence[str]: ...
 
+    @property
+    def components(self) -> pd.Index: ...
+
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         """The mixture in every row of the data, and the rows."""
 
 
-def component_columns(k: int, responses: Sequence[str] = ()) -> pd.Index:
+def component_columns(components: pd.Index, responses: Sequence[str] = ()) -> pd.Index:
     """The columns of a table with one for each component, or for each of its responses."""
     if len(responses) > 1:
-        return pd.MultiIndex.from_product([range(k), responses], names=["component", "response"])
-    return pd.RangeIndex(k, name="component")
+        return pd.MultiIndex.from_product([components, responses], names=["component", "response"])
+    return components
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,20 @@ class Density:
 
     recipes: Recipes
     parameters: Parameters
+    names: Sequence[str] | None = None  # the user's, for the components
+
+    @property
+    def components(self) -> pd.Index:
+        """Their names, or else their numbers."""
+        return pd.Index(self.names or range(self.layout.count), name="component")
 
     @property
     def layout(self) -> Layout:
         return self.parameters.layout
+
+    @property
+    def dim(self) -> int:
+        return self.layout.dim
 
     @property
     def family(self) -> Family:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,13 @@ from .._fitting.engine import Engine
 from .._fitting.fit import Fit, Sweep
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Setup
+from .._formula.covariates import Covariate, described
+from .._formula.frame import Frame, Rows
 from .._laws.mixtures import Mixtures
 from .._likelihood.sample import Sample
 from .._support.caller import warn
 from .._support.parallel import WorkerPool, one_blas_thread
-from ..exceptions import InferenceWarning
+from ..exceptions import DataError, DataWarning, InferenceWarning
 from .covariance import CovarianceType, Uncertainty, uncertainty_of
 from .density import Density
 from .facts import Facts
@@ -49,6 +51,7 @@ class Estimate:
     facts: Facts
     source: Source | None = None
     known_uncertainty: Uncertainty | None = None
+    known_covariates: dict[str, Covariate] | None = None
 
     @classmethod
     def of(cls, source: Source, doubts: Sequence[str]) -> "Estimate":
@@ -59,6 +62,10 @@ class Estimate:
     @property
     def responses(self) -> Sequence[str]:
         return self.density.responses
+
+    @property
+    def components(self) -> pd.Index:
+        return self.density.components
 
     @property
     def penalties(self) -> dict[str, float]:
@@ -86,6 +93,43 @@ class Estimate:
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         return self.density.mixtures(self.rows(data), response=response)
+
+    def columns(self, data: Any) -> tuple[Rows, Sample]:
+        """The covariates of the complete rows, as the user has them and as designs."""
+        if data is None and self.source is not None:
+            return self.source.setup.designs.training.rows, self.source.setup.sample
+        recipes = self.density.recipes
+        frame = recipes.frame(data)
+        sample = recipes.encode(frame)
+        if not (complete := ~np.isnan(sample.x[:, 0])).any():
+            raise DataError("The data have no row in which all covariates are known.")
+        sample = replace(sample, weights=self.row_weights(frame)).take(complete)
+        return frame.take(recipes.covariates, complete), sample
+
+    def row_weights(self, frame: Frame) -> np.ndarray | None:
+        """The fit's weights for these rows: from their column, or for the frame that it had."""
+        recipes = self.density.recipes
+        if recipes.weight_column is not None and recipes.weight_column in frame:
+            return frame.raw(recipes.weight_column).to_numpy(float, na_value=0.0)
+        if not recipes.weighted:
+            return None
+        if self.source is not None:
+            training = self.source.setup.designs.training
+            if frame.index.equals(training.source.index):
+                weights = np.zeros(len(frame))
+                weights[training.keep] = self.source.setup.sample.counts
+                return weights
+        warn(DataWarning, "The fit had weights, and these rows bring none, so each counts once.")
+        return None
+
+    def covariates(self, data: Any = None) -> dict[str, Covariate]:
+        """Those of the training rows. Only a file that lacks them needs data."""
+        if self.known_covariates is not None:
+            return self.known_covariates
+        rows, sample = self.columns(None if self.source else data)
+        found = described(self.density.recipes, rows, sample.counts)
+        self.known_covariates = found if self.source else None
+        return found
 
     def with_rows(self, purpose: str) -> Source:
         """The source, or an error that names what needed it."""

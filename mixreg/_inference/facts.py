@@ -53,6 +53,7 @@ class Facts:
     calibrated: dict[str, float] = field(default_factory=dict)  # penalties from a selection
     grouping: str = ""
     group_shares: list[float] | None = None
+    entropy: float = np.nan
 
     @classmethod
     def of(
@@ -71,6 +72,7 @@ class Facts:
             collapse=collapse,
             shares=fit.shares.tolist(),
             log_certainty=fit.log_certainty,
+            entropy=fit.entropy,
             llf_history=fit.history.tolist(),
             n_starts=fit.starts,
             n_starts_at_best=fit.starts_at_best,

@@ -63,9 +63,13 @@ def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     return ContrastResults(effect=effect, sd=errors, statistic=statistic, distribution="norm")
 
 
-def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
+def chi2_result(statistic: float, df: int) -> Any:
     from statsmodels.stats.contrast import ContrastResults
 
+    return ContrastResults(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2")
+
+
+def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     matrix, values = _restrictions(hypotheses, params.index, uncertainty)
     root = matrix @ uncertainty.root
     errors = np.linalg.norm(root, axis=1)
@@ -78,5 +82,4 @@ def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> A
         )
     if not np.allclose(root @ standard, gaps, rtol=1e-4, atol=1e-4):
         raise ValueError("The restrictions contradict each other. Test fewer.")
-    statistic = float(standard @ standard)
-    return ContrastResults(chi2=statistic, statistic=statistic, df_denom=rank, distribution="chi2")
+    return chi2_result(float(standard @ standard), int(rank))

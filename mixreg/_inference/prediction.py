@@ -1,64 +1,115 @@
-"""Predicted means with their errors by the delta method, and intervals for new responses."""
+"""Predictions with their errors by the delta method, and intervals for new responses."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from .._laws.mixtures import Mixtures, normalised
 from .._likelihood.sample import Sample
 from .._support.checks import probability
 from ..distribution import ConditionalDistribution
 from .covariance import Uncertainty
+from .delta import Band, Quantity, quantities
 from .density import Density
-from .hypotheses import normal_quantile
 
 _BLOCK = 500_000  # rows times parameters handled together
-
-
 _MATTERS = 0.01  # the weight from which a component's missing error spoils a row's
+_MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 
 
-def _by_gate(mixtures: Mixtures, z: np.ndarray, j: int) -> np.ndarray:
-    """(rows, gate parameters): the derivatives of the mean of response j."""
-    shifts = np.exp(mixtures.log_weights) * (mixtures.means - mixtures.mean())[..., j]
-    return np.einsum("kn,nq->nkq", shifts[1:], z).reshape(len(z), (len(shifts) - 1) * z.shape[1])
+def _lacks_error(own: Quantity, mixtures: Mixtures, uncertainty: Uncertainty) -> np.ndarray:
+    """The rows in which the quantity rests on a parameter without a valid error."""
+    layout, invalid = own.layout, uncertainty.unidentified
+    lacking = np.zeros(len(mixtures))
+    for k in own.by_predictor:
+        used = own.rows.x[:, invalid[layout.mean_positions[k, own.response]]].any(axis=1)
+        lacking += used * (mixtures.weights[k] if own.by_logit else 1.0)
+    stepped = invalid[layout.positions(layout.gate)].any()
+    if own.by_logit and stepped and uncertainty.gentle_gate is None:
+        lacking += mixtures.weights.max(axis=0) < 1 - _MATTERS**2
+    return lacking > _MATTERS
 
 
-def _mean_errors(
-    density: Density, mixtures: Mixtures, rows: Sample, uncertainty: Uncertainty
+def _band_in_block(
+    density: Density, rows: Sample, mixtures: Mixtures, uncertainty: Uncertainty, which: str
 ) -> np.ndarray:
-    """(3, rows, responses): the error, and the mean's shift and error under a gentler gate."""
-    layout, root, d, k, p = (
-        density.layout,
-        uncertainty.root,
-        rows.x.shape[1],
-        mixtures.k,
-        mixtures.p,
-    )
-    places, gate = layout.free[:, layout.means].reshape(k, p, d), layout.positions(layout.gate)
-    slopes = density.family.link.slope(rows.x @ density.parameters["mean"])[..., 0]
-    errors, step = np.zeros((3, len(rows), p)), max(_BLOCK // len(root), 1)
-    for first in range(0, len(rows), step):
-        block = slice(first, first + step)
-        some, z = mixtures.take(block), rows.z[block]
-        weights = np.exp(some.log_weights)
-        by_mean = np.einsum("kn,nd->nkd", weights * slopes[:, block], rows.x[block]).reshape(
-            len(some), k * d
+    """(the fields of a Band, rows, quantities)."""
+    root, gate = uncertainty.root, density.layout.positions(density.layout.gate)
+    found = list(quantities(density, rows, mixtures, which))
+    band = np.zeros((4, len(rows), len(found)))
+    for j, own in enumerate(found):
+        errors = np.linalg.norm(own.gradient() @ root, axis=1)
+        band[:2, :, j] = (
+            own.value,
+            np.where(_lacks_error(own, mixtures, uncertainty), np.nan, errors),
         )
-        for j in range(p):
-            from_means = by_mean @ root[places[:, j].ravel()]
-            error = np.linalg.norm(from_means + _by_gate(some, z, j) @ root[gate], axis=1)
-            lacking = uncertainty.unidentified[places[:, j]].any(axis=1) @ weights > _MATTERS
-            if uncertainty.gentle_gate is not None:
-                gentle = replace(some, log_weights=normalised(uncertainty.gentle_gate @ z.T))
-                both = np.hstack([from_means, _by_gate(gentle, z, j) @ uncertainty.gentle_root])
-                errors[1, block, j] = (gentle.mean() - some.mean())[:, j]
-                errors[2, block, j] = np.linalg.norm(both, axis=1)
-            elif uncertainty.unidentified[gate].any():
-                lacking |= weights.max(axis=0) < 1 - _MATTERS**2
-            errors[0, block, j] = np.where(lacking, np.nan, error)
-    return errors
+    if uncertainty.gentle_gate is not None and which != "component_means":
+        logits = uncertainty.gentle_gate[: mixtures.k] @ rows.z.T
+        gentle = replace(mixtures, log_weights=normalised(logits))
+        for j, other in enumerate(quantities(density, rows, gentle, which)):
+            by_means = replace(found[j], by_logit={}).gradient() @ root
+            both = np.hstack([by_means, other.gradient()[:, gate] @ uncertainty.gentle_root])
+            band[2:, :, j] = other.value - found[j].value, np.linalg.norm(both, axis=1)
+    return band
+
+
+def band_of(density: Density, rows: Sample, uncertainty: Uncertainty, which: str) -> Band:
+    """Each field is (rows, quantities)."""
+    mixtures, step = density.mixtures(rows)[0], max(_BLOCK // density.layout.dim, 1)
+    rows = replace(rows, groups=None)
+    blocks = [slice(first, first + step) for first in range(0, max(len(rows), 1), step)]
+    parts = [
+        _band_in_block(density, rows.take(block), mixtures.take(block), uncertainty, which)
+        for block in blocks
+    ]
+    return Band(*np.concatenate(parts, axis=1))
+
+
+class ComponentPredictionResults:
+    """What `MixtureResults.get_prediction` returns for the weights or the components' means.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean : ndarray
+        The predictions and their standard errors, with the columns of `predict`.
+    """
+
+    def __init__(
+        self, density: Density, rows: Sample, uncertainty: Uncertainty, which: str
+    ) -> None:
+        # A weight's interval is symmetric in its log odds, which keeps it inside [0, 1].
+        self._on_log_odds = which == "weights"
+        self._band = band_of(
+            density, rows, uncertainty, "log_odds" if which == "weights" else which
+        )
+        self.predicted_mean, self.se_mean = self._band.value, self._band.widened_error
+        if self._on_log_odds:
+            self.predicted_mean = expit(self._band.value)
+            self.se_mean = self.se_mean * self.predicted_mean * expit(-self._band.value)
+        responses = density.responses if which != "weights" and density.layout.p > 1 else ()
+        self._levels = [
+            rows.index,
+            density.components[: self.se_mean.shape[1] // max(len(responses), 1)],
+        ]
+        self._levels += [pd.Index(responses, name="response")] * bool(responses)
+
+    def conf_int(self, alpha: float = 0.05) -> np.ndarray:
+        """Intervals at the level 1 - `alpha`, along a last axis of length two."""
+        ends = self._band.interval(alpha)
+        return expit(ends) if self._on_log_odds else ends
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row for each row of the data and component: the mean, its error and its interval."""
+        codes = np.indices([len(level) for level in self._levels]).reshape(len(self._levels), -1)
+        labels = [
+            level.get_level_values(depth)[own]
+            for level, own in zip(self._levels, codes, strict=True)
+            for depth in range(level.nlevels)
+        ]
+        values = np.dstack([self.predicted_mean, self.se_mean, self.conf_int(alpha)])
+        return pd.DataFrame(values.reshape(-1, 4), pd.MultiIndex.from_arrays(labels), _MEAN_COLUMNS)
 
 
 class PredictionResults:
@@ -75,11 +126,9 @@ class PredictionResults:
         mixtures, self._responses = density.mixtures(rows)[0], density.responses
         self._law = law = ConditionalDistribution(mixtures, rows.index, self._responses)
         self.predicted_mean = law.mean()
-        self._errors = _mean_errors(density, mixtures, rows, uncertainty).reshape(
-            3, *self.predicted_mean.shape
-        )
-        error, shift, gentle_error = self._errors
-        self.se_mean = np.maximum(error, gentle_error + np.abs(shift) / normal_quantile(0.05))
+        band = band_of(density, rows, uncertainty, "mean")
+        self._band = Band(*(field.reshape(self.predicted_mean.shape) for field in band))
+        self.se_mean = self._band.widened_error
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> np.ndarray:
         """Intervals along a last axis of length two.
@@ -96,20 +145,11 @@ class PredictionResults:
         if obs:
             ends = np.array([law.marginal(name).interval(level) for name in self._responses])
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
-        (error, shift, gentle_error), z = self._errors, normal_quantile(alpha)
-        below, above = (np.maximum(z * error, z * gentle_error + side * shift) for side in (-1, 1))
-        return np.stack([self.predicted_mean - below, self.predicted_mean + above], axis=-1)
+        return self._band.interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean, its error and both intervals. Several responses add an outer column level."""
-        names = [
-            "mean",
-            "mean_se",
-            "mean_ci_lower",
-            "mean_ci_upper",
-            "obs_ci_lower",
-            "obs_ci_upper",
-        ]
+        names = [*_MEAN_COLUMNS, "obs_ci_lower", "obs_ci_upper"]
         centres = np.stack([self.predicted_mean, self.se_mean], axis=-1)
         values = np.concatenate(
             [centres, self.conf_int(False, alpha), self.conf_int(True, alpha)], -1

@@ -99,6 +99,14 @@ class Family(ABC):
         """Notes on a fit with these parameters."""
         return []
 
+    def predictors(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        """(k, rows, p), on the link's scale."""
+        return sample.x @ parameters["mean"]
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        """(k, rows): the derivative of each component's mean in its predictor."""
+        return self.link.slope(self.predictors(parameters, sample)[..., 0])
+
     def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
         """The whole model in each row."""
         return Mixtures(

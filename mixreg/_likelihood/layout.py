@@ -31,6 +31,7 @@ class Layout:
 
     def __init__(self, specification: Specification, blocks: Sequence[Block], k: int) -> None:
         self.specification, self.k, self.tied = specification, k, specification.tied
+        self.count = k
         self.p, self.d, self.q, self.r = (getattr(specification, width) for width in "pdqr")
         self.blocks = {block.name: block for block in (*blocks, Gate(specification))}
         sizes = [block.size for block in self.blocks.values()]
@@ -62,6 +63,16 @@ class Layout:
         """The free parameters that these entries of these components stand for, in order."""
         own = np.unique(self.free[components, entries])
         return own[own >= 0]
+
+    @property
+    def mean_positions(self) -> np.ndarray:
+        """(k, p, d): where each coefficient is in `params`."""
+        return self.free[:, self.means].reshape(self.k, self.p, self.d)
+
+    @property
+    def gate_positions(self) -> np.ndarray:
+        """(count, q): where each coefficient is in `params`, or -1 for the reference's."""
+        return self.free[:, self.gate]
 
     def owned_by(self, components: np.ndarray, entries: slice) -> np.ndarray:
         """A mask of the free parameters in these entries that only the marked components use."""

@@ -25,6 +25,7 @@ class Sample:
     group_weights: np.ndarray | None = None  # how many groups each stands for, in a subsample
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # others that a family reads
     index: Any = None  # the rows' labels, where results are reported by row
+    group_labels: Any = None  # likewise, by code
 
     def __len__(self) -> int:
         return len(self.y)

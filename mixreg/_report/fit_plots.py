@@ -1,11 +1,12 @@
 """Plots of one fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
+from .._inference.estimate import Estimate
 from .._support.checks import listed, probability
 from .canvas import INK, colour, dots, panels, plt, text
 from .fit_summary import share_text
@@ -14,7 +15,7 @@ from .plot_data import PlotData
 _VISIBLE_WEIGHT = 0.05  # a mean curve is drawn where its component has at least this weight
 
 
-def _axes(shown: PlotData, ax: Any, *, weights: bool = False) -> tuple[Any, list[Any]]:
+def response_axes(shown: PlotData, ax: Any, *, weights: bool = False) -> tuple[Any, list[Any]]:
     """A panel for each response, and one for the weights."""
     if ax is not None:
         if len(shown.responses) > 1:
@@ -32,7 +33,7 @@ def _axes(shown: PlotData, ax: Any, *, weights: bool = False) -> tuple[Any, list
     return figure, list(axes[:, 0])
 
 
-def _finish(shown: PlotData, axes: Sequence[Any], own_figure: bool, title: str | None) -> None:
+def finish(shown: PlotData, axes: Sequence[Any], own_figure: bool, title: str | None) -> None:
     beside = (
         {"loc": "upper left", "bbox_to_anchor": (1, 1)} if own_figure else {"fontsize": "small"}
     )
@@ -43,7 +44,7 @@ def _finish(shown: PlotData, axes: Sequence[Any], own_figure: bool, title: str |
         axes[-1].set_xlabel(text(shown.x_name))
 
 
-def _span(y: np.ndarray, margin: float) -> tuple[float, float]:
+def span(y: np.ndarray, margin: float) -> tuple[float, float]:
     room = margin * (np.ptp(y) or 1.0)
     return y.min() - room, y.max() + room
 
@@ -54,26 +55,34 @@ def _histogram(shown: PlotData, name: str, ax: Any) -> np.ndarray:
     bins = int(np.clip(1.5 * len(y) ** 0.5, 8, 60))
     ax.hist(y, bins, density=True, weights=shown.weights, histtype="step", color="0.55")
     ax.set(xlabel=text(name), ylabel="Density")
-    return np.linspace(*_span(y, 0.1), 600)
+    return np.linspace(*span(y, 0.1), 600)
 
 
-def _legend_entry(shown: PlotData, k: int) -> str:
-    return f"{k} ({share_text(shown.estimate, k, 0)})"
+def legend_entry(estimate: Estimate, k: int) -> str:
+    return f"{text(str(estimate.components[k]))} ({share_text(estimate, k, 0)})"
+
+
+def ellipses(
+    shown: PlotData, laws: Any, y: Mapping[str, np.ndarray], pair: tuple[str, str], ax: Any
+) -> None:
+    """The rows, and each component's ellipse at two scale units about its mean in the first row."""
+    angles, both = np.linspace(0, 2 * np.pi, 200), [list(shown.y).index(name) for name in pair]
+    for k in range(len(shown.estimate.components)):
+        own = shown.labels == k
+        ax.scatter(y[pair[0]][own], y[pair[1]][own], color=colour(k), **dots(len(own)))
+        ring = np.zeros((2, 0))
+        if k < len(laws.roots):
+            root = np.linalg.cholesky(laws.roots[k, both] @ laws.roots[k, both].T)
+            ring = 2 * laws.stretch[k, 0] * root @ [np.cos(angles), np.sin(angles)]
+            ring += laws.means[k, 0, both, None]
+        ax.plot(*ring, color=colour(k), label=legend_entry(shown.estimate, k))
 
 
 def _clusters(shown: PlotData, ax: Any) -> Any:
-    """Two responses without a covariate: each component's ellipse at two scale units."""
+    """Two responses without a covariate."""
     ax = ax or panels(1, 1, (6.8, 4.4))[1][0, 0]
-    mixtures, (first, second) = shown.mixtures, shown.responses[:2]
-    angles = np.linspace(0, 2 * np.pi, 200)
-    laws: Any = mixtures.parts[0]  # only elliptical laws have several responses
-    for k, root in enumerate(laws.roots):
-        own = shown.labels == k
-        ax.scatter(shown.y[first][own], shown.y[second][own], color=colour(k), **dots(len(own)))
-        ring = 2 * laws.stretch[k, 0] * root[:2, :2] @ [np.cos(angles), np.sin(angles)]
-        ax.plot(
-            *(ring + mixtures.means[k, 0, :2, None]), color=colour(k), label=_legend_entry(shown, k)
-        )
+    first, second = shown.responses[:2]
+    ellipses(shown, shown.mixtures.parts[0], shown.y, (first, second), ax)
     ax.set(xlabel=text(first), ylabel=text(second))
     return ax.figure, [ax]
 
@@ -85,21 +94,21 @@ def _curves(shown: PlotData, name: str, ax: Any) -> None:
         grid = _histogram(shown, name, ax)
         heights = weights * np.exp(mixtures.component_logpdf(grid[:, None, None])[..., 0])
         for k, height in enumerate(heights):
-            ax.plot(grid, height, color=colour(k), label=_legend_entry(shown, k))
+            ax.plot(grid, height, color=colour(k), label=legend_entry(shown.estimate, k))
         return
     for k, weight in enumerate(weights):
         own, visible = shown.labels == k, weight >= min(_VISIBLE_WEIGHT, weight.max() / 2)
         ax.scatter(shown.x[own], y[own], color=colour(k), **dots(len(y)))
         mean = np.where(visible, mixtures.means[k, :, 0], np.nan)
-        ax.plot(shown.grid, mean, color=colour(k), label=_legend_entry(shown, k), zorder=3)
-    ax.set(ylabel=text(name), ylim=_span(y, 0.07))
+        ax.plot(shown.grid, mean, color=colour(k), label=legend_entry(shown.estimate, k), zorder=3)
+    ax.set(ylabel=text(name), ylim=span(y, 0.07))
 
 
 def components(shown: PlotData, ax: Any) -> Any:
     if not shown.numeric and len(shown.responses) > 1:
         figure, axes = _clusters(shown, ax)
     else:
-        figure, axes = _axes(shown, ax, weights=bool(shown.numeric))
+        figure, axes = response_axes(shown, ax, weights=bool(shown.numeric))
         for name, panel in zip(shown.responses, axes, strict=False):
             _curves(shown, name, panel)
     if shown.numeric and ax is None:
@@ -107,7 +116,7 @@ def components(shown: PlotData, ax: Any) -> Any:
             axes[-1].plot(shown.grid, np.exp(log_weight), color=colour(k))
         axes[-1].set(ylabel="Weight", ylim=(-0.05, 1.05), yticks=[0, 0.5, 1])
         figure.align_ylabels()
-    _finish(shown, axes, ax is None, "Component")
+    finish(shown, axes, ax is None, "Component")
     return figure
 
 
@@ -116,9 +125,9 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     regions = [law.hdr(level) for level in levels]
     if shown.numeric:
-        low, high = _span(y, 0.25)
+        low, high = span(y, 0.25)
         low, high = max(low, np.nanmin(regions[0])), min(high, np.nanmax(regions[0]))
-        grid = np.linspace(*_span(np.array([low, high, y.min(), y.max()]), 0.03), 900)
+        grid = np.linspace(*span(np.array([low, high, y.min(), y.max()]), 0.03), 900)
     else:
         grid = _histogram(shown, name, ax)
     heights = law.logpdf(grid[:, None])
@@ -135,17 +144,17 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
         return
     ax.plot(shown.grid, law.mean(), color=colour(1), linewidth=1.2, label="Mean")
     ax.scatter(shown.x, y, color=INK, zorder=3, **dots(5 * len(y)))
-    ax.set(ylabel=text(name), ylim=grid[[0, -1]], xlim=_span(shown.x, 0.015))
+    ax.set(ylabel=text(name), ylim=grid[[0, -1]], xlim=span(shown.x, 0.015))
 
 
 def density(shown: PlotData, levels: Sequence[float], ax: Any) -> Any:
     levels = sorted((probability(level, "levels") for level in np.ravel(levels)), reverse=True)
     if not levels or not len(shown.section):
         raise ValueError("levels must hold at least one probability.")
-    figure, axes = _axes(shown, ax)
+    figure, axes = response_axes(shown, ax)
     for name, panel in zip(shown.responses, axes, strict=True):
         _bands(shown, name, levels, panel)
-    _finish(shown, axes, ax is None, None)
+    finish(shown, axes, ax is None, None)
     return figure
 
 

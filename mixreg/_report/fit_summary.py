@@ -1,6 +1,9 @@
 """The summary of one fit."""
 
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+
+import pandas as pd
 
 from .._inference.estimate import Estimate
 from .._likelihood.blocks import Label
@@ -54,30 +57,64 @@ def share_text(estimate: Estimate, k: int, decimals: int) -> str:
     return f"{facts.shares[k]:.{decimals}%}" + " of rows" * bool(facts.n_groups)
 
 
-def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str, str]:
-    """The rank and heading of a parameter's table, and its name there."""
+def component_name(estimate: Estimate, k: int) -> str:
+    """Its number, with the user's name for it."""
+    name = estimate.components[k]
+    return str(k) if name == k else f"{k}: {name}"
+
+
+def caption(label: Label) -> str:
+    """A parameter's name within its component."""
+    return label.caption or (
+        f"{label.kind}({', '.join(label.parts)})" if label.parts else label.kind
+    )
+
+
+def _heads(alpha: float) -> list[str]:
+    return ["coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
+def _cells(row: Sequence[float], *, tested: bool = True) -> list[Number]:
+    test = [fixed(row[2], 2), fixed(row[3])] if tested else [Number("")] * 2
+    return [*map(significant, row[:2]), *test, *map(significant, row[4:])]
+
+
+def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
+    """The rank and heading of a parameter's table."""
     k = label.component
     if k is None:
         rank, heading = (1, 0), "All components"
     elif label.kind == "gate":
-        rank, heading = (2, k), f"Gate: {k} against 0"
+        rank, heading = (2, k), f"Gate: {estimate.components[k]} against {estimate.components[0]}"
     else:
-        rank, heading = (0, k), f"Component {k} ({share_text(estimate, k, 1)})"
-    plain = f"{label.kind}({', '.join(label.parts)})" if label.parts else label.kind
-    return rank, heading, label.caption or plain
+        rank, heading = (
+            (0, k),
+            f"Component {component_name(estimate, k)} ({share_text(estimate, k, 1)})",
+        )
+    return rank, heading
 
 
 def summarise(estimate: Estimate, alpha: float, title: str | None) -> Summary:
     frame = estimate.coefficients(alpha, quiet=True)
-    columns = ["coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
     blocks: dict[tuple[int, int], list[list[str]]] = {}
     for label, row in zip(estimate.density.labels, frame.to_numpy().tolist(), strict=True):
-        rank, heading, name = _place(label, estimate)
+        rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
-        test = [Number("")] * 2 if label.positive else [fixed(row[2], 2), fixed(row[3])]
-        cells = [name, *map(significant, row[:2]), *test, *map(significant, row[4:])]
-        blocks.setdefault(rank, [[heading, *columns]]).append(cells)
+        cells = [caption(label), *_cells(row, tested=not label.positive)]
+        blocks.setdefault(rank, [[heading, *_heads(alpha)]]).append(cells)
     tables = [Table(blocks[rank], "lrrrrrr") for rank in sorted(blocks)]
     if title is None:
         title = f"Mixture of {estimate.density.family.title} Regressions"
     return Summary(title, [_overview(estimate), *tables], estimate.notes)
+
+
+def summarise_effects(
+    frame: pd.DataFrame, alpha: float, about: Mapping[str, str], notes: Sequence[str]
+) -> Summary:
+    labels = frame.index.to_frame().astype(str)
+    rows = [[*map(str.capitalize, labels), *_heads(alpha)]]
+    rows += [[*names, *_cells(row)] for names, row in zip(labels.values, frame.values, strict=True)]
+    overview = Table([(f"{key}:", value) for key, value in about.items()], "ll", header=False)
+    return Summary(
+        "Marginal Effects", [overview, Table(rows, "l" * labels.shape[1] + "r" * 6)], notes
+    )

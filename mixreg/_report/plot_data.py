@@ -21,6 +21,11 @@ def _is_level(factor: Factor) -> bool:
     return factor.levels is not None and not isinstance(factor.levels[0], bool)
 
 
+def held_caption(held: Mapping[str, Any]) -> str:
+    values = [f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in held.items()]
+    return "Other covariates held at " + ", ".join(values) if values else ""
+
+
 class PlotData:
     """The complete rows of the data, with their responses `y` by name."""
 
@@ -34,7 +39,7 @@ class PlotData:
     ) -> None:
         self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
         recipes, names = estimate.density.recipes, list(estimate.responses)
-        rows = recipes.encode(estimate.rows(data), response=True)
+        self.rows = rows = recipes.encode(estimate.rows(data), response=True)
         self.complete = ~np.isnan(rows.y[:, 0])
         if not self.complete.any():
             raise ValueError("The data have no complete row to plot.")
@@ -51,8 +56,7 @@ class PlotData:
         for name in [*self._at, *([] if x is None else [x])]:
             one_of(name, "A covariate", self.columns)
         numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
-        designs = recipes.mean, recipes.gate, recipes.variance
-        self._factors = [factor for design in designs for factor in design.factors.values()]
+        self._factors = list(recipes.factors.values())
         # Numbers that only name levels, as in C(g), go on the axis only when asked for.
         measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
         self.numeric = [
@@ -103,10 +107,7 @@ class PlotData:
         varied = {
             n: v for n, v in self.held.items() if n in self._at or self.columns[n].nunique() > 1
         }
-        values = [
-            f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in varied.items()
-        ]
-        return "Other covariates held at " + ", ".join(values) if values else ""
+        return held_caption(varied)
 
     @cached_property
     def mixtures(self) -> Mixtures:

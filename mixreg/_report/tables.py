@@ -52,11 +52,22 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 
 
 class Table(table.SimpleTable):
-    """Rows of text. `align` has an l or an r for each column; a short row's last cell spans."""
+    """Rows of text. `align` has an l or an r for each column; a short row's last cell spans.
 
-    def __init__(self, rows: Sequence[Sequence[str]], align: str, *, header: bool = True) -> None:
+    `rules` are the rows that have a line above them; by default the one under a header.
+    """
+
+    def __init__(
+        self,
+        rows: Sequence[Sequence[str]],
+        align: str,
+        *,
+        header: bool = True,
+        rules: Sequence[int] = (),
+    ) -> None:
         super().__init__([[*row, *[""] * (len(align) - len(row))] for row in rows])
         self._rows, self.align, self._header = [list(row) for row in rows], align, header
+        self._rules = rules or [1] * header
 
     def widths(self) -> list[int]:
         whole = [row if len(row) == len(self.align) else row[:-1] for row in self._rows]
@@ -71,7 +82,8 @@ class Table(table.SimpleTable):
             w + next(extras) if a == "r" else w for w, a in zip(widths, self.align, strict=True)
         ]
         lines = []
-        for row in self._rows:
+        for position, row in enumerate(self._rows):
+            lines += ["-" * total] * (position in self._rules)
             cells = [
                 cell.ljust(width) if side == "l" else cell.rjust(width)
                 for cell, width, side in zip(row, widths, self.align, strict=False)
@@ -82,7 +94,7 @@ class Table(table.SimpleTable):
                 start = "  ".join([*cells[:-1], ""])
                 indents: Any = {"initial_indent": start, "subsequent_indent": " " * len(start)}
                 lines += textwrap.wrap(row[-1], total, **indents)
-        return [lines[0], "-" * total, *lines[1:]] if self._header else lines
+        return lines
 
     def as_text(self, **options: Any) -> str:
         return Summary("", [self], []).as_text()
@@ -100,20 +112,22 @@ class Table(table.SimpleTable):
                 side = "left" if span > 1 or self.align[j] == "l" else "right"
                 attributes = f' style="text-align: {side}"' + f' colspan="{span}"' * (span > 1)
                 cells.append(f"<{tag}{attributes}>{html.escape(cell)}</{tag}>")
-            lines.append(f"<tr>{''.join(cells)}</tr>")
+            ruled = ' style="border-top: 1px solid"' * (position > 1 and position in self._rules)
+            lines.append(f"<tr{ruled}>{''.join(cells)}</tr>")
         # These classes keep a notebook's MathJax off any dollar signs.
         start = '<table class="simpletable tex2jax_ignore mathjax_ignore">'
         return "\n".join([start, *lines, "</table>"])
 
     def latex_rows(self) -> list[str]:
         lines = []
-        for row in self._rows:
+        for position, row in enumerate(self._rows):
+            lines += [r"\midrule"] * (position in self._rules)
             cells, span = [_latex(cell) for cell in row], len(self.align) - len(row) + 1
             if span > 1:
                 kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
                 cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
             lines.append(" & ".join(cells) + r" \\")
-        return [lines[0], r"\midrule", *lines[1:]] if self._header else lines
+        return lines
 
     def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
         text = _tabular([self])
@@ -160,13 +174,11 @@ class Summary(summary.Summary):
 
     def as_csv(self) -> str:
         notes = _csv([[note] for note in self._notes()])
-        return (
-            "\n".join([_csv([[self.title]]), *(t.as_csv() for t in self.tables), notes]).rstrip()
-            + "\n"
-        )
+        title = [_csv([[self.title]])] * bool(self.title)
+        return "\n".join([*title, *(t.as_csv() for t in self.tables), notes]).rstrip() + "\n"
 
     def as_html(self) -> str:
-        title = f"<p><strong>{html.escape(self.title)}</strong></p>"
+        title = f"<p><strong>{html.escape(self.title)}</strong></p>" * bool(self.title)
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes()]
         parts = [title, *(each.as_html() for each in self.tables), *notes]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
@@ -176,6 +188,7 @@ class Summary(summary.Summary):
         for family in self._families():  # a tabular cannot break across pages
             fits_a_page = sum(map(len, family)) <= 36
             tabulars += [_tabular(family)] if fits_a_page else [_tabular([t]) for t in family]
-        body = "\n\n\\medskip\n".join([rf"\textbf{{{_latex(self.title)}}}", *tabulars])
+        title = [rf"\textbf{{{_latex(self.title)}}}"] * bool(self.title)
+        body = "\n\n\\medskip\n".join([*title, *tabulars])
         notes = "".join(f"\n\\noindent{{\\footnotesize {_latex(n)}\\par}}" for n in self._notes())
         return f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"

@@ -30,6 +30,10 @@ class Average:
     def responses(self) -> Sequence[str]:
         return self.members[0].responses
 
+    @property
+    def components(self) -> pd.Index:
+        return pd.RangeIndex(sum(each.layout.count for each in self.members), name="component")
+
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         encoded: dict[int, Sample] = {}
         parts = []

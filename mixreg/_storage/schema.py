@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._families import FAMILIES, family_of
+from .._formula.covariates import Covariate
 from .._inference.covariance import Uncertainty
 from .._inference.density import Density
 from .._inference.estimate import Estimate
@@ -39,6 +40,7 @@ _FIT = {
     "grouping_digest": "grouping",
     "row_shares": "shares",
     "group_shares": "group_shares",
+    "entropy": "entropy",
     "method": "method",
     "converged": "converged",
     "collapse": "collapse",
@@ -55,6 +57,14 @@ _ERRORS = {
     "warnings": "doubts",
     "gentle_gate": "gentle_gate",
     "gentle_gate_root": "gentle_root",
+}
+_COVARIATE = {
+    "typical": "typical",
+    "levels": "levels",
+    "lowest": "low",
+    "highest": "high",
+    "mean": "mean",
+    "standard_deviation": "spread",
 }
 
 
@@ -73,12 +83,19 @@ def _fields(section: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, An
 
 def to_content(saved: Density | Estimate) -> dict[str, Any]:
     density = saved if isinstance(saved, Density) else saved.density
-    content = {
+    content: dict[str, Any] = {
         "recipes": recipes.to_record(density.recipes),
         "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
         "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
     }
+    if density.names:
+        content["component_names"] = packed(density.names)
     if isinstance(saved, Estimate):
+        if saved.source or saved.known_covariates is not None:
+            content["covariates"] = [
+                {"name": name} | _section(own, _COVARIATE)
+                for name, own in saved.covariates().items()
+            ]
         content["fit"] = _section(saved.facts, _FIT)
         content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
     return content
@@ -104,8 +121,17 @@ def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> De
     layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
     parameters = layout.from_blocks(blocks)
     parameters.check("the parameters")
-    density = Density(recipes.from_record(content["recipes"], functions), parameters)
+    density = Density(
+        recipes.from_record(content["recipes"], functions),
+        parameters,
+        content.get("component_names"),
+    )
     if "fit" not in content:
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
-    return Estimate(density, Facts(**_fields(content["fit"], _FIT)), None, uncertainty)
+    estimate = Estimate(density, Facts(**_fields(content["fit"], _FIT)), None, uncertainty)
+    if "covariates" in content:
+        estimate.known_covariates = {
+            own["name"]: Covariate(**_fields(own, _COVARIATE)) for own in content["covariates"]
+        }
+    return estimate

@@ -1,5 +1,5 @@
 """The results of a fit."""
 
-from ._results import MixtureResults
+from ._results import MixtureResults, summary_wide
 
-__all__ = ["MixtureResults"]
+__all__ = ["MixtureResults", "summary_wide"]

@@ -11,7 +11,7 @@ from .._inference import hypotheses
 from .._inference.covariance import CovarianceType, in_one_cluster
 from .._inference.estimate import Estimate
 from .._inference.outcomes import BootstrapResults
-from .._inference.prediction import PredictionResults
+from .._inference.prediction import ComponentPredictionResults, PredictionResults
 from .._inference.resampling import Bootstrap, replicates
 from .._support.caller import warn
 from .._support.checks import entropy_of, listed, one_of, resample_count
@@ -115,21 +115,26 @@ class Errors(Facade[Estimate]):
             r_matrix, self._core.density.params, self._core.uncertainty(quiet=True)
         )
 
-    def get_prediction(self, data: Any = None) -> PredictionResults:
-        """Predicted means with confidence intervals, and prediction intervals.
+    def get_prediction(self, data: Any = None, which: str = "mean") -> Any:
+        """Predictions with confidence intervals and, for the mean, prediction intervals.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
             The covariates; the training rows by default.
+        which : {"mean", "weights", "component_means"}
+            As in `predict`.
 
         Returns
         -------
-        PredictionResults
+        PredictionResults or ComponentPredictionResults
         """
+        one_of(which, "which", ("mean", "weights", "component_means"))
         estimate = self._core
         rows = estimate.density.recipes.encode(estimate.rows(data))
-        return PredictionResults(estimate.density, rows, estimate.uncertainty())
+        if which == "mean":
+            return PredictionResults(estimate.density, rows, estimate.uncertainty())
+        return ComponentPredictionResults(estimate.density, rows, estimate.uncertainty(), which)
 
     def bootstrap(
         self,

@@ -93,3 +93,87 @@ class Plots(Facade[Estimate]):
         from .._report import fit_plots
 
         return fit_plots.diagnostics(PlotData(self._core, data, x, None, response))
+
+    def plot_effect(
+        self,
+        variable: str,
+        which: str = "mean",
+        *,
+        at: Mapping[str, Any] | None = None,
+        response: str | None = None,
+        alpha: float = 0.05,
+        data: Any = None,
+    ) -> "Figure":
+        """A prediction along one variable, above that variable's effect, with confidence bands.
+
+        Parameters
+        ----------
+        variable, at, alpha, data
+            As in `boundaries`.
+        which : {"mean", "weights", "component_means"}
+            As in `predict`.
+        response : str, optional
+            The one to show, if there are several.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import effect_plot
+
+        return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
+
+    def plot_trajectories(
+        self,
+        x: str | None = None,
+        *,
+        data: Any = None,
+        at: Mapping[str, Any] | None = None,
+        response: str | None = None,
+    ) -> "Figure":
+        """A panel for each component, with its mean and a line for each of up to 300 groups.
+
+        Parameters
+        ----------
+        x, data, at, response
+            As in `plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import class_plots
+
+        return class_plots.trajectories(PlotData(self._core, data, x, at, response))
+
+    def plot_pairs(self, *, data: Any = None) -> "Figure":
+        """Each pair of responses, with the components' ellipses at two standard deviations.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            As in `plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import class_plots
+
+        return class_plots.pairs(PlotData(self._core, data, None, None, None))
+
+    def plot_posteriors(self, *, data: Any = None) -> "Figure":
+        """A rootogram of each component's posteriors. A well separated one has few in the middle.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            As in `plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import class_plots
+
+        return class_plots.posteriors(self._core, data)

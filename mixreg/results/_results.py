@@ -1,20 +1,21 @@
 """The results' own facts and tables, joined with their errors, predictions and plots."""
 
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._inference.density import component_columns
 from .._inference.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
-from .._support.facade import wrap
+from .._support.facade import unwrap, wrap
 from ..density import MixtureDensity
 from ._errors import Errors
 from ._plots import Plots
+from ._reading import Reading
 
 if TYPE_CHECKING:
     from .._report.tables import Summary
@@ -41,7 +42,7 @@ def _from_facts(name: str, doc: str) -> Any:
     return property(lambda self: getattr(self._core.facts, name), doc=doc)
 
 
-class MixtureResults(Errors, Plots, Predictor[Estimate]):
+class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     """A fit, as `MixtureRegression.fit`, `select_model` and `load` return it.
 
     Components are ordered by the mean of the first response over their rows, lowest first.
@@ -58,6 +59,9 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
             f"<MixtureResults {formula!r}, {self.k_components} components, "
             f"llf {self.llf:.3f}, {self.status}>"
         )
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
 
     k_components = _from_density("k_components")
     dim = _from_density("dim")
@@ -100,9 +104,7 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
     @property
     def shares(self) -> pd.Series:
         """Each component's expected share of the training rows."""
-        return pd.Series(
-            self._core.facts.shares, component_columns(self.k_components), name="share"
-        )
+        return pd.Series(self._core.facts.shares, self._core.components, name="share")
 
     @property
     def group_shares(self) -> pd.Series:
@@ -111,7 +113,7 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
         if facts.n_groups and facts.group_shares is None:
             raise ValueError("This file was saved without its shares of groups. Fit it again.")
         shares = facts.group_shares or facts.shares
-        return pd.Series(shares, component_columns(self.k_components), name="share")
+        return pd.Series(shares, self._core.components, name="share")
 
     @property
     def llf_history(self) -> np.ndarray:
@@ -149,7 +151,9 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
         """The response less `fittedvalues`."""
         return -self.fittedvalues + self.model.endog
 
-    def posterior(self, data: Any = None, *, groups: Any = None) -> pd.DataFrame:
+    def posterior(
+        self, data: Any = None, *, groups: Any = None, by_group: bool = False
+    ) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
         Parameters
@@ -159,6 +163,8 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
         groups : str or array_like, optional
             The groups of `data`, whose rows share a posterior. By default the column that the
             model was fitted with.
+        by_group : bool
+            One row for each group, in the order of their first rows.
 
         Returns
         -------
@@ -166,7 +172,7 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
         """
         if data is None and groups is not None:
             raise ValueError("groups describes the rows of data: pass data too.")
-        return self.density.posterior(self._core.rows(data), groups=groups)
+        return self.density.posterior(self._core.rows(data), groups=groups, by_group=by_group)
 
     def summary(self, alpha: float = 0.05, *, title: str | None = None) -> "Summary":
         """Tables of the fit, of each component and of the gate.
@@ -193,3 +199,43 @@ class MixtureResults(Errors, Plots, Predictor[Estimate]):
         The file is replaced whole or not at all.
         """
         save(self._core, path)
+
+
+def summary_wide(
+    results: MixtureResults | Sequence[MixtureResults],
+    *,
+    model_names: Sequence[str] | None = None,
+    stars: bool = False,
+    title: str = "",
+) -> "Summary":
+    """A table as a paper prints it: components side by side, with errors under the estimates.
+
+    Parameters
+    ----------
+    results : MixtureResults or list of them
+        The fits.
+    model_names : list of str, optional
+        A heading for each fit; by default its K.
+    stars : bool
+        Mark p-values under 0.05, 0.01 and 0.001.
+    title : str
+        Printed above the table.
+
+    Returns
+    -------
+    statsmodels.iolib.summary.Summary
+        Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
+    """
+    from .._report.wide_summary import summarise
+
+    fits = list(results) if isinstance(results, Iterable) else [results]
+    if not fits or not all(isinstance(fit, MixtureResults) for fit in fits):
+        raise TypeError(
+            "results must be a fit or a list of fits. From selection.results, leave out the None "
+            "of any model that failed."
+        )
+    if model_names is not None and (isinstance(model_names, str) or len(model_names) != len(fits)):
+        raise ValueError(
+            f"model_names must be a list with a name for each of the {len(fits)} fits."
+        )
+    return summarise([unwrap(fit) for fit in fits], model_names, stars, title)

@@ -28,7 +28,7 @@ def test_criteria_follow_their_penalties(ethanol_selection):
     table, kappa = ethanol_selection.table, ethanol_selection.kappa
     assert list(table.columns) == [
         *("k_components", "formula", "gate", "covariance", "dim", "llf"),
-        *("aic", "bic", "icl", "slope", "jump", "status", "starts_at_best"),
+        *("aic", "bic", "icl", "slope", "jump", "status", "starts_at_best", "entropy"),
     ]
     assert (table["dim"] == 5 * table["k_components"] - 2).all()
     assert kappa["bic"] == pytest.approx(np.log(88) / 2)

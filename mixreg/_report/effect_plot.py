@@ -1,0 +1,81 @@
+"""A prediction along one variable, above its slope there, each with its band."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._inference.effects import along, check_values, derivative, measured
+from .._inference.estimate import Estimate
+from .._inference.hypotheses import normal_quantile
+from .._inference.prediction import ComponentPredictionResults, PredictionResults
+from .._support.checks import one_of
+from .canvas import colour, panels, text
+from .fit_plots import legend_entry
+from .plot_data import held_caption
+
+_GRID = 300
+
+
+def draw(
+    estimate: Estimate,
+    variable: str,
+    which: str,
+    at: Mapping[str, Any],
+    response: str | None,
+    alpha: float,
+    data: Any,
+) -> Any:
+    one_of(which, "which", ("mean", "weights", "component_means"))
+    density, covariates, names = (
+        estimate.density,
+        estimate.covariates(data),
+        list(estimate.responses),
+    )
+    numbers = [name for name, own in covariates.items() if own.high > own.low]
+    own = covariates[one_of(variable, "variable, which must be a number,", numbers)]
+    check_values(at, density.recipes.covariates)
+    if (len(names) > 1 and which != "weights") or response is not None:
+        one_of(response, "response", names)
+    j = names.index(response or names[0])
+    grid = np.linspace(own.low, own.high, _GRID)
+    variations = along(estimate, variable, grid, at, data)
+    arguments = density, variations.sample, estimate.uncertainty()
+    found = (
+        PredictionResults(*arguments)
+        if which == "mean"
+        else ComponentPredictionResults(*arguments, which)
+    )
+    values = found.predicted_mean.reshape(_GRID, -1).T
+    ends = found.conf_int(alpha=alpha).reshape(_GRID, -1, 2).transpose(1, 2, 0)
+    slopes = measured(estimate, derivative(variations, variable, own), which, None).reshape(
+        -1, _GRID, 2
+    )
+
+    figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
+    (top, bottom), chosen = (
+        axes[:, 0],
+        slice(None) if which == "weights" else slice(j, None, len(names)),
+    )
+    for k, (value, band, slope) in enumerate(
+        zip(values[chosen], ends[chosen], slopes[chosen], strict=True)
+    ):
+        reach = normal_quantile(alpha) * slope[:, 1]
+        top.plot(grid, value, color=colour(k), label=legend_entry(estimate, k))
+        bottom.plot(grid, slope[:, 0], color=colour(k))
+        for ax, sides in ((top, band), (bottom, (slope[:, 0] - reach, slope[:, 0] + reach))):
+            ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
+    bottom.axhline(0, color="0.5", linewidth=0.8)
+    top.set_ylabel("Weight" if which == "weights" else f"Mean of {text(names[j])}")
+    bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
+    if which != "mean":
+        top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    held = {n: c.typical for n, c in covariates.items() if c.levels or c.high > c.low} | dict(at)
+    held.pop(variable)
+    lacking = np.isnan(ends[chosen]).any() or np.isnan(slopes[chosen]).any()
+    bands = f"{100 * (1 - alpha):g}% pointwise bands" + ", where the errors are valid" * bool(
+        lacking
+    )
+    top.set_title(text(f"{bands}. {held_caption(held)}"), loc="left", fontsize="small", wrap=True)
+    figure.align_ylabels()
+    return figure

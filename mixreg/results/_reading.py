@@ -1,0 +1,203 @@
+"""The part of the results that a paper reports: effects, classes and tests of terms."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from .._inference import classes
+from .._inference.boundaries import boundaries
+from .._inference.effects import marginal_effects
+from .._inference.estimate import Estimate
+from .._inference.hypotheses import coefficient_table
+from .._inference.relabelling import relabelled
+from .._inference.terms import equality_test, term_tests
+from .._support.facade import Facade, wrap
+
+if TYPE_CHECKING:
+    from .._report.tables import Summary
+
+_NO_ERROR = "An effect has no standard error if it rests on a parameter that has none."
+
+
+class MarginalEffects:
+    """What `MixtureResults.get_margeff` returns.
+
+    Attributes
+    ----------
+    margeff, margeff_se : ndarray
+        The effects and their standard errors, in the order of `summary_frame`.
+    notes : list of str
+        Why some errors are NaN, if any are.
+    """
+
+    def __init__(self, estimate: Estimate, which: str, at: Any, data: Any) -> None:
+        self._table = marginal_effects(estimate, which, at, data)
+        self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
+        lacking = self._table["std_err"].isna().any()
+        self.notes = [_NO_ERROR, *estimate.uncertainty().notes] if lacking else []
+        place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
+        self._about = {
+            "Formula": estimate.density.recipes.formula,
+            "Effect on": which.replace("_", " "),
+            "At": place or "overall",
+            "Std. errors": estimate.facts.cov_type,
+        }
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """One row per effect: coef, std_err, z, pvalue, ci_lower and ci_upper."""
+        return coefficient_table(self._table["coef"], self._table["std_err"].to_numpy(), alpha)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals at the level 1 - `alpha`, in the columns 0 and 1."""
+        return self.summary_frame(alpha)[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """The effects as a table, with the exports of `MixtureResults.summary`."""
+        from .._report.fit_summary import summarise_effects
+
+        return summarise_effects(self.summary_frame(alpha), alpha, self._about, self.notes)
+
+
+class Reading(Facade[Estimate]):
+    """Effects, classes and tests of whole terms."""
+
+    def get_margeff(
+        self, which: str = "mean", at: str | Mapping[str, Any] = "overall", *, data: Any = None
+    ) -> MarginalEffects:
+        """The effect of each variable, through its transforms, the means and the gate.
+
+        That of a number is a derivative; that of a level, the change from the reference level.
+
+        Parameters
+        ----------
+        which : {"mean", "var", "weights", "component_means"}
+            What is affected, as in `predict`.
+        at : "overall", "mean" or dict
+            Average the effect over the rows; or take it where each number has its mean and each
+            level counts by its share; or set some variables, and average over the others.
+        data : DataFrame or dict, optional
+            The rows to average over; the training rows by default.
+
+        Returns
+        -------
+        MarginalEffects
+        """
+        return MarginalEffects(self._core, which, at, data)
+
+    def boundaries(
+        self,
+        variable: str,
+        *,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """Where, within a variable's range, the component with the largest weight changes.
+
+        Parameters
+        ----------
+        variable : str
+            A numeric covariate.
+        at : dict, optional
+            Values of the other covariates; by default their median or most frequent level.
+        alpha : float
+            One minus the level of the intervals, which hold beside a step too.
+        data : DataFrame or dict, optional
+            Only for a file of format 1, which lacks the covariates' ranges.
+
+        Returns
+        -------
+        DataFrame
+            In increasing order: the components `left` and `right`, the place `at`, `ci_lower` and
+            `ci_upper`. An interval stops at the ends of the range.
+        """
+        return boundaries(self._core, variable, at or {}, data, alpha)
+
+    @property
+    def entropy(self) -> float:
+        """1 less the units' mean posterior entropy over ln K. It is NaN for one component."""
+        return self._core.facts.entropy
+
+    def classification_table(self, data: Any = None) -> pd.DataFrame:
+        """How well the units (groups, or else rows) are assigned to their likeliest component.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            Covariates and response; the training rows by default.
+
+        Returns
+        -------
+        DataFrame
+            For each component: the `count` and `share` of units assigned to it, their mean
+            posterior of each component, and `occ`, the odds of correct classification. That is the
+            odds of their own mean posterior over those of the component's expected share.
+        """
+        return classes.classification_table(self._core, data)
+
+    def profile(self, data: Any = None, variables: Sequence[str] | None = None) -> pd.DataFrame:
+        """Describe each component by any variables, with the posteriors as weights.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            The model's columns and those to describe; the training frame by default.
+        variables : list of str, optional
+            By default all, apart from those with more than 30 levels. A variable that is constant
+            within groups counts each group once.
+
+        Returns
+        -------
+        DataFrame
+            A column for each component. Its rows are the `mean` and `std` of each number, and the
+            proportion of each level of the other variables.
+        """
+        return classes.profile(self._core, data, variables)
+
+    def relabel(self, order: Sequence[int | str], names: Sequence[str] | None = None) -> Self:
+        """The same fit with its components in another order. The first is the gate's reference.
+
+        Parameters
+        ----------
+        order : list of int
+            The new component j is the old ``order[j]``.
+        names : list of str, optional
+            In the new order, for tables and plots. The labels of `params` keep their numbers.
+
+        Returns
+        -------
+        MixtureResults
+        """
+        return wrap(type(self), relabelled(self._core, order, names))
+
+    def test_equal(self, term: str) -> Any:
+        """Test that a term has the same coefficients in all components.
+
+        Parameters
+        ----------
+        term : str
+            A term of the means, such as ``"x"`` or ``"C(site)"``, one of its columns, or a
+            parameter that each component has, such as ``"sigma2"``.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
+        return equality_test(self._core, term)
+
+    def wald_test_terms(self) -> Any:
+        """For each term of the means, the gate and the variance: is it zero in all components?
+
+        Returns
+        -------
+        statsmodels.stats.contrast.WaldTestResults
+            Print it, or take its `table`.
+        """
+        return term_tests(self._core)
