@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ._inference.density import MixtureSource, component_columns
+from ._laws.mixtures import log_sum
 from ._support.checks import one_of
 from ._support.facade import Facade
 from .distribution import ConditionalDistribution
@@ -66,6 +67,8 @@ class Predictor(Facade[Source]):
     def logpdf(self, data: Any = None) -> pd.Series:
         """The log density of each row's response given its covariates, whatever its group.
 
+        For a count, a mass at zero or a censored row, it is a log probability.
+
         Parameters
         ----------
         data : DataFrame or dict, optional
@@ -76,5 +79,6 @@ class Predictor(Facade[Source]):
         Series
         """
         mixtures, rows = self._core.mixtures(data, response=True)
-        law, y = ConditionalDistribution(mixtures, rows.index, self._core.responses), rows.y
-        return pd.Series(law.logpdf(y[:, 0] if mixtures.p == 1 else y), rows.index, name="logpdf")
+        with np.errstate(all="ignore"):
+            logs = log_sum(mixtures.log_weights + mixtures.evidence(rows.y, rows.columns))
+        return pd.Series(logs, rows.index, name="logpdf")

@@ -142,7 +142,7 @@ class MixtureDensity(Predictor[Density]):
     @property
     def dim(self) -> int:
         """The number of free parameters."""
-        return self._core.layout.dim
+        return self._core.dim
 
     @property
     def params(self) -> pd.Series:
@@ -243,6 +243,8 @@ class MixtureDensity(Predictor[Density]):
         )
         labels = components[0] if known.all() else np.where(known, components[0], np.nan)
         table = table.copy()
+        if levels := self._core.recipes.levels:
+            drawn = {n: pd.Series(y).map(dict(enumerate(levels))).array for n, y in drawn.items()}
         for name, values in (drawn | {"component": labels}).items():
             table[name] = values
         return table

@@ -69,6 +69,12 @@ def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     return total
 
 
+def _in_two_parts(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
+    log_s, log_t = (each.logpdf(np.zeros((1, len(s), 1))) for each in (s, t))
+    densities = (each.only(lambda laws: not laws.discrete) for each in (s, t))
+    return (np.exp(log_s) * ratio(log_s, log_t)).sum() + _quadrature(*densities, ratio)  # type: ignore[call-arg]
+
+
 def _summation(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     """The sum over rows and over all the counts that s gives."""
     total = 0.0
@@ -88,7 +94,10 @@ def _expectation(
         some_s, some_t = (each.take(slice(first, first + step)) for each in (s, t))
         with np.errstate(all="ignore"):
             if s.p == 1:
-                total += (_summation if s.discrete else _quadrature)(some_s, some_t, ratio)
+                integral = (
+                    _summation if s.discrete else _in_two_parts if s.two_part else _quadrature
+                )
+                total += integral(some_s, some_t, ratio)
                 continue
             y = some_s.draw(some_s.draw_components(rng, draws), rng)
             values = ratio(some_s.logpdf(y), some_t.logpdf(y))
@@ -110,7 +119,7 @@ def _pair(s: Any, t: Any, data: Any, draws: Any, seed: Any) -> tuple[Mixtures, M
     if data is None:
         raise TypeError("data must hold the covariates over which to average.")
     (first, rows), (second, _) = s.mixtures(data), t.mixtures(data)
-    if first.discrete != second.discrete:
+    if (first.discrete, first.two_part) != (second.discrete, second.two_part):
         raise ValueError("One gives probabilities and the other a density, so they do not compare.")
     incomplete = np.isnan(first.log_weights[0] + second.log_weights[0])
     if incomplete.any() or not len(first):

@@ -1,25 +1,21 @@
 """The model: rows, designs and a number of components."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ._families import checked
-from ._fitting.fit import describe
-from ._fitting.problem import Problem
-from ._fitting.search import from_labels, resume, search
-from ._fitting.settings import SearchSettings
-from ._fitting.setup import Designs, Model, Setup, checked_k
-from ._formula.syntax import one_sided, two_sided
-from ._formula.training import Training, check_apart
-from ._inference.covariance import CovarianceType
-from ._inference.estimate import Estimate, Source
+from ._families import checked, takes
+from ._fitting.setup import Model, Setup, checked_k
+from ._formula.designs import Designs, row_options
+from ._formula.syntax import Formulas
+from ._formula.training import Training
+from ._inference.estimation import fitted
 from ._inference.likelihood import natural_derivatives
 from ._likelihood.buffers import HESSIAN, LLF, SCORES
-from ._support.caller import caller_scope, warn, warn_of_no_effect
+from ._support.caller import caller_scope, warn
 from ._support.facade import Facade, wrap
-from ._support.parallel import working
 from .exceptions import DataWarning
 from .results import MixtureResults
 
@@ -45,7 +41,8 @@ class MixtureRegression(Facade[Model]):
     exog_variance : array_like, optional
         Covariates z, without a constant, that multiply each covariance by exp(z'gamma).
     family : str
-        The law of each component, such as "gaussian" or "t". The manual lists them all.
+        The law of each component: "gaussian", "t", "poisson", "negative-binomial", "binomial" or
+        "gamma".
     df : float, optional
         Fixed degrees of freedom for ``family="t"``. By default each component's are estimated.
     freq_weights : array_like, optional
@@ -58,6 +55,18 @@ class MixtureRegression(Facade[Model]):
         A floor on the variances, in the response's squared units, in place of the default rule.
     missing : {"raise", "drop"}
         What to do about rows with missing values.
+    exog_shared : array_like, optional
+        Further columns of the means, each with one coefficient for all components.
+    link : str, optional
+        For binomial components "logit" (the default), "probit" or "cloglog". Counts and gamma
+        components have the log link.
+    offset, exposure, trials : array_like, optional
+        A term of the linear predictors with the coefficient 1; a size whose logarithm is such a
+        term; the trials behind each binomial count.
+    zero_inflated : bool
+        Add a last component, a point mass at zero, which `k_components` does not count.
+    sample_weight : array_like, optional
+        Survey weights on any scale. Errors are then sandwich errors.
 
     Examples
     --------
@@ -83,21 +92,21 @@ class MixtureRegression(Facade[Model]):
         gate_penalty: float = 0.0,
         min_variance: Any = None,
         missing: str = "raise",
+        exog_shared: Any = None,
+        link: str | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        zero_inflated: bool = False,
+        sample_weight: Any = None,
     ) -> None:
-        k, specification = checked_k(k_components), checked(locals())
+        arguments = dict(locals())
+        k, specification = checked_k(k_components), checked(arguments)
         if endog is None or exog is None:
             raise TypeError(
                 "endog and exog are both needed. For constant means, pass exog of ones."
             )
-        arrays = {
-            "endog": endog,
-            "exog": exog,
-            "exog_gate": exog_gate,
-            "exog_variance": exog_variance,
-        }
-        designs = Designs.of_arrays(
-            arrays, missing=missing, freq_weights=freq_weights, groups=groups
-        )
+        designs = Designs.of_arrays(arguments, binary=takes(family, "trials"))
         self._core = Model(Setup(designs, specification), k)
         warn(DataWarning, *designs.training.finish())
 
@@ -120,25 +129,35 @@ class MixtureRegression(Facade[Model]):
         subset: Any = None,
         missing: str = "drop",
         eval_env: int | Mapping[str, Any] = 0,
+        shared: str | None = None,
+        link: str | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+        trials: Any = None,
+        zero_inflated: bool = False,
+        sample_weight: Any = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
         Parameters
         ----------
         formula : str
-            The response and the means, such as ``"y ~ poly(x, 2)"`` or ``"y1 + y2 ~ x"``.
+            The response and the means, such as ``"y ~ poly(x, 2)"`` or ``"y1 + y2 ~ x"``. A
+            response may be ``censored(y, left=0)`` or ``interval(lower, upper)``.
         data : DataFrame or dict
             The columns. They are copied, never changed.
         k_components : int
             The number of components, K.
         gate : str, optional
-            The weights, such as ``"~ x"``, or ``"~ 1"`` for constant ones. By default the right
-            side of `formula`, plus a constant unless it spans one.
+            The weights, such as ``"~ x"``, ``"~ 1"`` for constant ones, or ``"~ 0"`` for equal
+            ones. By default the right side of `formula`, plus a constant unless it spans one.
         variance : str, optional
             Covariates z that multiply each covariance by exp(z'gamma), such as ``"~ x"``.
-        freq_weights, groups : str or array_like, optional
+        shared : str, optional
+            Further terms of the means, each with one coefficient for all components.
+        freq_weights, groups, offset, exposure, trials, sample_weight : str or array_like, optional
             As in the constructor, or the name of a column.
-        covariance, family, df, gate_penalty, min_variance
+        covariance, family, df, gate_penalty, min_variance, link, zero_inflated
             As in the constructor.
         subset : array_like, optional
             One boolean per row, or the labels of the rows to use.
@@ -151,21 +170,11 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureRegression
         """
-        k, specification = checked_k(k_components), checked(locals())
-        response, mean = two_sided(formula)
-        gate_side = None if gate is None else one_sided(gate, "gate")
-        variance_side = None if variance is None else one_sided(variance, "variance")
-        check_apart(response, [mean, gate_side, variance_side])
-        training = Training(
-            data,
-            [side for side in (response, mean, gate_side, variance_side) if side is not None],
-            caller_scope(eval_env),
-            subset=subset,
-            missing=missing,
-            freq_weights=freq_weights,
-            groups=groups,
-        )
-        designs = Designs.of_formulas(training, response, mean, gate_side, variance_side, k)
+        arguments = dict(locals())
+        k, specification = checked_k(k_components), checked(arguments)
+        formulas = Formulas.of(formula, arguments)
+        training = Training(data, formulas.sides, caller_scope(eval_env), **row_options(arguments))
+        designs = Designs.of_formulas(training, formulas, k, binary=takes(family, "trials"))
         model = wrap(cls, Model(Setup(designs, specification), k))
         warn(DataWarning, *training.finish())
         return model
@@ -207,7 +216,7 @@ class MixtureRegression(Facade[Model]):
     @property
     def endog_names(self) -> str:
         """The name of the response; several are joined by plus signs."""
-        return " + ".join(self._core.setup.recipes.response.names)
+        return " + ".join(self._core.setup.recipes.responses)
 
     @property
     def exog_names(self) -> list[str]:
@@ -262,35 +271,29 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureResults
         """
-        settings = SearchSettings.checked(seed, method, init, effort, maxiter)
-        covariance_type = CovarianceType.checked(
-            cov_type, cov_kwds, self._core.setup.designs.training
-        )
-        if start_params is not None and start_labels is not None:
-            raise ValueError("Pass start_params or start_labels, not both.")
-        if start_params is not None or start_labels is not None:
-            given = "start_params" if start_labels is None else "start_labels"
-            warn_of_no_effect(f"{given} is the only start", init=init != "auto", effort=effort != 1)
-        with working(n_jobs, progress, "Fitting") as pool:
-            data = self._core.setup.tiled(pool)
-            problem = Problem(data, settings, pool)
-            if start_labels is not None:
-                outcome = from_labels(problem, self._core.k, self._core.unit_labels(start_labels))
-            elif start_params is None:
-                (found,) = search(problem, [self._core.k])
-                if isinstance(found, Exception):
-                    raise found
-                outcome = found
-            else:
-                outcome = resume(problem, self._core.theta(start_params, "start_params"))
-            fit = describe(problem, outcome)
-        doubts = self._core.setup.outlier_doubts(data.outliers)
-        estimate = Estimate.of(
-            Source(self, self._core.setup, fit, settings, covariance_type), doubts
-        )
-        warn(DataWarning, *doubts)
-        estimate.facts.warn()
-        return wrap(MixtureResults, estimate)
+        return wrap(MixtureResults, fitted(self, self._core, locals()))
+
+    def fit_constrained(self, constraints: Any, **options: Any) -> MixtureResults:
+        """Fit under linear restrictions. `dim` counts the parameters that stay free.
+
+        Components are not ordered by their means: they keep the numbers that the restrictions use.
+        Unless you give a start, each of them may take any part in the fit, whichever is likeliest.
+
+        Parameters
+        ----------
+        constraints : str, array_like or tuple
+            As in `MixtureResults.t_test`, such as ``"mean[0].x = 0, sigma2[0] = sigma2[1]"``.
+        **options
+            Those of `fit`.
+
+        Returns
+        -------
+        MixtureResults
+        """
+        arguments = inspect.signature(self.fit).bind(**options)
+        arguments.apply_defaults()
+        restrictions = self._core.restrictions(constraints)
+        return wrap(MixtureResults, fitted(self, self._core, arguments.arguments, restrictions))
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood, without any penalty.

@@ -1,27 +1,40 @@
 """The laws that a component can have, one in each file, and the check of a model's options."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from .._likelihood.family import Family
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
-from .._support.checks import listed, one_of, real_number
-from .elliptical.blocks import COVARIANCES
+from .._support.checks import listed, one_of
 
 # Each family's name, and its class as "file:name" within this folder.
 FAMILIES = {
     "gaussian": "gaussian:Gaussian",
     "t": "student:Student",
     "poisson": "poisson:Poisson",
+    "negative-binomial": "negative_binomial:NegativeBinomial",
+    "binomial": "binomial:Binomial",
+    "gamma": "gamma:Gamma",
 }
 
-_LARGEST_DF = 1e6
+SEVERAL, CENSORED = "More than one response", "A censored response"
+
+# Options that do not combine, with the way out. docs/extensions.md has the same table.
+CONFLICTS = {
+    ("zero_inflated", SEVERAL): "Model one response at a time.",
+    ("zero_inflated", CENSORED): "Each explains a mass at a bound: choose one.",
+    ("variance", CENSORED): "Use more components for a spread that varies.",
+    ("offset", SEVERAL): "Subtract it from the responses that it concerns.",
+    ("freq_weights", "sample_weight"): "Repeat the rows, or pass their product as sample_weight.",
+}
+
+# Arguments that only some families take, with the value that means "not given".
+ABSENT: dict[str, Any] = {"covariance": "full", "df": None, "min_variance": None, "link": None}
+_ROW_OPTIONS = ("offset", "exposure", "trials", "freq_weights", "sample_weight")
 
 
 def _class_of(family: str) -> type[Family]:
@@ -30,56 +43,85 @@ def _class_of(family: str) -> type[Family]:
 
 @lru_cache(maxsize=256)
 def family_of(specification: Specification) -> Family:
-    return _class_of(specification.family)(specification)
+    kind = _class_of(specification.family)
+    if variant := kind.variant(specification):
+        kind = resolve_name(f"{__name__}.{variant}")
+    return kind(specification)
 
 
-def takes(family: str, option: str) -> bool:
-    """Whether a family has an option that only some have."""
-    return option in _class_of(family).options
+def takes(family: str, option: str, value: Any = None) -> bool:
+    """Whether a family has an option that only some have; for a link, that link."""
+    kind = _class_of(family)
+    if option == "link":
+        return value in [link.name for link in kind.links]
+    return option in kind.options
 
 
-def _refuse_foreign(family: str, given: dict[str, bool]) -> None:
-    for option in (name for name, is_given in given.items() if is_given):
-        if not takes(family, option):
-            owners = listed([name for name in FAMILIES if takes(name, option)])
+def _refuse(family: str, given: Collection[str]) -> None:
+    for option in given:
+        owners = [name for name in FAMILIES if name == family or takes(name, option)]
+        if not takes(family, option) and len(owners) > 1:
             raise ValueError(
-                f"{option} does not apply to family={family!r}. It needs family={owners}."
+                f"{option} does not apply to family={family!r}. It needs family="
+                f"{listed([name for name in owners if name != family])}."
             )
+    for pair, way_out in CONFLICTS.items():
+        if set(pair) <= set(given):
+            raise ValueError(f"{pair[1]} does not combine with {pair[0]}. {way_out}")
+
+
+def _given(model: Specification) -> list[str]:
+    marks = {name: getattr(model, name) != absent for name, absent in ABSENT.items()}
+    marks |= {"zero_inflated": model.zero_inflated, CENSORED: model.censored}
+    marks |= {SEVERAL: model.p > 1, "variance": model.r > 0, "link": False}
+    return [name for name, is_given in marks.items() if is_given]
 
 
 def checked(arguments: Mapping[str, Any]) -> Specification:
     """The specification, still without its widths, from a public call's arguments by name."""
-    family, covariance = arguments["family"], arguments["covariance"]
-    df, min_variance = arguments["df"], arguments["min_variance"]
-    one_of(covariance, "covariance", COVARIANCES)
-    one_of(family, "family", FAMILIES)
-    given = {"df": df is not None, "min_variance": min_variance is not None}
-    _refuse_foreign(family, given | {"covariance": covariance != "full"})
-    if df is not None and (df := real_number(df, "df")) > _LARGEST_DF:
-        raise ValueError("A t with df over 1e6 is Gaussian: use family='gaussian'.")
-    if min_variance is not None:
-        min_variance = tuple(real_number(floor, "min_variance") for floor in np.ravel(min_variance))
-    penalty = real_number(arguments["gate_penalty"], "gate_penalty", zero=True)
-    return Specification(family, covariance, df, penalty, min_variance)
+    links = [link.name for link in _class_of(arguments["family"]).links]
+    model = Specification.of(arguments)
+    if model.link is not None:
+        one_of(model.link, f"With family={model.family!r}, link", links)
+    _refuse(model.family, [*_given(model), *(n for n in _ROW_OPTIONS if arguments[n] is not None)])
+    return replace(model, link=None) if model.link == links[0] else model
 
 
-def with_widths(specification: Specification, sample: Sample) -> Specification:
+def with_widths(specification: Specification, sample: Sample, shared: int = 0) -> Specification:
     """The specification for these designs."""
     p, d, q, r = (matrix.shape[1] for matrix in (sample.y, sample.x, sample.z, sample.v))
-    _refuse_foreign(specification.family, {"More than one response": p > 1, "variance": r > 0})
     floors = specification.min_variance
     if floors is not None and len(floors) != p:
         if len(floors) != 1:
             raise ValueError(f"min_variance must be one number, or one per response ({p}).")
         floors *= p
-    return replace(specification, p=p, d=d, q=q, r=r, min_variance=floors)
+    censored = "lower" in sample.columns
+    model = replace(
+        specification, p=p, d=d, q=q, r=r, s=shared, min_variance=floors, censored=censored
+    )
+    _refuse(model.family, [*_given(model), *(n for n in _ROW_OPTIONS if n in sample.columns)])
+    return model
+
+
+def _measure(model: Specification) -> str:
+    """Which values have a positive probability."""
+    if _class_of(model.family).discrete:
+        return f"family={model.family!r} gives probabilities"
+    if model.zero_inflated or model.censored:
+        cause = "zero_inflated" if model.zero_inflated else "censoring"
+        return f"{cause} gives some values a probability"
+    return f"family={model.family!r} gives densities"
 
 
 def check_comparable(specifications: Sequence[Specification]) -> None:
     """Refuse models that differ in which values have a positive probability."""
-    kinds = {_class_of(each.family).discrete: each.family for each in specifications}
+    kinds = {}
+    for each in specifications:
+        discrete = _class_of(each.family).discrete
+        kinds[discrete, each.zero_inflated and not discrete, each.censored] = _measure(each)
     if len(kinds) > 1:
+        first, second = list(kinds.values())[:2]
         raise ValueError(
-            f"family={kinds[True]!r} gives probabilities and family={kinds[False]!r} densities, so "
-            "their likelihoods do not compare. Select among each kind apart."
+            f"Here {first}, and {second}, so their likelihoods do not compare. Select among each "
+            "kind apart."
         )

@@ -4,32 +4,52 @@ from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from .._laws.discrete import first_count
 from .._laws.mixtures import Laws
+from .._likelihood.conditioning import Conditioning
+from .._likelihood.links import LOG
 from .._likelihood.sample import Sample
-from .._support.checks import listed
-from ..exceptions import DataError
+from .linear import LinearFamily
 
 _LARGEST_COUNT = 1e12  # beyond it, rounding in the kernels outweighs the spread of a count
 
 
-def refuse_values(sample: Sample, values: np.ndarray, wrong: np.ndarray, complaint: str) -> None:
-    """Raise a DataError that names the first wrong value and its row, if there is one."""
-    if len(rows := np.flatnonzero(wrong & ~np.isnan(values))):
-        row = listed(rows[:1] if sample.index is None else sample.index[rows[:1]])
-        raise DataError(complaint.format(f"{values[rows[0]]:.10g} in row {row}"))
-
-
 def check_counts(sample: Sample, name: str) -> None:
-    y, column = sample.y[:, 0], repr(name).replace("{", "{{").replace("}", "}}")
-    refuse_values(
-        sample,
+    y = sample.y[:, 0]
+    sample.refuse(
         y,
         (y < 0) | (y != np.round(y)) | (y > _LARGEST_COUNT),
-        f"The response {column} must hold counts, which are whole numbers from 0 to 1e12; it has "
-        "{}. Give the counts themselves, not rates or proportions, or use a continuous family.",
+        f"The response {name!r} must hold counts, which are whole numbers from 0 to 1e12",
+        "Give the counts themselves, with exposure= for rates or trials= for proportions, or use "
+        "a continuous family.",
     )
+
+
+def poisson_draws(rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """NumPy refuses a huge rate, whose draw is the rate itself to nine digits."""
+    return np.where(rates > 1e18, rates, rng.poisson(np.minimum(rates, 1e18)))
+
+
+class RateFamily(LinearFamily):
+    """Counts without a ceiling, with a log link. `terms` reads the count and its logarithm."""
+
+    discrete, links = True, (LOG,)
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        check_counts(sample, name)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return np.log(sample.y + 0.5)
+
+    def response_columns(self, sample: Sample) -> list[np.ndarray]:
+        return [sample.y[:, 0], np.log(np.maximum(sample.y[:, 0], 1.0))]
+
+    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
+        """The peak of the Poisson law, against which the kernels take their log density."""
+        y = sample.y[:, 0]
+        return xlogy(y, y) - y - gammaln(y + 1)
 
 
 @dataclass(frozen=True)

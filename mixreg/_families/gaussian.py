@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri
 
 from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, inlined
@@ -23,6 +23,7 @@ from .._likelihood.family import Family
 from .._likelihood.layout import Parameters
 from .._likelihood.links import bounded_exp
 from .._likelihood.sample import Sample
+from .._likelihood.specification import Specification
 from .elliptical import density as general
 from .elliptical import information as general_information
 from .elliptical.blocks import Covariance, VarianceSlopes
@@ -160,6 +161,12 @@ class GaussianLaws(Laws):
     def sf(self, y: np.ndarray) -> np.ndarray:
         return self.standard_cdf((self.centres - y) / self.scales)
 
+    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        low, high = (lower - self.centres) / self.scales, (upper - self.centres) / self.scales
+        with np.errstate(all="ignore"):  # both tails keep their digits as lower tails
+            outer, inner = log_ndtr(np.where(low > -high, [-high, -low], [low, high]))
+            return inner + np.log(-np.expm1(outer - inner))
+
     def ppf(self, q: np.ndarray) -> np.ndarray:
         return self.centres + self.scales * self.standard_ppf(q)
 
@@ -190,7 +197,13 @@ class Gaussian(Family):
     """The Gaussian law, of one response or several."""
 
     title = "Gaussian"
-    options = frozenset({"covariance", "variance", "min_variance", "More than one response"})
+    options = frozenset(
+        {"covariance", "variance", "min_variance", "More than one response", "A censored response"}
+    )
+
+    @classmethod
+    def variant(cls, specification: Specification) -> str | None:
+        return "censored:Censored" if specification.censored else None
 
     def blocks(self) -> list[Block]:
         return [kind(self.specification) for kind in (Mean, Covariance, VarianceSlopes)]
@@ -213,7 +226,7 @@ class Gaussian(Family):
         return -conditioning.log_jacobian
 
     def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
-        means = sample.x @ parameters["mean"]
+        means = self.predictors(parameters, sample)
         stretch = np.broadcast_to(1.0, means.shape[:2])
         if self.specification.r:
             stretch = np.sqrt(bounded_exp(parameters["variance"] @ sample.v.T))

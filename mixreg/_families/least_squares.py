@@ -13,26 +13,26 @@ _SHARED_JITTER = 1e-6  # of all columns' sums of squares, for a column that has 
 def least_squares(work: Workspace) -> float:
     """Move each mean to its weighted fit, from the moments of (x, residuals). Returns all rows.
 
-    The products of the new residuals are left in solver.pooled.
+    Shared coefficients stay. The products of the new residuals are left in solver.pooled.
     """
     shape, system, pooled = work.shape, work.solver.system, work.solver.pooled
-    d, p, all_rows = shape.d, shape.p, 0.0
+    d, own, p, all_rows = shape.d, shape.own, shape.p, 0.0
     for k in range(shape.k):
         moments, size = work.sums.moments[k], 0.0
-        for a in range(d):
+        for a in range(own):
             size += moments[a, a]
-        for a in range(d):
-            for b in range(a, d + p):
-                system[a, b] = moments[b, a]
+        for a in range(own):
+            for b in range(a, own + p):
+                system[a, b] = moments[b + (d - own) * (b >= own), a]
             system[a, a] += JITTER * (moments[a, a] + _SHARED_JITTER * size) + TINY
-        moved = d * solve(system, d, p)
+        moved = own * solve(system, own, p)
         for j in range(p):
             for a in range(moved):
-                work.theta[k, j * d + a] += system[a, d + j]
+                work.theta[k, j * d + a] += system[a, own + j]
             for other in range(p):
                 value = symmetric(moments, d + j, d + other)
                 for a in range(moved):
-                    value -= system[a, d + j] * moments[d + other, a]
+                    value -= system[a, own + j] * moments[d + other, a]
                 pooled[k, j, other] = value
                 pooled[shape.k, j, other] = value + (pooled[shape.k, j, other] if k else 0.0)
         all_rows += work.sums.rows[k]

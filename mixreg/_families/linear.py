@@ -11,8 +11,8 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels.algebra import add_gram
-from .._kernels.compiling import Kernel, call, helper, plain_int
-from .._kernels.lanes import if_less, load, repeat, store, total
+from .._kernels.compiling import Kernel, call, helper, inlined, plain_int
+from .._kernels.lanes import Lanes, exp, if_less, load, repeat, store, total
 from .._likelihood.buffers import BLOCK, LLF, MOMENTS, PRODUCTS, SCORES, FamilySizes, Workspace
 from .._likelihood.conditioning import Conditioning
 from .._likelihood.family import Family
@@ -37,7 +37,14 @@ _MOST_COLUMNS = 4
 _DESIGN = COLUMNS + _MOST_COLUMNS  # x, and then the weight of its products
 _CONSTANTS = 4  # per component, for a family's own `prepare`
 
-LARGEST_PREDICTOR = 150.0  # its exponential, and the square of that, stay finite
+_LARGEST_EXPONENT = 150.0  # its exponential, and the square of that, stay finite
+_CHECKED_ROWS = 20_000
+_RUNAWAY = 100.0  # times the largest response
+
+
+@inlined
+def capped_exp(x: Lanes) -> Lanes:
+    return exp(if_less(_LARGEST_EXPONENT, x, _LARGEST_EXPONENT, x))
 
 
 @Kernel
@@ -54,11 +61,7 @@ def _evaluate(work: Workspace, k: int, first: int, length: int, level: int) -> N
         shift = repeat(0.0)
         for c in range(d):
             shift += work.theta[np.uintp(k), np.uintp(c)] * load(rows, first + at, c)
-        predictor = load(rows, first + at, offset) + work.table.spread * shift
-        predictor = if_less(predictor, -LARGEST_PREDICTOR, -LARGEST_PREDICTOR, predictor)
-        store(
-            row, PREDICTOR, at, if_less(LARGEST_PREDICTOR, predictor, LARGEST_PREDICTOR, predictor)
-        )
+        store(row, PREDICTOR, at, load(rows, first + at, offset) + work.table.spread * shift)
         for c in range(rows.shape[1] - offset - 2):
             store(row, COLUMNS + c, at, load(rows, first + at, offset + 1 + c))
     call(work.kernels.terms, work, k, length, level)
@@ -150,7 +153,8 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
 class LinearFamily(Family):
     """A subclass gives `terms`, `response_columns`, and the abstract methods that remain."""
 
-    terms: ClassVar[Kernel]
+    has_boundaries = True
+    terms: Kernel
     prepare: ClassVar[Kernel] = prepare
 
     def kernels(self) -> Mapping[str, Kernel]:
@@ -166,8 +170,22 @@ class LinearFamily(Family):
         return [sample.y[:, 0]]
 
     def row_columns(self, sample: Sample, conditioning: Conditioning) -> list[np.ndarray]:
-        return [sample.x @ conditioning.pilot[:, 0], *self.response_columns(sample)]
+        return [
+            (sample.x @ conditioning.pilot + sample.offset)[:, 0],
+            *self.response_columns(sample),
+        ]
 
     def means(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows, 1)."""
         return self.link.mean(self.predictors(parameters, sample))
+
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+        """A component may explode on rows that it does not hold, which a weak gate lets through."""
+        some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))
+        mixtures = self.mixtures(parameters, some)
+        reach = (mixtures.weights * mixtures.means[..., 0]).max(axis=1)
+        return [
+            f"On some training rows the mean of component {k} is far above every response, and "
+            "so is the predicted mean. Use quantiles, fewer terms, or these terms in the gate."
+            for k in np.flatnonzero(reach > _RUNAWAY * np.abs(sample.y).max())
+        ]

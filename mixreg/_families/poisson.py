@@ -6,15 +6,13 @@ import numpy as np
 from scipy.special import gammaln, pdtr, pdtrc, xlogy
 
 from .._kernels.compiling import Kernel
-from .._kernels.lanes import exp, load, store
+from .._kernels.lanes import load, store
 from .._likelihood.blocks import Block, Mean
 from .._likelihood.buffers import Workspace
-from .._likelihood.conditioning import Conditioning
 from .._likelihood.layout import Parameters
-from .._likelihood.links import LOG
 from .._likelihood.sample import Sample
-from .counts import CountLaws, check_counts
-from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, LinearFamily
+from .counts import CountLaws, RateFamily, poisson_draws
+from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, capped_exp
 
 _COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
 
@@ -25,7 +23,7 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
     row = work.row_features
     for at in range(length):
         predictor, y = load(row, PREDICTOR, at), load(row, _COUNT, at)
-        mean = exp(predictor)
+        mean = capped_exp(predictor)
         store(row, LOG_DENSITY, at, y * (predictor - load(row, _LOG_COUNT, at)) - (mean - y))
         store(row, SCORE, at, y - mean)
         store(row, CURVATURE, at, mean)
@@ -48,29 +46,16 @@ class PoissonLaws(CountLaws):
         return pdtrc(counts, self.centres)
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return rng.poisson(self.means[components, np.arange(components.shape[1])]).astype(float)
+        return poisson_draws(self.means[components, np.arange(components.shape[1])], rng)
 
 
-class Poisson(LinearFamily):
+class Poisson(RateFamily):
     """The Poisson law, with a log link."""
 
-    title, discrete, links, terms = "Poisson", True, (LOG,), terms
+    title, options, terms = "Poisson", frozenset({"exposure"}), terms
 
     def blocks(self) -> list[Block]:
         return [Mean(self.specification)]
-
-    def check_response(self, sample: Sample, name: str) -> None:
-        check_counts(sample, name)
-
-    def working_response(self, sample: Sample) -> np.ndarray:
-        return np.log(sample.y + 0.5)
-
-    def response_columns(self, sample: Sample) -> list[np.ndarray]:
-        return [sample.y[:, 0], np.log(np.maximum(sample.y[:, 0], 1.0))]
-
-    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
-        y = sample.y[:, 0]
-        return xlogy(y, y) - y - gammaln(y + 1)
 
     def laws(self, parameters: Parameters, sample: Sample) -> PoissonLaws:
         return PoissonLaws(self.means(parameters, sample))

@@ -84,7 +84,11 @@ class StudentLaws(GaussianLaws):
 class Student(Gaussian):
     """The t law, of one response or several."""
 
-    title, options, heavy_tailed = "Student t", Gaussian.options | {"df"}, True
+    title, options, heavy_tailed = (
+        "Student t",
+        Gaussian.options - {"A censored response"} | {"df"},
+        True,
+    )
 
     def blocks(self) -> list[Block]:
         return [*super().blocks(), DegreesOfFreedom(self.specification)]
@@ -92,7 +96,7 @@ class Student(Gaussian):
     def laws(self, parameters: Parameters, sample: Sample) -> StudentLaws:
         return StudentLaws(**vars(super().laws(parameters, sample)), df=parameters["df"][:, None])
 
-    def remarks(self, parameters: Parameters) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
         heavy = ", ".join(map(str, np.flatnonzero(parameters["df"] <= 2)))
         return [f"With 2 degrees of freedom or fewer, component {heavy} has no variance."] * bool(
             heavy

@@ -14,14 +14,14 @@ _REMEMBERED_STEPS = 20  # by L-BFGS
 _INFEASIBLE = 1e300
 
 
-def _metric_root(metric: np.ndarray) -> np.ndarray:
+def metric_root(metric: np.ndarray) -> np.ndarray:
     """An upper triangular root, kept regular where a direction sees no rows."""
     return np.linalg.cholesky(metric + np.diag(1e-8 * np.diag(metric) + 1e-2)).T
 
 
 def _record(batch: Batch, b: int, value: float, sums: Sums) -> None:
     batch.objective[b], batch.llf[b] = value, sums.llf[0]
-    batch.rows[b], batch.support[b] = sums.rows, sums.support
+    batch.rows[b], batch.support[b] = sums.rows, sums.support[: len(sums.rows)]
 
 
 def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
@@ -31,7 +31,11 @@ def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
     def expected() -> float:
         sums.posterior_gate[:] = claimed
         penalty = sums.llf[0] - objective(work)
-        return float((work.theta[:, gate] * claimed).sum() - sums.log_normaliser[0] - penalty)
+        return float(
+            (engine.layout.logit_rows(work.theta) * claimed).sum()
+            - sums.log_normaliser[0]
+            - penalty
+        )
 
     work.theta[:] = theta
     best, gain = expected(), np.inf
@@ -69,7 +73,7 @@ def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float
         previous = value
         m_step(work)
         experts = np.maximum(work.theta, batch.lower[b])[:, layout.experts]
-        if layout.k > 1:
+        if layout.count > 1:
             theta[:, layout.gate] = _improved_gate(engine, theta, sums)
         theta[:, layout.experts] = np.where(
             layout.has_m_step[layout.experts], experts, theta[:, layout.experts]
@@ -93,7 +97,7 @@ def quasi_newton(engine: Engine, batch: Batch, b: int, steps: int, tolerance: fl
     if not np.isfinite(value) or not np.isfinite(solver.metric).all():
         return np.array(history)
     # The metric is diagonal in the bounded parameters, so their bounds stay boxes.
-    root = _metric_root(solver.metric)
+    root = metric_root(solver.metric)
     room = np.zeros((2, engine.layout.dim))
     room[:, place] = (batch.lower[b] - start)[moving], (engine.layout.upper - start)[moving]
 
@@ -165,7 +169,7 @@ def within_floors(
     if not np.isfinite(value) or not np.isfinite(solver.metric).all():
         _record(batch, b, -np.inf, sums)
         return np.array(history)
-    root = _metric_root(solver.metric)
+    root = metric_root(solver.metric)
     moves = np.vstack(
         [solve_triangular(root, np.eye(engine.layout.dim)), np.zeros(engine.layout.dim)]
     )[free]

@@ -65,10 +65,10 @@ class DegeneracyRule:
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
         own = slice(scales.stop - scales.start)
         spread = np.diag(conditioning.spread)[own]
-        self.fewest = specification.d + (0.5 if specification.tied else specification.p + 0.5)
+        self.fewest = specification.own + (0.5 if specification.tied else specification.p + 0.5)
         if not self.has_spikes:
             self.fewest = _EMPTY
-        self.many = 2 * (specification.d + specification.p) + 8
+        self.many = 2 * (specification.own + specification.p) + 8
         rounding = np.maximum(conditioning.resolution[own] / spread, 1e-13)
         self.rounding = self._shared(np.log(rounding))
         # Rounding to a grid alone gives a standard deviation of 0.29 steps. A component that is
@@ -140,7 +140,9 @@ class DegeneracyRule:
             wanted = np.where(too_low | freed, allowed, floors)
             locked = locked | too_low.any(axis=2)
             spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
-        collapsed = spike | ((support < self.fewest) & (scales.shape[1] > 1))
+        # A component of censored rows alone has no support, and has only run off past the bound.
+        few = (support < self.fewest) & ((rows < self.fewest) | (support > _EMPTY))
+        collapsed = spike | (few & (scales.shape[1] > 1))
         slight = self._slight(scales, support, rows) & ~collapsed
         causes = np.where(slight, Cause.CHANCE, collapsed * Cause.FEW_ROWS)
         gain = self.spike_gain(scales, rows, causes)
@@ -153,7 +155,8 @@ class DegeneracyRule:
         return np.maximum(widest - scales, 0.0).max(axis=-1, initial=0.0)
 
     def _slight(self, scales: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        per_parameter = np.maximum(rows, support) / (self.specification.d + self.specification.p)
+        rows = support if self.specification.censored else rows
+        per_parameter = np.maximum(rows, support) / (self.specification.own + self.specification.p)
         spare = np.maximum(per_parameter - 1, 0.0)
         bound = np.maximum(_NARROWNESS_PER_ROW * spare, _LEAST_NARROWNESS)
         return (self._narrowness(scales, support) > bound) & (self.chosen is None)
@@ -172,10 +175,10 @@ class DegeneracyRule:
         """
         flat, layout = self.data.flat, engine.layout
         by_unit = np.vstack(list(engine.by_unit(theta)))
-        posteriors, weights = by_unit[:, 1:], softmax(flat.z @ theta[:, layout.gate].T, axis=1)
-        others = 1 - np.eye(layout.k)
+        posteriors, weights = by_unit[:, 1:], softmax(flat.z @ layout.logit_rows(theta).T, axis=1)
+        others = 1 - np.eye(layout.count, layout.k)
         pilot = np.exp(np.minimum(self._pilot_loglikes[:, None] - by_unit[:, :1], 700.0))
-        without = posteriors @ others / (weights @ others + 1e-300)
+        without = engine.with_fixed(posteriors) @ others / (weights @ others + 1e-300)
         gains = -flat.unit_weights @ np.log(np.maximum(without, posteriors * pilot) + 1e-300)
         finer = layout.p * (layout.d + 1) * self._narrowness(theta[:, layout.scales], support)
         return gains < layout.width * math.log(flat.unit_weights.sum()) / 2 + finer
@@ -194,12 +197,18 @@ class DegeneracyRule:
         sample, masses = self.data.sample, []
         if self.chosen is not None or self.specification.tied or not self.has_spikes:
             return []
+        exact = np.ones(len(sample), dtype=bool)
+        if self.specification.zero_inflated:
+            exact = sample.y[:, 0] != 0
+        elif self.specification.censored:
+            exact = sample.columns["lower"] == sample.columns["upper"]
         for y in sample.y.T:
             if len(y) > _SCREENED_ROWS:  # sorting all rows is slow, and a mass shows in a part
                 values, counts = np.unique(y[:: len(y) // _SCREENED_ROWS], return_counts=True)
                 rows = np.flatnonzero(np.isin(y, values[counts > 1]))
             else:
                 rows = np.arange(len(y))
+            rows = rows[exact[rows]]
             codes = np.unique(y[rows], return_inverse=True)[1]
             sizes = np.bincount(codes, sample.counts[rows])
             if (heavy := sizes[codes] >= _MASS_ROWS).any():
@@ -238,8 +247,8 @@ class DegeneracyRule:
             return causes
 
         shifts, scales = self._log_stretch(theta), theta[:, layout.scales]
-        logits = (flat.z @ theta[:, layout.gate].T)[flat.unit_of_row]
-        log_weights = logits - logits.max(axis=1, keepdims=True)
+        logits = (flat.z @ layout.logit_rows(theta).T)[flat.unit_of_row]
+        log_weights = logits[:, : layout.k] - logits.max(axis=1, keepdims=True)
         widest = (shifts + log_weights / 2)[self.data.lane_of_row].max(axis=0) + scales.max(1)
         causes[widest > np.log(_WIDEST * max(np.ptp(flat.y), 1.0))] = Cause.EXPLODING_VARIANCE
         if self.chosen is not None:

@@ -46,7 +46,7 @@ class Optimiser:
 
     def __init__(self, data: Rows, k: int) -> None:
         self.source, self.family, self.layout = data, data.family, data.family.layout(k)
-        self._table = Table(NO_TILES, NO_TILES, np.zeros(1, dtype=int), 1.0)
+        self._table = Table(NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, 1.0)
         self._workspaces: dict[int, Workspace] = {}
         self.ridge = NO_RIDGE
         if strength := self.layout.specification.gate_penalty:  # it spares the constant
@@ -201,13 +201,19 @@ class Engine(Optimiser):
         """(lanes, k)."""
         return np.vstack([block[:, 1:] for block in self.by_unit(theta)])
 
+    def with_fixed(self, posteriors: np.ndarray) -> np.ndarray:
+        """(lanes, count): the fixed component, if there is one, has the rest."""
+        if self.layout.count == self.layout.k:
+            return posteriors
+        return np.column_stack([posteriors, np.maximum(1 - posteriors.sum(axis=1), 0.0)])
+
     def lane_loglikes(self, theta: np.ndarray) -> np.ndarray:
         """For one copy of the unit in each lane, in conditioned units."""
         return np.concatenate([block[:, 0] for block in self.by_unit(theta)])
 
     def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
         """For one copy of each unit of the sample that the rows were made from, in its units."""
-        constants = self.family.log_constants(sample, self.data.conditioning)
+        constants = self.family.row_constants(sample, self.data.conditioning)
         return self.lane_loglikes(theta)[self.data.position] + sample.by_unit(constants)
 
     @contextmanager

@@ -12,6 +12,7 @@ from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.parallel import WorkerPool
 from ..exceptions import FitError
+from .constraints import Restrictions
 from .degeneracy import Cause
 from .problem import Problem
 from .rows import TiledRows
@@ -37,12 +38,14 @@ class Fit:
     support: np.ndarray
     shares: np.ndarray
     unit_shares: np.ndarray
+    centres: np.ndarray  # the mean first response of each component's rows
     log_certainty: float  # the sum of ln max posterior
     entropy: float  # 1 where every unit's component is certain, and 0 where nothing is known
     history: np.ndarray
     starts: int
     starts_at_best: int
     rivals: tuple[tuple[np.ndarray, float], ...]  # theta and llf of other sound optima
+    restrictions: Restrictions | None = None
 
     @property
     def collapsed(self) -> np.ndarray:
@@ -63,17 +66,20 @@ class Fit:
             support=self.support[order],
             shares=self.shares[listed],
             unit_shares=self.unit_shares[listed],
+            centres=self.centres[listed],
         )
 
 
-def describe(problem: Problem, outcome: Outcome) -> Fit:
+def describe(problem: Problem, outcome: Outcome, *, ordered: bool = True) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     data, best = problem.data, outcome.best
     engine = problem.engine(len(best.theta))
 
     def digest(block: tuple[int, int]) -> tuple[np.ndarray, float, float]:
         copies, rows, y = data.lane_totals(block[0] * LANES, block[1] * LANES)
-        posteriors = engine.in_block(best.theta, *block, False)[: len(y), 1:].T.copy()
+        posteriors = engine.with_fixed(
+            engine.in_block(best.theta, *block, False)[: len(y), 1:]
+        ).T.copy()
         logs = np.log(posteriors + 1e-300)
         totals = np.array([rows, y, copies]) @ posteriors.T
         return totals, copies @ logs.max(axis=0), -((posteriors * logs) @ copies).sum()
@@ -106,6 +112,7 @@ def describe(problem: Problem, outcome: Outcome) -> Fit:
         best.support,
         totals[0] / totals[0].sum(),
         totals[2] / totals[2].sum(),
+        totals[1] / (totals[0] + 1e-300),
         float(log_certainty),
         float(1 - doubt / (totals[2].sum() * np.log(count))) if count > 1 else np.nan,
         best.history + data.llf_shift,
@@ -113,8 +120,9 @@ def describe(problem: Problem, outcome: Outcome) -> Fit:
         outcome.starts_at_best,
         tuple(rivals[:_RIVALS]),
     )
-    means = totals[1] / (totals[0] + 1e-300)
-    return fit.reordered(np.argsort(means[: engine.layout.k], kind="stable"))
+    return (
+        fit.reordered(np.argsort(fit.centres[: engine.layout.k], kind="stable")) if ordered else fit
+    )
 
 
 def fit_each(

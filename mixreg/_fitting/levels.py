@@ -54,7 +54,7 @@ class _Directions:
     def __init__(self, design: np.ndarray, weights: np.ndarray) -> None:
         weighted = design * np.sqrt(weights)[:, None]
         sizes, axes = np.linalg.eigh(weighted.T @ weighted)
-        seen = sizes > 1e-12 * sizes[-1]
+        seen = sizes > 1e-12 * sizes.max(initial=0)
         self._whiten = axes[:, seen] / np.sqrt(sizes[seen])
         self._orthonormal = weighted @ self._whiten
 
@@ -75,7 +75,7 @@ def rare_levels(data: TiledRows) -> list[list[Level]]:
     if not masks:
         return []
     flat, sets = data.flat, list[tuple[np.ndarray, list[Level]]]()
-    mean = _Directions(flat.x, flat.row_weights)
+    mean = _Directions(flat.x * (np.arange(x.shape[1]) < data.specification.own), flat.row_weights)
     gate = _Directions(flat.z[flat.unit_of_row], flat.row_weights)
     for mask in masks.values():
         rows = data.lane_of_row[mask]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._families import family_of
 from .._kernels.lanes import LANES, tiles
-from .._likelihood.buffers import Table
+from .._likelihood.buffers import IMPOSSIBLE, NO_TILES, Table
 from .._likelihood.conditioning import Bases, Conditioning
 from .._likelihood.family import Family
 from .._likelihood.sample import Sample
@@ -77,37 +77,63 @@ class TiledRows:
         conditioning: Conditioning | None = None,
     ) -> None:
         self.specification, self.family = specification, family_of(specification)
-        self.nobs = sample.nobs
         self.position: np.ndarray | slice = slice(len(sample))
         leaders = sample.leaders
         ungrouped = sample.groups is None or (
-            sample.group_weights is None and sample.unit_count == len(sample) == self.nobs
+            sample.group_weights is None and sample.unit_count == len(sample) == sample.nobs
         )
         if ungrouped and len(sample) <= SMALL_ROWS:
             sample, position = sample.merged()
             self.position = position[leaders]
         self.sample = sample
-        self.conditioning = conditioning or Conditioning.of(
-            replace(sample, y=self.family.working_response(sample)),
-            specification,
-            bases or Bases.of(sample),
-        )
+        if conditioning is None:
+            zeros = self.family.zeros(sample)
+            seen = sample if zeros is None else sample.take(~zeros)
+            working = replace(seen, y=self._working_response(seen))
+            conditioning = Conditioning.of(working, specification, bases or Bases.of(sample))
+        self.conditioning = conditioning
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
         self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
+        self._mark_special_rows()
+
+    def _working_response(self, sample: Sample) -> np.ndarray:
+        working = self.family.working_response(sample)
+        return working - sample.offset if sample.columns else working
+
+    def _by_lane(self, per_unit: np.ndarray) -> np.ndarray:
+        """(tiles, LANES), from a value for each unit of `sample`."""
+        lanes = np.zeros(len(self.table.units) * LANES)
+        lanes[slice(len(per_unit)) if self.sample.groups is None else self.position] = per_unit
+        return lanes.reshape(-1, LANES)
+
+    def _mark_special_rows(self) -> None:
+        """Those that the fixed component may or must take, and those that hold up no spread."""
+        sample, family, table = self.sample, self.family, self.table
+        if (informative := family.informative(sample)) is not None:
+            table.units[:, -1] = self._by_lane(replace(sample, weights=None).by_unit(informative))
+        for laws in family.fixed_laws(sample):
+            logs = laws.logpdf(sample.y[None])[0, 0] - family.row_constants(
+                sample, self.conditioning
+            )
+            table.fixed = tiles(len(table.units), 2)
+            table.fixed[:, 0] = self._by_lane(np.maximum(sample.by_unit(logs), IMPOSSIBLE))
+        if (zeros := family.zeros(sample)) is not None:
+            table.fixed[:, 1] = IMPOSSIBLE * self._by_lane(zeros)
+            table.rows *= 1 - self._by_lane(zeros)[:, None]
 
     def _conditioned(self, rows: slice) -> np.ndarray:
         """(columns, rows): x, the working response, v, and the family's own columns."""
-        sample, family = replace(self.sample, groups=None).take(rows), self.family
+        sample = self.family.in_support(replace(self.sample, groups=None).take(rows))
         centred = sample.v - self.conditioning.bases.variance_centre
         designs = self._row_map @ np.vstack(
-            [sample.x.T, family.working_response(sample).T, centred.T]
+            [sample.x.T, self._working_response(sample).T, centred.T]
         )
-        own = family.row_columns(sample, self.conditioning)
+        own = self.family.row_columns(sample, self.conditioning)
         return np.vstack([designs, *own]) if own else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> Table:
-        return Table(units, rows, first_slice, self.conditioning.spread[0, 0])
+        return Table(units, rows, first_slice, NO_TILES, self.conditioning.spread[0, 0])
 
     def _tile_rows(self, pool: WorkerPool) -> Table:
         sample, count = self.sample, -(-len(self.sample) // LANES)
@@ -166,9 +192,9 @@ class TiledRows:
     @cached_property
     def llf_shift(self) -> float:
         """Added to the engine's llf, it gives llf in the user's units."""
-        constants = self.family.log_constants(self.sample, self.conditioning)
+        constants = self.family.row_constants(self.sample, self.conditioning)
         if np.ndim(constants) == 0:
-            return float(self.nobs * constants)
+            return float(self.sample.row_weights.sum() * constants)
         return float(self.sample.unit_counts @ self.sample.by_unit(constants))
 
     def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -178,8 +204,12 @@ class TiledRows:
             counts = sample.counts[lanes]
             return counts, counts, counts * sample.y[lanes, 0]
         lane = np.asarray(self.position)[sample.groups]
-        rows = np.bincount(lane, sample.counts)[lanes]
-        return np.ones(len(rows)), rows, np.bincount(lane, sample.counts * sample.y[:, 0])[lanes]
+        rows, copies = (
+            np.bincount(lane, sample.row_weights)[lanes],
+            self._by_lane(sample.unit_counts),
+        )
+        y = np.bincount(lane, sample.row_weights * sample.y[:, 0])[lanes]
+        return copies.ravel()[lanes][: len(rows)], rows, y
 
     @cached_property
     def outliers(self) -> np.ndarray:
@@ -208,7 +238,8 @@ class TiledRows:
             sums = np.zeros((len(flat.z), columns.shape[1]))
             np.add.at(sums, flat.unit_of_row, columns * flat.row_weights[:, None])
             columns = sums / np.maximum(np.bincount(flat.unit_of_row, flat.row_weights), 1)[:, None]
-        columns = np.vstack([flat.z.T, columns.T, flat.unit_weights])
+        seen = np.bincount(flat.unit_of_row, flat.row_weights) > 0
+        columns = np.vstack([flat.z.T, columns.T, flat.unit_weights * seen])
         points = tiles(len(self.table.units), len(columns))
         _write(points, columns)
         return points

@@ -143,6 +143,8 @@ def _winner(problem: Problem, board: Leaderboard, smaller: Optimum | None) -> Op
     enough = [o for o in board.optima if smaller is None or o.objective >= smaller.objective]
     if enough or smaller is None:
         return enough[0]
+    if not problem.data.specification.q:  # with equal weights, models are not nested
+        return board.best
     # The smaller fit is a member of this model too.
     k, theta, floors = len(board.best.theta), smaller.theta, smaller.floors
     source = int(np.where(smaller.collapsed, 0.0, smaller.support).argmax())
@@ -178,6 +180,6 @@ def _finished(problem: Problem, rough: Optimum) -> Optimum:
 
 def _eased(problem: Problem, best: Optimum, lowest_llf: float) -> Optimum:
     engine = problem.engine(len(best.theta))
-    if engine.ridge.size or problem.mode == TALK_EM or not best.converged:
+    if engine.ridge.size or problem.mode == TALK_EM or not best.converged or len(best.theta) == 1:
         return best
     return eased(engine, best, min(MOST_LOSS, best.llf - lowest_llf))

@@ -20,11 +20,16 @@ _FAR_GENTLER = 0.72
 
 def flat_directions(engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal axes of the gate's free parameters, and along which of them llf is flat."""
-    gate = engine.layout.free[1:, engine.layout.gate].ravel()
+    gate = engine.layout.positions(engine.layout.gate)
     metric = engine.derivatives(theta, MOMENTS)[2].metric
     sizes, axes = np.linalg.eigh(metric[np.ix_(gate, gate)])
-    slopes = theta[1:, engine.layout.gate] - theta[0, engine.layout.gate]
-    return axes, (sizes < 1e-3) & (sizes * (slopes.ravel() @ axes) ** 2 < 0.5)
+    slopes = engine.layout.flatten(engine.layout.referenced(theta))[gate]
+    return axes, (sizes < 1e-3) & (sizes * (slopes @ axes) ** 2 < 0.5)
+
+
+def _centred(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    gates = engine.layout.logit_rows(theta)
+    return gates - gates.mean(axis=0)
 
 
 def eased(engine: Engine, steep: Optimum, loss: float) -> Optimum:
@@ -33,9 +38,7 @@ def eased(engine: Engine, steep: Optimum, loss: float) -> Optimum:
     The data say that a step lies between two rows, not where. A step as steep as the optimiser
     can make it stakes everything on one place, and gives new rows in the gap almost no density.
     """
-    gates = steep.theta[:, engine.layout.gate]
-    centred = gates - gates.mean(axis=0)
-    if loss < 1e-3 or np.abs(centred).max() < _STEEP:
+    if loss < 1e-3 or np.abs(_centred(engine, steep.theta)).max(initial=0) < _STEEP:
         return steep
     if not flat_directions(engine, steep.theta)[1].any():
         return steep
@@ -52,9 +55,8 @@ def _ridge_path(
     engine: Engine, theta: np.ndarray, floors: np.ndarray, loss: float, factor: float = _RIDGE_STEP
 ) -> Iterator[tuple[np.ndarray, float]]:
     """Theta and llf under ever stronger ridges on the gate, from one that costs about `loss`."""
-    gates = theta[:, engine.layout.gate]
     # Strengths come from a fixed grid, so that the answer does not depend on how steep it began.
-    rung = np.floor(np.log(2 * loss / ((gates - gates.mean(axis=0)) ** 2).sum()) / np.log(factor))
+    rung = np.floor(np.log(2 * loss / (_centred(engine, theta) ** 2).sum()) / np.log(factor))
     batch, first = engine.new_batch(theta[None], floors), np.zeros(1, dtype=int)
     for ridge in factor ** (rung + np.arange(1, 60)):
         batch.damping[0] = 1e-3
@@ -73,8 +75,7 @@ def gentlest_plausible(engine: Engine, theta: np.ndarray, floors: np.ndarray) ->
     """
 
     def steepness(theta: np.ndarray) -> float:
-        gates = theta[:, engine.layout.gate]
-        return float(np.linalg.norm(gates - gates.mean(axis=0)))
+        return float(np.linalg.norm(_centred(engine, theta)))
 
     if steepness(theta) < _STEEP or engine.ridge.size:
         return None

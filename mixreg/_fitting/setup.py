@@ -1,29 +1,23 @@
 """A model's rows, designs and options: all of it but K, so that a sweep over K shares one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._families import family_of, with_widths
-from .._formula.arrays import named_columns
-from .._formula.design import Design
+from .._formula.designs import Designs, check_parameters
 from .._formula.frame import Frame
-from .._formula.recipes import Recipes
-from .._formula.syntax import Side
-from .._formula.training import Training
-from .._likelihood.sample import Sample
+from .._formula.syntax import linear_restrictions
 from .._likelihood.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
 from .._support.parallel import WorkerPool, one_blas_thread
 from ..exceptions import DataError
+from .constraints import Restrictions
 from .engine import Engine
 from .rows import MOST_OUTLIERS, TiledRows
-
-Built = tuple[Design, np.ndarray]
 
 
 def checked_k(value: Any) -> int:
@@ -32,110 +26,31 @@ def checked_k(value: Any) -> int:
     return k
 
 
-def _check_parameters(k: int, count: int) -> None:
-    where = f"The model with {k} components (tied parameters counted in each)"
-    check_limit("parameters", count, where, "Use fewer components or terms.")
-
-
-class Designs:
-    """Checked designs on the training rows, which several covariance structures may share."""
-
-    def __init__(
-        self,
-        training: Training,
-        response: Built,
-        mean: Built,
-        gate: Built | None,
-        variance: Built,
-        arrays: dict[str, tuple[str, ...]] | None = None,
-    ) -> None:
-        training.check_rank(mean[0].names, mean[1], "The mean")
-        if gate is None:
-            gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
-        if gate[1] is not mean[1] or training.groups is not None:
-            training.check_gate(*gate)
-        self.training = training
-        matrices = response[1], mean[1], gate[1], variance[1]
-        for matrix in matrices:
-            matrix.setflags(write=False)
-        self.sample = Sample(
-            *matrices,
-            training.weights,
-            training.groups,
-            index=training.rows.index,
-            group_labels=training.group_labels,
-        )
-        designs = response[0], mean[0], gate[0], variance[0]
-        columns = training.group_column, training.weight_column, training.weights is not None
-        self.recipes = Recipes(*designs, arrays, training.groups is not None, *columns)
-
-    @classmethod
-    def of_formulas(
-        cls,
-        training: Training,
-        response: Side,
-        mean: Side,
-        gate: Side | None,
-        variance: Side | None,
-        k: int,
-    ) -> "Designs":
-        """`k` is the most components that they will serve."""
-        responses = training.response(response)
-        sides = mean, gate or mean, variance and variance.with_intercept()
-        d, q, scales = (len(training.recipe(side).names) if side else 1 for side in sides)
-        _check_parameters(k, k * (d * responses[1].shape[1] + q + scales))  # at least
-        return cls(
-            training,
-            responses,
-            training.design(mean),
-            None if gate is None else training.design(gate),
-            training.variance(variance),
-        )
-
-    @classmethod
-    def of_arrays(cls, arrays: Mapping[str, Any], **row_options: Any) -> "Designs":
-        frame, names = named_columns({role: a for role, a in arrays.items() if a is not None})
-        sides = {
-            role: Side(" + ".join(own), tuple((n,) for n in own)) for role, own in names.items()
-        }
-        training = Training(frame, list(sides.values()), {}, **row_options)
-        way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
-        built = {
-            role: training.numeric(side, f"In {role}, the column", way_out)
-            for role, side in sides.items()
-            if role != "endog"
-        }
-        response, variance = training.response(sides["endog"]), sides.get("exog_variance")
-        gate = built.get("exog_gate")
-        return cls(training, response, built["exog"], gate, training.variance(variance), names)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Equal for the same responses, in any order and however repeats are written."""
-        hashes = pd.util.hash_array(self.sample.y.ravel() + 0.0).reshape(self.sample.y.shape)
-        return f"{(hashes.sum(axis=1) * self.sample.counts.astype(np.uint64)).sum():016x}"
-
-    @cached_property
-    def grouping(self) -> str:
-        """Equal for the same split of the responses into groups, whatever their labels."""
-        sample = self.sample
-        if sample.groups is None:
-            return ""
-        hashes = pd.util.hash_array(sample.y[:, 0] + 0.0) * sample.counts.astype(np.uint64)
-        by_group = np.zeros(sample.unit_count, dtype=np.uint64)
-        np.add.at(by_group, sample.groups, hashes)
-        return f"{pd.util.hash_array(by_group).sum():016x}"
-
-
 class Setup:
     """Designs with a specification."""
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
         self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
-        self.specification = with_widths(specification, self.sample)
+        self.specification = with_widths(specification, self.sample, designs.shared)
         self.family = family_of(self.specification)
         self.family.check_response(self.sample, self.recipes.response.text)
+        if specification.zero_inflated:
+            self._check_zeros()
         self._tiled: TiledRows | None = None
+
+    def _check_zeros(self) -> None:
+        sample, name = self.sample, self.recipes.response.text
+        if not (sample.y == 0).any():
+            raise DataError(f"zero_inflated needs zeros, and {name!r} has none. Leave it out.")
+        if (zeros := self.family.zeros(sample)) is None:
+            return
+        if sample.groups is not None:
+            raise ValueError(
+                "groups does not combine with zero_inflated for a continuous family, since a group "
+                "could then be only all zeros or none. Use cov_type='cluster'."
+            )
+        where = f"The mean, on the rows where {name!r} is not zero"
+        self.designs.training.check_rank(self.recipes.mean.names, sample.x[~zeros], where)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_tiled": None}
@@ -151,9 +66,10 @@ class Setup:
         return k * self.family.layout(1).width
 
     def check_size(self, k: int) -> None:
-        _check_parameters(k, self.size(k))
+        check_parameters(k, self.size(k))
 
     def check_rows(self, k: int) -> None:
+        self.family.check_components(self.sample, k)
         dim, rows = self.family.layout(k).dim, self.sample.nobs
         if rows < dim:
             dropped = self.designs.training.dropped
@@ -225,6 +141,19 @@ class Model:
                 f"{len(classes)}: {listed(classes)}."
             )
         return codes
+
+    def restrictions(self, constraints: Any) -> Restrictions:
+        """The user's, checked, and without those that follow from others."""
+        matrix, values = linear_restrictions(constraints, self.names, "The constraints")
+        kept: list[int] = []
+        for row in range(len(matrix)):
+            if np.linalg.matrix_rank(matrix[[*kept, row]]) > len(kept):
+                kept.append(row)
+        if not np.allclose(matrix @ np.linalg.lstsq(matrix, values)[0], values):
+            raise ValueError("The constraints contradict each other. Give fewer.")
+        if not 0 < len(kept) < matrix.shape[1]:
+            raise ValueError("The constraints must restrict some parameters, and leave some free.")
+        return Restrictions(matrix[kept], values[kept])
 
     def theta(self, params: Any, name: str = "params") -> np.ndarray:
         """The user's flat parameters, checked, in the engine's units."""

@@ -28,11 +28,16 @@ def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) 
     return np.searchsorted(cumulated, (1 - rng.random(size)) * cumulated[-1])
 
 
+def _anchor_count(engine: Engine) -> int:
+    return min(engine.layout.specification.own, _MOST_ANCHORS)
+
+
 def _through(engine: Engine, means: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """The coefficients nearest to `means` (..., p d) that fit the rows `anchors` (..., m)."""
     flat, layout = engine.data.flat, engine.layout
     x, base = flat.x[anchors], means.reshape(*means.shape[:-1], layout.p, layout.d)
     residuals = flat.y[anchors] - x @ base.swapaxes(-1, -2)
+    x[..., layout.specification.own :] = 0.0  # shared coefficients stay
     gram = x @ x.swapaxes(-1, -2) + 1e-6 * np.eye(anchors.shape[-1])
     return (base + np.linalg.solve(gram, residuals).swapaxes(-1, -2) @ x).reshape(means.shape)
 
@@ -58,7 +63,7 @@ def at_random(engine: Engine, count: int, rng: np.random.Generator) -> np.ndarra
 def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hyperplanes through random rows, refitted to the rows nearest to them. Equal weights."""
     theta, layout = blank(engine, count), engine.layout
-    size = count, layout.k, min(layout.d, _MOST_ANCHORS)
+    size = count, layout.k, _anchor_count(engine)
     anchors = _draw(engine.data.flat.row_weights, size, rng)
     theta[..., layout.means] = _through(engine, theta[..., layout.means], anchors)
     return _refitted_to_nearest(engine, theta, floor)
@@ -66,6 +71,8 @@ def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generato
 
 def _refitted_to_nearest(engine: Engine, theta: np.ndarray, floor: np.ndarray) -> np.ndarray:
     scales = engine.layout.scales
+    if engine.em_level != MOMENTS:  # scoring could not climb back from so small a scale
+        return _seed(engine, theta, floor, SEED_EXPERTS)
     theta[..., scales] = _NEAREST_ONLY
     theta = _seed(engine, theta, np.array(_NEAREST_ONLY), SEED_EXPERTS)
     theta[..., scales] = np.maximum(theta[..., scales], floor)
@@ -82,7 +89,7 @@ def _densest_plane(
     def squares(means: np.ndarray) -> np.ndarray:
         return ((means.reshape(-1, layout.p, layout.d) @ x.T - y.T) ** 2).sum(axis=1)
 
-    anchors = rng.choice(rows, (_PEELING_DRAWS * (left + 2), min(layout.d, _MOST_ANCHORS)))
+    anchors = rng.choice(rows, (_PEELING_DRAWS * (left + 2), _anchor_count(engine)))
     tried = squares(_through(engine, np.zeros((len(anchors), layout.means.stop)), anchors))
     reaches = np.partition(tried, core)[:, core]
     near = tried[reaches.argmin()] <= reaches.min()
@@ -143,7 +150,7 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     flat, layout, every = engine.data.flat, engine.layout, np.arange(count)
     gate, means = layout.gate, layout.means
     by_unit = np.vstack(list(engine.by_unit(parent)))
-    claims = by_unit[:, 1:] * flat.unit_weights[:, None] + 1e-100 * flat.unit_weights[:, None]
+    claims = (by_unit[:, 1:] + 1e-100) * flat.unit_weights[:, None]
     masses = claims.sum(axis=0)
 
     # Larger components are split more often, and each kind of split visits them all.
@@ -153,9 +160,7 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     kind = every % 6
     row_claims = (claims / masses)[flat.unit_of_row] * flat.row_weights[:, None]
     cumulated = np.cumsum((row_claims / row_claims.sum(axis=0)).T)
-    levels = source[:, None] + rng.uniform(
-        1e-9, 1 - 1e-9, (count, 2 + min(layout.d, _MOST_ANCHORS))
-    )
+    levels = source[:, None] + rng.uniform(1e-9, 1 - 1e-9, (count, 2 + _anchor_count(engine)))
     drawn = np.searchsorted(cumulated, levels) % len(row_claims)
 
     # Kind 5 gives the new component to the rows that the parent explains worst.
@@ -204,9 +209,13 @@ def softened(engine: Engine, best: np.ndarray, count: int, rng: np.random.Genera
     layout = engine.layout
     theta = np.repeat(best[None], count, axis=0)
     gates = theta[..., layout.gate]
-    steepest = np.abs(gates - gates.mean(axis=1, keepdims=True)).max() + 1e-9
+    steepest = np.abs(gates - gates.mean(axis=1, keepdims=True)).max(initial=0) + 1e-9
     gates *= np.minimum(np.exp(rng.uniform(1.0, 4.0, (count, 1, 1))) * layout.k / steepest, 1.0)
-    gates += rng.normal(size=gates.shape) * rng.uniform(0.0, 2.0, (count, 1, 1)) / layout.q**0.5
+    gates += (
+        rng.normal(size=gates.shape)
+        * rng.uniform(0.0, 2.0, (count, 1, 1))
+        / max(layout.q, 1) ** 0.5
+    )
     theta[..., engine.layout.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
     return theta
 

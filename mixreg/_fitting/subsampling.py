@@ -65,10 +65,11 @@ def _of_groups(
     share = max(size / np.bincount(groups, row_chances).sum(), _FEWEST_UNITS / count)
     weighty = np.maximum(totals / totals.mean(), 1.0)
     np.maximum.at(weighty, groups, importance)
+    weighty *= np.maximum(sample.unit_counts / sample.unit_counts.mean(), 1.0)
     chances = np.minimum(share * weighty, 1.0)
     chances[certain] = 1.0
     kept = (rng.random(count) < chances)[groups] & (rng.random(len(sample)) < row_chances)
-    copies = 1 / chances[np.unique(groups[kept])]
+    copies = (sample.unit_counts / chances)[np.unique(groups[kept])]
     return replace(
         sample.take(np.flatnonzero(kept)),
         weights=sample.counts[kept] / row_chances[kept],

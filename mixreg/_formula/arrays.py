@@ -10,7 +10,7 @@ from .._support.checks import check_limit
 from ..exceptions import DataError
 from .foreign import as_pandas
 
-_PREFIXES = {"endog": "y", "exog": "x", "exog_gate": "z", "exog_variance": "v"}
+_PREFIXES = {"endog": "y", "exog": "x", "exog_gate": "z", "exog_variance": "v", "exog_shared": "s"}
 
 
 def _as_table(values: Any, role: str, width: int | None) -> pd.DataFrame:

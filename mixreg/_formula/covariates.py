@@ -85,7 +85,14 @@ class Variations:
                 values[code] = factor.values(rows)
         x = recipes.mean.assemble(values, len(rows))
         z = x if recipes.gate is recipes.mean else recipes.gate.assemble(values, len(rows))
-        return replace(self.sample, x=x, z=z, v=recipes.variance.assemble(values, len(rows)))
+        changed = {
+            o: rows.columns[n].to_numpy(float) for o, n in recipes.columns.items() if n in changes
+        }
+        v, columns = (
+            recipes.variance.assemble(values, len(rows)),
+            {**self.sample.columns, **changed},
+        )
+        return replace(self.sample, x=x, z=z, v=v, columns=columns)
 
     def moved(self, changes: Mapping[str, Any]) -> "Variations":
         """Of the rows in which these variables have these values."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._support.checks import check_limit
 from ..exceptions import FormulaError
 from .factors import Factor, Learnt
 from .frame import Rows
-from .syntax import Side
+from .syntax import Side, Terms
 
 # Factors that are multiplied together, each with its contrast matrix if it is categorical.
 Block = tuple[tuple[str, np.ndarray | None], ...]
@@ -50,6 +51,8 @@ class Design:
 
     @classmethod
     def of(cls, side: Side, learnt: Mapping[str, Learnt]) -> "Design":
+        if not side.terms:
+            return cls(side.text, (), {}, ())
         factors = {code: learnt[code].factor for code in side.factors}
         least = 0
         for term in side.terms:
@@ -80,20 +83,40 @@ class Design:
         names = (name for factor in self.factors.values() for name in factor.expression.variables)
         return list(dict.fromkeys(names))
 
+    def _block_columns(self) -> list[range]:
+        widths = [
+            math.prod(
+                self.factors[code].width if coding is None else coding.shape[1]
+                for code, coding in block
+            )
+            for block in self.blocks
+        ]
+        return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
     @property
     def terms(self) -> dict[str, list[int]]:
         """The columns of each term, by its name."""
         terms: dict[frozenset[str], tuple[str, list[int]]] = {}
-        first = 0
-        for block in self.blocks:
+        for block, columns in zip(self.blocks, self._block_columns(), strict=True):
             codes = [code for code, _ in block]
-            width = math.prod(
-                self.factors[code].width if contrast is None else contrast.shape[1]
-                for code, contrast in block
-            )
-            own = terms.setdefault(frozenset(codes), (":".join(codes) or self.names[first], []))
-            own[1].extend(range(first, first := first + width))
+            name = ":".join(codes) or self.names[columns.start]
+            terms.setdefault(frozenset(codes), (name, []))[1].extend(columns)
         return dict(terms.values())
+
+    def with_last(self, terms: Terms, others: Terms) -> tuple["Design", int]:
+        """With the columns of `terms` moved behind those of `others`, and how many they are."""
+
+        def is_moved(block: Block) -> bool:
+            """A block may hold only some of its term's factors: it is the smallest term's."""
+            codes = {code for code, _ in block}
+            return min((term for term in (*others, *terms) if codes <= set(term)), key=len) in terms
+
+        parts = sorted(
+            zip(self.blocks, self._block_columns(), strict=True), key=lambda p: is_moved(p[0])
+        )
+        names = tuple(self.names[j] for _, columns in parts for j in columns)
+        count = sum(len(columns) for block, columns in parts if is_moved(block))
+        return replace(self, names=names, blocks=tuple(block for block, _ in parts)), count
 
     def with_constant(self, name: str = "Intercept") -> "Design":
         text = f"{self.text} + 1"

@@ -12,7 +12,8 @@ import pandas as pd
 import patsy
 
 from ..exceptions import FormulaError, LimitError, MixregError
-from .frame import Rows, refuse_disguised
+from .censoring import censored, interval
+from .frame import Frame, Rows, refuse_disguised
 from .transforms import STATEFUL, Site
 
 
@@ -28,6 +29,7 @@ class Categories:
 CONTRASTS = ("Treatment", "Poly", "Sum", "Helmert", "Diff", "ContrastMatrix")
 BUILTINS: dict[str, Any] = {name: getattr(patsy, name) for name in CONTRASTS}
 BUILTINS |= {"C": Categories, "I": patsy.builtins.I, "np": np, "abs": abs}
+BUILTINS |= {"censored": censored, "interval": interval}
 
 _FROM_R = {"factor": "C(...)", "cbind": "y1 + y2 ~ ...", "ns": "cr(...)", "ifelse": "np.where(...)"}
 _READ_GAPS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
@@ -84,7 +86,7 @@ class _Binder(ast.NodeTransformer):
             if name in self.scope:
                 self.captured[name] = self.scope[name]
                 return self._alias(self.scope[name])
-            if name in BUILTINS and name not in ("C", "I"):
+            if name in BUILTINS and name not in ("C", "I", "censored", "interval"):
                 return self._alias(BUILTINS[name])
             if name in ("int", "float", "str", "bool"):
                 return self._alias(getattr(builtins, name))
@@ -181,6 +183,28 @@ class Expression:
         self.is_column = isinstance(tree.body, ast.Name) and bool(self.variables)
         self.opaque = binder.opaque  # it might look at other rows
         self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
+        outermost = binder.namespace.get(getattr(getattr(tree.body, "func", None), "id", ""))
+        self.censoring = outermost if outermost is censored or outermost is interval else None
+
+    def gaps(self, frame: Frame) -> dict[str, np.ndarray]:
+        """By name, the rows in which a missing value makes the factor unusable."""
+        missing = {} if self.reads_gaps else {name: frame.missing(name) for name in self.variables}
+        if self.censoring is interval and missing:
+            return {self.code: np.all(list(missing.values()), axis=0)}
+        if self.censoring is censored:  # a missing bound is no bound
+            own = Expression(self.subject, self.variables, self.captured).variables
+            return {name: gap for name, gap in missing.items() if name in own}
+        return missing
+
+    @property
+    def subject(self) -> str:
+        """The code of y in censored(y, ...), and otherwise the whole code."""
+        if self.censoring is not censored:
+            return self.code
+        call: Any = ast.parse(self.code, mode="eval").body
+        return ast.unparse(
+            next(iter([*call.args, *(k.value for k in call.keywords if k.arg == "y")]), call)
+        )
 
     @classmethod
     def restored(

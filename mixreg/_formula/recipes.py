@@ -1,7 +1,7 @@
 """All of a model's designs together, and their application to new rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ from .._likelihood.sample import Sample
 from .._support.caller import warn
 from ..exceptions import DataError, DataWarning
 from .arrays import named_columns
+from .censoring import with_ends
 from .design import Design
 from .factors import Factor
 from .frame import Frame
+from .per_row import checked_values
 
 
 def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
@@ -23,12 +25,6 @@ def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
     padded = np.full((len(complete), values.shape[1]), np.nan)
     padded[complete] = values
     return padded
-
-
-def masking_variables(designs: list[Design]) -> list[str]:
-    """The columns in which a missing value makes the row unusable."""
-    expressions = [factor.expression for design in designs for factor in design.factors.values()]
-    return list(dict.fromkeys(n for e in expressions if not e.reads_gaps for n in e.variables))
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,34 @@ class Recipes:
     group_column: str | None = None
     weight_column: str | None = None
     weighted: bool = False
+    surveyed: bool = False  # whether those weights are sampling weights
+    shared: str | None = None  # the formula of the mean's last columns
+    columns: Mapping[str, str] = field(default_factory=dict)  # by option, such as exposure
+
+    @property
+    def censored(self) -> bool:
+        return any(factor.expression.censoring for factor in self.response.factors.values())
+
+    @property
+    def responses(self) -> Sequence[str]:
+        if self.censored:
+            return [factor.expression.subject for factor in self.response.factors.values()]
+        return self.response.names
+
+    @property
+    def levels(self) -> Sequence[Any] | None:
+        """A failure and a success, if the response is a factor."""
+        return next(iter(self.response.factors.values())).levels
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys([*self.covariates, *self.columns.values()]))
+
+    @property
+    def texts(self) -> dict[str, str]:
+        sides = {"gate": self.gate.text, "variance": self.variance.text, "shared": self.shared}
+        return {"formula": self.formula} | {n: f"~ {text}" for n, text in sides.items() if text}
 
     @property
     def covariates(self) -> list[str]:
@@ -63,9 +87,7 @@ class Recipes:
 
     @property
     def names(self) -> ColumnNames:
-        return ColumnNames(
-            self.response.names, self.mean.names, self.gate.names, self.variance.names
-        )
+        return ColumnNames(self.responses, self.mean.names, self.gate.names, self.variance.names)
 
     def frame(self, data: Any) -> Frame:
         if data is None:
@@ -73,8 +95,12 @@ class Recipes:
         if self.arrays is not None:
             if isinstance(data, np.ndarray | list | tuple):
                 data = {"exog": data}
-            if isinstance(data, Mapping) and data and set(data) <= set(self.arrays):
-                data = named_columns(data, self.arrays)[0]
+            if isinstance(data, Mapping) and set() < set(data) - set(self.columns) <= set(
+                self.arrays
+            ):
+                others = {o: np.asarray(data[o]) for o in self.columns if o in data}
+                designs = {role: own for role, own in data.items() if role not in others}
+                data = named_columns(designs, self.arrays)[0].assign(**others)
             absent = [
                 name for name in self.covariates if name not in Frame.of(data, self.covariates)
             ]
@@ -83,7 +109,22 @@ class Recipes:
                     f"The data lack {absent[0]!r}. This model was built from arrays: pass a dict "
                     f"with the keys {', '.join(self.arrays)}, or a frame with the same names."
                 )
-        return Frame.of(data, self.covariates)
+        return Frame.of(data, self.inputs)
+
+    def _columns(self, frame: Frame) -> dict[str, np.ndarray]:
+        for option, name in self.columns.items():
+            if name not in frame:
+                raise DataError(
+                    f"The model has {option}, so new rows need it too. {frame.not_found(name)}"
+                )
+        return {o: checked_values(frame.raw(n), o, n, frame.index) for o, n in self.columns.items()}
+
+    def with_response(self, sample: Sample) -> Sample:
+        """A censored response's design becomes one column, and its ends."""
+        if not self.censored:
+            return sample
+        y, ends = with_ends(sample, self.response.text)
+        return replace(sample, y=y, columns={**sample.columns, **ends})
 
     def encode(
         self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None
@@ -94,8 +135,13 @@ class Recipes:
         frame = self.frame(data)
         designs = [self.mean, self.gate, self.variance] + [self.response] * response
         complete = np.ones(len(frame), dtype=bool)
-        for name in masking_variables(designs):
-            complete &= ~frame.missing(name)
+        columns = self._columns(frame)
+        expressions = [
+            factor.expression for design in designs for factor in design.factors.values()
+        ]
+        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
+        for gap in [*gaps.values(), *map(np.isnan, columns.values())]:
+            complete &= ~gap
         codes = weights = labels = None
         if groups is not None or (by_group and self.grouped):
             groups = self.group_column if groups is None else groups
@@ -104,10 +150,11 @@ class Recipes:
             codes, labels = pd.factorize(column := frame.aligned(groups, "groups"))
             labels = labels.rename(column.name)
             complete &= codes >= 0
-            if self.weight_column is not None and self.weight_column in frame:
+            repeats = self.weighted and not self.surveyed
+            if repeats and self.weight_column is not None and self.weight_column in frame:
                 complete &= ~frame.missing(self.weight_column)
                 weights = frame.raw(self.weight_column).to_numpy(float, na_value=np.nan)
-            elif self.weighted and response:
+            elif repeats and response:
                 warn(
                     DataWarning,
                     "The fit had freq_weights, and these rows bring none, so each counts once in "
@@ -117,6 +164,8 @@ class Recipes:
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
-        return Sample(
-            y[0] if y else x[:, :0], x, z, v, weights, codes, index=frame.index, group_labels=labels
+        labelled = {"index": frame.index, "group_labels": labels}
+        sample = Sample(
+            y[0] if y else x[:, :0], x, z, v, weights, codes, columns=columns, **labelled
         )
+        return self.with_response(sample) if response else sample

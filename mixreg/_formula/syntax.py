@@ -3,15 +3,16 @@
 import ast
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
 import patsy
 from patsy.parse_formula import parse_formula
 
-from .._support.checks import LIMITS, check_limit
+from .._support.checks import LIMITS, check_limit, listed
 from ..exceptions import FormulaError, LimitError
 
 Terms = tuple[tuple[str, ...], ...]  # each term's factors, as code; () is the intercept
@@ -165,6 +166,69 @@ def one_sided(formula: Any, name: str) -> Side:
     left, right = _sides(formula, name)
     if left.terms:
         raise FormulaError(f"{name} takes no response: write '~ {right.text}'.")
-    if not right.terms:
+    if not right.terms and name != "gate":
         raise FormulaError(f"{name}={formula!r} has no term. Write '~ 1' for a constant.")
     return right
+
+
+def linear_restrictions(
+    given: Any, names: Sequence[str], what: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """R and q of R @ params = q, from text, a matrix or a pair."""
+    try:
+        constraint = patsy.DesignInfo(list(names)).linear_constraint(given)
+    except (patsy.PatsyError, ValueError) as error:
+        raise ValueError(
+            f"{what} cannot be read: {error}\nThe parameters are {listed(names, 12)}."
+        ) from None
+    return constraint.coefs, constraint.constants[:, 0]
+
+
+@dataclass(frozen=True)
+class Formulas:
+    """All the formulas of one model. `gate` is None for the default."""
+
+    response: Side
+    mean: Side
+    gate: Side | None = None
+    variance: Side | None = None
+    shared: Side | None = None
+
+    OPTIONAL: ClassVar = ("gate", "variance", "shared")
+
+    @classmethod
+    def of(cls, formula: Any, arguments: Mapping[str, Any]) -> "Formulas":
+        """`arguments` holds the optional ones by name."""
+        given = {name: arguments[name] for name in cls.OPTIONAL if arguments[name] is not None}
+        formulas = cls(*two_sided(formula), **{n: one_sided(text, n) for n, text in given.items()})
+        for code in formulas.response.factors:
+            if any(code in side.factors for side in formulas.sides[1:]):
+                raise FormulaError(f"The response {code!r} is also a covariate. Take it out there.")
+        return formulas
+
+    @property
+    def sides(self) -> list[Side]:
+        """The response first."""
+        return [side for side in vars(self).values() if side is not None]
+
+    @property
+    def texts(self) -> dict[str, str]:
+        sides = {name: getattr(self, name) for name in self.OPTIONAL} | {
+            "gate": self.gate or self.mean
+        }
+        given = {name: f"~ {side.text}" for name, side in sides.items() if side is not None}
+        return {"formula": f"{self.response.text} ~ {self.mean.text}"} | given
+
+    def shared_terms(self) -> Terms:
+        """The intercept is among them only if it is written, and the mean has none."""
+        if self.shared is None:
+            return ()
+        written = "1" in map(str.strip, self.shared.text.split("+")) and () not in self.mean.terms
+        terms = tuple(term for term in self.shared.terms if term or written)
+        for term in terms:
+            if set(term) in map(set, self.mean.terms):
+                raise FormulaError(
+                    f"The term {':'.join(term)!r} is in both the formula and shared. Take it out "
+                    "of the formula, which lists what differs between components."
+                )
+        return terms

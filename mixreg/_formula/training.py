@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .._likelihood.conditioning import triangular_factor
+from .._likelihood.sample import Sample
 from .._support.checks import LARGEST_VALUE, check_limit, listed, one_of
 from ..exceptions import DataError, FormulaError
 from .design import Design
 from .expression import Expression
 from .factors import Learnt, learn
 from .frame import Frame, one_column, refuse_disguised, tidy
+from .per_row import COLUMN_OPTIONS, checked_values, effective
 from .syntax import Side, check_unquoted
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
@@ -58,21 +60,6 @@ def _scope_columns(frame: Frame, code: str, scope: Mapping[str, Any]) -> dict[st
     return found
 
 
-def _counts(values: pd.Series) -> np.ndarray:
-    column = tidy(values.array)
-    refuse_disguised(column, "freq_weights")
-    if column.dtype.kind not in "biuf":
-        raise DataError(f"freq_weights must be numbers; got {listed(column[:3].tolist())}.")
-    counts = column.to_numpy(float)
-    wrong = (counts < 0) | (counts != np.round(counts)) | (counts > 1e15)
-    if (wrong := wrong & ~np.isnan(counts)).any():
-        raise DataError(
-            "freq_weights count identical rows, so they must be whole numbers from 0; got "
-            f"{counts[wrong][0]:g}. Sampling and precision weights are not supported."
-        )
-    return counts
-
-
 def dependent_column(factor: np.ndarray) -> tuple[int, np.ndarray] | None:
     """From a design's triangular factor: the first redundant column, and those it repeats."""
     lengths = np.linalg.norm(factor, axis=0)
@@ -97,7 +84,10 @@ class Training:
         missing: str = "drop",
         freq_weights: Any = None,
         groups: Any = None,
+        sample_weight: Any = None,
+        **columns: Any,
     ) -> None:
+        """`columns` are among COLUMN_OPTIONS."""
         one_of(missing, "missing", ("drop", "raise"))
         frame = Frame.of(data)
         self._doubts = check_unquoted(sides, frame.names)
@@ -111,32 +101,66 @@ class Training:
                 raise DataError(frame.not_found(expression.code))
 
         keep = _chosen_rows(frame, subset)
-        gaps = {n: frame.missing(n) for e in expressions if not e.reads_gaps for n in e.variables}
-        counts = labels = None
-        if freq_weights is not None:
-            counts = _counts(frame.aligned(freq_weights, "freq_weights"))
-            gaps["freq_weights"] = np.isnan(counts)
-            keep &= counts != 0
+        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
+        given = {"freq_weights": freq_weights, "sample_weight": sample_weight} | columns
+        given = {option: own for option, own in given.items() if own is not None}
+        values, labels = {}, None
+        for option, own in given.items():
+            values[option] = checked_values(
+                frame.aligned(own, option), option, own, frame.index, keep
+            )
+            gaps[option] = np.isnan(values[option])
+            if option not in COLUMN_OPTIONS:
+                keep &= values[option] != 0
         if groups is not None:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy()
         self.keep = self._without_gaps(keep, gaps, missing)
         self.dropped = int(keep.sum() - self.keep.sum())
         self.rows = frame.take({n for e in expressions for n in e.variables}, self.keep)
-        self.weights = None if counts is None else counts[self.keep]
+        self.columns = {option: own[self.keep] for option, own in values.items()}
+        self.weights = self.columns.pop("freq_weights", None)
+        self.sample_weights = self.columns.pop("sample_weight", None)
+        self.column_names = {o: given[o] if isinstance(given[o], str) else o for o in self.columns}
         self.groups, self.group_labels = None, None
         if labels is not None:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])
             self.group_labels = self.group_labels.rename(labels.name)
         self.group_column = groups if isinstance(groups, str) else None
-        self.weight_column = freq_weights if isinstance(freq_weights, str) else None
+        self.weight_column = next(
+            (w for w in (freq_weights, sample_weight) if isinstance(w, str)), None
+        )
+        if self.sample_weights is not None:
+            self.sample_weights = effective(self._by_unit(self.sample_weights))
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
 
+    def _by_unit(self, weights: np.ndarray) -> np.ndarray:
+        if self.groups is None:
+            return weights
+        of_groups = weights[np.unique(self.groups, return_index=True)[1]]
+        if len(odd := np.flatnonzero(~np.isclose(of_groups[self.groups], weights, 1e-9, 0))):
+            raise DataError(
+                f"sample_weight must be constant within a group; it has {weights[odd[0]]:g} in row "
+                f"{self.rows.label(odd[0])}, and {of_groups[self.groups[odd[0]]]:g} in the first "
+                "row of that group. Give each group one weight."
+            )
+        return of_groups
+
+    def sample(self, y: np.ndarray, x: np.ndarray, z: np.ndarray, v: np.ndarray) -> Sample:
+        """These designs with the rows' weights, groups and columns."""
+        weights, of_groups = self.weights, self.sample_weights
+        if surveyed := self.sample_weights is not None:
+            weights, of_groups = (of_groups, None) if self.groups is None else (None, of_groups)
+        labels = self.rows.index, self.group_labels
+        return Sample(y, x, z, v, weights, self.groups, of_groups, self.columns, surveyed, *labels)
+
     @property
-    def unit_count(self) -> int:
-        """The number of groups, or else of rows with their repeats."""
+    def unit_count(self) -> float:
+        """The number of groups, or else of rows with their repeats; or their effective number."""
+        if self.sample_weights is not None:
+            return self.sample_weights.sum()
         if self.group_labels is not None:
             return len(self.group_labels)
         return len(self.rows) if self.weights is None else round(self.weights.sum())
@@ -145,7 +169,7 @@ class Training:
         self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str
     ) -> np.ndarray:
         if not keep.any():
-            raise DataError("The data have no rows, or subset and freq_weights leave none.")
+            raise DataError("The data have no rows, or subset and the weights leave none.")
         complete = keep.copy()
         for name, gap in gaps.items():
             if missing == "raise" and (gap & keep).any():
@@ -222,9 +246,36 @@ class Training:
             raise DataError(f"{role} {name!r} holds text, booleans or categories. {way_out}")
         return self.design(side)
 
-    def response(self, side: Side) -> tuple[Design, np.ndarray]:
+    def _two_levels(self, side: Side) -> tuple[Design, np.ndarray] | None:
+        """A factor as 0 for its first level and 1 for its second."""
+        code = side.factors[0]
+        self.recipe(side)
+        if (levels := (learnt := self._learnt[code]).factor.levels) is None:
+            return None
+        if len(levels) != 2:
+            raise DataError(
+                f"The binomial response {code!r} must have two levels; it has {listed(levels)}. "
+                f"Name the success, as in I({code} == {levels[-1]!r}) ~ x."
+            )
+        design = Design(
+            side.text, (code,), {code: learnt.factor}, (((code, np.array([[0.0], [1.0]])),),)
+        )
+        return design, design.assemble({code: learnt.values}, len(self.rows))
+
+    def check_censoring(self, response: Side, others: Sequence[Side]) -> None:
+        several = response.factors * (len(response.factors) > 1)
+        for code in [*several, *(code for side in others for code in side.factors)]:
+            if self._expressions[code].censoring:
+                raise FormulaError(f"{code} must be the only response, alone on the left of ~.")
+
+    def response(self, side: Side, *, binary: bool = False) -> tuple[Design, np.ndarray]:
+        """`binary` allows a factor with two levels."""
+        if binary and len(side.terms) == 1 and (coded := self._two_levels(side)):
+            return coded
+        if self._expressions[side.factors[0]].censoring:
+            return self.design(side)
         check_limit("responses", len(side.terms), "The formula", "Model fewer at a time.")
-        way_out = "It must be a continuous number; for classes, use a logistic regression."
+        way_out = "It must be a number; for two classes, use family='binomial'."
         design, y = self.numeric(side, "The response", way_out)
         check_limit("responses", y.shape[1], "The formula", "Model fewer at a time.")
         for name, span in zip(design.names, np.ptp(y, axis=0), strict=True):
@@ -293,9 +344,3 @@ class Training:
                 )
             z = z[leaders]
         self.check_rank(gate.names, z, "The gate")
-
-
-def check_apart(response: Side, others: Sequence[Side | None]) -> None:
-    for code in response.factors:
-        if any(side is not None and code in side.factors for side in others):
-            raise FormulaError(f"The response {code!r} is also a covariate. Take it out there.")

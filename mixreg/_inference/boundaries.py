@@ -10,7 +10,7 @@ from .._support.caller import warn
 from .._support.checks import one_of
 from ..exceptions import InferenceWarning
 from .delta import Band
-from .effects import along, check_values
+from .effects import along
 from .estimate import Estimate
 
 _GRID = 4001  # points over the range, and again within each step where the lead changes
@@ -50,7 +50,6 @@ def boundaries(
     covariates, layout = estimate.covariates(data), estimate.density.layout
     numbers = [name for name, own in covariates.items() if own.high > own.low]
     own = covariates[one_of(variable, "variable, which must be a number,", numbers)]
-    check_values(at, estimate.density.recipes.covariates)
 
     def design_at(values: np.ndarray) -> np.ndarray:
         return along(estimate, variable, values, at, data).sample.z

@@ -18,16 +18,19 @@ _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled on
 def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
     """(rows, k); each row's weight; that of its unit, on the unit's first row; and the rows."""
     posteriors, rows = estimate.density.posteriors(estimate.rows(data))
-    weights = rows.weights
+    weights = rows.row_weights
     if data is not None:
         weights = estimate.row_weights(estimate.density.recipes.frame(data))
     known = ~np.isnan(posteriors[:, 0])
     if not known.any():
         raise DataError("The data have no complete row.")
     row_weights = unit_weights = known * (1.0 if weights is None else weights)
+    surveyed = estimate.density.recipes.surveyed
     if rows.groups is not None:
         unit_weights = np.zeros(len(rows))
-        unit_weights[rows.leaders] = known[rows.leaders]
+        unit_weights[rows.leaders] = (row_weights if surveyed else known)[rows.leaders]
+    if surveyed:  # counts then add up to the number of units
+        unit_weights = unit_weights / unit_weights[unit_weights > 0].mean()
     return np.nan_to_num(posteriors), row_weights, unit_weights, rows
 
 

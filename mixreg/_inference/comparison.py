@@ -130,8 +130,13 @@ class Comparison:
         """The descriptors in which the models differ."""
         return [name for name in self.descriptors() if len(set(self._table[name])) > 1]
 
+    def caption(self, name: str, position: int) -> str:
+        """A model's descriptor as text that stands on its own."""
+        value = self._table[name][position]
+        return value if isinstance(value, str) and value else f"{name}={value or None}"
+
     def _name(self, position: int) -> str:
-        texts = [self._table[name][position] for name in self.varying()]
+        texts = [self.caption(name, position) for name in self.varying()]
         return ", ".join([f"K = {self.entries[position].k}", *texts])
 
     def failures(self) -> list[str]:

@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._fitting.constraints import Restrictions
 from .._fitting.engine import Engine
 from .._fitting.fit import Fit
 from .._fitting.separation import flat_directions, gentlest_plausible
 from .._formula.training import Training
 from .._kernels.lanes import LANES
 from .._likelihood.buffers import HESSIAN
+from .._likelihood.sample import Sample
 from .._support.checks import listed, one_of
 from ..exceptions import DataError
 
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
 _FEW_ROWS = 2.1
+_RUNAWAY = 1e-4  # information under which an error would be over 100 on the link's scale
+_NO_UNITS = 0.5
 _FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
 _ONE_CLUSTER = 1e-4  # a sandwich error this far under the model's comes from a single cluster
 
@@ -40,8 +44,8 @@ class CovarianceType:
                 "cov_type='cluster' takes cov_kwds={'groups': ...}, and the other types take no "
                 f"cov_kwds; got {name!r} with {listed(list(options or ())) or 'none'}."
             )
-        if not options:
-            return cls(name)
+        if not options:  # the information is no valid error under sampling weights
+            return cls(name if training.sample_weights is None else "HC0")
         codes = pd.factorize(training.per_row(options["groups"], "cov_kwds['groups']"))[0]
         if codes.min() < 0:
             row = training.rows.label(codes.argmin())
@@ -92,18 +96,20 @@ def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarr
 
 
 def _meat(
-    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, counts: np.ndarray
+    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, sample: Sample
 ) -> np.ndarray:
     from scipy import sparse
 
-    weights = engine.data.table.units[:, -2].ravel()
+    lanes_in_all, counts = len(engine.data.table.units) * LANES, sample.unit_counts
+    lane_of_unit = np.arange(lanes_in_all)[engine.data.position]
     if clusters is None:
+        weights = np.bincount(lane_of_unit, counts * counts / sample.unit_copies, lanes_in_all)
         meat = np.zeros((engine.layout.dim, engine.layout.dim))
         for lanes, scores in _scores(engine, theta):
             meat += scores.T @ (scores * weights[lanes, None])
         return meat
-    lane_of_unit, total = np.arange(len(weights))[engine.data.position], clusters.max() + 1
-    members = sparse.csr_array((counts, (lane_of_unit, clusters)), shape=(len(weights), total))
+    total = clusters.max() + 1
+    members = sparse.csr_array((counts, (lane_of_unit, clusters)), shape=(lanes_in_all, total))
     sums = np.zeros((total, engine.layout.dim))
     for lanes, scores in _scores(engine, theta):
         some = members[lanes]
@@ -130,12 +136,12 @@ def in_one_cluster(
 
 
 def _gentle_gate(engine: Engine, fit: Fit) -> tuple[np.ndarray | None, np.ndarray | None]:
-    theta = gentlest_plausible(engine, fit.theta, fit.floors) if engine.layout.k > 1 else None
+    theta = gentlest_plausible(engine, fit.theta, fit.floors) if engine.layout.count > 1 else None
     if theta is None:
         return None, None
     conditioning, gate = (
         engine.data.conditioning,
-        engine.layout.free[1:, engine.layout.gate].ravel(),
+        engine.layout.positions(engine.layout.gate),
     )
     sizes, axes = np.linalg.eigh(
         engine.derivatives(theta, HESSIAN)[2].information[np.ix_(gate, gate)]
@@ -170,30 +176,62 @@ def _thin_coefficients(engine: Engine, fit: Fit) -> np.ndarray:
         squares = (x @ np.linalg.solve(gram, unscale.T)) ** 2
         squares /= squares.max(axis=0)
         thin[k] = (claims @ squares) ** 2 < _FEW_ROWS * (claims @ squares**2)
+    thin[:, layout.specification.own :] = False
     return thin
 
 
+def _runaway_directions(engine: Engine, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orthonormal axes of the components' own parameters, and those that no row holds back."""
+    layout, family = engine.layout, engine.family
+    experts = layout.positions(layout.experts)
+    # A count's working response has a spread that says little, so the link's own scale is used.
+    scale = engine.data.conditioning.spread[0, 0] if family.discrete else 1.0
+    units = np.where(np.isin(experts, layout.mean_positions), 1 / scale, 1.0)
+    sizes, axes = np.linalg.eigh(metric[np.ix_(experts, experts)] * units * units[:, None])
+    return np.linalg.qr(axes * units[:, None])[0], sizes < _RUNAWAY
+
+
+def _within(basis: np.ndarray, restrictions: Restrictions, to_params: np.ndarray) -> np.ndarray:
+    """The directions of `basis` along which the restrictions go on holding."""
+    from scipy.linalg import null_space
+
+    slopes = restrictions.matrix @ to_params
+    slopes = slopes / np.linalg.norm(slopes, axis=1, keepdims=True) @ basis
+    return basis @ null_space(slopes[np.linalg.norm(slopes, axis=1) > 1e-6])
+
+
 def uncertainty_of(
-    engine: Engine, fit: Fit, kind: CovarianceType, counts: np.ndarray, names: Sequence[str]
+    engine: Engine, fit: Fit, kind: CovarianceType, sample: Sample, names: Sequence[str]
 ) -> Uncertainty:
     """Parameters without a valid error are marked; the others keep theirs."""
     from scipy.linalg import eigh
 
     layout, free, theta = engine.layout, engine.layout.free, fit.theta
-    solver = engine.derivatives(theta, HESSIAN)[2]
+    solver, counts = engine.derivatives(theta, HESSIAN)[2], sample.unit_counts
     information, metric = solver.information.copy(), solver.metric.copy()
     to_params = layout.jacobian(theta, engine.data.conditioning)
 
     # Where the gate separates, the likelihood is flat along some combinations of its coefficients.
-    gate = free[1:, layout.gate].ravel()
+    gate = layout.positions(layout.gate)
     basis = np.eye(engine.layout.dim)
     flat = np.zeros(engine.layout.dim, dtype=bool)
     basis[np.ix_(gate, gate)], flat[gate] = flat_directions(engine, fit.steepest)
-    along = np.linalg.norm(to_params @ basis[:, flat], axis=1)
-    separated = along > _LOADING * np.linalg.norm(to_params, axis=1)
-
     bound = _at_bounds(engine, fit)
-    basis = basis[:, ~flat & ~bound]
+    if engine.family.has_boundaries:
+        experts = layout.positions(layout.experts)
+        held = metric + np.diag(np.where(bound, 1e6 * metric.max() + 1, 0.0))
+        basis[np.ix_(experts, experts)], flat[experts] = _runaway_directions(engine, held)
+    sizes = np.linalg.norm(to_params, axis=1)
+    unbounded = np.linalg.norm(to_params @ basis[:, flat], axis=1) > _LOADING * sizes
+    separated = unbounded & np.isin(np.arange(layout.dim), gate)
+    emptied = separated & (
+        layout.count > layout.k and fit.unit_shares[-1] * counts.sum() < _NO_UNITS
+    )
+
+    basis = basis[:, ~flat & (np.abs(basis[bound]).sum(axis=0) < 0.5)]
+    if fit.restrictions is not None:
+        basis = _within(basis, fit.restrictions, to_params)
+        to_params[np.linalg.norm(to_params @ basis, axis=1) < 1e-10 * sizes] = 0.0
     usual = np.diag(metric).copy()
     means = free[:, layout.means].reshape(-1, layout.d)
     usual[means] = usual[means].mean(axis=1, keepdims=True)
@@ -206,7 +244,7 @@ def uncertainty_of(
     singular = lost > _LOADING * np.linalg.norm(root, axis=1)
     few_clusters = np.zeros(engine.layout.dim, dtype=bool)
     if kind.name != "nonrobust":
-        sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, counts) @ half)
+        sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, sample) @ half)
         units = len(counts) if kind.clusters is None else kind.clusters.max() + 1
         if kind.clusters is not None or engine.data.sample.groups is not None:
             sizes[: max(len(sizes) - units + 1, 0)] = 0.0  # the scores sum to zero
@@ -223,6 +261,16 @@ def uncertainty_of(
     unidentified, notes, doubts = np.zeros(engine.layout.dim, dtype=bool), [], []
     for marked, note in (
         (collapsed, "A collapsed component has no valid standard errors: {}."),
+        (
+            emptied,
+            "The last component's weight has run off to its boundary at zero, so the data do not "
+            "need it, and these have no standard errors: {}.",
+        ),
+        (
+            unbounded & ~separated,
+            "These parameters run off to a boundary (a rate of zero, separation, no "
+            "overdispersion, or only censored rows), so they have no standard errors: {}.",
+        ),
         (
             separated,
             "The gate separates the components (a step, not a slope), so gate standard errors mean "

@@ -45,11 +45,18 @@ class Density:
     recipes: Recipes
     parameters: Parameters
     names: Sequence[str] | None = None  # the user's, for the components
+    restrictions: int = 0  # how many the parameters were fitted under
 
     @property
     def components(self) -> pd.Index:
         """Their names, or else their numbers."""
-        return pd.Index(self.names or range(self.layout.count), name="component")
+        names = self.names and [*self.names, *self.fixed_name]
+        return pd.Index(names or range(self.layout.count), name="component")
+
+    @property
+    def fixed_name(self) -> list[str]:
+        """What the component without parameters is, if there is one."""
+        return ["zeros"] * self.layout.specification.zero_inflated
 
     @property
     def layout(self) -> Layout:
@@ -57,7 +64,7 @@ class Density:
 
     @property
     def dim(self) -> int:
-        return self.layout.dim
+        return self.layout.dim - self.restrictions
 
     @property
     def family(self) -> Family:
@@ -65,7 +72,7 @@ class Density:
 
     @property
     def responses(self) -> Sequence[str]:
-        return self.recipes.response.names
+        return self.recipes.responses
 
     @property
     def labels(self) -> list[Label]:
@@ -97,7 +104,7 @@ class Density:
     def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
         """(rows, k), given the responses of each row's whole group; and the rows."""
         mixtures, rows, leaders = self.by_group(data, groups, True)
-        evidence = mixtures.component_logpdf(rows.y[None])[:, 0]
+        evidence = mixtures.evidence(rows.y, rows.columns)
         if rows.groups is not None:
             evidence = np.array(
                 [np.bincount(leaders, own * rows.counts)[leaders] for own in evidence]

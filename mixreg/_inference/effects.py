@@ -27,7 +27,7 @@ class Contrast:
     run: np.ndarray | float = 1.0
 
 
-def check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
+def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
     for name, value in at.items():
         one_of(name, "A variable in at", known)
         if np.ndim(value) or pd.isna(value):
@@ -61,9 +61,9 @@ def _contrasts(
 
 def _mean_row(sample: Sample) -> Sample:
     def mean(values: np.ndarray) -> np.ndarray:
-        return (sample.counts @ values / sample.counts.sum())[None]
+        return (np.average(values, axis=0, weights=sample.row_weights))[None]
 
-    columns = {role: mean(values) for role, values in sample.columns.items()}
+    columns = {role: mean(own) for role, own in sample.columns.items() if np.isfinite(own).all()}
     return Sample(np.zeros((1, 0)), mean(sample.x), mean(sample.z), mean(sample.v), columns=columns)
 
 
@@ -110,16 +110,16 @@ def _variations(estimate: Estimate, at: Any, data: Any) -> Variations:
     """The rows over which effects are averaged. One made-up row serves where all is given."""
     recipes, covariates = estimate.density.recipes, estimate.covariates(data)
     given = dict(at) if isinstance(at, Mapping) else {}
-    check_values(given, recipes.covariates)
+    _check_values(given, recipes.inputs)
     if at == "mean":
         given = {name: own.mean for name, own in covariates.items() if own.levels is None}
     given |= {n: c.low for n, c in covariates.items() if c.levels is None and c.low == c.high}
-    if data is None and set(given) >= set(recipes.covariates):
+    if data is None and set(given) >= set(recipes.inputs):
         data = pd.DataFrame(given, range(1))
     elif data is None and estimate.source is None:
         raise ValueError(
             "These effects are averages over rows, which a saved file does not hold. Pass data=, "
-            f"or give at= a value for each of {listed(recipes.covariates)}."
+            f"or give at= a value for each of {listed(recipes.inputs)}."
         )
     return Variations(recipes, *estimate.columns(data)).moved(given)
 
@@ -137,7 +137,7 @@ def marginal_effects(estimate: Estimate, which: str, at: Any, data: Any) -> pd.D
         if at == "mean":  # each level counts by its share of the rows
             ends = _mean_row(contrast.before), _mean_row(contrast.after)
             contrast = Contrast(*ends, run=np.ravel(contrast.run)[0])
-        shares = contrast.before.counts / contrast.before.counts.sum()
+        shares = contrast.before.row_weights / contrast.before.row_weights.sum()
         names.append(name)
         found.append(
             _of_variances(estimate, contrast, shares)
@@ -160,12 +160,19 @@ def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.I
     return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
 
 
+def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[str, Any]:
+    """Those of `at`; or else typical covariates, one trial or unit of exposure, and no offset."""
+    recipes = estimate.density.recipes
+    _check_values(at, recipes.inputs)
+    units = {name: float(option != "offset") for option, name in recipes.columns.items()}
+    return units | {n: own.typical for n, own in estimate.covariates(data).items()} | dict(at)
+
+
 def along(
     estimate: Estimate, name: str, values: np.ndarray, at: Mapping[str, Any], data: Any
 ) -> Variations:
     """Rows in which one variable has these values, and the others are held."""
-    held = {n: own.typical for n, own in estimate.covariates(data).items()} | dict(at)
-    frame = pd.DataFrame(held | {name: values})
     recipes = estimate.density.recipes
+    frame = pd.DataFrame(held_values(estimate, at, data) | {name: values})
     rows = recipes.frame(frame).take(recipes.covariates, np.ones(len(frame), dtype=bool))
     return Variations(recipes, rows, recipes.encode(frame))

@@ -1,26 +1,44 @@
 """The models of a collection: how each is described, and how its fits can be made again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._families import family_of
+from .._likelihood.specification import Specification
 from .._support.parallel import run_tasks, working
 from .estimate import Estimate, Source
 from .folds import fold_counts, held_out
 
-DESCRIPTORS = ("formula", "gate", "covariance", "variance", "family")
-_PLAIN = {"variance": "~ 1", "family": "gaussian"}  # columns that the table has only if used
+DESCRIPTORS = (
+    "formula",
+    "gate",
+    "covariance",
+    "variance",
+    "shared",
+    "family",
+    "link",
+    "zero_inflated",
+)
+# Columns that the table has only if some model differs from these.
+_PLAIN = {"variance": "~ 1", "shared": "", "family": "gaussian", "link": "", "zero_inflated": False}
+
+
+def descriptions(formulas: Mapping[str, str], model: Specification) -> dict[str, Any]:
+    """A model's value for each of DESCRIPTORS."""
+    options = {name: value for name, value in vars(model).items() if name in DESCRIPTORS and value}
+    return _PLAIN | dict(formulas) | options
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the table. `texts` follow DESCRIPTORS; `failure` says why there is no fit."""
+    """One row of the table. `failure` says why there is no fit."""
 
     k: int
-    texts: tuple[str, ...]
+    texts: Mapping[str, Any]
     dim: float
     estimate: Estimate | None = None
     failure: str = ""
@@ -28,21 +46,21 @@ class Entry:
     @classmethod
     def of(cls, estimate: Estimate) -> "Entry":
         recipes, layout = estimate.density.recipes, estimate.density.layout
-        gate, variance, model = (
-            f"~ {recipes.gate.text}",
-            f"~ {recipes.variance.text}",
-            layout.specification,
-        )
-        texts = recipes.formula, gate, model.covariance, variance, model.family
-        return cls(layout.k, texts, layout.dim, estimate)
+        texts = descriptions(recipes.texts, layout.specification)
+        return cls(layout.k, texts, estimate.density.dim, estimate)
 
 
 def described(entries: Sequence[Entry]) -> dict[str, Any]:
     """The columns of the table that are known before any fit."""
     columns: dict[str, Any] = {"k_components": [entry.k for entry in entries]}
-    for name, texts in zip(DESCRIPTORS, zip(*(e.texts for e in entries), strict=True), strict=True):
-        if set(texts) != {_PLAIN.get(name)}:
+    for name in DESCRIPTORS:
+        if set(texts := [entry.texts[name] for entry in entries]) != {_PLAIN.get(name)}:
             columns[name] = texts
+    if "link" in columns:
+        defaults = [family_of(Specification(entry.texts["family"])).link.name for entry in entries]
+        columns["link"] = [
+            own or usual for own, usual in zip(columns["link"], defaults, strict=True)
+        ]
     return columns | {"dim": [entry.dim for entry in entries]}
 
 
@@ -60,7 +78,7 @@ def cross_validate(
         for members in series.values()
     ]
     sample = sweeps[0].sample
-    units = round(sample.unit_counts.sum())
+    units, weight = round(sample.unit_copies.sum()), sample.unit_counts.sum()
     if folds > units:
         raise ValueError(f"cv_folds is {folds}, more than the {units} rows or groups.")
     tasks = [(c, left_out) for c in sweeps for left_out in fold_counts(c.sample, folds, entropy)]
@@ -71,6 +89,6 @@ def cross_validate(
         by_k = dict(zip(sweep.ks, np.sum([next(sums) for _ in range(folds)], axis=0), strict=True))
         for position, _ in members:
             total, squares = by_k[entries[position].k]
-            error = math.sqrt(abs(squares - total**2 / units) * units / (units - 1))
-            values[position] = -2 * total, 2 * error, total / sample.nobs
+            error = math.sqrt(abs(squares - total**2 / weight) * weight / max(weight - 1, 1))
+            values[position] = -2 * total, 2 * error, total / sample.row_weights.sum()
     return dict(zip(("cv", "cv_se", "cv_logpdf"), values.T, strict=True))

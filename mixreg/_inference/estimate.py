@@ -40,6 +40,11 @@ class Source:
 
     def sweep(self, ks: Sequence[int]) -> Sweep:
         """The same search, for other K."""
+        if self.fit.restrictions is not None:
+            raise ValueError(
+                "A constrained fit cannot be searched again, as cross-validation and lr_test do. "
+                "Compare it by BIC, or test the constraints with wald_test on the free fit."
+            )
         return Sweep(self.setup.sample, self.setup.specification, ks, self.settings)
 
 
@@ -57,7 +62,8 @@ class Estimate:
     def of(cls, source: Source, doubts: Sequence[str]) -> "Estimate":
         setup, fit = source.setup, source.fit
         facts = Facts.of(setup, fit, source.settings, source.covariance_type.name, doubts)
-        return cls(Density(setup.recipes, fit.parameters), facts, source)
+        count = 0 if fit.restrictions is None else len(fit.restrictions.values)
+        return cls(Density(setup.recipes, fit.parameters, None, count), facts, source)
 
     @property
     def responses(self) -> Sequence[str]:
@@ -70,7 +76,7 @@ class Estimate:
     @property
     def penalties(self) -> dict[str, float]:
         """pen(m) by criterion, to be added to -llf."""
-        dim = self.density.layout.dim
+        dim = self.density.dim
         bic = dim * math.log(self.facts.units) / 2
         return {
             "aic": float(dim),
@@ -117,7 +123,7 @@ class Estimate:
             training = self.source.setup.designs.training
             if frame.index.equals(training.source.index):
                 weights = np.zeros(len(frame))
-                weights[training.keep] = self.source.setup.sample.counts
+                weights[training.keep] = self.source.setup.sample.row_weights
                 return weights
         warn(DataWarning, "The fit had weights, and these rows bring none, so each counts once.")
         return None
@@ -127,7 +133,7 @@ class Estimate:
         if self.known_covariates is not None:
             return self.known_covariates
         rows, sample = self.columns(None if self.source else data)
-        found = described(self.density.recipes, rows, sample.counts)
+        found = described(self.density.recipes, rows, sample.row_weights)
         self.known_covariates = found if self.source else None
         return found
 
@@ -144,10 +150,10 @@ class Estimate:
         """`quiet` is for callers that show the notes themselves."""
         if self.known_uncertainty is None:
             source = self.with_rows("The covariance")
-            counts, names = source.setup.sample.unit_counts, list(self.density.params.index)
+            sample, names = source.setup.sample, list(self.density.params.index)
             with one_blas_thread:
                 self.known_uncertainty = uncertainty_of(
-                    source.engine(), source.fit, source.covariance_type, counts, names
+                    source.engine(), source.fit, source.covariance_type, sample, names
                 )
         if not quiet:
             warn(InferenceWarning, *self.known_uncertainty.doubts)

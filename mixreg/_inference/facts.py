@@ -54,6 +54,7 @@ class Facts:
     grouping: str = ""
     group_shares: list[float] | None = None
     entropy: float = np.nan
+    effective_units: float | None = None  # under sampling weights
 
     @classmethod
     def of(
@@ -72,6 +73,7 @@ class Facts:
             collapse=collapse,
             shares=fit.shares.tolist(),
             log_certainty=fit.log_certainty,
+            effective_units=float(sample.unit_counts.sum()) if sample.surveyed else None,
             entropy=fit.entropy,
             llf_history=fit.history.tolist(),
             n_starts=fit.starts,
@@ -81,7 +83,7 @@ class Facts:
             fingerprint=setup.designs.fingerprint,
             grouping=setup.designs.grouping,
             group_shares=None if sample.groups is None else fit.unit_shares.tolist(),
-            notes=[*notes, *doubts, *_remarks(fit), *setup.family.remarks(fit.parameters)],
+            notes=[*notes, *doubts, *_remarks(setup, fit)],
         )
 
     @property
@@ -94,9 +96,9 @@ class Facts:
         return self.n_starts > 1 and self.n_starts_at_best < 2
 
     @property
-    def units(self) -> int:
-        """The n of BIC: independent groups, or else rows."""
-        return self.n_groups or self.nobs
+    def units(self) -> float:
+        """The n of BIC: groups, or else rows, or their effective number."""
+        return self.effective_units or self.n_groups or self.nobs
 
     def warn(self) -> None:
         """Warn unless the status is "ok"."""
@@ -114,12 +116,27 @@ def _collapse(fit: Fit) -> str:
     ]
     if not causes:
         return ""
-    return " ".join(causes) + (
-        " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
-        "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
+    mass = (
+        " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
+        "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
+    )
+    return (
+        " ".join(causes)
+        + (
+            " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
+            "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
+        )
+        + mass * bool((fit.causes == Cause.EQUAL_VALUES).any())
     )
 
 
-def _remarks(fit: Fit) -> list[str]:
+def _remarks(setup: Setup, fit: Fit) -> list[str]:
     held = ", ".join(map(str, np.flatnonzero(fit.held & ~fit.collapsed)))
-    return [f"The variance is held at min_variance in component {held}."] * bool(held)
+    remarks = [f"The variance is held at min_variance in component {held}."] * bool(held)
+    if levels := setup.recipes.levels:
+        remarks.append(f"A success is {levels[1]!r}, and a failure {levels[0]!r}.")
+    if fit.restrictions is not None:
+        remarks.append(
+            f"Fitted under constraints, which take {len(fit.restrictions.values)} from dim."
+        )
+    return remarks + setup.family.remarks(fit.parameters, setup.sample)

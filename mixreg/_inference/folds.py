@@ -16,7 +16,7 @@ from .._support.parallel import WorkerPool
 
 def fold_counts(sample: Sample, folds: int, entropy: int) -> np.ndarray:
     """(folds, units): how many copies of each unit each fold holds out."""
-    rng, counts = np.random.default_rng([entropy, 0, 2]), sample.unit_counts.astype(np.int64)
+    rng, counts = np.random.default_rng([entropy, 0, 2]), sample.unit_copies.astype(np.int64)
     if counts.max() > 1:
         return rng.multinomial(counts, np.full(folds, 1 / folds)).T
     return (rng.permutation(len(counts)) % folds == np.arange(folds)[:, None]).astype(np.int8)
@@ -54,7 +54,7 @@ def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple
     if not left_out.any():
         return [(0.0, 0.0)] * len(sweep.ks)
     # The bases of all rows keep a design usable when a rare level is wholly held out.
-    training = sample.with_units(sample.unit_counts - left_out)
+    training = sample.with_units(sample.unit_copies - left_out)
     data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
     testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
     tested, sums = data.like(testing, pool), []

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 from scipy.special import ndtr, ndtri
 
+from .._formula.syntax import linear_restrictions
 from .._support.checks import listed, probability
 from .covariance import Uncertainty
+
+_IMPOSED = 1e-12
 
 
 def normal_quantile(alpha: float) -> float:
@@ -26,7 +28,7 @@ def coefficient_table(
     with np.errstate(all="ignore"):
         if positive is not None:
             bounds[positive] = (centres * np.exp(margins / centres))[positive]
-        scores = estimates / errors
+        scores = estimates / np.where(errors == 0, np.nan, errors)
     columns = {
         "coef": estimates,
         "std_err": errors,
@@ -39,19 +41,20 @@ def coefficient_table(
 def _restrictions(
     hypotheses: Any, names: Sequence[str], uncertainty: Uncertainty
 ) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        constraint = patsy.DesignInfo(list(names)).linear_constraint(hypotheses)
-    except (patsy.PatsyError, ValueError) as error:
-        raise ValueError(
-            f"The hypothesis cannot be read: {error}\nThe parameters are {listed(names, 12)}."
-        ) from None
-    lacking = np.flatnonzero((constraint.coefs != 0).any(axis=0) & uncertainty.unidentified)
+    matrix, values = linear_restrictions(hypotheses, names, "The hypothesis")
+    lacking = np.flatnonzero((matrix != 0).any(axis=0) & uncertainty.unidentified)
     if len(lacking):
         raise ValueError(
             f"The hypothesis involves {listed([names[i] for i in lacking.tolist()])}, without a "
             "valid standard error; results.notes says why. Use bootstrap, or a simpler model."
         )
-    return constraint.coefs, constraint.constants[:, 0]
+    size = np.abs(matrix) @ np.linalg.norm(uncertainty.root, axis=1)
+    if (np.linalg.norm(matrix @ uncertainty.root, axis=1) <= _IMPOSED * size).any():
+        raise ValueError(
+            "The hypothesis has no variance: the fit's constraints fix it, or it is more than the "
+            "clusters can test."
+        )
+    return matrix, values
 
 
 def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:

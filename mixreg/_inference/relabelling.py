@@ -63,6 +63,11 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
     """Component j is the old order[j]. A mass at zero, or noise, stays last."""
     density, facts, k = estimate.density, estimate.facts, estimate.density.layout.k
     order = _checked_order(order, density)
+    if density.restrictions and (order != np.arange(k)).any():
+        raise ValueError(
+            "The components of a constrained fit keep the numbers that its constraints use. Name "
+            "them in their present order, or fit with the constraints renumbered."
+        )
     every, new_number = [*order, *range(k, density.layout.count)], np.argsort(order)
     if names is not None:
         names = _checked_names(names, k)

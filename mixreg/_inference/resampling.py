@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._families import family_of
+from .._fitting.constraints import restricted
 from .._fitting.fit import Fit, Sweep
 from .._fitting.problem import Problem
 from .._fitting.rows import TiledRows
@@ -61,9 +62,10 @@ def replicates(
 def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) -> Sample:
     """The same covariates with responses drawn from the model."""
     sample = sample.expanded()
-    mixtures = family_of(parameters.layout.specification).mixtures(parameters, sample)
+    family = family_of(parameters.layout.specification)
+    mixtures = family.mixtures(parameters, sample)
     components = sample.by_row(mixtures.draw_components(rng, 1)[0, sample.leaders])
-    return replace(sample, y=mixtures.draw(components[None], rng)[0])
+    return family.observed(sample, mixtures.draw(components[None], rng)[0])
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Bootstrap:
     clusters: np.ndarray | None
 
     def _resampled(self, rng: np.random.Generator) -> Sample:
-        counts = self.sample.unit_counts
+        counts = self.sample.unit_copies
         if self.clusters is None:
             return self.sample.with_units(
                 rng.multinomial(round(counts.sum()), counts / counts.sum())
@@ -95,6 +97,11 @@ class Bootstrap:
         )
         data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
         problem = Problem(data, SearchSettings(0), pool)
+        if fit.restrictions is not None:
+            found = restricted(problem, fit.restrictions, fit.theta, fit.floors)
+            if found is None or not found.converged or found.collapsed.any():
+                return None
+            return fit.parameters.layout.to_parameters(found.theta, fit.conditioning).flat()
         best = resume(problem, fit.theta).best
         if not best.converged or best.collapsed.any():
             return None

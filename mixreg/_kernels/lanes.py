@@ -172,7 +172,7 @@ def _on_bits(*steps: tuple[str, int]) -> Any:
     return intrinsic(on_bits)
 
 
-def _polynomial(coefficients: list[float]) -> Any:
+def polynomial(coefficients: list[float]) -> Any:
     """An intrinsic for Horner's rule, highest power first."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -182,10 +182,10 @@ def _polynomial(coefficients: list[float]) -> Any:
             first = builder.fadd(product, coefficient, flags=["contract"])
         return first
 
-    def polynomial(typing: Any, value: Any) -> Any:
+    def evaluate(typing: Any, value: Any) -> Any:
         return _wide(_wide), build
 
-    return intrinsic(polynomial)
+    return intrinsic(evaluate)
 
 
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves the nearest integer, biased, in the low bits
@@ -194,8 +194,8 @@ _mantissa = _on_bits(("and_", 2**52 - 1), ("or_", 1023 << 52))
 _exponent_plus_offset = _on_bits(("lshr", 52), ("or_", (1023 + 52) << 52))
 _EXPONENT_OFFSET = 2.0**52 + 1023
 _LN2 = math.log(2)
-_exp_series = _polynomial([1 / math.factorial(power) for power in range(11, -1, -1)])
-_atanh_series = _polynomial([2 / power for power in range(19, 0, -2)])
+_exp_series = polynomial([1 / math.factorial(power) for power in range(11, -1, -1)])
+_atanh_series = polynomial([2 / power for power in range(19, 0, -2)])
 
 
 @inlined

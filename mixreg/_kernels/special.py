@@ -2,7 +2,13 @@
 
 import math
 
-from .compiling import helper
+import numpy as np
+from scipy.special import erfcx
+
+from .compiling import helper, inlined
+from .lanes import Lanes, exp, if_less, log, polynomial
+
+LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 _ASYMPTOTIC = 15.0  # from here the series below are exact to rounding
 
@@ -18,3 +24,81 @@ def digamma_and_trigamma(x: float) -> tuple[float, float]:
     first += math.log(x) - 0.5 / x - u * (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240)))
     second += (1.0 + 0.5 / x + u * (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30)))) / x
     return first, second
+
+
+@inlined
+def magnitude(x: Lanes) -> Lanes:
+    return if_less(x, 0.0, 0.0 - x, x)
+
+
+@inlined
+def log_near_one(value: Lanes, excess: Lanes) -> Lanes:
+    """ln(value), to the precision of `excess`, which is value - 1."""
+    return log(value) + if_less(0.5, value, (excess - (value - 1.0)) / value, 0.0)
+
+
+@inlined
+def normal_density(z: Lanes) -> Lanes:
+    return exp(-0.5 * z * z - LOG_ROOT_2PI)
+
+
+_MILLS_SCALE, _MILLS_DEGREE = 4.0, 22  # exact to 1e-14
+
+
+def _scaled_mills(t: np.ndarray) -> np.ndarray:
+    z = _MILLS_SCALE * (1 + t) / (1 - t)
+    return (z + _MILLS_SCALE) * math.sqrt(math.pi / 2) * erfcx(z / math.sqrt(2))
+
+
+_mills_series = polynomial(
+    np.polynomial.chebyshev.cheb2poly(
+        np.polynomial.chebyshev.chebinterpolate(_scaled_mills, _MILLS_DEGREE)
+    )[::-1].tolist()
+)
+
+
+@inlined
+def mills_ratio(z: Lanes) -> Lanes:
+    """The normal law's tail beyond z over its density there, for any z from 0."""
+    inverse = 1.0 / (z + _MILLS_SCALE)
+    return _mills_series((z - _MILLS_SCALE) * inverse) * inverse
+
+
+_SHIFT = 10  # from here Stirling's series is exact to 1e-14
+_STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])[::-1]
+_POWERS = np.arange(11, 0, -2)
+_stirling_0, _stirling_1, _stirling_2 = (
+    polynomial((_STIRLING * factors).tolist()) for factors in (1, -_POWERS, _POWERS * (_POWERS + 1))
+)
+
+
+@inlined
+def stirling_remainder(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """ln Gamma(x) - (x - 1/2) ln x + x - ln(2 pi)/2, and its first two derivatives."""
+    small = if_less(x, _SHIFT, x, 1.0)
+    shifted = if_less(x, _SHIFT, x + _SHIFT, x)
+    u = 1.0 / shifted
+    square = u * u
+    value, first = u * _stirling_0(square), square * _stirling_1(square)
+    second = u * square * _stirling_2(square)
+    # A small x is reached through the product x (x + 1) ... and that product's derivatives.
+    product, slope, bend = small, 0.0 * small + 1.0, 0.0 * small
+    for step in range(1, _SHIFT):
+        factor = small + step
+        product, slope, bend = (
+            product * factor,
+            slope * factor + product,
+            bend * factor + 2.0 * slope,
+        )
+    per_product, v = 1.0 / product, 1.0 / small
+    slope, log_shifted = slope * per_product, log(shifted)
+    log_ratio = log_shifted - log(small)
+    change = (small - 0.5) * log_ratio + _SHIFT * (log_shifted - 1.0) - log(product)
+    return (
+        value + if_less(x, _SHIFT, change, 0.0),
+        first + if_less(x, _SHIFT, log_ratio + 0.5 * (v - u) - slope, 0.0),
+        second
+        + if_less(
+            x, _SHIFT, u - v + 0.5 * (square - v * v) + slope * slope - bend * per_product, 0.0
+        ),
+    )

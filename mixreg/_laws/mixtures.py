@@ -1,7 +1,7 @@
 """One mixture for each row: the arrays behind predictions, distributions and simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
@@ -90,6 +90,10 @@ class Laws(ABC):
     @abstractmethod
     def isf(self, q: np.ndarray) -> np.ndarray: ...
 
+    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """The log probability of an interval, for laws that may be censored."""
+        raise NotImplementedError
+
     def log_slope(self, y: np.ndarray) -> np.ndarray:
         """The derivative of the log density, which only continuous laws have."""
         raise NotImplementedError
@@ -129,6 +133,20 @@ class Mixtures:
     def discrete(self) -> bool:
         return all(part.discrete for part in self.parts)
 
+    @property
+    def two_part(self) -> bool:
+        """Whether a mass at zero stands beside densities."""
+        return not self.discrete and any(part.discrete for part in self.parts)
+
+    def only(self, wanted: Callable[[Laws], bool]) -> "Mixtures":
+        """Some of the parts, with their weights as they are."""
+        kept = [(part, own) for part, own in self.split(self.log_weights) if wanted(part)]
+        return Mixtures(np.concatenate([own for _, own in kept]), tuple(part for part, _ in kept))
+
+    def rescaled(self) -> "Mixtures":
+        """With weights that sum to one."""
+        return Mixtures(normalised(self.log_weights), self.parts)
+
     @cached_property
     def weights(self) -> np.ndarray:
         return np.exp(self.log_weights)
@@ -156,7 +174,20 @@ class Mixtures:
 
     def component_logpdf(self, y: np.ndarray) -> np.ndarray:
         """(k, draws, n) for y of shape (draws, n, p)."""
-        return self.stacked(lambda laws: laws.logpdf(y))
+        if not self.two_part:
+            return self.stacked(lambda laws: laws.logpdf(y))
+        zero = y[..., 0] == 0  # there a density counts for nothing beside the mass
+        return self.stacked(lambda laws: np.where(zero > laws.discrete, -np.inf, laws.logpdf(y)))
+
+    def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """(k, n): the log density of each row's response, or its probability if it is censored."""
+        logs = self.component_logpdf(y[None])[:, 0]
+        if "lower" not in columns:
+            return logs
+        lower, upper = columns["lower"], columns["upper"]
+        return np.where(
+            lower < upper, self.stacked(lambda laws: laws.log_between(lower, upper)), logs
+        )
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """(draws, n) for y of shape (draws, n, p)."""

@@ -4,12 +4,12 @@ from types import ModuleType
 
 import numpy as np
 
-from . import discrete, univariate
+from . import discrete, two_part, univariate
 from .mixtures import Mixtures
 
 
 def _methods(mixtures: Mixtures) -> ModuleType:
-    return discrete if mixtures.discrete else univariate
+    return discrete if mixtures.discrete else two_part if mixtures.two_part else univariate
 
 
 def quantile(mixtures: Mixtures, q: np.ndarray, *, upper: bool = False) -> np.ndarray:

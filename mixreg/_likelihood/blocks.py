@@ -51,7 +51,6 @@ class Block(ABC):
 
     name: ClassVar[str]
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # in the engine's units
-    has_m_step: ClassVar[bool] = False  # whether a family's closed-form M-step moves it
 
     @property
     @abstractmethod
@@ -77,6 +76,11 @@ class Block(ABC):
     def start(self) -> float:
         """Where a start puts the entries, in the engine's units."""
         return 0.0
+
+    @property
+    def has_m_step(self) -> np.ndarray | bool:
+        """Whether a family's closed-form M-step moves the entries."""
+        return False
 
     @property
     def fixed_value(self) -> float:
@@ -105,19 +109,30 @@ class Block(ABC):
 class Mean(Block):
     """The coefficients of the linear predictor, one response after another."""
 
-    name, has_m_step = "mean", True
+    name = "mean"
 
     @property
     def size(self) -> int:
         return self.specification.p * self.specification.d
 
     def free(self, k: int) -> np.ndarray:
-        return numbered(k, self.size)
+        own, free = self.has_m_step, np.empty((k, self.size), dtype=int)
+        free[:, own] = numbered(k, own.sum())
+        free[:, ~own] = k * own.sum() + np.arange((~own).sum())
+        return free
+
+    @property
+    def has_m_step(self) -> np.ndarray:
+        """Shared columns come last, so conditioning keeps their coefficients among themselves."""
+        return np.arange(self.size) % self.specification.d < self.specification.own
 
     def labels(self, names: ColumnNames) -> list[Label]:
         several = len(names.responses) > 1
         parts = [(y,) * several + (x,) for y in names.responses for x in names.mean]
-        return [Label("mean", own, caption=": ".join(own)) for own in parts]
+        kinds = np.where(self.has_m_step, "mean", "shared").tolist()
+        return [
+            Label(kind, own, caption=": ".join(own)) for kind, own in zip(kinds, parts, strict=True)
+        ]
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         """(k, columns, responses)."""
@@ -143,16 +158,35 @@ def solved(matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
 
 
 class Gate(Block):
-    """The coefficients of the weights' logits. Component 0 is the reference."""
+    """The coefficients of the weights' logits. Component 0 is the reference.
 
-    name, has_m_step = "gate", True
+    With a fixed component, the engine takes that one as the reference, and all its rows are free.
+    For the user, row 0 then holds the fixed component's coefficients.
+    """
+
+    name = "gate"
+
+    @property
+    def has_m_step(self) -> bool:
+        return True
 
     @property
     def size(self) -> int:
         return self.specification.q
 
     def free(self, k: int) -> np.ndarray:
+        if self.specification.fixed:
+            return np.roll(numbered(k, self.size), 1, axis=0)
         return np.vstack([np.full(self.size, -1), numbered(k - 1, self.size)])
+
+    def shaped(self, entries: np.ndarray, reference: int = 0) -> np.ndarray:
+        """A row for every component."""
+        if not self.specification.fixed:
+            return entries
+        return np.vstack([np.full_like(entries[:1], reference), entries[1:], entries[:1]])
+
+    def flattened(self, values: np.ndarray) -> np.ndarray:
+        return np.vstack([values[-1:], values[1:-1]]) if self.specification.fixed else values
 
     def labels(self, names: ColumnNames) -> list[Label]:
         return [Label("gate", (column,), caption=column) for column in names.gate]

@@ -18,14 +18,19 @@ HESSIAN = SCORES | MOMENTS | PRODUCTS
 
 # The columns of Table.units that follow the q of the gate.
 UNIT_WEIGHT, DISTINCT_ROWS = range(2)
+# Those of Table.fixed: the fixed component's log density, and what is added to the others'.
+FIXED_DENSITY, OTHERS_DENSITY = range(2)
+IMPOSSIBLE = -1e300
 
 
 class Shape(Record):
     """A layout, as the kernels see it."""
 
     k: int
+    count: int  # with the fixed component, whose logit is zero and which has no row in theta
     p: int
     d: int
+    own: int  # the first columns of the mean, which components do not share
     q: int
     r: int
     experts: int  # the family's entries in a row of theta
@@ -43,6 +48,7 @@ class Table(Record):
     units: Cube  # (tiles, gate columns + 2, LANES)
     rows: Cube  # (slices, x + working y + v + the family's columns + weight, LANES)
     first_slice: Indices  # tile t owns the slices first_slice[t] up to first_slice[t + 1]
+    fixed: Cube  # (tiles, 2, LANES), or empty without a fixed component
     spread: float  # of the first working response, in its own units
 
 
@@ -94,6 +100,7 @@ class Solver(Record):
     """The constraints on a step, and its working space."""
 
     free: IndexMatrix
+    none_free: Indices  # stands for the fixed component's row of that
     upper: Vector
     ridge: Matrix  # the gate penalty's matrix, or empty
     gradient: Vector
@@ -132,10 +139,19 @@ NO_TILES = np.zeros((0, 0, 0))
 
 
 def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
-    k, q, experts = layout.k, layout.q, layout.gate.start
-    shapes = [(1,), (1,), (k,), (k,), (k, q), (k, q), (k, layout.width), (k * q, k * q)]
+    k, count, q, experts = layout.k, layout.count, layout.q, layout.gate.start
+    shapes = [
+        (1,),
+        (1,),
+        (k,),
+        (count,),
+        (count, q),
+        (count, q),
+        (k, layout.width),
+        (count * q,) * 2,
+    ]
     shapes += [(k, side, side) for side in (sizes.moments, sizes.curvature, experts)]
-    shapes.append((k * layout.width, k * layout.width))
+    shapes.append((count * layout.width,) * 2)
     ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
     everything = np.zeros(ends[-1])
     parts = zip([0, *ends], ends, shapes, strict=False)
@@ -152,6 +168,7 @@ def _new_solver(layout: Layout, ridge: np.ndarray) -> Solver:
     side = max(dim, layout.d)
     return Solver(
         free=layout.free,
+        none_free=np.full(layout.width, -1),
         upper=layout.upper,
         ridge=ridge,
         gradient=np.zeros(dim),
@@ -171,14 +188,25 @@ def new_workspace(
 ) -> Workspace:
     k, width, experts, model = layout.k, layout.width, layout.gate.start, layout.specification
     shape = Shape(
-        *(k, model.p, model.d, model.q, model.r, experts, width, layout.starts),
+        *(
+            k,
+            layout.count,
+            model.p,
+            model.d,
+            model.own,
+            model.q,
+            model.r,
+            experts,
+            width,
+            layout.starts,
+        ),
         first_gate=layout.free[:, layout.means].max(initial=-1) + 1,
         tied=model.tied,
         full=model.full,
         spherical=model.spherical,
     )
     length = BLOCK + 1  # an odd stride keeps features out of each other's cache sets
-    slots = np.arange(k * width + sizes.features)
+    slots = np.arange(layout.count * width + sizes.features)
     return Workspace(
         shape=shape,
         table=table,
@@ -187,10 +215,10 @@ def new_workspace(
         solver=_new_solver(layout, ridge),
         theta=np.zeros((k, width)),
         constants=np.zeros((k, sizes.constants)),
-        shares=tiles(2 * k, length),
+        shares=tiles(2 * layout.count, length),
         row_features=tiles(sizes.features, length),
         own=tiles(experts + 1, length),
-        features=tiles(k * width + 1, length),
+        features=tiles(layout.count * width + 1, length),
         in_order=slots,
         in_use=slots.copy(),
         labels=NO_TILES,

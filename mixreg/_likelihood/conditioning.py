@@ -116,7 +116,7 @@ class Conditioning:
         resolution, grid, done = np.zeros(p), np.zeros(p), np.zeros((len(y), p))
         for j in range(p):
             values = np.unique(y[:, j])
-            if 1 < len(values) < weights.sum():
+            if 1 < len(values) < max(weights.sum(), len(y)):
                 grid[j] = np.diff(values).min()
             resolution[j] = _FLOAT_ERROR * _quantile(np.abs(y[:, j]), weights, _TYPICAL_LEVEL)
             design = np.hstack([x, done[:, : j * specification.full]])

@@ -35,7 +35,7 @@ def objective(work: Workspace) -> float:
     for c in range(ridge.shape[0]):
         centre = 0.0
         for k in range(shape.k):
-            centre += theta[k, gate + c] / shape.k
+            centre += theta[k, gate + c] / shape.count
         for k in range(shape.k):
             for other in range(shape.q):
                 slope = ridge[other, c] * (theta[k, gate + c] - centre)
@@ -48,15 +48,16 @@ def objective(work: Workspace) -> float:
 def add_gate_information(work: Workspace, matrix: np.ndarray, skipped: int) -> None:
     """Add the gate's information to a matrix that leaves out the first `skipped` parameters."""
     shape, free, ridge, q = work.shape, work.solver.free, work.solver.ridge, work.shape.q
-    for k in range(shape.k):
+    for k in range(shape.count):
+        mine = free[k, shape.experts :] if k < shape.k else work.solver.none_free[:q]
         for other in range(k):
-            mine, theirs = free[k, shape.experts :], free[other, shape.experts :]
+            theirs = free[other, shape.experts :]
             for a in range(q):
                 for b in range(q):
                     # Weights sum to one, so each pair's product also builds both diagonal blocks.
                     value = work.sums.gate_products[k * q + a, other * q + b]
                     if ridge.shape[0]:
-                        value += ridge[a, b] / shape.k
+                        value += ridge[a, b] / shape.count
                     _add(matrix, mine[a] - skipped, mine[b] - skipped, value)
                     _add(matrix, theirs[a] - skipped, theirs[b] - skipped, value)
                     _add_both(matrix, mine[a] - skipped, theirs[b] - skipped, -value)
@@ -67,9 +68,10 @@ def _add_cross_products(work: Workspace) -> None:
     """Add the terms of Louis' identity that join two components."""
     free, information = work.solver.free, work.solver.information
     width, experts, cross = work.shape.width, work.shape.experts, work.sums.cross_products
-    for k in range(work.shape.k):
+    for k in range(work.shape.count):
+        mine = free[k] if k < work.shape.k else work.solver.none_free
         for other in range(k):
-            mine, theirs = free[k], free[other]
+            theirs = free[other]
             for a in range(np.uintp(width)):
                 for b in range(np.uintp(width)):
                     value = cross[np.uintp(k * width) + a, np.uintp(other * width) + b]

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from .._kernels.compiling import Kernel
+from .._laws.fixed import ZeroMass
 from .._laws.mixtures import Laws, Mixtures, normalised
 from .blocks import Block
 from .buffers import FamilySizes
@@ -30,20 +32,29 @@ class Family(ABC):
         Whether gross outliers are to be expected, and need neither a warning nor a component.
     discrete : bool
         Whether the response takes whole numbers, each with a positive probability.
+    has_boundaries : bool
+        Whether a sound component may run off to infinity, as to a rate of zero.
     """
 
     title: ClassVar[str]
     options: ClassVar[frozenset[str]] = frozenset()
     heavy_tailed: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
+    has_boundaries: ClassVar[bool] = False
     links: ClassVar[tuple[Link, ...]] = (IDENTITY,)  # the default comes first
 
     def __init__(self, specification: Specification) -> None:
-        self.specification, self.link = specification, self.links[0]
+        self.specification = specification
+        self.link = next(link for link in self.links if specification.link in (None, link.name))
         self._layouts: dict[int, Layout] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Specification]]:
         return type(self), (self.specification,)
+
+    @classmethod
+    def variant(cls, specification: Specification) -> str | None:
+        """Another class, as "file:name", that serves this specification."""
+        return None
 
     def layout(self, k: int) -> Layout:
         if k not in self._layouts:
@@ -87,21 +98,55 @@ class Family(ABC):
     def check_response(self, sample: Sample, name: str) -> None:  # noqa: B027
         """Raise a DataError if the law cannot give these responses. NaN marks a missing one."""
 
+    def check_components(self, sample: Sample, k: int) -> None:  # noqa: B027
+        """Raise a DataError if no such rows could tell so many components apart."""
+
     def working_response(self, sample: Sample) -> np.ndarray:
         """(rows, p): a rough value of each row's linear predictor, for units and for starts."""
         return sample.y
+
+    def informative(self, sample: Sample) -> np.ndarray | None:
+        """Which rows can hold up a component's spread, or None if all can."""
+        return None
+
+    def zeros(self, sample: Sample) -> np.ndarray | None:
+        """In a two-part model, the rows that no regression can give."""
+        return (
+            sample.y[:, 0] == 0 if self.specification.zero_inflated and not self.discrete else None
+        )
+
+    def in_support(self, sample: Sample) -> Sample:
+        """With a harmless response in place of those, for code whose result there is ignored."""
+        if (zeros := self.zeros(sample)) is None:
+            return sample
+        return replace(sample, y=np.where(zeros[:, None], 1.0, sample.y))
+
+    def row_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
+        """`log_constants`, for the rows that a regression can give."""
+        constants = self.log_constants(self.in_support(sample), conditioning)
+        return constants if (zeros := self.zeros(sample)) is None else constants * ~zeros
+
+    def fixed_laws(self, sample: Sample) -> tuple[Laws, ...]:
+        """The component without parameters, if there is one."""
+        if self.specification.zero_inflated:
+            return (ZeroMass(0.0 * sample.x[None, :, :1]),)
+        return ()
+
+    def observed(self, sample: Sample, y: np.ndarray) -> Sample:
+        """The sample as it would have been recorded, had these been the responses."""
+        return replace(sample, y=y)
 
     def row_columns(self, sample: Sample, conditioning: Conditioning) -> list[np.ndarray]:
         """What the kernels read of each row, beside its designs and its working response."""
         return []
 
-    def remarks(self, parameters: Parameters) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
         """Notes on a fit with these parameters."""
         return []
 
     def predictors(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows, p), on the link's scale."""
-        return sample.x @ parameters["mean"]
+        return sample.x @ parameters["mean"] + sample.offset
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows): the derivative of each component's mean in its predictor."""
@@ -109,6 +154,8 @@ class Family(ABC):
 
     def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
         """The whole model in each row."""
+        # An incomplete row is NaN in x, even where the gate has no column.
+        logits = parameters["gate"] @ sample.z.T + 0.0 * sample.x[:, 0]
         return Mixtures(
-            normalised(parameters["gate"] @ sample.z.T), (self.laws(parameters, sample),)
+            normalised(logits), (self.laws(parameters, sample), *self.fixed_laws(sample))
         )

@@ -22,6 +22,8 @@ class Layout:
 
     Attributes
     ----------
+    count : int
+        The components with the fixed one, if there is one.
     free : ndarray
         (k, width): each entry's position among the free parameters, or -1 if it is fixed. Tied
         entries have the same position.
@@ -31,7 +33,7 @@ class Layout:
 
     def __init__(self, specification: Specification, blocks: Sequence[Block], k: int) -> None:
         self.specification, self.k, self.tied = specification, k, specification.tied
-        self.count = k
+        self.count = k + specification.fixed
         self.p, self.d, self.q, self.r = (getattr(specification, width) for width in "pdqr")
         self.blocks = {block.name: block for block in (*blocks, Gate(specification))}
         sizes = [block.size for block in self.blocks.values()]
@@ -51,7 +53,9 @@ class Layout:
             [b.bounds for b in self.blocks.values()], sizes, 0
         ).T.copy()
         self.start = np.repeat([block.start for block in self.blocks.values()], sizes)
-        self.has_m_step = np.repeat([block.has_m_step for block in self.blocks.values()], sizes)
+        self.has_m_step = np.concatenate(
+            [np.broadcast_to(b.has_m_step, b.size) for b in self.blocks.values()]
+        )
         positions, firsts = np.unique(self.free, return_index=True)
         self._first_entries = firsts[positions >= 0]
 
@@ -72,7 +76,11 @@ class Layout:
     @property
     def gate_positions(self) -> np.ndarray:
         """(count, q): where each coefficient is in `params`, or -1 for the reference's."""
-        return self.free[:, self.gate]
+        return Gate(self.specification).shaped(self.free[:, self.gate], -1)
+
+    def logit_rows(self, theta: np.ndarray) -> np.ndarray:
+        """(count, q): the gate of every component, in the engine's units."""
+        return np.vstack([theta[:, self.gate], np.zeros((self.count - self.k, self.q))])
 
     def owned_by(self, components: np.ndarray, entries: slice) -> np.ndarray:
         """A mask of the free parameters in these entries that only the marked components use."""
@@ -86,9 +94,11 @@ class Layout:
         in_row = [label for block in self.blocks.values() for label in block.labels(names)]
         # Two rows show which entries are tied, even where the model has a single component.
         pair = np.hstack([block.free(2) for block in self.blocks.values()])
+        rows, entries = np.divmod(self._first_entries, self.width)
+        rows[(rows == 0) & (entries >= self.gate.start)] = self.k
         return [
             replace(in_row[entry], component=None if pair[0, entry] == pair[1, entry] else int(k))
-            for k, entry in zip(*np.divmod(self._first_entries, self.width), strict=True)
+            for k, entry in zip(rows, entries, strict=True)
         ]
 
     def flatten(self, matrix: np.ndarray) -> np.ndarray:
@@ -121,20 +131,29 @@ class Layout:
         return np.hstack([block.to_user(engine, conditioning) for block in self.blocks.values()])
 
     def referenced(self, theta: np.ndarray) -> np.ndarray:
-        """The same model, with zeros in the gate of component 0."""
+        """The same model, with zeros in the gate of the engine's reference."""
         theta = theta.copy()
-        theta[:, self.gate] -= theta[0, self.gate].copy()
+        if self.count == self.k:
+            theta[:, self.gate] -= theta[0, self.gate].copy()
         return theta
+
+    def rebased(self, matrix: np.ndarray) -> np.ndarray:
+        """From a gate against the fixed component to one against component 0, and also back."""
+        if self.count > self.k:
+            first, matrix = matrix[0, self.gate], matrix.copy()
+            matrix[:, self.gate] -= first
+            matrix[0, self.gate] = -first
+        return matrix
 
     def to_parameters(self, theta: np.ndarray, conditioning: Conditioning) -> "Parameters":
         """Theta in the user's units."""
         return self.from_flat(
-            self.flatten(self._rows_to_user(self.referenced(theta), conditioning))
+            self.flatten(self.rebased(self._rows_to_user(self.referenced(theta), conditioning)))
         )
 
     def to_theta(self, parameters: "Parameters", conditioning: Conditioning) -> np.ndarray:
         """The inverse of `to_parameters`. Raises LinAlgError if a covariance is not definite."""
-        user = self._by_block(parameters.matrix)
+        user = self._by_block(self.rebased(parameters.matrix))
         parts = [block.to_engine(user, conditioning) for block in self.blocks.values()]
         return np.ascontiguousarray(np.hstack(parts))
 
@@ -147,6 +166,10 @@ class Layout:
             slopes = self._rows_to_user(stepped, conditioning).imag.T / _IMAGINARY_STEP
             own = np.flatnonzero(components == k)
             np.add.at(matrix, np.ix_(own, self.free[k]), slopes[entries[own]])
+        if self.count > self.k:  # as in `rebased`
+            first = matrix[self.free[0, self.gate]]
+            matrix[self.free[:, self.gate]] -= first
+            matrix[self.free[0, self.gate]] = -first
         return matrix[:-1, :-1]
 
 
@@ -175,4 +198,7 @@ class Parameters:
 
     def reordered(self, order: np.ndarray) -> "Parameters":
         """The same density, in which component j is the old order[j]."""
-        return Parameters(self.layout, self.layout.referenced(self.matrix[order]))
+        layout = self.layout
+        return Parameters(
+            layout, layout.rebased(layout.referenced(layout.rebased(self.matrix)[order]))
+        )

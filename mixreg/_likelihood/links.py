@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, ndtr
 
 _LARGEST_EXPONENT = 300.0  # keeps a mean and its square finite however far out a covariate lies
 
@@ -22,3 +23,10 @@ def bounded_exp(predictor: np.ndarray) -> np.ndarray:
 
 IDENTITY = Link("identity", np.asarray, np.ones_like)
 LOG = Link("log", bounded_exp, bounded_exp)
+LOGIT = Link("logit", expit, lambda predictor: expit(predictor) * expit(-predictor))
+PROBIT = Link("probit", ndtr, lambda predictor: np.exp(-(predictor**2) / 2) / np.sqrt(2 * np.pi))
+CLOGLOG = Link(
+    "cloglog",
+    lambda predictor: -np.expm1(-bounded_exp(predictor)),
+    lambda predictor: np.exp(predictor - bounded_exp(predictor)),
+)

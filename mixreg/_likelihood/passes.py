@@ -11,8 +11,10 @@ from .._kernels.lanes import Lanes, exp, if_less, load, log, repeat, store, tota
 from .buffers import (
     BLOCK,
     DISTINCT_ROWS,
+    FIXED_DENSITY,
     LLF,
     MOMENTS,
+    OTHERS_DENSITY,
     PRODUCTS,
     SCORES,
     UNIT_WEIGHT,
@@ -44,17 +46,20 @@ def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> N
         work.shares,
         work.out,
     )
-    count, q = shape.k, shape.q
+    count, q, fixed = shape.count, shape.q, work.table.fixed
     call(work.kernels.log_density, work, start, stop)
     llf = normalisers = repeat(0.0)
     for t in range(start, stop):
         at = t - start
         top_gate = top_joint = repeat(-np.inf)
         for k in range(count):
-            logit = repeat(0.0)
-            for c in range(q):
-                logit += theta[np.uintp(k), np.uintp(shape.experts + c)] * load(units, t, c)
-            joint = logit + load(shares, k, at)
+            logit, joint = repeat(0.0), load(shares, k, at)
+            if k == shape.k:
+                joint = load(fixed, t, FIXED_DENSITY)
+            else:
+                for c in range(q):
+                    logit += theta[np.uintp(k), np.uintp(shape.experts + c)] * load(units, t, c)
+                joint += logit + load(fixed, t, OTHERS_DENSITY) if count > shape.k else logit
             store(shares, k, at, joint)
             store(shares, count + k, at, logit)
             top_joint = if_less(top_joint, joint, joint, top_joint)
@@ -74,7 +79,7 @@ def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> N
             normalisers += weight * (top_gate + log(gate_mass))
         if out.shape[0]:
             store(out, t - origin, 0, unit_llf)
-            for k in range(count):
+            for k in range(shape.k):
                 store(out, t - origin, 1 + k, load(shares, k, at))
     work.sums.llf[0] += total(llf)
     work.sums.log_normaliser[0] += total(normalisers)
@@ -83,7 +88,7 @@ def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> N
 @inlined
 def _follow_labels(work: Workspace, candidate: int, start: int, stop: int) -> None:
     """In place of the E-step: each unit belongs to its label, and the weights are equal."""
-    count, tile_count = work.shape.k, work.labels.shape[1]
+    count, tile_count = work.shape.count, work.labels.shape[1]
     for t in range(start, min(stop, tile_count)):
         for k in range(count):
             gap = load(work.labels, candidate, t) - k
@@ -94,7 +99,7 @@ def _follow_labels(work: Workspace, candidate: int, start: int, stop: int) -> No
 @helper
 def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, slot: int) -> bool:
     """Write z times shares[share] from features[slot] on, and sum. False if it is negligible."""
-    units, shares, q, count = work.table.units, work.shares, work.shape.q, work.shape.k
+    units, shares, q, count = work.table.units, work.shares, work.shape.q, work.shape.count
     mass = distinct = repeat(0.0)
     for at in range(length):
         mass += load(shares, share, at)
@@ -134,7 +139,7 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
     it receives each unit's log-likelihood and posteriors and, at the level SCORES, its scores.
     """
     shape, sums, units, kernels = work.shape, work.sums, work.table.units, work.kernels
-    count, q, width, experts = shape.k, shape.q, shape.width, shape.experts
+    count, q, width, experts = shape.count, shape.q, shape.width, shape.experts
     shares, own, features, in_use = work.shares, work.own, work.features, work.in_use
     weight_slot, written = count * width, level == SCORES and work.out.shape[0] > 0
     call(kernels.prepare, work)
@@ -160,13 +165,19 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
                     in_use[used] = k * q + c
                     used += 1
                     entry = k * width + experts + c
-                    _write_scores(work, start - first, length * written, k * q + c, entry, -1.0)
+                    tile_count = length * written * (k < shape.k)
+                    _write_scores(work, start - first, tile_count, k * q + c, entry, -1.0)
         if level & MOMENTS and used > q:
             add_gram(sums.gate_products, features, in_use, used, length, weight_slot)
 
         used = 0
         for k in range(count):
             if not _weigh_gate_columns(work, start, length, k, k * width + experts):
+                continue
+            if k == shape.k:
+                for c in range(q):
+                    in_use[used] = k * width + experts + c
+                    used += 1
                 continue
             for at in range(length):
                 store(own, experts, at, load(features, weight_slot, at) * load(shares, k, at))

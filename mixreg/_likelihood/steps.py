@@ -19,7 +19,7 @@ _HELD = 1e200  # a curvature under which a parameter stays where it is
 def update_gate(work: Workspace) -> None:
     """One Newton step of the multinomial regression on the posteriors, applied to work.theta."""
     shape, system, free = work.shape, work.solver.system, work.solver.free
-    size = (shape.k - 1) * shape.q
+    size = (shape.count - 1) * shape.q
     for i in range(size):
         for j in range(size):
             system[i, j] = 0.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.effects import along, check_values, derivative, measured
+from .._inference.effects import along, derivative, held_values, measured
 from .._inference.estimate import Estimate
 from .._inference.hypotheses import normal_quantile
 from .._inference.prediction import ComponentPredictionResults, PredictionResults
@@ -34,7 +34,6 @@ def draw(
     )
     numbers = [name for name, own in covariates.items() if own.high > own.low]
     own = covariates[one_of(variable, "variable, which must be a number,", numbers)]
-    check_values(at, density.recipes.covariates)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = names.index(response or names[0])
@@ -70,8 +69,10 @@ def draw(
     bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
     if which != "mean":
         top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    held = {n: c.typical for n, c in covariates.items() if c.levels or c.high > c.low} | dict(at)
-    held.pop(variable)
+    unvaried = [n for n, c in covariates.items() if not c.levels and c.high == c.low]
+    held = {
+        n: v for n, v in held_values(estimate, at, data).items() if n not in [variable, *unvaried]
+    }
     lacking = np.isnan(ends[chosen]).any() or np.isnan(slopes[chosen]).any()
     bands = f"{100 * (1 - alpha):g}% pointwise bands" + ", where the errors are valid" * bool(
         lacking

@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
 
 from .._inference.estimate import Estimate
 from .._support.checks import listed, probability
 from .canvas import INK, colour, dots, panels, plt, text
-from .fit_summary import share_text
+from .fit_summary import share_text, short_name
 from .plot_data import PlotData
 
 _VISIBLE_WEIGHT = 0.05  # a mean curve is drawn where its component has at least this weight
@@ -49,17 +48,26 @@ def span(y: np.ndarray, margin: float) -> tuple[float, float]:
     return y.min() - room, y.max() + room
 
 
+def _grid(shown: PlotData, low: float, high: float) -> np.ndarray:
+    """Values that the response can take."""
+    grid = np.linspace(low, high, 900)
+    return np.unique(grid.round().clip(0)) if shown.fitted.discrete else grid
+
+
 def _histogram(shown: PlotData, name: str, ax: Any) -> np.ndarray:
     """Returns a grid over the response."""
     y = shown.y[name]
     bins = int(np.clip(1.5 * len(y) ** 0.5, 8, 60))
-    ax.hist(y, bins, density=True, weights=shown.weights, histtype="step", color="0.55")
-    ax.set(xlabel=text(name), ylabel="Density")
-    return np.linspace(*span(y, 0.1), 600)
+    ax.set(xlabel=text(name), ylabel="Probability" if shown.fitted.discrete else "Density")
+    grid, edges = _grid(shown, *span(y, 0.1)), np.histogram_bin_edges(y, bins)
+    if shown.fitted.discrete:
+        edges = np.arange(y.min(), y.max() + 2, max(np.ptp(y) // bins, 1)) - 0.5
+    ax.hist(y, edges, density=True, weights=shown.weights, histtype="step", color="0.55")
+    return grid
 
 
 def legend_entry(estimate: Estimate, k: int) -> str:
-    return f"{text(str(estimate.components[k]))} ({share_text(estimate, k, 0)})"
+    return f"{text(short_name(estimate, k))} ({share_text(estimate, k, 0)})"
 
 
 def ellipses(
@@ -88,20 +96,26 @@ def _clusters(shown: PlotData, ax: Any) -> Any:
 
 
 def _curves(shown: PlotData, name: str, ax: Any) -> None:
-    mixtures, y = shown.mixtures.marginal(list(shown.y).index(name)), shown.y[name]
+    mixtures, (y, label) = shown.mixtures.marginal(list(shown.y).index(name)), shown.rescaled(name)
     weights = np.exp(mixtures.log_weights)
     if not shown.numeric:
         grid = _histogram(shown, name, ax)
         heights = weights * np.exp(mixtures.component_logpdf(grid[:, None, None])[..., 0])
         for k, height in enumerate(heights):
-            ax.plot(grid, height, color=colour(k), label=legend_entry(shown.estimate, k))
+            ax.plot(
+                grid,
+                height,
+                ".-" if mixtures.discrete else "-",
+                color=colour(k),
+                label=legend_entry(shown.estimate, k),
+            )
         return
     for k, weight in enumerate(weights):
         own, visible = shown.labels == k, weight >= min(_VISIBLE_WEIGHT, weight.max() / 2)
         ax.scatter(shown.x[own], y[own], color=colour(k), **dots(len(y)))
         mean = np.where(visible, mixtures.means[k, :, 0], np.nan)
         ax.plot(shown.grid, mean, color=colour(k), label=legend_entry(shown.estimate, k), zorder=3)
-    ax.set(ylabel=text(name), ylim=span(y, 0.07))
+    ax.set(ylabel=text(label), ylim=span(y, 0.07))
 
 
 def components(shown: PlotData, ax: Any) -> Any:
@@ -121,7 +135,7 @@ def components(shown: PlotData, ax: Any) -> Any:
 
 
 def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None:
-    law, y = shown.section.marginal(name), shown.y[name]
+    law, (y, label) = shown.section.marginal(name), shown.rescaled(name)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     regions = [law.hdr(level) for level in levels]
     if shown.numeric:
@@ -130,9 +144,13 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
         grid = np.linspace(*span(np.array([low, high, y.min(), y.max()]), 0.03), 900)
     else:
         grid = _histogram(shown, name, ax)
-    heights = law.logpdf(grid[:, None])
+    counts = shown.fitted.discrete
+    heights = law.logpdf((grid.round() if counts else grid)[:, None])
     for level, region, shade in zip(levels, regions, shades, strict=True):
-        excess = np.clip(heights - law.logpdf(region[:, 0, 0]), -50, 50)
+        ends = region.reshape(len(region), -1).T
+        ends[(ends == 0) & shown.fitted.two_part] = np.nan  # a mass has no height
+        level_height = np.fmin.reduce(law.logpdf(ends), axis=0) - 1e-9
+        excess = np.clip(heights - np.nan_to_num(level_height, nan=np.inf), -50, 50)
         style = {"color": shade, "linewidth": 0, "label": f"{100 * level:g}% region"}
         if shown.numeric:
             ax.contourf(shown.grid, grid, excess, [0, 51], colors=[shade])
@@ -144,7 +162,7 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
         return
     ax.plot(shown.grid, law.mean(), color=colour(1), linewidth=1.2, label="Mean")
     ax.scatter(shown.x, y, color=INK, zorder=3, **dots(5 * len(y)))
-    ax.set(ylabel=text(name), ylim=grid[[0, -1]], xlim=span(shown.x, 0.015))
+    ax.set(ylabel=text(label), ylim=grid[[0, -1]], xlim=span(shown.x, 0.015))
 
 
 def density(shown: PlotData, levels: Sequence[float], ax: Any) -> Any:
@@ -155,40 +173,4 @@ def density(shown: PlotData, levels: Sequence[float], ax: Any) -> Any:
     for name, panel in zip(shown.responses, axes, strict=True):
         _bands(shown, name, levels, panel)
     finish(shown, axes, ax is None, None)
-    return figure
-
-
-def diagnostics(shown: PlotData) -> Any:
-    across = shown.x if shown.has_axis else None
-    figure, axes = panels(len(shown.responses), 3, (9.6, 3.1 * len(shown.responses)))
-    for name, (trend, quantiles, shape) in zip(shown.responses, axes, strict=True):
-        law, y = shown.law.marginal(name), shown.y[name]
-        below, above = np.maximum([law.cdf(y), law.sf(y)], 1e-300)
-        residuals, count = np.where(below < 0.5, ndtri(below), -ndtri(above)), len(y)
-        label = "Quantile residual" + f" of {text(name)}" * (len(shown.y) > 1)
-
-        where, caption = law.mean(), "Predicted mean"
-        if across is not None:
-            where, caption = across, text(shown.x_name)
-        elif not shown.columns:
-            where, caption = np.arange(count), "Row"
-        trend.scatter(where, residuals, color=colour(0), **dots(count))
-        for height in (-1.96, 0.0, 1.96):
-            trend.axhline(height, color="0.5", linewidth=0.8, linestyle="--" if height else "-")
-        trend.set(xlabel=caption, ylabel=label)
-
-        ranks = np.arange(1, count + 1)
-        expected = ndtri((ranks - 0.5) / count)
-        some = ranks[np.searchsorted(expected, np.linspace(expected[0], expected[-1], 200) - 1e-9)]
-        band = ndtri(betaincinv(some, count + 1 - some, [[0.025], [0.975]]))
-        quantiles.fill_between(expected[some - 1], *band, color="0.88", label="95% pointwise band")
-        quantiles.plot(expected[[0, -1]], expected[[0, -1]], color="0.5", linewidth=0.8)
-        quantiles.scatter(expected, np.sort(residuals), color=colour(0), zorder=3, **dots(count))
-        quantiles.set(xlabel="Normal quantile", ylabel="Sorted residual")
-        quantiles.legend(frameon=False, fontsize="small", loc="upper left")
-
-        bins = np.linspace(0, 1, int(np.clip(count**0.5 / 1.2, 5, 20)) + 1)
-        shape.hist(below, bins, density=True, weights=shown.weights, color="#9ecae1", edgecolor="w")
-        shape.axhline(1, color="0.5", linewidth=0.8)
-        shape.set(xlabel="Fitted cdf at the response", ylabel="Density")
     return figure

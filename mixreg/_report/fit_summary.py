@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._inference.estimate import Estimate
 from .._likelihood.blocks import Label
+from .._likelihood.links import IDENTITY
 from .tables import Number, Summary, Table, fixed, significant
 
 
@@ -16,18 +17,24 @@ def _overview(estimate: Estimate) -> Table:
     formulas = [("Formula:", recipes.formula), ("Gate:", f"~ {recipes.gate.text}")]
     if layout.r:
         formulas.append(("Variance:", f"~ {recipes.variance.text}"))
+    if recipes.shared:
+        formulas.append(("Shared:", f"~ {recipes.shared}"))
+    formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
+    family, fixed_names = estimate.density.family, estimate.density.fixed_name
     left = [
         ("Components:", layout.k),
         (
             "Covariance:",
-            model.covariance if "covariance" in estimate.density.family.options else None,
+            model.covariance if "covariance" in family.options else None,
         ),
-        ("Fixed df:", model.df),
-        ("Gate penalty:", model.gate_penalty or None),
+        *((f"Share of {name}:", share_text(estimate, layout.k, 1)) for name in fixed_names),
+        ("Link:", None if family.link is IDENTITY else family.link.name),
+        *((f"{name}:", value) for name, value in model.settings.items()),
         ("No. Observations:", facts.nobs),
         ("Rows dropped (missing):", facts.n_dropped or None),
         ("No. Groups:", facts.n_groups),
-        ("Parameters (dim):", layout.dim),
+        ("Effective n (weights):", facts.effective_units and f"{facts.effective_units:.1f}"),
+        ("Parameters (dim):", estimate.density.dim),
         ("Starts at optimum:", f"{facts.n_starts_at_best} of {facts.n_starts}"),
         ("Status:", facts.status),
     ]
@@ -63,6 +70,13 @@ def component_name(estimate: Estimate, k: int) -> str:
     return str(k) if name == k else f"{k}: {name}"
 
 
+def short_name(estimate: Estimate, k: int) -> str:
+    """The user's name for a component, what it is if it has no parameters, or else its number."""
+    return str(
+        estimate.components[k] if k < estimate.density.layout.k else estimate.density.fixed_name[0]
+    )
+
+
 def caption(label: Label) -> str:
     """A parameter's name within its component."""
     return label.caption or (
@@ -85,7 +99,7 @@ def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
     if k is None:
         rank, heading = (1, 0), "All components"
     elif label.kind == "gate":
-        rank, heading = (2, k), f"Gate: {estimate.components[k]} against {estimate.components[0]}"
+        rank, heading = (2, k), f"Gate: {short_name(estimate, k)} against {estimate.components[0]}"
     else:
         rank, heading = (
             (0, k),

@@ -45,8 +45,10 @@ class PlotData:
             raise ValueError("The data have no complete row to plot.")
         self.responses = names if response is None else [one_of(response, "response", names)]
         self.y = dict(zip(names, rows.y[self.complete].T, strict=True))
-        self.weights = rows.weights
+        self.weights = rows.row_weights[self.complete]
+        self.row_columns = {role: own[self.complete] for role, own in rows.columns.items()}
         mixtures = estimate.mixtures(rows)[0].take(self.complete)
+        self.fitted = mixtures
         self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
         if data is None:
             columns = estimate.with_rows("A plot").setup.designs.training.rows.columns
@@ -54,7 +56,7 @@ class PlotData:
             columns = recipes.frame(data).take(recipes.covariates, self.complete).columns
         self.columns = {name: columns[name] for name in recipes.covariates}
         for name in [*self._at, *([] if x is None else [x])]:
-            one_of(name, "A covariate", self.columns)
+            one_of(name, "A covariate", recipes.inputs)
         numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
         self._factors = list(recipes.factors.values())
         # Numbers that only name levels, as in C(g), go on the axis only when asked for.
@@ -92,7 +94,11 @@ class PlotData:
     @cached_property
     def held(self) -> dict[str, Any]:
         """The values of the covariates that are not on the axis."""
-        held = {}
+        held = {
+            name: self._at.get(name, np.quantile(self.row_columns[option], 0.5, method="lower"))
+            for option, name in self.estimate.density.recipes.columns.items()
+            if not (self.numeric and name == self.x_name)
+        }
         for name, column in self.columns.items():
             if not (self.numeric and name == self.x_name):
                 if column.ndim > 1:
@@ -102,10 +108,21 @@ class PlotData:
                 held[name] = self._at.get(name, typical)
         return held
 
+    def rescaled(self, name: str) -> tuple[np.ndarray, str]:
+        """The response as if each row had the exposure or trials that are held, and its label."""
+        y, label = self.y[name], name
+        for option, column in self.estimate.density.recipes.columns.items():
+            if option != "offset" and column in self.held:
+                y = y * self.held[column] / np.maximum(self.row_columns[option], 1e-300)
+                label = f"{name} per {self.held[column]:.4g} {column}"
+        return y, label
+
     @property
     def caption(self) -> str:
         varied = {
-            n: v for n, v in self.held.items() if n in self._at or self.columns[n].nunique() > 1
+            name: value
+            for name, value in self.held.items()
+            if name in self._at or name not in self.columns or self.columns[name].nunique() > 1
         }
         return held_caption(varied)
 

@@ -18,16 +18,18 @@ def _sizes(row: Any) -> list[Number]:
 def summarise(selection: Comparison) -> Summary:
     table, picks, kappas = selection.table, selection.picks(), selection.kappa
     varying = selection.varying()
+    titles = {name: name.replace("_", " ").capitalize() for name in selection.descriptors()}
+    table[list(titles)] = table[list(titles)].astype(str).replace("", "none")
     shared = [name for name in selection.descriptors() if name not in varying]
     used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
-    overview = [[f"{name.capitalize()}:", table[name].iloc[0]] for name in shared]
+    overview = [[f"{titles[name]}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
     overview += [["No. Observations:", str(best.facts.nobs)], ["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)
     heads = [TITLES[name] + " " for name in criteria] + ["CV s.e."] * len(errors)
-    rows = [[*map(str.capitalize, varying), "K", "dim", "llf", *heads, "Starts", "Status"]]
+    rows = [[*(titles[name] for name in varying), "K", "dim", "llf", *heads, "Starts", "Status"]]
     for position, row in enumerate(table.to_dict("records")):
         marks = ["*" if picks[name] == position else " " for name in criteria]
         scores = [Number(fixed(row[n], 2) + mark) for n, mark in zip(criteria, marks, strict=True)]
@@ -36,7 +38,7 @@ def summarise(selection: Comparison) -> Summary:
         rows.append([*(row[name] for name in varying), *_sizes(row), *scores, row["status"]])
     align = "l" * len(varying) + "r" * (4 + len(heads)) + "l"
 
-    verdicts = [["Picked by", *map(str.capitalize, varying), "K", "dim", "llf", "kappa"]]
+    verdicts = [["Picked by", *(titles[name] for name in varying), "K", "dim", "llf", "kappa"]]
     for name, position in picks.items():
         row, kappa = table.iloc[position], kappas.get(name, math.nan) if name in TITLES else name
         title = TITLES.get(str(name), "Given")

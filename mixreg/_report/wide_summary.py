@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._inference.estimate import Estimate
-from .fit_summary import caption
+from .fit_summary import caption, short_name
 from .tables import Number, Summary, Table, fixed
 
 _STARS = np.array([0.05, 0.01, 0.001])
@@ -81,7 +81,9 @@ def summarise(
     responses = [" + ".join(fit.responses) for fit in fits]
     head = [by_fit("Model", names)] * (len(fits) > 1 or model_names is not None)
     head += [by_fit("Response", responses)] * (len(set(responses)) > 1)
-    head.append(["Component", *(str(name) for fit in fits for name in fit.components)])
+    head.append(
+        ["Component", *(short_name(fit, k) for fit in fits for k in range(len(fit.components)))]
+    )
     means, spreads, gate = _parameters(fits, firsts, stars)
     shares = [fixed(share) for fit in fits for share in fit.facts.group_shares or fit.facts.shares]
     gate = [by_fit("Gate (log odds)", ["ref." * (len(f.components) > 1) for f in fits])] * bool(

@@ -1,22 +1,24 @@
 """From the arguments of select_model to a fitted collection."""
 
+import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
-from .._families import check_comparable, checked, takes
+from .._families import ABSENT, check_comparable, checked, takes
 from .._fitting.fit import Sweep
 from .._fitting.settings import SearchSettings
-from .._fitting.setup import Designs, Model, Setup, checked_k
-from .._formula.syntax import Side, one_sided, two_sided
-from .._formula.training import Training, check_apart
+from .._fitting.setup import Model, Setup, checked_k
+from .._formula.designs import Designs, row_options
+from .._formula.syntax import Formulas
+from .._formula.training import Training
 from .._inference.comparison import Comparison, Folding, checked_criterion
 from .._inference.covariance import CovarianceType
-from .._inference.entries import Entry, described
+from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
 from .._likelihood.specification import Specification
 from .._support.caller import caller_scope, warn, warn_of_no_effect
@@ -33,7 +35,20 @@ _NOT_CANDIDATES = (
     "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
     "[MixtureRegression(y, X, k).fit() for k in range(1, 6)]."
 )
-_PLAIN = {"covariance": "full", "family": "gaussian", "gate_penalty": 0}
+# The options of a specification that may be lists, as each formula may.
+_GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated")
+# The arguments that still apply to fitted results, and those that only warn there.
+_FOR_FITS = (
+    "candidates",
+    "criterion",
+    "penalty_shape",
+    "cv_folds",
+    "eval_env",
+    "seed",
+    "n_jobs",
+    "progress",
+)
+_IDLE_FOR_FITS = ("method", "init", "maxiter", "effort", "cov_kwds", "missing")
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
 
@@ -54,7 +69,7 @@ def _several(value: Any, name: str) -> list[Any]:
 class _Series:
     """The models that differ in K alone. `setup` is the error if the designs failed."""
 
-    texts: tuple[str, ...]
+    texts: Mapping[str, Any]
     setup: Setup | Exception
     ks: Sequence[int]
 
@@ -90,24 +105,23 @@ def _default_ks(setup: Setup | Exception) -> list[int]:
 
 def _all_series(
     training: Training,
-    response: Side,
-    sides: Iterable[tuple[Any, ...]],
+    grid: Sequence[Formulas],
     options: Sequence[Specification],
     ks: Sequence[int] | None,
 ) -> list[_Series]:
-    training.response(response)  # its errors concern every model
+    binary = all(takes(each.family, "trials") for each in options)
+    training.response(grid[0].response, binary=binary)  # its errors concern every model
     collection = []
-    for mean, gate, variance in sides:
+    for formulas in grid:
         designs: Designs | Exception
         try:
-            designs = Designs.of_formulas(training, response, mean, gate, variance, max(ks or [1]))
-            gate = designs.recipes.gate
+            designs = Designs.of_formulas(training, formulas, max(ks or [1]), binary=binary)
+            sides = designs.recipes.texts
         except (DataError, FormulaError) as error:
-            designs = error
-        formulas = f"{response.text} ~ {mean.text}", f"~ {(gate or mean).text}"
+            designs, sides = error, formulas.texts
         for each in options:
             setup = designs if isinstance(designs, Exception) else Setup(designs, each)
-            texts = *formulas, each.covariance, f"~ {variance.text if variance else 1}", each.family
+            texts = descriptions(sides, each)
             collection.append(_Series(texts, setup, ks or _default_ks(setup)))
     if all(len(series.errors) == len(series.ks) for series in collection):
         raise next(iter(collection[0].errors.values()))
@@ -198,6 +212,13 @@ def select_model(
     cov_kwds: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    shared: str | Sequence[str | None] | None = None,
+    link: str | Sequence[str] | None = None,
+    zero_inflated: bool | Sequence[bool] = False,
+    offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    sample_weight: Any = None,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -209,7 +230,7 @@ def select_model(
         The columns, for formulas.
     k_components : int or iterable of int, optional
         The numbers of components. By default 1 to 12, as far as the rows allow.
-    gate, covariance, variance, family : optional
+    gate, covariance, variance, shared, family, link, zero_inflated : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
     criterion : {"bic", "aic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
@@ -218,7 +239,9 @@ def select_model(
         table's columns up to `dim`, and `nobs`, and returns one value per model.
     cv_folds : int
         The number of folds for "cv".
-    df, freq_weights, groups, gate_penalty, min_variance, subset, missing, eval_env
+    df, gate_penalty, min_variance, subset, missing, eval_env
+        As in `MixtureRegression.from_formula`.
+    freq_weights, groups, sample_weight, offset, exposure, trials
         As in `MixtureRegression.from_formula`.
     seed, method, init, maxiter, effort, cov_type, cov_kwds, n_jobs, progress
         As in `MixtureRegression.fit`.
@@ -251,24 +274,7 @@ def select_model(
     if not all(isinstance(candidate, str | MixtureResults) for candidate in candidates):
         raise TypeError(_NOT_CANDIDATES)
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
-        unused = data, k_components, gate, variance, df, freq_weights, groups, min_variance, subset
-        changed = cov_type != "nonrobust" or any(
-            arguments[name] != usual for name, usual in _PLAIN.items()
-        )
-        if changed or any(argument is not None for argument in unused):
-            raise ValueError(
-                "Fitted results are compared as they are, so data, k_components and the options "
-                "of a model do not apply. Leave them out, or pass formulas."
-            )
-        warn_of_no_effect(
-            "Fitted results are compared without a new search",
-            method=method != "newton",
-            init=init != "auto",
-            maxiter=maxiter is not None,
-            effort=effort != 1,
-            cov_kwds=cov_kwds is not None,
-            missing=missing != "drop",
-        )
+        _check_for_fits(arguments)
         entries = _given(candidates)
         shape = shape_values(
             penalty_shape, described(entries) | {"nobs": unwrap(candidates[0]).facts.units}
@@ -279,25 +285,18 @@ def select_model(
             if k_components is None
             else sorted(map(checked_k, _several(k_components, "k_components")))
         )
-        gates, variances = _several(gate, "gate"), _several(variance, "variance")
-        covariances, laws = _several(covariance, "covariance"), _several(family, "family")
-        axes = candidates, gates, variances, covariances, laws, ks or _DEFAULT_KS
-        check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
-        options = _specifications(arguments, covariances, laws)
-        response, means = _common_response(candidates)
-        gates = [None if each is None else one_sided(each, "gate") for each in gates]
-        variances = [None if each is None else one_sided(each, "variance") for each in variances]
-        check_apart(response, [*means, *gates, *variances])
-        sides = [side for side in (response, *means, *gates, *variances) if side is not None]
-        rows = {
-            "subset": subset,
-            "missing": missing,
-            "freq_weights": freq_weights,
-            "groups": groups,
+        lists = {
+            name: _several(arguments[name], name) for name in (*Formulas.OPTIONAL, *_GRID_OPTIONS)
         }
-        training = Training(data, sides, caller_scope(eval_env), **rows)
+        axes = candidates, *lists.values(), ks or _DEFAULT_KS
+        check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
+        options, grid = _specifications(arguments, lists), _formulas(candidates, lists)
+        sides = [side for formulas in grid for side in formulas.sides]
+        training = Training(
+            data, list(dict.fromkeys(sides)), caller_scope(eval_env), **row_options(arguments)
+        )
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
-        collection = _all_series(training, response, product(means, gates, variances), options, ks)
+        collection = _all_series(training, grid, options, ks)
         models = described([each.entry(k) for each in collection for k in each.ks])
         shape = shape_values(penalty_shape, models | {"nobs": training.unit_count})
         entries, doubts = _fitted(collection, settings, covariance_type, n_jobs, progress)
@@ -307,28 +306,50 @@ def select_model(
     return ModelSelection(comparison)
 
 
+def _check_for_fits(arguments: Mapping[str, Any]) -> None:
+    changed = {
+        name: arguments[name] is not usual.default
+        and not (np.isscalar(arguments[name]) and arguments[name] == usual.default)
+        for name, usual in inspect.signature(select_model).parameters.items()
+        if name not in _FOR_FITS
+    }
+    idle = {name: changed.pop(name) for name in _IDLE_FOR_FITS}
+    if any(changed.values()):
+        raise ValueError(
+            "Fitted results are compared as they are, so data, k_components and the options "
+            "of a model do not apply. Leave them out, or pass formulas."
+        )
+    warn_of_no_effect("Fitted results are compared without a new search", **idle)
+
+
+def _combinations(lists: Mapping[str, Sequence[Any]], names: Sequence[str]) -> list[dict[str, Any]]:
+    return [dict(zip(names, values, strict=True)) for values in product(*(lists[n] for n in names))]
+
+
 def _specifications(
-    arguments: Mapping[str, Any], covariances: Sequence[str], families: Sequence[str]
+    arguments: Mapping[str, Any], lists: Mapping[str, Sequence[Any]]
 ) -> list[Specification]:
     """The grid of options. In a list of families, each gets only the options that it takes."""
     grid = []
-    for covariance, family in product(covariances, families):
-        own = {**arguments, "covariance": covariance, "family": family}
-        for option, absent in (("df", None), ("min_variance", None), ("covariance", "full")):
-            if not takes(family, option) and any(takes(other, option) for other in families):
+    for chosen in _combinations(lists, _GRID_OPTIONS):
+        own = {**arguments, **chosen}
+        for option, absent in ABSENT.items():
+            taken = {family: takes(family, option, own[option]) for family in lists["family"]}
+            if not taken[own["family"]] and any(taken.values()):
                 own[option] = absent
         grid.append(checked(own))
     check_comparable(grid)
     return list(dict.fromkeys(grid))
 
 
-def _common_response(formulas: Sequence[Any]) -> tuple[Side, list[Side]]:
-    parsed = [two_sided(formula) for formula in formulas]
-    response = parsed[0][0]
-    for other, _ in parsed:
+def _formulas(candidates: Sequence[str], lists: Mapping[str, Sequence[Any]]) -> list[Formulas]:
+    others = _combinations(lists, Formulas.OPTIONAL)
+    grid = [Formulas.of(formula, chosen) for formula in candidates for chosen in others]
+    response = grid[0].response
+    for other in (formulas.response for formulas in grid):
         if other.terms != response.terms:
             raise FormulaError(
                 f"The formulas have different responses, {response.text!r} and {other.text!r}, so "
                 "their likelihoods do not compare. Select for one response at a time."
             )
-    return response, [mean for _, mean in parsed]
+    return [replace(formulas, response=response) for formulas in grid]

@@ -15,7 +15,7 @@ from .._support.checks import listed
 from ..exceptions import SavedModelError
 
 _ROLES = ("response", "mean", "gate", "variance")
-_ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted")
+_ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted", "surveyed", "shared")
 
 
 def packed(value: Any) -> Any:
@@ -78,7 +78,7 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 
 
 def to_record(recipes: Recipes) -> dict[str, Any]:
-    record = {name: getattr(recipes, name) for name in ("arrays", *_ROW_OPTIONS)}
+    record = {name: getattr(recipes, name) for name in ("arrays", "columns", *_ROW_OPTIONS)}
     for role in _ROLES:
         design = getattr(recipes, role)
         record[role] = {
@@ -140,4 +140,4 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
-    return Recipes(**fields, arrays=arrays)
+    return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

@@ -24,6 +24,10 @@ _MODEL = {
     "fixed_df": "df",
     "gate_penalty": "gate_penalty",
     "min_variance": "min_variance",
+    "link": "link",
+    "zero_inflated": "zero_inflated",
+    "censored": "censored",
+    "shared_columns": "s",
     "responses": "p",
     "mean_columns": "d",
     "gate_columns": "q",
@@ -41,6 +45,7 @@ _FIT = {
     "row_shares": "shares",
     "group_shares": "group_shares",
     "entropy": "entropy",
+    "effective_units": "effective_units",
     "method": "method",
     "converged": "converged",
     "collapse": "collapse",
@@ -88,6 +93,8 @@ def to_content(saved: Density | Estimate) -> dict[str, Any]:
         "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
         "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
     }
+    if density.restrictions:
+        content["restrictions"] = density.restrictions
     if density.names:
         content["component_names"] = packed(density.names)
     if isinstance(saved, Estimate):
@@ -125,6 +132,7 @@ def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> De
         recipes.from_record(content["recipes"], functions),
         parameters,
         content.get("component_names"),
+        content.get("restrictions", 0),
     )
     if "fit" not in content:
         return density

@@ -79,6 +79,8 @@ class Plots(Facade[Estimate]):
     ) -> "Figure":
         """Quantile residuals, which are standard normal if the fitted density is right.
 
+        Those of counts, zeros and censored rows are randomised. Counts also get a rootogram.
+
         Parameters
         ----------
         x : str, optional
@@ -90,9 +92,9 @@ class Plots(Facade[Estimate]):
         -------
         Figure
         """
-        from .._report import fit_plots
+        from .._report.diagnostics import diagnostics
 
-        return fit_plots.diagnostics(PlotData(self._core, data, x, None, response))
+        return diagnostics(PlotData(self._core, data, x, None, response))
 
     def plot_effect(
         self,

@@ -148,7 +148,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
 
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
-        """The response less `fittedvalues`."""
+        """The response less `fittedvalues`. A censored row counts at its bound, or midpoint."""
         return -self.fittedvalues + self.model.endog
 
     def posterior(

@@ -10,8 +10,6 @@ import numpy as np
 from ..._likelihood.blocks import Block, ColumnNames, Entries, Label, numbered
 from ..._likelihood.conditioning import Conditioning
 
-COVARIANCES = ("full", "diag", "spherical", "tied", "tied-diag", "tied-spherical")
-
 # The order of an elliptical family's blocks, for Shape.starts.
 MEAN, COVARIANCE, VARIANCE, DF = range(4)
 
@@ -53,7 +51,11 @@ class VarianceSlopes(Block):
 class Covariance(Block):
     """For the user, the distinct entries at v = 0. For the engine, L and then the log scales."""
 
-    name, has_m_step = "covariance", True
+    name = "covariance"
+
+    @property
+    def has_m_step(self) -> bool:
+        return True
 
     @property
     def _entries(self) -> tuple[np.ndarray, np.ndarray]:

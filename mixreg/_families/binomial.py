@@ -1,0 +1,180 @@
+"""Binomial components, for successes out of trials."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betainc, betaln, log_expit, log_ndtr
+
+from .._kernels.compiling import Kernel, inlined
+from .._kernels.lanes import Lanes, exp, if_less, load, log, polynomial, store
+from .._kernels.special import LOG_ROOT_2PI, log_near_one, magnitude, mills_ratio, normal_density
+from .._likelihood.blocks import Block, Mean
+from .._likelihood.buffers import Workspace
+from .._likelihood.conditioning import Conditioning
+from .._likelihood.layout import Parameters
+from .._likelihood.links import CLOGLOG, LOGIT, PROBIT, bounded_exp
+from .._likelihood.sample import Sample
+from .._likelihood.specification import Specification
+from ..exceptions import DataError
+from . import linear
+from .counts import CountLaws, check_counts
+from .linear import COLUMNS, PREDICTOR, LinearFamily, capped_exp
+
+_SUCCESSES, _FAILURES = COLUMNS, COLUMNS + 1
+_Outcome = tuple[Lanes, Lanes, Lanes]  # a log probability, the size of its slope, its curvature
+
+_SMALL_RATE = 0.01
+_chance_per_rate = polynomial([-1 / 720, 1 / 120, -1 / 24, 1 / 6, -1 / 2, 1.0])
+
+
+@inlined
+def _store(row: np.ndarray, at: int, success: _Outcome, failure: _Outcome) -> None:
+    y, rest = load(row, _SUCCESSES, at), load(row, _FAILURES, at)
+    store(row, linear.LOG_DENSITY, at, y * success[0] + rest * failure[0])
+    store(row, linear.SCORE, at, y * success[1] - rest * failure[1])
+    store(row, linear.CURVATURE, at, y * success[2] + rest * failure[2])
+    store(row, linear.METRIC, at, (y + rest) * success[1] * failure[1])
+
+
+@Kernel
+def logit_terms(work: Workspace, k: int, length: int, level: int) -> None:
+    for at in range(length):
+        z = load(work.row_features, PREDICTOR, at)
+        odds = exp(0.0 - magnitude(z))
+        likelier, loss = 1.0 / (1.0 + odds), log_near_one(1.0 + odds, odds)
+        p, q = if_less(z, 0.0, odds, 1.0) * likelier, if_less(z, 0.0, 1.0, odds) * likelier
+        success = if_less(z, 0.0, z, 0.0) - loss, q, p * q
+        _store(work.row_features, at, success, (if_less(z, 0.0, 0.0, 0.0 - z) - loss, p, p * q))
+
+
+@Kernel
+def probit_terms(work: Workspace, k: int, length: int, level: int) -> None:
+    for at in range(length):
+        z = load(work.row_features, PREDICTOR, at)
+        ratio, density = mills_ratio(magnitude(z)), normal_density(z)
+        likelier = 1.0 - density * ratio
+        log_rarer, log_likelier = log(ratio) - 0.5 * z * z - LOG_ROOT_2PI, log(likelier)
+        steep, gentle = 1.0 / ratio, density / likelier
+        up, down = if_less(z, 0.0, steep, gentle), if_less(z, 0.0, gentle, steep)
+        success = if_less(z, 0.0, log_rarer, log_likelier), up, up * (up + z)
+        failure = if_less(z, 0.0, log_likelier, log_rarer), down, down * (down - z)
+        _store(work.row_features, at, success, failure)
+
+
+@Kernel
+def cloglog_terms(work: Workspace, k: int, length: int, level: int) -> None:
+    for at in range(length):
+        z = load(work.row_features, PREDICTOR, at)
+        rate = capped_exp(z)
+        survival = exp(0.0 - rate)
+        chance = if_less(rate, _SMALL_RATE, _chance_per_rate(rate), 1.0 - survival)
+        up = survival * if_less(rate, _SMALL_RATE, 1.0, rate) / chance
+        success = log(chance) + if_less(rate, _SMALL_RATE, z, 0.0), up, up * (up + rate - 1.0)
+        _store(work.row_features, at, success, (0.0 - rate, rate, rate))
+
+
+def _cloglog_logs(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.log(-np.expm1(-bounded_exp(z))), -bounded_exp(z)
+
+
+# By link: its kernel, and the log probabilities of a success and of a failure.
+_LINKS = {
+    "logit": (logit_terms, lambda z: (log_expit(z), log_expit(-z))),
+    "probit": (probit_terms, lambda z: (log_ndtr(z), log_ndtr(-z))),
+    "cloglog": (cloglog_terms, _cloglog_logs),
+}
+
+
+def _trials(sample: Sample) -> np.ndarray:
+    return np.broadcast_to(sample.columns.get("trials", 1.0), len(sample))
+
+
+def _log_ways(trials: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return -betaln(y + 1, trials - y + 1) - np.log1p(trials)
+
+
+@dataclass(frozen=True)
+class BinomialLaws(CountLaws):
+    trials: np.ndarray  # (k, n), as are the others
+    log_success: np.ndarray
+    log_failure: np.ndarray
+
+    per_row = ("means", "trials", "log_success", "log_failure")
+
+    @property
+    def largest(self) -> np.ndarray:
+        return self.trials
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(self.centres * np.exp(self.log_failure))
+
+    def log_probability(self, counts: np.ndarray) -> np.ndarray:
+        logs = counts * self.log_success + (self.trials - counts) * self.log_failure
+        return _log_ways(self.trials, counts) + logs
+
+    def at_most(self, counts: np.ndarray) -> np.ndarray:
+        return betainc(self.trials - counts, counts + 1, np.exp(self.log_failure))
+
+    def above(self, counts: np.ndarray) -> np.ndarray:
+        return betainc(counts + 1, self.trials - counts, np.exp(self.log_success))
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        own = components, np.arange(components.shape[1])
+        return (
+            1.0
+            * rng.binomial(self.trials[own].astype(int), np.exp(self.log_success[own]))[..., None]
+        )
+
+
+class Binomial(LinearFamily):
+    """The binomial law. Its mean is the expected number of successes."""
+
+    title, discrete, options = "Binomial", True, frozenset({"trials"})
+    links = (LOGIT, PROBIT, CLOGLOG)
+
+    def __init__(self, specification: Specification) -> None:
+        super().__init__(specification)
+        self.terms, self._logs = _LINKS[self.link.name]
+
+    def blocks(self) -> list[Block]:
+        return [Mean(self.specification)]
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        check_counts(sample, name)
+        rule, way_out = "cannot exceed its trials", "Check both columns."
+        if "trials" not in sample.columns:
+            rule, way_out = "must be 0 or 1", "For successes out of several trials, pass trials=."
+        y = sample.y[:, 0]
+        sample.refuse(y, y > _trials(sample), f"The response {name!r} {rule}", way_out)
+
+    def check_components(self, sample: Sample, k: int) -> None:
+        """Teicher's bound: n trials identify at most n parameters."""
+        trials, needed = sample.by_unit(_trials(sample)).max(), 2 * k - 1 + self.specification.fixed
+        if trials < needed and not np.ptp(sample.x, axis=0).any() and not np.ptp(sample.offset):
+            raise DataError(
+                f"This mixture cannot be identified: with constant means it needs {needed} trials "
+                f"in a row or group, and the data have at most {trials:g}. A mixture of Bernoulli "
+                "laws is just another. Add groups=, trials= or covariates, or use fewer components."
+            )
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        chance = (sample.y + 0.5) / (_trials(sample)[:, None] + 1)
+        if self.link is CLOGLOG:
+            return np.log(-np.log1p(-chance))
+        return np.log(chance / (1 - chance)) * (0.6 if self.link is PROBIT else 1.0)
+
+    def response_columns(self, sample: Sample) -> list[np.ndarray]:
+        return [sample.y[:, 0], _trials(sample) - sample.y[:, 0]]
+
+    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
+        return _log_ways(_trials(sample), sample.y[:, 0])
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        return _trials(sample) * super().mean_slopes(parameters, sample)
+
+    def laws(self, parameters: Parameters, sample: Sample) -> BinomialLaws:
+        with np.errstate(invalid="ignore"):
+            logs = self._logs(self.predictors(parameters, sample)[..., 0])
+        trials = np.broadcast_to(_trials(sample), logs[0].shape)
+        return BinomialLaws((trials * np.exp(logs[0]))[..., None], trials, *logs)

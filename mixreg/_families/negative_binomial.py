@@ -1,0 +1,100 @@
+"""Negative binomial components: counts with the variance mean + alpha mean**2."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import betainc, betaincc, betaln, xlogy
+
+from .._kernels.compiling import Kernel
+from .._kernels.lanes import load, repeat, store
+from .._kernels.special import log_near_one, stirling_remainder
+from .._likelihood.blocks import Block, Mean, Positive
+from .._likelihood.buffers import LLF, Workspace
+from .._likelihood.layout import Parameters
+from .._likelihood.sample import Sample
+from . import linear
+from .counts import CountLaws, RateFamily, poisson_draws
+from .linear import COLUMNS, capped_exp
+
+_COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
+_STARTING_ALPHA = 0.2
+
+
+@Kernel
+def terms(work: Workspace, k: int, length: int, level: int) -> None:
+    """In the size 1 / alpha. Stirling's form keeps its digits as the law becomes Poisson's."""
+    row, size = work.row_features, math.exp(-work.theta[k, work.shape.d])
+    of_size = stirling_remainder(repeat(size))
+    for at in range(length):
+        predictor, y = load(row, linear.PREDICTOR, at), load(row, _COUNT, at)
+        mean, both = capped_exp(predictor), y + size
+        inverse, of_both = 1.0 / (size + mean), stirling_remainder(both)
+        excess = (y - mean) * inverse
+        log_ratio = log_near_one(both * inverse, excess)
+        density = both * log_ratio - 0.5 * log_near_one(both * (1 / size), y * (1 / size))
+        density += of_both[0] - of_size[0] + y * (predictor - load(row, _LOG_COUNT, at))
+        store(row, linear.LOG_DENSITY, at, density)
+        if level == LLF:
+            continue
+        share, part = mean * inverse, y / both
+        first = size * (log_ratio - excess + of_both[1] - of_size[1]) + 0.5 * part
+        second = size * size * (excess * excess / both + of_both[2] - of_size[2])
+        store(row, linear.SCORE, at, size * excess)
+        store(row, linear.CURVATURE, at, size * share * both * inverse)
+        store(row, linear.METRIC, at, size * share)
+        store(row, linear.DISPERSION_SCORE, at, 0.0 - first)
+        store(row, linear.DISPERSION_CURVATURE, at, 0.5 * part * (2.0 - part) - first - second)
+        store(row, linear.DISPERSION_METRIC, at, share * share * (0.5 * size / (1.0 + size)))
+        store(row, linear.CROSS_CURVATURE, at, size * excess * share)
+
+
+class Overdispersion(Positive):
+    """alpha, which is zero for the Poisson law."""
+
+    name, bounds = "alpha", (math.log(1e-14), math.log(1e6))
+
+    @property
+    def start(self) -> float:
+        return math.log(_STARTING_ALPHA)
+
+
+@dataclass(frozen=True)
+class NegativeBinomialLaws(CountLaws):
+    size: np.ndarray  # (k, 1)
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(self.centres + self.centres**2 / self.size)
+
+    @property
+    def _chance(self) -> np.ndarray:
+        return self.centres / (self.centres + self.size)
+
+    def log_probability(self, counts: np.ndarray) -> np.ndarray:
+        ways = -betaln(self.size, counts + 1) - np.log(counts + self.size)
+        return ways + xlogy(counts, self._chance) - self.size * np.log1p(self.centres / self.size)
+
+    def at_most(self, counts: np.ndarray) -> np.ndarray:
+        return betaincc(counts + 1, self.size, self._chance)
+
+    def above(self, counts: np.ndarray) -> np.ndarray:
+        return betainc(counts + 1, self.size, self._chance)
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        size, means = self.size[components], self.means[components, np.arange(components.shape[1])]
+        return poisson_draws(rng.gamma(size, means / size), rng)
+
+
+class NegativeBinomial(RateFamily):
+    """The negative binomial law, with a log link."""
+
+    title, options, terms = "Negative Binomial", frozenset({"exposure", "covariance"}), terms
+
+    def blocks(self) -> list[Block]:
+        return [Mean(self.specification), Overdispersion(self.specification)]
+
+    def laws(self, parameters: Parameters, sample: Sample) -> NegativeBinomialLaws:
+        return NegativeBinomialLaws(
+            self.means(parameters, sample), 1 / parameters["alpha"][:, None]
+        )

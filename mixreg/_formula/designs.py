@@ -1,0 +1,150 @@
+"""All the checked designs of one model on its training rows."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._support.checks import check_limit
+from ..exceptions import FormulaError
+from .arrays import named_columns
+from .design import Design
+from .per_row import COLUMN_OPTIONS
+from .recipes import Recipes
+from .syntax import Formulas, Side
+from .training import Training
+
+Built = tuple[Design, np.ndarray]
+
+# The arguments that choose and describe rows, which `Training` takes.
+ROW_OPTIONS = ("subset", "missing", "freq_weights", "groups", "sample_weight", *COLUMN_OPTIONS)
+
+
+def row_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: arguments[name] for name in ROW_OPTIONS if name in arguments}
+
+
+def check_parameters(k: int, count: int) -> None:
+    where = f"The model with {k} components (tied parameters counted in each)"
+    check_limit("parameters", count, where, "Use fewer components or terms.")
+
+
+class Designs:
+    """Several specifications may share them.
+
+    Attributes
+    ----------
+    shared : int
+        How many of the mean's last columns have one coefficient for all components.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        formulas: Formulas,
+        response: Built,
+        arrays: dict[str, tuple[str, ...]] | None = None,
+    ) -> None:
+        self.training, self.shared = training, 0
+        mean, terms = training.design(formulas.mean), formulas.shared_terms()
+        training.check_rank(mean[0].names, mean[1], "The mean")
+        if formulas.gate is None:
+            gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
+        else:
+            gate = training.design(formulas.gate)
+        if gate[1] is not mean[1] or training.groups is not None:
+            training.check_gate(*gate)
+        if terms:
+            mean = self._with_shared(formulas)
+        variance = training.variance(formulas.variance)
+        designs, matrices = zip(response, mean, gate, variance, strict=True)
+        for matrix in matrices:
+            matrix.setflags(write=False)
+        sample = training.sample(*matrices)
+        self.recipes = Recipes(
+            *designs,
+            arrays=arrays,
+            grouped=training.groups is not None,
+            group_column=training.group_column,
+            weight_column=training.weight_column,
+            weighted=sample.surveyed or training.weights is not None,
+            surveyed=sample.surveyed,
+            shared=formulas.shared.text if formulas.shared and terms else None,
+            columns=training.column_names,
+        )
+        self.sample = self.recipes.with_response(sample)
+
+    def _with_shared(self, formulas: Formulas) -> Built:
+        own, shared = formulas.mean.terms, formulas.shared_terms()
+        whole, matrix = self.training.design(Side(formulas.mean.text, own + shared))
+        design, self.shared = whole.with_last(shared, own)
+        if self.shared == len(design.names):
+            raise FormulaError("shared leaves the components no term of their own. Share fewer.")
+        matrix = np.asfortranarray(matrix[:, [whole.names.index(name) for name in design.names]])
+        self.training.check_rank(design.names, matrix, "The mean with its shared terms")
+        return design, matrix
+
+    @classmethod
+    def of_formulas(
+        cls, training: Training, formulas: Formulas, k: int, *, binary: bool
+    ) -> "Designs":
+        """`k` is the most components that they will serve. `binary` allows a two-level response."""
+        training.check_censoring(formulas.response, formulas.sides[1:])
+        response, variance = training.response(formulas.response, binary=binary), formulas.variance
+        sides = (
+            formulas.mean,
+            formulas.gate or formulas.mean,
+            variance and variance.with_intercept(),
+        )
+        d, q, scales = (len(training.recipe(side).names) if side else 1 for side in sides)
+        check_parameters(k, k * (d * len(formulas.response.terms) + q + scales))  # at least
+        if formulas.shared is not None and not formulas.shared_terms():
+            raise FormulaError(
+                "shared has no term. To share the intercept, write '0 +' in the formula as well."
+            )
+        return cls(training, formulas, response)
+
+    @classmethod
+    def of_arrays(cls, arguments: Mapping[str, Any], *, binary: bool) -> "Designs":
+        """From the constructor's arguments by name."""
+        roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
+        frame, names = named_columns({r: arguments[r] for r in roles if arguments[r] is not None})
+        sides = {
+            role: Side(" + ".join(own), tuple((n,) for n in own)) for role, own in names.items()
+        }
+        training = Training(frame, list(sides.values()), {}, **row_options(arguments))
+        way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
+        for role, side in list(sides.items())[1:]:
+            training.numeric(side, f"In {role}, the column", way_out)
+        formulas = Formulas(**{roles[role]: side for role, side in sides.items()})
+        return cls(training, formulas, training.response(formulas.response, binary=binary), names)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for the same responses, in any order and however repeats are written."""
+        hashes = pd.util.hash_array(self.sample.y.ravel() + 0.0).reshape(self.sample.y.shape)
+        hashes = hashes.sum(axis=1)
+        if "lower" in self.sample.columns:
+            hashes += pd.util.hash_array(
+                self.sample.columns["upper"] - self.sample.columns["lower"]
+            )
+        return f"{(hashes * self._multipliers()).sum():016x}"
+
+    def _multipliers(self) -> np.ndarray:
+        """Each row's repeats, or its sampling weight to six digits."""
+        return np.round(self.sample.row_weights * (1e6 if self.sample.surveyed else 1)).astype(
+            np.uint64
+        )
+
+    @cached_property
+    def grouping(self) -> str:
+        """Equal for the same split of the responses into groups, whatever their labels."""
+        sample = self.sample
+        if sample.groups is None:
+            return ""
+        hashes = pd.util.hash_array(sample.y[:, 0] + 0.0) * self._multipliers()
+        by_group = np.zeros(sample.unit_count, dtype=np.uint64)
+        np.add.at(by_group, sample.groups, hashes)
+        return f"{pd.util.hash_array(by_group).sum():016x}"

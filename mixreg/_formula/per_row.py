@@ -1,0 +1,53 @@
+"""Options with a value in each row: weights, offsets, exposures and trials."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from .._support.checks import LARGEST_VALUE, listed
+from ..exceptions import DataError
+from .frame import refuse_disguised, tidy
+
+COLUMN_OPTIONS = ("offset", "exposure", "trials")  # new rows must bring these too
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values == np.round(values)) & (values <= 1e15)
+
+
+# For each option: which values it allows, the rule in words, and the way out.
+_RULES: dict[str, tuple[Callable[[np.ndarray], np.ndarray], str, str]] = {
+    "freq_weights": (
+        _whole,
+        "count identical rows, so they must be whole numbers from 0",
+        "For sampling weights, use sample_weight.",
+    ),
+    "sample_weight": (lambda v: v >= 0, "must be finite and not negative", "Correct that row."),
+    "offset": (np.isfinite, "must be finite", "Correct or drop that row."),
+    "exposure": (lambda v: v > 0, "must be positive and finite", "Drop the rows without exposure."),
+    "trials": (_whole, "must be whole numbers from 0", "Correct or drop that row."),
+}
+
+
+def checked_values(
+    values: pd.Series, option: str, given: object, index: pd.Index, used: np.ndarray | bool = True
+) -> np.ndarray:
+    """As floats, with NaN where one is missing. Only the `used` rows must keep the rule."""
+    name, column = option + f" ({given!r})" * isinstance(given, str), tidy(values.array)
+    refuse_disguised(column, given if isinstance(given, str) else option)
+    if column.dtype.kind not in "biuf":
+        raise DataError(f"{name} must be numbers; got {listed(column[:3].tolist())}.")
+    numbers, (allowed, rule, way_out) = column.to_numpy(float, copy=True), _RULES[option]
+    wrong = used & ~np.isnan(numbers) & ~(allowed(numbers) & (np.abs(numbers) <= LARGEST_VALUE))
+    if wrong.any():
+        raise DataError(
+            f"{name} {rule}; got {numbers[wrong][0]:g} in row {listed(index[wrong][:1])}. {way_out}"
+        )
+    return numbers
+
+
+def effective(weights: np.ndarray) -> np.ndarray:
+    """Sampling weights that sum to Kish's effective number of units, whatever their scale."""
+    relative = weights / weights.max()
+    return relative * (relative.sum() / (relative @ relative))

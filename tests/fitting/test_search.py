@@ -1,0 +1,63 @@
+"""The search is steady, says when it is not, and finds no components in noise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import fit, quietly
+
+from mixreg import MixtureDensity, datasets, select_model
+
+
+def test_every_seed_picks_the_same_fit():
+    picks = [
+        select_model(
+            "foodexp ~ income", datasets.load("engel"), k_components=range(1, 5), seed=seed
+        ).best
+        for seed in range(3)
+    ]
+    assert np.ptp([pick.bic for pick in picks]) < 0.1
+    assert min(pick.n_starts_at_best for pick in picks) > 1
+
+
+def noise(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(100, 5)), columns=list("abcdy"))
+    return data.assign(y=data.sum(axis=1))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_line_up_by_chance_are_no_component(seed):
+    data, formula = noise(seed), "y ~ a + b + c + d"
+    with quietly():
+        assert select_model(formula, data, k_components=range(1, 4)).best.k_components == 1
+        plane = np.linalg.lstsq(data[:8].assign(y=1), data.y[:8])[0]
+        data.loc[:7, "y"] = 0.9 * (data[:8].assign(y=1) @ plane) + 0.1 * data.y[:8]
+        planted = fit(formula, data, 2, {"start_labels": data.index < 8}, gate="~ 1")
+    assert planted.status == "degenerate"
+    assert "chance" in planted.notes[0]
+
+
+def test_a_small_component_far_from_the_rest_is_real():
+    data = noise(0)
+    data.loc[:11, "y"] = 30 + 0.1 * data.y[:12]
+    results = fit("y ~ a + b + c + d", data, gate="~ 1")
+    assert results.status == "ok"
+    assert results.shares[1] == pytest.approx(0.12)
+
+
+def test_many_lines_are_all_found():
+    rng = np.random.default_rng(0)
+    truth = MixtureDensity.from_params(
+        "y ~ x", [np.arange(14), rng.normal(0, 0.2, 14)], [0.01] * 14
+    )
+    results = fit("y ~ x", truth.simulate({"x": rng.random(900)}), 14, {"effort": 0.3})
+    assert results.llf > results.model.fit(start_params=truth.params).llf - 1
+
+
+def test_an_optimum_seen_once_is_reported():
+    with quietly():
+        selection = select_model(
+            "accel ~ times", datasets.load("mcycle"), k_components=[7, 8], effort=0.05
+        )
+    assert selection.table["starts_at_best"].min() == 1
+    assert any("no second start" in note and "effort" in note for note in selection.notes)
