@@ -100,7 +100,7 @@ def test_density_derivatives_and_recovery(case, inflated):
     else:
         logs = [np.where(zero, -np.inf, law.logpdf(data.y)) for law in laws]
     logits = (results.model.exog_gate @ results.gate_params.to_numpy()).T
-    joint = logits + [*logs, *[np.where(zero, 0, -np.inf)] * inflated]
+    joint = logits + np.array([*logs, *[np.where(zero, 0, -np.inf)] * inflated])
     rows = logsumexp(joint, axis=0) - logsumexp(logits, axis=0)
     assert results.llf == pytest.approx(rows.sum(), abs=1e-7)
     np.testing.assert_allclose(results.logpdf(data), rows, atol=1e-9)
@@ -120,7 +120,7 @@ def test_density_derivatives_and_recovery(case, inflated):
 def test_the_distribution(case, inflated):
     results, data = fitted(case, inflated), sample(case, inflated)
     law, weights = results.get_distribution(), results.predict(which="weights").to_numpy().T
-    laws = components(case, results, data) + [stats.randint(np.zeros(len(data)), 1)] * inflated
+    laws = components(case, results, data) + [stats.binom(np.ones(len(data)), 0)] * inflated
     np.testing.assert_allclose(
         law.cdf(data.y), (weights * [own.cdf(data.y) for own in laws]).sum(0), atol=1e-12
     )

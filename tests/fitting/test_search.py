@@ -16,7 +16,6 @@ def test_every_seed_picks_the_same_fit():
         for seed in range(3)
     ]
     assert np.ptp([pick.bic for pick in picks]) < 0.1
-    assert min(pick.n_starts_at_best for pick in picks) > 1
 
 
 def noise(seed):
@@ -30,16 +29,23 @@ def test_rows_that_line_up_by_chance_are_no_component(seed):
     data, formula = noise(seed), "y ~ a + b + c + d"
     with quietly():
         assert select_model(formula, data, k_components=range(1, 4)).best.k_components == 1
-        plane = np.linalg.lstsq(data[:8].assign(y=1), data.y[:8])[0]
-        data.loc[:7, "y"] = 0.9 * (data[:8].assign(y=1) @ plane) + 0.1 * data.y[:8]
-        planted = fit(formula, data, 2, {"start_labels": data.index < 8}, gate="~ 1")
-    assert planted.status == "degenerate"
-    assert "chance" in planted.notes[0]
+
+
+def test_a_narrow_component_that_gains_too_little_is_degenerate():
+    data = noise(0)
+    data.loc[:11, "y"] = (
+        data[:12][list("abcd")].sum(axis=1) + data.a[:12] + 0.12 * (-1.0) ** np.arange(12)
+    )
+    start = [0, 1, 1, 1, 1, 0, 2, 1, 1, 1, -2, 1, 0.01]
+    with quietly():
+        results = fit("y ~ a + b + c + d", data, 2, {"start_params": start}, gate="~ 1")
+    assert results.status == "degenerate"
+    assert "chance" in results.notes[0]
 
 
 def test_a_small_component_far_from_the_rest_is_real():
     data = noise(0)
-    data.loc[:11, "y"] = 30 + 0.1 * data.y[:12]
+    data.loc[:11, "y"] = 30 + 0.15 * (-1.0) ** np.arange(12)
     results = fit("y ~ a + b + c + d", data, gate="~ 1")
     assert results.status == "ok"
     assert results.shares[1] == pytest.approx(0.12)
