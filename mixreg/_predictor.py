@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ._inference.density import MixtureSource, component_columns
-from ._laws.mixtures import log_sum
+from ._laws.mixtures import Mixtures, log_sum
+from ._likelihood.sample import Sample
 from ._support.checks import one_of
 from ._support.facade import Facade
 from .distribution import ConditionalDistribution
@@ -22,22 +23,33 @@ class Predictor(Facade[Source]):
             return pd.Series(values, index, name=self._core.responses[0])
         return pd.DataFrame(values, index, list(self._core.responses))
 
-    def get_distribution(self, data: Any = None) -> ConditionalDistribution:
+    def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        if history is None:
+            return self._core.mixtures(data)
+        mixtures, rows = self._core.given(data, history)
+        return mixtures.rescaled(), rows
+
+    def get_distribution(self, data: Any = None, *, history: Any = None) -> ConditionalDistribution:
         """The law of the response in each row.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
             The covariates. For fits, the training rows by default.
+        history : DataFrame or dict, optional
+            With groups: their rows seen so far, responses included. These tell each group's
+            component and random effects. A group that they lack is predicted as a new one.
 
         Returns
         -------
         ConditionalDistribution
         """
-        mixtures, rows = self._core.mixtures(data)
+        mixtures, rows = self._mixtures(data, history)
         return ConditionalDistribution(mixtures, rows.index, self._core.responses)
 
-    def predict(self, data: Any = None, which: str = "mean") -> pd.Series | pd.DataFrame:
+    def predict(
+        self, data: Any = None, which: str = "mean", *, history: Any = None
+    ) -> pd.Series | pd.DataFrame:
         """Predict from the covariates alone.
 
         Parameters
@@ -46,6 +58,8 @@ class Predictor(Facade[Source]):
             The covariates. For fits, the training rows by default.
         which : {"mean", "var", "weights", "component_means"}
             The mean or the variance of each response, or the weight or mean of each component.
+        history : DataFrame or dict, optional
+            As in `get_distribution`.
 
         Returns
         -------
@@ -53,7 +67,7 @@ class Predictor(Facade[Source]):
             With the index of `data`, and NaN where a covariate is missing.
         """
         one_of(which, "which", ("mean", "var", "weights", "component_means"))
-        mixtures, rows = self._core.mixtures(data)
+        mixtures, rows = self._mixtures(data, history)
         law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
             return self._by_response(law.mean() if which == "mean" else law.var(), law.index)

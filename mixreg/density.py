@@ -178,12 +178,17 @@ class MixtureDensity(Predictor[Density]):
 
         For Student components these are the scale matrices.
         """
-        if "covariance" not in self._core.layout.blocks:
+        if (matrices := self._core.family.covariances(self._core.parameters)) is None:
             raise AttributeError(
                 f"{self._core.family.title} components have no covariances: their spread follows "
                 "their mean. See params, or predict(which='var')."
             )
-        return self._core.parameters["covariance"]
+        return matrices
+
+    @property
+    def random_covariances(self) -> np.ndarray:
+        """(components, terms, terms): those of the random effects; empty without any."""
+        return self._core.parameters.get("random", np.zeros((self.k_components, 0, 0)))
 
     @property
     def df(self) -> np.ndarray:
@@ -216,6 +221,38 @@ class MixtureDensity(Predictor[Density]):
         labels = rows.group_labels[codes[codes >= 0]]
         return pd.DataFrame(posteriors[firsts[codes >= 0]], labels, self._core.components)
 
+    def random_effects(
+        self, data: Any, *, groups: Any = None, by_component: bool = False
+    ) -> pd.DataFrame:
+        """Each group's predicted random effects: their mean, given its rows.
+
+        Parameters
+        ----------
+        data, groups
+            As in `posterior`.
+        by_component : bool
+            Give them under each component, in place of their average with the posteriors.
+
+        Returns
+        -------
+        DataFrame
+            A row for each group, and a column for each term of `random`.
+        """
+        density: Any = self._core
+        if density.recipes.random is None:
+            raise ValueError("The model has no random effects. Fit it with random= and groups=.")
+        posteriors = self.posterior(data, groups=groups, by_group=True)
+        rows = density.by_unit(density.by_group(data, groups, True)[1])[0]
+        means, names = (
+            density.family.effects(density.parameters, rows).means,
+            density.recipes.random.names,
+        )
+        if by_component:
+            columns = pd.MultiIndex.from_product([density.components[: len(means)], names])
+            return pd.DataFrame(np.hstack(list(means)), posteriors.index, columns)
+        average = np.einsum("gk,kgm->gm", posteriors.to_numpy()[:, : len(means)], means)
+        return pd.DataFrame(average, posteriors.index, list(names))
+
     def simulate(self, data: Any, *, seed: Any = 0, groups: Any = None) -> pd.DataFrame:
         """Draw a response for each row.
 
@@ -236,7 +273,8 @@ class MixtureDensity(Predictor[Density]):
         mixtures, rows, leaders = self._core.by_group(data, groups, False)
         rng = np.random.default_rng(entropy_of(seed))
         components = mixtures.draw_components(rng, 1)[:, leaders]
-        drawn = dict(zip(self._core.responses, mixtures.draw(components, rng)[0].T, strict=True))
+        values = self._core.family.group_draws(self._core.parameters, rows, components[0], rng)
+        drawn = dict(zip(self._core.responses, values.T, strict=True))
         known = ~np.isnan(mixtures.log_weights[0])
         table = (
             pd.DataFrame(index=rows.index) if data is rows else self._core.recipes.frame(data).table

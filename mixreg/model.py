@@ -37,7 +37,7 @@ class MixtureRegression(Facade[Model]):
         The design of the weights. By default `exog`, plus a constant unless it spans one.
     covariance : str
         "full", "diag" or "spherical", each free per component, or "tied", "tied-diag" or
-        "tied-spherical", shared by all.
+        "tied-spherical", shared by all; or one of mclust's 14 codes, from "EII" to "VVV".
     exog_variance : array_like, optional
         Covariates z, without a constant, that multiply each covariance by exp(z'gamma).
     family : str
@@ -57,6 +57,11 @@ class MixtureRegression(Facade[Model]):
         What to do about rows with missing values.
     exog_shared : array_like, optional
         Further columns of the means, each with one coefficient for all components.
+    exog_random : array_like, optional
+        With `groups`: the columns that have Gaussian random effects within each component.
+    noise : bool or float
+        Add a last, uniform component for outliers, which `k_components` does not count. A number
+        is its volume; True takes that of a box around the responses.
     link : str, optional
         For binomial components "logit" (the default), "probit" or "cloglog". Counts and gamma
         components have the log link.
@@ -93,6 +98,8 @@ class MixtureRegression(Facade[Model]):
         min_variance: Any = None,
         missing: str = "raise",
         exog_shared: Any = None,
+        exog_random: Any = None,
+        noise: bool | float = False,
         link: str | None = None,
         offset: Any = None,
         exposure: Any = None,
@@ -130,6 +137,8 @@ class MixtureRegression(Facade[Model]):
         missing: str = "drop",
         eval_env: int | Mapping[str, Any] = 0,
         shared: str | None = None,
+        random: str | None = None,
+        noise: bool | float = False,
         link: str | None = None,
         offset: Any = None,
         exposure: Any = None,
@@ -155,9 +164,11 @@ class MixtureRegression(Facade[Model]):
             Covariates z that multiply each covariance by exp(z'gamma), such as ``"~ x"``.
         shared : str, optional
             Further terms of the means, each with one coefficient for all components.
+        random : str, optional
+            With `groups`: the terms that have random effects, such as ``"~ 1"`` or ``"~ t"``.
         freq_weights, groups, offset, exposure, trials, sample_weight : str or array_like, optional
             As in the constructor, or the name of a column.
-        covariance, family, df, gate_penalty, min_variance, link, zero_inflated
+        covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise
             As in the constructor.
         subset : array_like, optional
             One boolean per row, or the labels of the rows to use.

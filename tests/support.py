@@ -13,6 +13,7 @@ from mixreg import MixtureRegression
 from mixreg.exceptions import MixregWarning
 
 FIXTURES = Path(__file__).parent / "fixtures"
+REFERENCE = Path(__file__).parent / "reference"
 ROOT = Path(__file__).parents[1]
 STRUCTURES = ["full", "diag", "spherical", "tied", "tied-diag", "tied-spherical"]
 

@@ -76,9 +76,7 @@ def covered(design: str, seed: int) -> pd.Series:
             {"sample_weight": "w"} if design == "weighted" else {},
         )
     results = model(design if design in DESIGNS else "gaussian", data, **more).fit(effort=EFFORT)
-    return ((results.params - TRUTH).abs() < 1.959964 * results.bse.reindex(results.params.index))[
-        TRUTH.index
-    ]
+    return ((results.params - TRUTH) / results.bse)[TRUTH.index].abs() < 1.959964
 
 
 def pick_under_weights(seed: int) -> int:

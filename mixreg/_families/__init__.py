@@ -6,7 +6,10 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
-from .._likelihood.family import Family
+import numpy as np
+
+from .._laws.fixed import bounding_volume
+from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, Family
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.checks import listed, one_of
@@ -21,14 +24,20 @@ FAMILIES = {
     "gamma": "gamma:Gamma",
 }
 
-SEVERAL, CENSORED = "More than one response", "A censored response"
-
 # Options that do not combine, with the way out. docs/extensions.md has the same table.
 CONFLICTS = {
     ("zero_inflated", SEVERAL): "Model one response at a time.",
     ("zero_inflated", CENSORED): "Each explains a mass at a bound: choose one.",
     ("variance", CENSORED): "Use more components for a spread that varies.",
     ("offset", SEVERAL): "Subtract it from the responses that it concerns.",
+    ("zero_inflated", "noise"): "A model has one component without parameters.",
+    ("zero_inflated", "random"): "Model the zeros apart.",
+    ("noise", CENSORED): "Noise has no probability beyond a bound.",
+    ("random", CENSORED): "They could not be integrated exactly.",
+    ("random", SEVERAL): "Model one response at a time.",
+    ("random", "variance"): "Random slopes already let the spread vary.",
+    ("variance", SPECTRAL): "Use one of those, such as 'full'.",
+    ("min_variance", SPECTRAL): "Use one of those, such as 'full'.",
     ("freq_weights", "sample_weight"): "Repeat the rows, or pass their product as sample_weight.",
 }
 
@@ -74,6 +83,11 @@ def _given(model: Specification) -> list[str]:
     marks = {name: getattr(model, name) != absent for name, absent in ABSENT.items()}
     marks |= {"zero_inflated": model.zero_inflated, CENSORED: model.censored}
     marks |= {SEVERAL: model.p > 1, "variance": model.r > 0, "link": False}
+    marks |= {
+        "noise": model.noise > 0,
+        "random": model.m > 0,
+        SPECTRAL: model.spectral and model.p > 1,
+    }
     return [name for name, is_given in marks.items() if is_given]
 
 
@@ -83,6 +97,10 @@ def checked(arguments: Mapping[str, Any]) -> Specification:
     model = Specification.of(arguments)
     if model.link is not None:
         one_of(model.link, f"With family={model.family!r}, link", links)
+    if any(arguments.get(name) is not None for name in ("random", "exog_random")):
+        _refuse(model.family, ["random"])
+        if arguments["groups"] is None:
+            raise ValueError("random needs groups, whose rows share the effects. Pass groups=.")
     _refuse(model.family, [*_given(model), *(n for n in _ROW_OPTIONS if arguments[n] is not None)])
     return replace(model, link=None) if model.link == links[0] else model
 
@@ -99,6 +117,10 @@ def with_widths(specification: Specification, sample: Sample, shared: int = 0) -
     model = replace(
         specification, p=p, d=d, q=q, r=r, s=shared, min_variance=floors, censored=censored
     )
+    if "random" in sample.columns:
+        model = replace(model, m=sample.columns["random"].shape[1])
+    if model.noise == np.inf:
+        model = replace(model, noise=bounding_volume(sample.y, sample.row_weights))
     _refuse(model.family, [*_given(model), *(n for n in _ROW_OPTIONS if n in sample.columns)])
     return model
 

@@ -19,7 +19,7 @@ from .._laws.mixtures import Laws
 from .._likelihood.blocks import Block, Mean
 from .._likelihood.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
 from .._likelihood.conditioning import Conditioning
-from .._likelihood.family import Family
+from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, Family
 from .._likelihood.layout import Parameters
 from .._likelihood.links import bounded_exp
 from .._likelihood.sample import Sample
@@ -29,19 +29,21 @@ from .elliptical import information as general_information
 from .elliptical.blocks import Covariance, VarianceSlopes
 from .least_squares import EMPTY, TINY, least_squares
 
-_PRECISION, _LOG_NORMALISER = range(2)  # the columns of work.constants
+ELLIPTICAL_OPTIONS = frozenset({"covariance", "variance", "min_variance", "noise", SEVERAL})
+
+PRECISION, _LOG_NORMALISER = range(2)  # the columns of work.constants
 
 
 @Kernel
 def prepare(work: Workspace) -> None:
     for k in range(work.shape.k):
         log_scale = work.theta[k, work.shape.d]
-        work.constants[k, _PRECISION] = math.exp(-2.0 * log_scale)
+        work.constants[k, PRECISION] = math.exp(-2.0 * log_scale)
         work.constants[k, _LOG_NORMALISER] = -0.5 * math.log(2.0 * math.pi) - log_scale
 
 
 @inlined
-def _residual(work: Workspace, s: int, k: int) -> Lanes:
+def residual_of(work: Workspace, s: int, k: int) -> Lanes:
     residual = load(work.table.rows, s, work.shape.d)
     for c in range(work.shape.d):
         residual -= work.theta[np.uintp(k), np.uintp(c)] * load(work.table.rows, s, c)
@@ -52,11 +54,11 @@ def _residual(work: Workspace, s: int, k: int) -> Lanes:
 def log_density(work: Workspace, start: int, stop: int) -> None:
     rows, first_slice = work.table.rows, work.table.first_slice
     for k in range(work.shape.k):
-        half, normaliser = 0.5 * work.constants[k, _PRECISION], work.constants[k, _LOG_NORMALISER]
+        half, normaliser = 0.5 * work.constants[k, PRECISION], work.constants[k, _LOG_NORMALISER]
         for t in range(start, stop):
             joint = repeat(0.0)
             for s in range(first_slice[np.uintp(t)], first_slice[np.uintp(t + 1)]):
-                residual = _residual(work, s, k)
+                residual = residual_of(work, s, k)
                 joint += load(rows, s, rows.shape[1] - 1) * (
                     normaliser - half * residual * residual
                 )
@@ -71,12 +73,12 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
         work.own,
         work.row_features,
     )
-    d, precision, count, at = work.shape.d, work.constants[k, _PRECISION], repeat(0.0), 0
+    d, precision, count, at = work.shape.d, work.constants[k, PRECISION], repeat(0.0), 0
     for t in range(start, stop):
         unit = t - start
         for s in range(first_slice[np.uintp(t)], first_slice[np.uintp(t + 1)]):
-            residual, repeats = _residual(work, s, k), load(rows, s, rows.shape[1] - 1)
-            weight = load(own, d + 1, unit) * repeats
+            residual, repeats = residual_of(work, s, k), load(rows, s, rows.shape[1] - 1)
+            weight = load(own, work.shape.experts, unit) * repeats
             count += weight
             for c in range(d):
                 store(row, c, at, load(rows, s, c))
@@ -197,12 +199,14 @@ class Gaussian(Family):
     """The Gaussian law, of one response or several."""
 
     title = "Gaussian"
-    options = frozenset(
-        {"covariance", "variance", "min_variance", "More than one response", "A censored response"}
-    )
+    options = ELLIPTICAL_OPTIONS | {"random", CENSORED, SPECTRAL}
 
     @classmethod
     def variant(cls, specification: Specification) -> str | None:
+        if specification.m:
+            return "random_effects:RandomEffects"
+        if specification.spectral:
+            return "spectral:Spectral"
         return "censored:Censored" if specification.censored else None
 
     def blocks(self) -> list[Block]:
@@ -225,9 +229,12 @@ class Gaussian(Family):
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> float:
         return -conditioning.log_jacobian
 
+    def covariances(self, parameters: Parameters) -> np.ndarray:
+        return parameters["covariance"]
+
     def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
         means = self.predictors(parameters, sample)
         stretch = np.broadcast_to(1.0, means.shape[:2])
         if self.specification.r:
             stretch = np.sqrt(bounded_exp(parameters["variance"] @ sample.v.T))
-        return GaussianLaws(means, np.linalg.cholesky(parameters["covariance"]), stretch)
+        return GaussianLaws(means, np.linalg.cholesky(self.covariances(parameters)), stretch)

@@ -8,7 +8,7 @@ from scipy.special import betaln, gammaln, stdtr, stdtrit
 from .._likelihood.blocks import Block, Positive, numbered
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
-from .gaussian import Gaussian, GaussianLaws
+from .gaussian import ELLIPTICAL_OPTIONS, Gaussian, GaussianLaws
 
 DF_RANGE = (0.5, 1000.0)
 _STARTING_DF = 10.0
@@ -86,7 +86,7 @@ class Student(Gaussian):
 
     title, options, heavy_tailed = (
         "Student t",
-        Gaussian.options - {"A censored response"} | {"df"},
+        ELLIPTICAL_OPTIONS | {"df"},
         True,
     )
 

@@ -227,6 +227,7 @@ class Candidates:
             chosen, verdict.collapsed, verdict.held, verdict.slight, strict=True
         ):
             theta = batch.theta[b]
+            collapsed = collapsed | self.rule.flattened(theta, batch.support[b])
             causes = np.where(collapsed, Cause.FEW_ROWS, Cause.NONE)
             if slight.any():
                 causes[slight & self.rule.by_chance(engine, theta, batch.support[b])] = Cause.CHANCE

@@ -64,6 +64,8 @@ class DegeneracyRule:
         scales = data.family.layout(1).scales
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
         own = slice(scales.stop - scales.start)
+        if specification.spectral:  # a volume is held by the finest response
+            own = np.argsort(conditioning.grid)[:1]  # type: ignore[assignment]
         spread = np.diag(conditioning.spread)[own]
         self.fewest = specification.own + (0.5 if specification.tied else specification.p + 0.5)
         if not self.has_spikes:
@@ -220,6 +222,14 @@ class DegeneracyRule:
         largest = max((size for _, _, size in self._masses), default=-np.inf)
         small = rows < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
         return bool(self.specification.r or (len(rows) > 1 and small.any()))
+
+    def flattened(self, theta: np.ndarray, support: np.ndarray) -> np.ndarray:
+        """Which components are under their floor along an axis that no bound holds."""
+        if (scales := self.data.family.axis_scales(theta)) is None:
+            return np.zeros(len(theta), dtype=bool)
+        narrowest = np.sort(scales, axis=1)[:, :1]
+        thin = self.thin_floor(narrowest, support)
+        return (narrowest < np.where(support[:, None] < self.many, thin, self.deep))[:, 0]
 
     def _log_stretch(self, theta: np.ndarray) -> np.ndarray:
         """(rows, k): what the variance formula adds to the log scales."""

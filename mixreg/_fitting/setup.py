@@ -86,7 +86,11 @@ class Setup:
 
     def outlier_doubts(self, outliers: Sequence[int] | np.ndarray) -> list[str]:
         """A warning about these units, unless they are many or the family expects them."""
-        if not 0 < len(outliers) < MOST_OUTLIERS or self.family.heavy_tailed:
+        if (
+            not 0 < len(outliers) < MOST_OUTLIERS
+            or self.family.heavy_tailed
+            or self.specification.noise
+        ):
             return []
         training = self.designs.training
         kind, labels = "row", training.rows.index

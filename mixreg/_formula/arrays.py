@@ -10,7 +10,14 @@ from .._support.checks import check_limit
 from ..exceptions import DataError
 from .foreign import as_pandas
 
-_PREFIXES = {"endog": "y", "exog": "x", "exog_gate": "z", "exog_variance": "v", "exog_shared": "s"}
+_PREFIXES = {
+    "endog": "y",
+    "exog": "x",
+    "exog_gate": "z",
+    "exog_variance": "v",
+    "exog_shared": "s",
+    "exog_random": "r",
+}
 
 
 def _as_table(values: Any, role: str, width: int | None) -> pd.DataFrame:

@@ -40,7 +40,7 @@ def _levels(recipes: Recipes, name: str, rows: Rows) -> list[Any] | None:
     values, ranks = column.iloc[firsts[:_MOST_LEVELS]].tolist(), np.arange(len(firsts))
     if coded:
         ranks = coded[0].values(rows.some(firsts[:_MOST_LEVELS], [name]))
-        for design in (recipes.mean, recipes.gate, recipes.variance):
+        for design in recipes.designs:
             for code, contrast in (part for block in design.blocks for part in block):
                 if contrast is not None and code == coded[0].expression.code:
                     ranks = np.where((ranks >= 0) & contrast[ranks].any(axis=1), ranks, -1)
@@ -92,6 +92,8 @@ class Variations:
             recipes.variance.assemble(values, len(rows)),
             {**self.sample.columns, **changed},
         )
+        if recipes.random is not None:
+            columns["random"] = recipes.random.assemble(values, len(rows))
         return replace(self.sample, x=x, z=z, v=v, columns=columns)
 
     def moved(self, changes: Mapping[str, Any]) -> "Variations":

@@ -1,6 +1,7 @@
 """All the checked designs of one model on its training rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -62,7 +63,11 @@ class Designs:
         designs, matrices = zip(response, mean, gate, variance, strict=True)
         for matrix in matrices:
             matrix.setflags(write=False)
-        sample = training.sample(*matrices)
+        sample, random = training.sample(*matrices), None
+        if formulas.random is not None:
+            random, matrix = training.design(formulas.random)
+            training.check_rank(random.names, matrix, "random")
+            sample = replace(sample, columns={**sample.columns, "random": matrix})
         self.recipes = Recipes(
             *designs,
             arrays=arrays,
@@ -73,6 +78,7 @@ class Designs:
             surveyed=sample.surveyed,
             shared=formulas.shared.text if formulas.shared and terms else None,
             columns=training.column_names,
+            random=random,
         )
         self.sample = self.recipes.with_response(sample)
 

@@ -44,6 +44,12 @@ class Recipes:
     surveyed: bool = False  # whether those weights are sampling weights
     shared: str | None = None  # the formula of the mean's last columns
     columns: Mapping[str, str] = field(default_factory=dict)  # by option, such as exposure
+    random: Design | None = None
+
+    @property
+    def designs(self) -> list[Design]:
+        """Those of the covariates."""
+        return [self.mean, self.gate, self.variance, *filter(None, [self.random])]
 
     @property
     def censored(self) -> bool:
@@ -67,19 +73,22 @@ class Recipes:
 
     @property
     def texts(self) -> dict[str, str]:
-        sides = {"gate": self.gate.text, "variance": self.variance.text, "shared": self.shared}
+        sides = {
+            "gate": self.gate.text,
+            "variance": self.variance.text,
+            "shared": self.shared,
+            "random": self.random.text if self.random else None,
+        }
         return {"formula": self.formula} | {n: f"~ {text}" for n, text in sides.items() if text}
 
     @property
     def covariates(self) -> list[str]:
-        return list(
-            dict.fromkeys(self.mean.variables + self.gate.variables + self.variance.variables)
-        )
+        return list(dict.fromkeys(name for design in self.designs for name in design.variables))
 
     @property
     def factors(self) -> dict[str, Factor]:
         """Those of the covariates, by their code."""
-        return self.mean.factors | self.gate.factors | self.variance.factors
+        return {code: own for design in self.designs for code, own in design.factors.items()}
 
     @property
     def formula(self) -> str:
@@ -87,7 +96,13 @@ class Recipes:
 
     @property
     def names(self) -> ColumnNames:
-        return ColumnNames(self.responses, self.mean.names, self.gate.names, self.variance.names)
+        return ColumnNames(
+            self.responses,
+            self.mean.names,
+            self.gate.names,
+            self.variance.names,
+            self.random.names if self.random else (),
+        )
 
     def frame(self, data: Any) -> Frame:
         if data is None:
@@ -133,7 +148,7 @@ class Recipes:
         if isinstance(data, Sample):
             return data
         frame = self.frame(data)
-        designs = [self.mean, self.gate, self.variance] + [self.response] * response
+        designs = self.designs + [self.response] * response
         complete = np.ones(len(frame), dtype=bool)
         columns = self._columns(frame)
         expressions = [
@@ -164,6 +179,8 @@ class Recipes:
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
+        if self.random is not None:
+            columns["random"] = y.pop(0)
         labelled = {"index": frame.index, "group_labels": labels}
         sample = Sample(
             y[0] if y else x[:, :0], x, z, v, weights, codes, columns=columns, **labelled

@@ -193,8 +193,9 @@ class Formulas:
     gate: Side | None = None
     variance: Side | None = None
     shared: Side | None = None
+    random: Side | None = None
 
-    OPTIONAL: ClassVar = ("gate", "variance", "shared")
+    OPTIONAL: ClassVar = ("gate", "variance", "shared", "random")
 
     @classmethod
     def of(cls, formula: Any, arguments: Mapping[str, Any]) -> "Formulas":

@@ -54,7 +54,10 @@ def boundaries(
     def design_at(values: np.ndarray) -> np.ndarray:
         return along(estimate, variable, values, at, data).sample.z
 
-    grid, gate = np.linspace(own.low, own.high, _GRID), estimate.density.parameters["gate"]
+    grid, gate = (
+        np.linspace(own.low, own.high, _GRID),
+        estimate.density.parameters["gate"][: estimate.density.predicted_count],
+    )
     z, uncertainty, places = design_at(grid), estimate.uncertainty(), layout.gate_positions
     root = np.vstack([uncertainty.root, np.zeros(uncertainty.root.shape[1])])[places]
     invalid = np.append(uncertainty.unidentified, False)[places].any(axis=1)

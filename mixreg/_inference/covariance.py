@@ -277,6 +277,11 @@ def uncertainty_of(
             "little there and are left out: {}. The other errors stay valid. A gate_penalty keeps "
             "such coefficients moderate.",
         ),
+        (
+            np.isin(np.arange(layout.dim), free[engine.family.on_boundary(theta)]),
+            "A variance of the random effects is at its boundary of zero, or a correlation at one, "
+            "so these have no standard errors: {}. Fewer random terms may do.",
+        ),
         (_reported_at_bounds(engine, bound), "Held at a bound, so without a standard error: {}."),
         (
             singular,

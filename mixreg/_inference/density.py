@@ -14,8 +14,9 @@ from .._likelihood.blocks import Label
 from .._likelihood.family import Family
 from .._likelihood.layout import Layout, Parameters
 from .._likelihood.sample import Sample
+from .._support.caller import warn
 from .._support.checks import listed
-from ..exceptions import DataError
+from ..exceptions import DataError, DataWarning
 
 
 class MixtureSource(Protocol):
@@ -28,7 +29,10 @@ class MixtureSource(Protocol):
     def components(self) -> pd.Index: ...
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
-        """The mixture in every row of the data, and the rows."""
+        """The mixture in every row of the data, and the rows. Noise needs `response`."""
+
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        """Likewise, with each weight multiplied by the density of its group's history."""
 
 
 def component_columns(components: pd.Index, responses: Sequence[str] = ()) -> pd.Index:
@@ -54,9 +58,15 @@ class Density:
         return pd.Index(names or range(self.layout.count), name="component")
 
     @property
+    def predicted_count(self) -> int:
+        """The components that predictions describe: all but noise."""
+        return self.layout.k + self.layout.specification.zero_inflated
+
+    @property
     def fixed_name(self) -> list[str]:
         """What the component without parameters is, if there is one."""
-        return ["zeros"] * self.layout.specification.zero_inflated
+        model = self.layout.specification
+        return ["zeros" if model.zero_inflated else "noise"] * model.fixed
 
     @property
     def layout(self) -> Layout:
@@ -84,12 +94,48 @@ class Density:
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         rows = self.recipes.encode(data, response=response)
-        return self.family.mixtures(self.parameters, rows), rows
+        mixtures = self.family.mixtures(self.parameters, rows)
+        return mixtures if response else mixtures.predictive(), rows
+
+    def by_unit(self, rows: Sample) -> tuple[Sample, np.ndarray, np.ndarray]:
+        """The complete rows, each group's code among them, and (count, groups) their evidence."""
+        assert rows.groups is not None
+        past = rows.take(rows.groups >= 0)
+        if not len(past):
+            raise DataError("No row has all of its response, covariates and group.")
+        return (
+            past,
+            np.unique(rows.groups[rows.groups >= 0]),
+            self.family.group_evidence(self.parameters, past),
+        )
+
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        """The mixtures once each group's history is known, with weights that are not yet scaled."""
+        if (column := self.recipes.group_column) is None:
+            raise ValueError(
+                "history needs a model that was fitted with groups= as a column's name."
+            )
+        rows, seen = self.recipes.encode(data), self.by_group(history, None, True)[1]
+        past, codes, evidence = self.by_unit(seen)
+        labels = (
+            rows.group_labels[rows.groups] if data is rows else self.recipes.frame(data).raw(column)
+        )
+        groups = seen.group_labels[codes].get_indexer(labels)
+        if len(rows) and (groups < 0).all():
+            warn(
+                DataWarning, f"No value of {column!r} in data is in history, so it changes nothing."
+            )
+        logits = (
+            self.mixtures(rows)[0].log_weights
+            + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
+        )
+        laws = self.family.given(self.parameters, rows, past, groups)
+        return Mixtures(logits, (laws, *self.mixtures(rows)[0].parts[1:])), rows
 
     def by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Sample, Any]:
         """As `mixtures`, with the first row of each row's group if there are groups."""
         rows = self.recipes.encode(data, response=response, by_group=True, groups=groups)
-        mixtures = self.mixtures(rows)[0]
+        mixtures = self.mixtures(rows, response=response)[0]
         if rows.groups is None:
             return mixtures, rows, slice(None)
         _, firsts, codes = np.unique(rows.groups, return_index=True, return_inverse=True)
@@ -103,10 +149,10 @@ class Density:
 
     def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
         """(rows, k), given the responses of each row's whole group; and the rows."""
-        mixtures, rows, leaders = self.by_group(data, groups, True)
-        evidence = mixtures.evidence(rows.y, rows.columns)
-        if rows.groups is not None:
-            evidence = np.array(
-                [np.bincount(leaders, own * rows.counts)[leaders] for own in evidence]
-            )
+        mixtures, rows, _ = self.by_group(data, groups, True)
+        if rows.groups is None or (rows.groups < 0).all():
+            evidence = mixtures.evidence(rows.y, rows.columns)
+        else:
+            _, codes, of_groups = self.by_unit(rows)
+            evidence = of_groups[:, np.searchsorted(codes, rows.groups)]
         return np.exp(normalised(np.maximum(evidence, -1e307) + mixtures.log_weights).T), rows

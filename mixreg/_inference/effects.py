@@ -74,7 +74,11 @@ def _of_variances(estimate: Estimate, contrast: Contrast, shares: np.ndarray) ->
     def effect(shift: np.ndarray | float) -> np.ndarray:
         parameters = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
         before, after = (
-            np.diagonal(density.family.mixtures(parameters, rows).covariance(), axis1=1, axis2=2)
+            np.diagonal(
+                density.family.mixtures(parameters, rows).predictive().covariance(),
+                axis1=1,
+                axis2=2,
+            )
             for rows in (contrast.before, contrast.after)
         )
         return (shares / contrast.run) @ (after - before)

@@ -19,18 +19,28 @@ DESCRIPTORS = (
     "covariance",
     "variance",
     "shared",
+    "random",
     "family",
     "link",
     "zero_inflated",
+    "noise",
 )
 # Columns that the table has only if some model differs from these.
-_PLAIN = {"variance": "~ 1", "shared": "", "family": "gaussian", "link": "", "zero_inflated": False}
+_PLAIN = {
+    "variance": "~ 1",
+    "shared": "",
+    "random": "",
+    "noise": False,
+    "family": "gaussian",
+    "link": "",
+    "zero_inflated": False,
+}
 
 
 def descriptions(formulas: Mapping[str, str], model: Specification) -> dict[str, Any]:
     """A model's value for each of DESCRIPTORS."""
     options = {name: value for name, value in vars(model).items() if name in DESCRIPTORS and value}
-    return _PLAIN | dict(formulas) | options
+    return _PLAIN | dict(formulas) | options | {"noise": float(f"{model.noise:.6g}") or False}
 
 
 @dataclass(frozen=True)

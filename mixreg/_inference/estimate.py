@@ -100,6 +100,9 @@ class Estimate:
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         return self.density.mixtures(self.rows(data), response=response)
 
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        return self.density.given(self.rows(data), history)
+
     def columns(self, data: Any) -> tuple[Rows, Sample]:
         """The covariates of the complete rows, as the user has them and as designs."""
         if data is None and self.source is not None:

@@ -120,14 +120,11 @@ def _collapse(fit: Fit) -> str:
         " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
         "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
     )
-    return (
-        " ".join(causes)
-        + (
-            " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
-            "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
-        )
-        + mass * bool((fit.causes == Cause.EQUAL_VALUES).any())
+    advice = (
+        " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
+        "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
     )
+    return " ".join(causes) + advice + mass * bool((fit.causes == Cause.EQUAL_VALUES).any())
 
 
 def _remarks(setup: Setup, fit: Fit) -> list[str]:

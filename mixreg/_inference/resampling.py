@@ -14,6 +14,7 @@ from .._fitting.problem import Problem
 from .._fitting.rows import TiledRows
 from .._fitting.search import resume
 from .._fitting.settings import SearchSettings
+from .._laws.fixed import NO_PLACE
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
@@ -64,8 +65,10 @@ def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) 
     sample = sample.expanded()
     family = family_of(parameters.layout.specification)
     mixtures = family.mixtures(parameters, sample)
+    if family.specification.noise:
+        raise ValueError(NO_PLACE)
     components = sample.by_row(mixtures.draw_components(rng, 1)[0, sample.leaders])
-    return family.observed(sample, mixtures.draw(components[None], rng)[0])
+    return family.observed(sample, family.group_draws(parameters, sample, components, rng))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,16 @@
 """Components without parameters."""
 
 from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .mixtures import Laws
+
+NO_PLACE = (
+    "The noise component has a density but no place, so it cannot be simulated. Use "
+    "bootstrap(kind='rows'), or BIC."
+)
 
 
 @dataclass(frozen=True)
@@ -34,3 +40,27 @@ class ZeroMass(Laws):
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return np.zeros((*components.shape, 1))
+
+
+@dataclass(frozen=True)
+class Noise(Laws):
+    """The same density everywhere."""
+
+    log_volume: np.ndarray  # (1, 1)
+
+    predicts = False
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return (0.0 * y.sum(axis=-1) + self.centres - self.log_volume)[None]
+
+    def draw(self, *arguments: Any) -> NoReturn:
+        raise ValueError(NO_PLACE)
+
+    cdf = sf = ppf = isf = draw
+    scales = property(draw)
+
+
+def bounding_volume(y: np.ndarray, weights: np.ndarray) -> float:
+    """That of the smaller box around the rows: along the axes, or along the principal axes."""
+    axes = np.linalg.eigh(np.atleast_2d(np.cov(y.T, aweights=weights, ddof=0)))[1]
+    return float(min(np.ptp(y, axis=0).prod(), np.ptp(y @ axes, axis=0).prod()))

@@ -35,6 +35,7 @@ class Laws(ABC):
 
     per_row: ClassVar[tuple[str, ...]] = ("means",)  # the fields whose second axis is the rows
     discrete: ClassVar[bool] = False
+    predicts: ClassVar[bool] = True  # False for noise, which has a density and no other property
 
     @property
     def p(self) -> int:
@@ -142,6 +143,12 @@ class Mixtures:
         """Some of the parts, with their weights as they are."""
         kept = [(part, own) for part, own in self.split(self.log_weights) if wanted(part)]
         return Mixtures(np.concatenate([own for _, own in kept]), tuple(part for part, _ in kept))
+
+    def predictive(self) -> "Mixtures":
+        """Without noise."""
+        if all(part.predicts for part in self.parts):
+            return self
+        return self.only(lambda laws: laws.predicts).rescaled()
 
     def rescaled(self) -> "Mixtures":
         """With weights that sum to one."""

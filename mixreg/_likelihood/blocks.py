@@ -21,6 +21,7 @@ class ColumnNames(NamedTuple):
     mean: Sequence[str]
     gate: Sequence[str]
     variance: Sequence[str]
+    random: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Block(ABC):
         return numbered(k, self.size, tied=self.specification.tied)
 
     @property
-    def start(self) -> float:
+    def start(self) -> np.ndarray | float:
         """Where a start puts the entries, in the engine's units."""
         return 0.0
 

@@ -33,6 +33,7 @@ class Shape(Record):
     own: int  # the first columns of the mean, which components do not share
     q: int
     r: int
+    m: int
     experts: int  # the family's entries in a row of theta
     width: int
     starts: Indices  # where each block begins, in the order in which the family lists them
@@ -196,6 +197,7 @@ def new_workspace(
             model.own,
             model.q,
             model.r,
+            model.m,
             experts,
             width,
             layout.starts,

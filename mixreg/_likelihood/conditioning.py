@@ -45,6 +45,7 @@ class Bases:
     variance: np.ndarray
     variance_centre: np.ndarray
     gate_constant: np.ndarray  # the conditioned gate coefficients closest to the constant 1
+    random: np.ndarray
 
     @classmethod
     def of(cls, sample: Sample) -> "Bases":
@@ -55,7 +56,10 @@ class Bases:
         gate = mean if same else triangular_factor(z, unit_weights)
         centre = _mean(sample.v, sample.weights)
         variance = triangular_factor(sample.v - centre, sample.weights)
-        return cls(mean, gate, variance, centre, np.linalg.solve(gate.T, _mean(z, unit_weights)))
+        random = triangular_factor(sample.columns.get("random", sample.v[:, :0]), sample.weights)
+        return cls(
+            mean, gate, variance, centre, np.linalg.solve(gate.T, _mean(z, unit_weights)), random
+        )
 
 
 def _mean(design: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -128,7 +132,9 @@ class Conditioning:
             resolution[j] = max(
                 resolution[j], _FLOAT_ERROR / 10 * _quantile(summands, weights, _TYPICAL_LEVEL)
             )
-        if specification.spherical:  # a scale for each response would change the model
+        if (
+            specification.spherical or specification.spectral
+        ):  # a scale for each response would change the model
             spread = np.eye(p) * np.sqrt(np.mean(np.diag(spread) ** 2))
         return cls(bases, pilot, spread, resolution, grid)
 

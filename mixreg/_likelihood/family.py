@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels.compiling import Kernel
-from .._laws.fixed import ZeroMass
+from .._laws.fixed import Noise, ZeroMass
 from .._laws.mixtures import Laws, Mixtures, normalised
 from .blocks import Block
 from .buffers import FamilySizes
@@ -17,6 +17,10 @@ from .layout import Layout, Parameters
 from .links import IDENTITY, Link
 from .sample import Sample
 from .specification import Specification
+
+# Options that are no argument of their own, as messages name them.
+SEVERAL, CENSORED = "More than one response", "A censored response"
+SPECTRAL = "A covariance other than the six named ones"
 
 
 class Family(ABC):
@@ -130,7 +134,44 @@ class Family(ABC):
         """The component without parameters, if there is one."""
         if self.specification.zero_inflated:
             return (ZeroMass(0.0 * sample.x[None, :, :1]),)
+        if volume := self.specification.noise:
+            return (
+                Noise(np.zeros((1, 1, self.specification.p)) * sample.x[:, :1], np.log([[volume]])),
+            )
         return ()
+
+    def covariances(self, parameters: Parameters) -> np.ndarray | None:
+        """(k, p, p), for laws that have them apart from their means."""
+        return None
+
+    def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
+        """(k, p): log scales along each component's axes, where no floor holds those directly."""
+        return None
+
+    def on_boundary(self, theta: np.ndarray) -> np.ndarray:
+        """(k, width): the entries at an edge of what the user's parameters can be."""
+        return np.zeros(theta.shape, dtype=bool)
+
+    def group_evidence(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        """(count, groups): the log density of each group's responses. Rows must be complete."""
+        logs = self.mixtures(parameters, sample).evidence(sample.y, sample.columns)
+        return np.array([sample.by_unit(own) for own in logs])
+
+    def given(
+        self, parameters: Parameters, sample: Sample, past: Sample, groups: np.ndarray
+    ) -> Laws:
+        """The laws of rows once the `past` of their groups is known; -1 is a group without one."""
+        return self.laws(parameters, sample)
+
+    def group_draws(
+        self,
+        parameters: Parameters,
+        sample: Sample,
+        components: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """(rows, p) from the given components, with whatever the rows of a group share."""
+        return self.mixtures(parameters, sample).predictive().draw(components[None], rng)[0]
 
     def observed(self, sample: Sample, y: np.ndarray) -> Sample:
         """The sample as it would have been recorded, had these been the responses."""

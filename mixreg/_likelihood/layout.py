@@ -52,7 +52,9 @@ class Layout:
         self.lower, self.upper = np.repeat(
             [b.bounds for b in self.blocks.values()], sizes, 0
         ).T.copy()
-        self.start = np.repeat([block.start for block in self.blocks.values()], sizes)
+        self.start = np.concatenate(
+            [np.broadcast_to(b.start, b.size) for b in self.blocks.values()]
+        )
         self.has_m_step = np.concatenate(
             [np.broadcast_to(b.has_m_step, b.size) for b in self.blocks.values()]
         )

@@ -8,7 +8,16 @@ import numpy as np
 
 from .._support.checks import one_of, real_number
 
-COVARIANCES = ("full", "diag", "spherical", "tied", "tied-diag", "tied-spherical")
+# mclust's codes say whether volume, shape and orientation are Equal, Variable or the Identity.
+NAMED_STRUCTURES = {
+    "full": "VVV",
+    "diag": "VVI",
+    "spherical": "VII",
+    "tied": "EEE",
+    "tied-diag": "EEI",
+    "tied-spherical": "EII",
+}
+STRUCTURES = ("EII", "VII", *(v + s + o for o in "IEV" for s in "EV" for v in "EV"))
 
 _LARGEST_DF = 1e6
 
@@ -24,12 +33,14 @@ class Specification:
     min_variance: tuple[float, ...] | None = None  # one for each response
     link: str | None = None  # None for the family's default
     zero_inflated: bool = False
+    noise: float = 0.0  # the volume of the uniform component; infinite until the rows give it
     censored: bool = False
     p: int = 0  # responses
     d: int = 0  # columns of the mean
     q: int = 0  # columns of the gate
     r: int = 0  # columns of the variance formula
     s: int = 0  # the last columns of the mean, whose coefficients all components share
+    m: int = 0  # random effects
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -44,15 +55,26 @@ class Specification:
                 f"zero_inflated must be True or False; got {inflated!r:.60}. The covariates of the "
                 "zeros' weight go in gate=."
             )
-        covariance = one_of(arguments["covariance"], "covariance", COVARIANCES)
+        noise = arguments["noise"]
+        if noise is None or isinstance(noise, bool | np.bool_):
+            noise = np.inf if noise else 0.0
+        else:
+            noise = real_number(noise, "noise, unless it is True or False,")
+        covariance = one_of(arguments["covariance"], "covariance", [*NAMED_STRUCTURES, *STRUCTURES])
         penalty = real_number(arguments["gate_penalty"], "gate_penalty", zero=True)
         link = arguments["link"]
-        return cls(arguments["family"], covariance, df, penalty, floors, link, bool(inflated))
+        return cls(
+            arguments["family"], covariance, df, penalty, floors, link, bool(inflated), noise
+        )
 
     @property
     def settings(self) -> dict[str, Any]:
         """The numbers that the user fixed, by their names in a summary."""
-        return {"Fixed df": self.df, "Gate penalty": self.gate_penalty or None}
+        return {
+            "Fixed df": self.df,
+            "Gate penalty": self.gate_penalty or None,
+            "Noise volume": (self.noise and f"{self.noise:.6g}") or None,
+        }
 
     @property
     def own(self) -> int:
@@ -62,19 +84,30 @@ class Specification:
     @property
     def fixed(self) -> bool:
         """Whether the last component is one without parameters, which K does not count."""
-        return self.zero_inflated
+        return self.zero_inflated or self.noise > 0
+
+    @property
+    def structure(self) -> str:
+        """The covariance's code. One response has only a volume."""
+        code = NAMED_STRUCTURES.get(self.covariance, self.covariance)
+        return code[0] * 3 if self.p == 1 else code
+
+    @property
+    def spectral(self) -> bool:
+        """Whether components share only a part of their covariance, or its axes."""
+        return self.structure not in NAMED_STRUCTURES.values()
 
     @property
     def tied(self) -> bool:
         """Whether all components have the same spread."""
-        return self.covariance.startswith("tied")
+        return "V" not in self.structure
 
     @property
     def full(self) -> bool:
-        """Whether the responses may be correlated."""
-        return self.covariance in ("full", "tied")
+        """Whether the covariance is any matrix."""
+        return self.structure in ("VVV", "EEE")
 
     @property
     def spherical(self) -> bool:
         """Whether the responses have the same variance."""
-        return self.covariance.endswith("spherical")
+        return self.structure[1] == "I"

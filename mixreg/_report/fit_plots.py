@@ -110,6 +110,9 @@ def _curves(shown: PlotData, name: str, ax: Any) -> None:
                 label=legend_entry(shown.estimate, k),
             )
         return
+    for k in range(mixtures.k, len(shown.estimate.components)):  # noise has no curve
+        own, entry = shown.labels == k, legend_entry(shown.estimate, k)
+        ax.scatter(shown.x[own], y[own], color=colour(k), label=entry, **dots(len(y)))
     for k, weight in enumerate(weights):
         own, visible = shown.labels == k, weight >= min(_VISIBLE_WEIGHT, weight.max() / 2)
         ax.scatter(shown.x[own], y[own], color=colour(k), **dots(len(y)))

@@ -17,8 +17,10 @@ def _overview(estimate: Estimate) -> Table:
     formulas = [("Formula:", recipes.formula), ("Gate:", f"~ {recipes.gate.text}")]
     if layout.r:
         formulas.append(("Variance:", f"~ {recipes.variance.text}"))
-    if recipes.shared:
-        formulas.append(("Shared:", f"~ {recipes.shared}"))
+    texts = recipes.texts
+    formulas += [
+        (f"{name.capitalize()}:", texts[name]) for name in ("shared", "random") if name in texts
+    ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
     family, fixed_names = estimate.density.family, estimate.density.fixed_name
     left = [

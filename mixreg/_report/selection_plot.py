@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inference.comparison import Comparison
+from .._likelihood.specification import NAMED_STRUCTURES, STRUCTURES
 from .canvas import INK, colour, panels
 from .selection_summary import TITLES
 
@@ -40,6 +41,41 @@ def _criteria(selection: Comparison, ax: Any) -> None:
         columnspacing=1,
         handlelength=1.2,
         loc="upper right",
+    )
+
+
+def _structures(selection: Comparison, ax: Any) -> None:
+    """The criterion of each covariance structure. Those that differ in volume share a colour."""
+    table, name = selection.table, selection.criterion
+    name = name if name in selection.picks() and name in TITLES else "bic"
+    table["excess"] = (table[name] - table[name][selection.pick(name)]).where(
+        table["status"] != "degenerate"
+    )
+    lines = table.pivot_table("excess", "k_components", "covariance", "min")
+    for structure in lines.min().sort_values().index:
+        code = NAMED_STRUCTURES.get(structure, structure)
+        position = [own[1:] for own in STRUCTURES].index(code[1:]) // 2
+        style = "o--" if code[0] == "E" else "o-"
+        ax.plot(
+            lines[structure],
+            style,
+            color=colour(position),
+            linewidth=1.1,
+            markersize=3,
+            label=structure,
+        )
+    # Poor structures can be hundreds above the rest, so the scale is linear only near the pick.
+    ax.set_yscale("symlog", linthresh=10, linscale=0.7)
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.locator_params(axis="x", integer=True)
+    ax.set(
+        xlabel="Components K",
+        ylabel=f"{TITLES[str(name)]} above its pick",
+        title="Structures, best first",
+        ylim=(-1, None),
+    )
+    ax.legend(
+        frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.3
     )
 
 
@@ -83,7 +119,12 @@ def _jump(selection: Comparison, ax: Any) -> None:
 
 def draw(selection: Comparison) -> Any:
     painters = [_criteria] + [{"slope": _slope, "jump": _jump}[n] for n in selection.calibrations]
-    figure, axes = panels(1, len(painters), (1.8 + 3.2 * len(painters), 3.6))
-    for paint, ax in zip(painters, axes[0], strict=True):
+    painters[1:1] = [_structures] * (selection.table["covariance"].nunique() > 2)
+    rows = 1 + len(painters) // 4
+    columns = len(painters) // rows
+    figure, axes = panels(
+        rows, columns, (1.8 + (3.2 + (_structures in painters)) * columns, 3.6 * rows)
+    )
+    for paint, ax in zip(painters, axes.flat, strict=True):
         paint(selection, ax)
     return figure

@@ -32,7 +32,7 @@ class Average:
 
     @property
     def components(self) -> pd.Index:
-        return pd.RangeIndex(sum(each.layout.count for each in self.members), name="component")
+        return pd.RangeIndex(sum(each.predicted_count for each in self.members), name="component")
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         encoded: dict[int, Sample] = {}
@@ -45,6 +45,13 @@ class Average:
             encoded[key] = rows
             parts.append(mixtures)
         return Mixtures.pooled(parts, self.weights), rows
+
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        pairs = zip(self.members, self.fits, strict=True)
+        parts, rows = zip(
+            *(member.given(fit.rows(data), history) for member, fit in pairs), strict=True
+        )
+        return Mixtures.pooled(parts, self.weights), rows[0]
 
 
 class AveragedDensity(Predictor[Average]):

@@ -20,7 +20,8 @@ from .._inference.comparison import Comparison, Folding, checked_criterion
 from .._inference.covariance import CovarianceType
 from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
-from .._likelihood.specification import Specification
+from .._likelihood.family import SPECTRAL
+from .._likelihood.specification import NAMED_STRUCTURES, STRUCTURES, Specification
 from .._support.caller import caller_scope, warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, whole_number
 from .._support.facade import unwrap, wrap
@@ -36,7 +37,7 @@ _NOT_CANDIDATES = (
     "[MixtureRegression(y, X, k).fit() for k in range(1, 6)]."
 )
 # The options of a specification that may be lists, as each formula may.
-_GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated")
+_GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated", "noise")
 # The arguments that still apply to fitted results, and those that only warn there.
 _FOR_FITS = (
     "candidates",
@@ -121,7 +122,7 @@ def _all_series(
             designs, sides = error, formulas.texts
         for each in options:
             setup = designs if isinstance(designs, Exception) else Setup(designs, each)
-            texts = descriptions(sides, each)
+            texts = descriptions(sides, setup.specification if isinstance(setup, Setup) else each)
             collection.append(_Series(texts, setup, ks or _default_ks(setup)))
     if all(len(series.errors) == len(series.ks) for series in collection):
         raise next(iter(collection[0].errors.values()))
@@ -215,6 +216,8 @@ def select_model(
     shared: str | Sequence[str | None] | None = None,
     link: str | Sequence[str] | None = None,
     zero_inflated: bool | Sequence[bool] = False,
+    random: str | Sequence[str | None] | None = None,
+    noise: bool | float | Sequence[bool | float] = False,
     offset: Any = None,
     exposure: Any = None,
     trials: Any = None,
@@ -230,8 +233,9 @@ def select_model(
         The columns, for formulas.
     k_components : int or iterable of int, optional
         The numbers of components. By default 1 to 12, as far as the rows allow.
-    gate, covariance, variance, shared, family, link, zero_inflated : optional
+    gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
+        ``covariance="all"`` is every structure that differs for the response.
     criterion : {"bic", "aic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
     penalty_shape : "theorem", callable or array_like, optional
@@ -290,7 +294,12 @@ def select_model(
         }
         axes = candidates, *lists.values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
-        options, grid = _specifications(arguments, lists), _formulas(candidates, lists)
+        grid = _formulas(candidates, lists)
+        if lists["covariance"] == ["all"]:
+            lists["covariance"] = _all_structures(grid, arguments)
+        options = _specifications(arguments, lists)
+        count = len(grid) * len(options) * len(ks or _DEFAULT_KS)
+        check_limit("models", count, "The grid", "Compare fewer at a time.")
         sides = [side for formulas in grid for side in formulas.sides]
         training = Training(
             data, list(dict.fromkeys(sides)), caller_scope(eval_env), **row_options(arguments)
@@ -322,6 +331,17 @@ def _check_for_fits(arguments: Mapping[str, Any]) -> None:
     warn_of_no_effect("Fitted results are compared without a new search", **idle)
 
 
+def _all_structures(grid: Sequence[Formulas], arguments: Mapping[str, Any]) -> list[str]:
+    """Those that differ for the response, and that the other options allow."""
+    if len(grid[0].response.terms) == 1:
+        return ["tied", "full"]
+    plain = arguments["min_variance"] is None and not any(formulas.variance for formulas in grid)
+    spectral = plain and all(
+        takes(family, SPECTRAL) for family in _several(arguments["family"], "family")
+    )
+    return [code for code in STRUCTURES if spectral or code in NAMED_STRUCTURES.values()]
+
+
 def _combinations(lists: Mapping[str, Sequence[Any]], names: Sequence[str]) -> list[dict[str, Any]]:
     return [dict(zip(names, values, strict=True)) for values in product(*(lists[n] for n in names))]
 
@@ -332,7 +352,7 @@ def _specifications(
     """The grid of options. In a list of families, each gets only the options that it takes."""
     grid = []
     for chosen in _combinations(lists, _GRID_OPTIONS):
-        own = {**arguments, **chosen}
+        own = {**arguments, **chosen, "random": next(filter(None, lists["random"]), None)}
         for option, absent in ABSENT.items():
             taken = {family: takes(family, option, own[option]) for family in lists["family"]}
             if not taken[own["family"]] and any(taken.values()):

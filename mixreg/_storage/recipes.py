@@ -14,7 +14,7 @@ from .._formula.transforms import STATEFUL, Site
 from .._support.checks import listed
 from ..exceptions import SavedModelError
 
-_ROLES = ("response", "mean", "gate", "variance")
+_ROLES = ("response", "mean", "gate", "variance", "random")
 _ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted", "surveyed", "shared")
 
 
@@ -80,7 +80,8 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 def to_record(recipes: Recipes) -> dict[str, Any]:
     record = {name: getattr(recipes, name) for name in ("arrays", "columns", *_ROW_OPTIONS)}
     for role in _ROLES:
-        design = getattr(recipes, role)
+        if (design := getattr(recipes, role)) is None:
+            continue
         record[role] = {
             "text": design.text,
             "names": design.names,
@@ -91,7 +92,7 @@ def to_record(recipes: Recipes) -> dict[str, Any]:
 
 
 def factor_records(record: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    return (factor for role in _ROLES for factor in record[role]["factors"])
+    return (factor for role in _ROLES if role in record for factor in record[role]["factors"])
 
 
 def check_syntax(record: Mapping[str, Any]) -> None:
@@ -137,6 +138,7 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
             tuple(tuple(map(tuple, block)) for block in unpacked(record[role]["blocks"])),  # type: ignore[misc]
         )
         for role in _ROLES
+        if role in record
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}

@@ -26,6 +26,8 @@ _MODEL = {
     "min_variance": "min_variance",
     "link": "link",
     "zero_inflated": "zero_inflated",
+    "noise_volume": "noise",
+    "random_columns": "m",
     "censored": "censored",
     "shared_columns": "s",
     "responses": "p",

@@ -15,6 +15,7 @@ LIMITS = {
     "responses": 50,
     "design columns": 1000,
     "design cells": 10**9,
+    "random effects": 20,
     "parameters": 4000,
     "models": 2000,
     "folds": 1000,
@@ -60,7 +61,7 @@ def one_of(value: Any, name: str, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         near = difflib.get_close_matches(str(value).lower(), options, 1)
         hint = f" Did you mean {near[0]!r}?" if near else ""
-        raise ValueError(f"{name} must be one of {listed(options, 10)}; got {value!r}.{hint}")
+        raise ValueError(f"{name} must be one of {listed(options, 20)}; got {value!r}.{hint}")
     return value
 
 

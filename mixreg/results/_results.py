@@ -70,6 +70,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     gate_params = _from_density("gate_params")
     variance_params = _from_density("variance_params")
     covariances = _from_density("covariances")
+    random_covariances = _from_density("random_covariances")
     df = _from_density("df")
 
     llf = _from_facts("llf", "The log-likelihood at the reported parameters, without any penalty.")
@@ -173,6 +174,17 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
         if data is None and groups is not None:
             raise ValueError("groups describes the rows of data: pass data too.")
         return self.density.posterior(self._core.rows(data), groups=groups, by_group=by_group)
+
+    def random_effects(
+        self, data: Any = None, *, groups: Any = None, by_component: bool = False
+    ) -> pd.DataFrame:
+        """Each group's predicted random effects, as in `MixtureDensity.random_effects`.
+
+        By default they are those of the training groups.
+        """
+        return self.density.random_effects(
+            self._core.rows(data), groups=groups, by_component=by_component
+        )
 
     def summary(self, alpha: float = 0.05, *, title: str | None = None) -> "Summary":
         """Tables of the fit, of each component and of the gate.

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
-from support import FIXTURES, STRUCTURES, assert_near_truth, fit, quietly, two_lines
+from support import REFERENCE, STRUCTURES, assert_near_truth, fit, quietly, two_lines
 
 from mixreg import MixtureRegression, datasets
 from mixreg.exceptions import ConvergenceWarning
@@ -34,7 +34,10 @@ def test_published_co2_fit():
 
 @pytest.mark.parametrize("covariance", STRUCTURES)
 def test_structures_match_mclust(covariance):
-    mclust = json.loads((FIXTURES / "covariance.json").read_text())[covariance]
+    code = dict(zip(STRUCTURES, ["VVV", "VVI", "VII", "EEE", "EEI", "EII"], strict=True))[
+        covariance
+    ]
+    mclust = json.loads((REFERENCE / "mclust.json").read_text())[code]
     results = fit("eruptions + waiting ~ 1", datasets.load("faithful"), covariance=covariance)
     assert results.llf == pytest.approx(mclust["llf"], abs=1e-3)
     assert results.dim == mclust["dim"]

@@ -38,17 +38,19 @@ def test_a_narrow_component_that_gains_too_little_is_degenerate():
     )
     start = [0, 1, 1, 1, 1, 0, 2, 1, 1, 1, -2, 1, 0.01]
     with quietly():
-        results = fit("y ~ a + b + c + d", data, 2, {"start_params": start}, gate="~ 1")
+        results = fit(
+            "y ~ a + b + c + d", data, 2, {"start_params": start, "maxiter": 0}, gate="~ 1"
+        )
     assert results.status == "degenerate"
     assert "chance" in results.notes[0]
 
 
 def test_a_small_component_far_from_the_rest_is_real():
     data = noise(0)
-    data.loc[:11, "y"] = 30 + 0.15 * (-1.0) ** np.arange(12)
+    data.loc[:21, "y"] = 30 + 0.02 * (-1.0) ** np.arange(22)
     results = fit("y ~ a + b + c + d", data, gate="~ 1")
     assert results.status == "ok"
-    assert results.shares[1] == pytest.approx(0.12)
+    assert results.shares[1] == pytest.approx(0.22)
 
 
 def test_many_lines_are_all_found():

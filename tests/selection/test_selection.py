@@ -4,7 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from support import FIXTURES, fit, quietly, two_lines
+from support import REFERENCE, fit, quietly, two_lines
 
 from mixreg import datasets, dimension_jump, select_model, slope_heuristic, theorem_shape
 from mixreg.exceptions import CalibrationError, CalibrationWarning, DataError, SelectionWarning
@@ -40,7 +40,7 @@ def test_criteria_follow_their_penalties(ethanol_selection):
 
 @pytest.mark.parametrize(("name", "rule"), [("slope", slope_heuristic), ("jump", dimension_jump)])
 def test_calibration_matches_capushe(name, rule):
-    for case in json.loads((FIXTURES / "calibration.json").read_text()):
+    for case in json.loads((REFERENCE / "calibration.json").read_text()):
         with quietly():
             found = rule(case["dim"], case["llf"])
         assert found.selected == case[name]["selected"]

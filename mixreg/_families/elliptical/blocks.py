@@ -17,7 +17,7 @@ _ROUNDING = 1e-15
 _SLOPE_BOUND = 30.0  # on log variance per standard deviation of a covariate
 
 
-def _definite(covariances: np.ndarray) -> np.ndarray:
+def definite(covariances: np.ndarray) -> np.ndarray:
     """With the diagonal raised where a correlation is so near one that rounding passes it."""
     p = covariances.shape[1]
     with np.errstate(all="ignore"):
@@ -105,7 +105,7 @@ class Covariance(Block):
         shift, root = slopes @ conditioning.bases.variance_centre, conditioning.spread.T @ triangle
         with np.errstate(over="ignore", invalid="ignore"):
             variances = np.exp(2 * own[:, -p:] - shift[:, None])
-            return self.flattened(_definite((root * variances[:, None, :]) @ root.swapaxes(1, 2)))
+            return self.flattened(definite((root * variances[:, None, :]) @ root.swapaxes(1, 2)))
 
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
         p, whiten = self.specification.p, np.linalg.inv(conditioning.spread)

@@ -1,0 +1,216 @@
+"""Gaussian components with random effects for each group, which are integrated exactly.
+
+A group's responses have the covariance sigma2 (I + Z L L' Z'). The engine holds the lower triangle
+L without bounds, so that a variance of zero is an ordinary optimum.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.compiling import Kernel
+from ..._likelihood.blocks import Block, ColumnNames, Entries, Label
+from ..._likelihood.buffers import FamilySizes
+from ..._likelihood.conditioning import Conditioning, triangular_factor
+from ..._likelihood.layout import Parameters
+from ..._likelihood.sample import Sample
+from ..._support.checks import check_limit
+from ...exceptions import DataError
+from .. import gaussian
+from ..gaussian import Gaussian, GaussianLaws
+from . import kernels
+
+_ZERO = 1e-3  # of the residual standard deviation, for an effect of ordinary size
+
+
+def _root(matrices: np.ndarray) -> np.ndarray:
+    """Lower triangular roots of matrices that may be singular."""
+    sizes, axes = np.linalg.eigh(matrices)
+    factor = np.linalg.qr((axes * np.sqrt(np.maximum(sizes, 0.0))[:, None]).swapaxes(1, 2), "r")
+    return factor.swapaxes(1, 2)
+
+
+class RandomCovariance(Block):
+    """For the user, the distinct entries of D. For the engine, those of L, row by row."""
+
+    name = "random"
+
+    @property
+    def size(self) -> int:
+        return self.specification.m * (self.specification.m + 1) // 2
+
+    @property
+    def _entries(self) -> tuple[np.ndarray, ...]:
+        return np.tril_indices(self.specification.m)
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.equal(*self._entries) * 0.7
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        pairs = [(names.random[j], names.random[i]) for i, j in zip(*self._entries, strict=True)]
+        captions = [f"random var({a})" if a == b else f"random cov({a}, {b})" for a, b in pairs]
+        return [
+            Label("random", pair, pair[0] == pair[1], caption=own)
+            for pair, own in zip(pairs, captions, strict=True)
+        ]
+
+    def triangles(self, entries: np.ndarray) -> np.ndarray:
+        matrices = np.zeros((len(entries), *[self.specification.m] * 2), entries.dtype)
+        matrices[:, *self._entries] = entries
+        return matrices
+
+    def shaped(self, entries: np.ndarray) -> np.ndarray:
+        lower = self.triangles(entries)
+        return lower + np.tril(lower, -1).swapaxes(1, 2)
+
+    def flattened(self, values: np.ndarray) -> np.ndarray:
+        return values[:, *self._entries]
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        root = np.linalg.inv(conditioning.bases.random) @ self.triangles(engine["random"])
+        variances = np.exp(2 * engine["covariance"]) * conditioning.spread**2
+        return self.flattened(root @ root.swapaxes(1, 2)) * variances
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        basis, relative = (
+            conditioning.bases.random,
+            self.shaped(user["random"] / user["covariance"]),
+        )
+        return self.flattened(_root(basis @ relative @ basis.T))
+
+    def check(self, values: np.ndarray, where: str) -> None:
+        super().check(values, where)
+        sizes = np.linalg.eigvalsh(values)
+        if (sizes[:, 0] < -1e-9 * sizes[:, -1]).any():
+            raise ValueError(
+                f"In {where}, the random effects' covariance must be positive semidefinite."
+            )
+
+
+class Effects(NamedTuple):
+    """What each group's rows say of its effects, under each component."""
+
+    means: np.ndarray  # (k, groups, m)
+    covariances: np.ndarray  # (k, groups, m, m)
+    evidence: np.ndarray  # (k, groups): the log density of the rows
+
+
+def _products(sample: Sample, design: np.ndarray) -> np.ndarray:
+    """(groups, m, m)."""
+    return np.array([[sample.by_unit(a * b) for a in design.T] for b in design.T]).T
+
+
+class RandomEffects(Gaussian):
+    """Row by row, its laws are marginal over the effects."""
+
+    title = "Gaussian Mixed-Effects"
+
+    def blocks(self) -> list[Block]:
+        return [*super().blocks(), RandomCovariance(self.specification)]
+
+    def kernels(self) -> Mapping[str, Kernel]:
+        own = (
+            gaussian.prepare,
+            kernels.log_density,
+            kernels.accumulate,
+            kernels.information,
+            gaussian.m_step,
+        )
+        return {kernel.function.__name__: kernel for kernel in own}
+
+    def sizes(self) -> FamilySizes:
+        d, m = self.specification.d, self.specification.m
+        return FamilySizes(2, kernels.feature_count(d, m), d + 1, 2 * self.layout(1).gate.start)
+
+    def row_columns(self, sample: Sample, conditioning: Conditioning) -> list[np.ndarray]:
+        return list(np.linalg.inv(conditioning.bases.random).T @ sample.columns["random"].T)
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        """Each entry of D, and sigma2, must move the groups' covariances in a way of its own."""
+        design, m = sample.columns["random"], self.specification.m
+        check_limit("random effects", m, "random", "Use fewer terms.")
+        products = _products(sample, design @ np.linalg.inv(triangular_factor(design)))
+        moves = (
+            RandomCovariance(self.specification).shaped(np.eye(m * (m + 1) // 2)).reshape(-1, m * m)
+        )
+        flat = products.reshape(-1, m * m)
+        pairs = (flat.T @ flat).reshape(m, m, m, m).swapaxes(1, 2).reshape(m * m, m * m)
+        with_rows = moves @ flat.sum(axis=0)
+        gram = np.block(
+            [[moves @ pairs @ moves.T, with_rows[:, None]], [with_rows, sample.counts.sum()]]
+        )
+        scales = np.sqrt(np.diag(gram)) + 1e-300
+        if np.linalg.eigvalsh(gram / scales / scales[:, None])[0] < 1e-9:
+            raise DataError(
+                "The rows of the groups cannot identify the terms of random: groups need more rows "
+                "than random terms, and those terms must vary within them. Use fewer, as in "
+                "random='~ 1'."
+            )
+
+    def on_boundary(self, theta: np.ndarray) -> np.ndarray:
+        marked, own = super().on_boundary(theta), self.layout(len(theta))["random"]
+        roots = RandomCovariance(self.specification).triangles(theta[:, own])
+        marked[np.linalg.svd(roots, compute_uv=False)[:, -1] < _ZERO, own] = True
+        return marked
+
+    def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
+        return self._widened(parameters, sample, parameters["random"][:, None])
+
+    def _widened(
+        self, parameters: Parameters, sample: Sample, covariances: np.ndarray
+    ) -> GaussianLaws:
+        """With effects that have these covariances, (k, rows or 1, m, m), about zero."""
+        design = sample.columns["random"]
+        added = ((design[:, None] @ covariances)[:, :, 0] * design).sum(axis=-1)
+        stretch = np.sqrt(1 + added / parameters["covariance"][:, 0])
+        return replace(super().laws(parameters, sample), stretch=stretch)
+
+    def effects(self, parameters: Parameters, sample: Sample) -> Effects:
+        """Rows must be complete."""
+        design, variances = sample.columns["random"], parameters["covariance"]
+        products, rows, found = _products(sample, design), sample.by_unit(1.0), []
+        residuals = (sample.y - self.predictors(parameters, sample))[..., 0]
+        roots = _root(parameters["random"] / variances)
+        for own, root, variance in zip(residuals, roots, variances.ravel(), strict=True):
+            inner = np.eye(len(root)) + root.T @ products @ root
+            shrinkage = root @ np.linalg.inv(inner) @ root.T
+            sums = np.array([sample.by_unit(own * column) for column in design.T]).T
+            means = (shrinkage @ sums[..., None])[..., 0]
+            distance = (sample.by_unit(own**2) - (means * sums).sum(axis=1)) / variance
+            size = rows * np.log(2 * np.pi * variance) + np.linalg.slogdet(inner)[1]
+            found.append((means, variance * shrinkage, -(distance + size) / 2))
+        return Effects(*map(np.array, zip(*found, strict=True)))
+
+    def group_evidence(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        fixed = [
+            sample.by_unit(laws.logpdf(sample.y[None])[0, 0]) for laws in self.fixed_laws(sample)
+        ]
+        return np.vstack([self.effects(parameters, sample).evidence, *fixed])
+
+    def given(
+        self, parameters: Parameters, sample: Sample, past: Sample, groups: np.ndarray
+    ) -> GaussianLaws:
+        effects, known = self.effects(parameters, past), (groups >= 0)[:, None]
+        covariances = np.where(
+            known[..., None], effects.covariances[:, groups], parameters["random"][:, None]
+        )
+        laws = self._widened(parameters, sample, covariances)
+        shifts = (effects.means[:, groups] * known * sample.columns["random"]).sum(
+            axis=-1, keepdims=True
+        )
+        return replace(laws, means=laws.means + shifts)
+
+    def group_draws(
+        self,
+        parameters: Parameters,
+        sample: Sample,
+        components: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        standard = sample.by_row(rng.standard_normal((sample.unit_count, self.specification.m, 1)))
+        effects = (_root(parameters["random"])[components] @ standard)[..., 0]
+        errors = super().laws(parameters, sample).draw(components[None], rng)[0]
+        return errors + (effects * sample.columns["random"]).sum(axis=1, keepdims=True)
