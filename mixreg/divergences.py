@@ -71,8 +71,8 @@ def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
 
 def _in_two_parts(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     log_s, log_t = (each.logpdf(np.zeros((1, len(s), 1))) for each in (s, t))
-    densities = (each.only(lambda laws: not laws.discrete) for each in (s, t))
-    return (np.exp(log_s) * ratio(log_s, log_t)).sum() + _quadrature(*densities, ratio)  # type: ignore[call-arg]
+    first, second = (each.only(lambda laws: not laws.discrete) for each in (s, t))
+    return (np.exp(log_s) * ratio(log_s, log_t)).sum() + _quadrature(first, second, ratio)
 
 
 def _summation(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:

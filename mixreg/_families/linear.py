@@ -37,14 +37,14 @@ _MOST_COLUMNS = 4
 _DESIGN = COLUMNS + _MOST_COLUMNS  # x, and then the weight of its products
 _CONSTANTS = 4  # per component, for a family's own `prepare`
 
-_LARGEST_EXPONENT = 150.0  # its exponential, and the square of that, stay finite
+LARGEST_EXPONENT = 150.0  # its exponential, and the square of that, stay finite
 _CHECKED_ROWS = 20_000
 _RUNAWAY = 100.0  # times the largest response
 
 
 @inlined
 def capped_exp(x: Lanes) -> Lanes:
-    return exp(if_less(_LARGEST_EXPONENT, x, _LARGEST_EXPONENT, x))
+    return exp(if_less(LARGEST_EXPONENT, x, LARGEST_EXPONENT, x))
 
 
 @Kernel

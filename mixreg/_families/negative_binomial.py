@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betainc, betaincc, betaln, xlogy
 
 from .._kernels.compiling import Kernel
-from .._kernels.lanes import load, repeat, store
+from .._kernels.lanes import if_less, load, repeat, store
 from .._kernels.special import log_near_one, stirling_remainder
 from .._likelihood.blocks import Block, Mean, Positive
 from .._likelihood.buffers import LLF, Workspace
@@ -34,7 +34,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         log_ratio = log_near_one(both * inverse, excess)
         density = both * log_ratio - 0.5 * log_near_one(both * (1 / size), y * (1 / size))
         density += of_both[0] - of_size[0] + y * (predictor - load(row, _LOG_COUNT, at))
-        store(row, linear.LOG_DENSITY, at, density)
+        beyond = predictor - linear.LARGEST_EXPONENT  # where the mean is capped, and log_ratio too
+        store(row, linear.LOG_DENSITY, at, density - if_less(0.0, beyond, both * beyond, 0.0))
         if level == LLF:
             continue
         share, part = mean * inverse, y / both

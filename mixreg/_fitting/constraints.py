@@ -122,7 +122,7 @@ def constrained(
     """
     k = len(free.best.theta)
     orders = [range(k)] if usual_order is None else list(islice(permutations(usual_order), _ORDERS))
-    engine, starts = problem.engine(k), []
+    engine, starts = problem.engine(k), list[tuple[float, int, np.ndarray, np.ndarray]]()
     for optimum in [free.best, *free.others[1:_OPTIMA]]:
         for order in map(list, orders):
             theta = engine.layout.referenced(optimum.theta[order])

@@ -60,7 +60,8 @@ class Designs:
         if terms:
             mean = self._with_shared(formulas)
         variance = training.variance(formulas.variance)
-        designs, matrices = zip(response, mean, gate, variance, strict=True)
+        designs = response[0], mean[0], gate[0], variance[0]
+        matrices = response[1], mean[1], gate[1], variance[1]
         for matrix in matrices:
             matrix.setflags(write=False)
         sample, random = training.sample(*matrices), None

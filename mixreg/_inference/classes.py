@@ -18,7 +18,7 @@ _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled on
 def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
     """(rows, k); each row's weight; that of its unit, on the unit's first row; and the rows."""
     posteriors, rows = estimate.density.posteriors(estimate.rows(data))
-    weights = rows.row_weights
+    weights: np.ndarray | None = rows.row_weights
     if data is not None:
         weights = estimate.row_weights(estimate.density.recipes.frame(data))
     known = ~np.isnan(posteriors[:, 0])
@@ -79,7 +79,7 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
     names = [n for n in frame.names if n not in (recipes.group_column, recipes.weight_column)]
     if variables is not None:
         names = [one_of(str(name), "A variable", frame.names) for name in np.ravel(variables)]
-    table = {}
+    table: dict[tuple[str, Any], np.ndarray] = {}
     for name in names:
         used = (row_weights > 0) & ~frame.missing(name)
         if frame.raw(name).ndim > 1 or not used.any():

@@ -43,8 +43,8 @@ def derivative(variations: Variations, name: str, covariate: Covariate) -> Contr
     step = np.maximum(step, _SMALLEST_STEP * covariate.spread)
     below = np.where(x >= covariate.low, np.maximum(x - step, covariate.low), x - step)
     above = np.where(x <= covariate.high, np.minimum(x + step, covariate.high), x + step)
-    ends = (variations.at({name: end}, within_levels=True) for end in (below, above))
-    return Contrast(*ends, run=above - below)
+    before, after = (variations.at({name: end}, within_levels=True) for end in (below, above))
+    return Contrast(before, after, above - below)
 
 
 def _contrasts(

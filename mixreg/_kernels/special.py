@@ -1,6 +1,7 @@
 """Special functions for kernels."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import erfcx
@@ -45,7 +46,7 @@ def normal_density(z: Lanes) -> Lanes:
 _MILLS_SCALE, _MILLS_DEGREE = 4.0, 22  # exact to 1e-14
 
 
-def _scaled_mills(t: np.ndarray) -> np.ndarray:
+def _scaled_mills(t: Any) -> Any:
     z = _MILLS_SCALE * (1 + t) / (1 - t)
     return (z + _MILLS_SCALE) * math.sqrt(math.pi / 2) * erfcx(z / math.sqrt(2))
 

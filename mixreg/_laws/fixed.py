@@ -53,11 +53,11 @@ class Noise(Laws):
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         return (0.0 * y.sum(axis=-1) + self.centres - self.log_volume)[None]
 
-    def draw(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise ValueError(NO_PLACE)
 
-    cdf = sf = ppf = isf = draw
-    scales = property(draw)
+    cdf = sf = ppf = isf = draw = _refuse
+    scales = property(_refuse)
 
 
 def bounding_volume(y: np.ndarray, weights: np.ndarray) -> float:

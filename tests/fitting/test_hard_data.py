@@ -9,7 +9,13 @@ from support import fit, plain_llf, quietly, two_lines
 
 from mixreg import MixtureRegression, datasets, select_model
 from mixreg._fitting import starts
-from mixreg.exceptions import DataError, DataWarning, DegenerateFitWarning, LimitError
+from mixreg.exceptions import (
+    DataError,
+    DataWarning,
+    DegenerateFitWarning,
+    LimitError,
+    SelectionWarning,
+)
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
@@ -75,13 +81,17 @@ def test_spikes_are_reported(spike):
 
 
 def test_heaped_responses_are_never_picked_in_silence():
+    data = datasets.load("geyser")
     with quietly():
-        selection = select_model(
-            "duration ~ waiting", datasets.load("geyser"), k_components=range(1, 7)
-        )
+        selection = select_model("duration ~ waiting", data, k_components=range(1, 7))
     assert selection.best.status == "ok"
-    for results in selection.results:
-        assert results.status == "degenerate" or results.covariances.min() > 1e-4
+    assert selection.best.covariances.min() > 1e-3
+    start = {"start_labels": np.select([data.duration == 4, data.duration < 3], [0, 1], 2)}
+    with pytest.warns(DegenerateFitWarning, match="same response"):
+        spike = fit("duration ~ waiting", data, 3, start)
+    assert spike.bic < selection.best.bic
+    with pytest.warns(SelectionWarning, match="passes over a degenerate fit"):
+        assert select_model([spike, selection.best]).best.llf == selection.best.llf
 
 
 def test_the_users_floor():

@@ -78,7 +78,7 @@ def test_every_fit_predicts_and_survives_saving(tmp_path_factory, seed):
     data, options = awkward(np.random.default_rng(seed))
     with quietly():
         try:
-            results = fit(data=data, **options)
+            results = fit(data=data, fit_options={"effort": 0.2}, **options)
         except MixregError:
             return
         results.save(path := tmp_path_factory.mktemp("fit") / "model.json")

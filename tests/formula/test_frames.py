@@ -272,8 +272,17 @@ def test_any_frame_ends_in_a_finite_fit_or_our_error(source, seed, n, k):
     extras = [{}, {"gate": "~ w"}, {"family": "t"}, {"variance": "~ w"}, {"covariance": "tied"}]
     with quietly():
         try:
-            results = fit(formula, data, k, **source.draw(st.sampled_from(extras)))
+            results = fit(formula, data, k, {"effort": 0.1}, **source.draw(st.sampled_from(extras)))
         except MixregError:
+            # A refusal needs a reason: plain, varied and ample columns must be fitted.
+            plain = (data.dtypes == "float64").all() and (data.nunique() == n).all()
+            assert not (
+                plain and n == 80 and data.abs().max(axis=None) < 10 and data.std().min() > 0.1
+            )
             return
+        assert results.nobs + results.n_dropped == n
+        assert results.logpdf(data).count() == results.nobs
+        if results.status == "ok":
+            assert results.logpdf(data).sum() == pytest.approx(results.llf, rel=1e-3, abs=1e-2)
         assert np.isfinite([results.llf, *results.params, *results.logpdf()]).all()
         assert results.status in str(results.summary())

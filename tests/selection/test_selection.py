@@ -160,7 +160,10 @@ def test_the_bootstrap_test_rejects_too_few_components():
     selection = select_model("y ~ x", two_lines(150), gate="~ w", k_components=[1, 2])
     assert selection.lr_test(1, 19).pvalue == 1 / 20
     enough = selection.lr_test(2, 19)
-    assert enough.pvalue > 0.05
+    assert enough.pvalue == (1 + (enough.null_statistics >= enough.statistic).sum()) / 20 > 0.05
+    three = fit("y ~ x", two_lines(150), 3, gate="~ w")
+    assert enough.statistic == pytest.approx(2 * (three.llf - selection.best.llf), abs=0.1)
+    assert 4 < np.median(enough.null_statistics) < 25  # a needless component has five parameters
     assert enough.null_statistics.min() > -1e-6
 
 

@@ -6,7 +6,7 @@ L without bounds, so that a variance of zero is an ordinary optimum.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,9 @@ _ZERO = 1e-3  # of the residual standard deviation, for an effect of ordinary si
 def _root(matrices: np.ndarray) -> np.ndarray:
     """Lower triangular roots of matrices that may be singular."""
     sizes, axes = np.linalg.eigh(matrices)
-    factor = np.linalg.qr((axes * np.sqrt(np.maximum(sizes, 0.0))[:, None]).swapaxes(1, 2), "r")
+    factor: Any = np.linalg.qr(
+        (axes * np.sqrt(np.maximum(sizes, 0.0))[:, None]).swapaxes(1, 2), "r"
+    )
     return factor.swapaxes(1, 2)
 
 
@@ -42,7 +44,7 @@ class RandomCovariance(Block):
         return self.specification.m * (self.specification.m + 1) // 2
 
     @property
-    def _entries(self) -> tuple[np.ndarray, ...]:
+    def _entries(self) -> Any:
         return np.tril_indices(self.specification.m)
 
     @property

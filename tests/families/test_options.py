@@ -1,0 +1,129 @@
+"""Options in combination: those that the manual says combine do, on awkward data too."""
+
+import re
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import ROOT, fit, quietly
+
+import mixreg
+from mixreg.exceptions import MixregError
+
+OPTIONS = {
+    "several responses": {"formula": "y + y2 ~ x"},
+    "censored": {"formula": "censored(y, left=0) ~ x"},
+    "spectral": {"formula": "y + y2 ~ x", "covariance": "EVE"},
+    "variance": {"variance": "~ x"},
+    "min_variance": {"min_variance": 0.01},
+    "zero_inflated": {"zero_inflated": True},
+    "noise": {"noise": True},
+    "groups": {"groups": "id"},
+    "random": {"random": "~ 1", "groups": "id"},
+    "shared": {"shared": "~ z"},
+    "offset": {"offset": "z"},
+    "exposure": {"exposure": "n"},
+    "trials": {"trials": "n"},
+    "freq_weights": {"freq_weights": "n"},
+    "sample_weight": {"sample_weight": "v"},
+}
+FAMILIES = ["gaussian", "t", "poisson", "negative-binomial", "binomial", "gamma"]
+
+
+def rows(rng, size, family):
+    data = pd.DataFrame(rng.normal(size=(size, 3)), columns=["x", "z", "y2"])
+    data = data.assign(id=np.arange(size) // 4, n=rng.integers(5, 9, size))
+    level = rng.choice([0.1, 1, 3])
+    y = rng.gamma(rng.choice([0.5, 5]), np.exp(0.5 * data.x + data.id % 2)) * level
+    y = {"binomial": y.round().clip(0, 5), "gaussian": y, "t": y, "gamma": y}.get(family, y.round())
+    return data.assign(y=y, v=1 + data.id % 3)
+
+
+def model(data, names, family):
+    options = {"formula": "y ~ x", "gate": "~ 1", "family": family}
+    for name in names:
+        options |= OPTIONS[name]
+    if "censored" in names and {"spectral", "several responses"} & set(names):
+        options["formula"] = "censored(y, left=0) + y2 ~ x"
+    y = data.y * (data.id % 5 > 0) if {"zero_inflated", "censored"} & set(names) else data.y
+    return options, data.assign(y=y)
+
+
+def documented():
+    """By option: the families that take it, and the options that it refuses."""
+    page = (ROOT / "docs/extensions.md").read_text("utf-8").partition("## What combines")[2]
+    table = [line.split("|")[1:4] for line in page.splitlines() if line.startswith("| ")][2:]
+    return {
+        re.sub(r"[`]", "", name).strip(): (
+            FAMILIES
+            if "all" in families.split()
+            else [f for f in FAMILIES if f"`{f}`" in families],
+            {other for other in OPTIONS if re.search(rf"(?<!\w){other}(?!\w)", refused)},
+        )
+        for name, families, refused in table
+    }
+
+
+def builds(names, family):
+    options, data = model(rows(np.random.default_rng(0), 80, family), names, family)
+    if family == "binomial":
+        options["trials"] = "n"
+    try:
+        mixreg.MixtureRegression.from_formula(data=data, **options)
+    except ValueError as error:
+        if re.search("does not (combine|apply)|the only response", str(error)):
+            return False
+        raise
+    return True
+
+
+def test_the_manuals_table_is_true():
+    table = documented()
+    assert list(table) == list(OPTIONS)
+    for name, (families, _) in table.items():
+        assert [family for family in FAMILIES if builds([name], family)] == families, name
+    for first, second in combinations(table, 2):
+        for family in [f for f in table[first][0] if f in table[second][0]][:1]:
+            refused = second in table[first][1]
+            assert refused == (first in table[second][1]) != builds([first, second], family), (
+                first,
+                second,
+            )
+
+
+def check_draw(seed, path):
+    rng = np.random.default_rng(seed)
+    family = rng.choice([*FAMILIES, "gaussian", "gaussian"])
+    allowed = [name for name, (families, _) in documented().items() if family in families]
+    names = [*rng.choice(allowed, 2), *["trials"] * (family == "binomial")]
+    options, data = model(rows(rng, rng.choice([24, 60, 200]), family), names, family)
+    if "groups" not in options:
+        options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"])
+    with quietly():
+        try:
+            results = fit(
+                data=data, k=int(rng.integers(1, 4)), fit_options={"effort": 0.1}, **options
+            )
+        except ValueError as error:
+            if isinstance(error, MixregError) or "does not combine" in str(error):
+                return
+            raise
+        results.save(path)
+        loaded = mixreg.load(path)
+        assert str(loaded.summary()) == str(results.summary())
+        np.testing.assert_allclose(loaded.predict(data), results.predict())
+        np.testing.assert_allclose(loaded.posterior(data).sum(axis=1), 1)
+        assert np.isfinite(results.get_margeff().margeff).all()
+    if results.status == "ok" and not {"groups", "freq_weights", "sample_weight"} & set(options):
+        assert results.logpdf(data).sum() == pytest.approx(results.llf, abs=1e-4)
+    if results.status == "ok" and np.abs(results.predict()).max(axis=None) > 1e4 * data.y.max():
+        assert "far above every response" in " ".join(results.notes)
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6))
+def test_any_pair_fits_predicts_and_saves(tmp_path_factory, seed):
+    check_draw(seed, tmp_path_factory.mktemp("fit") / "model.json")
