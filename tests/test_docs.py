@@ -58,6 +58,8 @@ def test_the_ethanol_example_picks_four_components():
         ("regimes", r"lean +peak +0\.80"),
         ("latent_classes", r"Entropy 0\.9"),
         ("trajectories", r"d1 +0\.9"),
+        ("counts", r"negative-binomial +False +1 .*\*"),
+        ("growth", r"Random: +~ weeks"),
         ("criteria", r"Slope +4 "),
     ],
 )
@@ -84,6 +86,8 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
         ("effects", "over the fit", 0),
         ("error_rates", "rejected", 0),
         ("ethanol", "minimal slope", 3),
+        ("families", "unweighted", 0),
+        ("panels", "history", 0),
         ("peers", "Repeated measures", 0),
         ("real_data", "The lead", 0),
         ("risk", "three-1000", 2),

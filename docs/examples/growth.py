@@ -12,7 +12,7 @@ selection = select_model(
     covariance="tied",
     random=[None, "~ weeks"],
 )
-print(selection.summary())
+print(selection.table.pivot_table("bic", "k_components", "random").round(1))
 results = selection.best
 print(results.summary())
 results.plot_trajectories().savefig("growth.png")

@@ -29,9 +29,10 @@ _DEEP_WORK = 4.4e9  # of all rounds together, for each unit of effort
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
-# With constant weights no border can lodge between rows, and optima are far fewer. A round is then
-# smaller, and a best that this share of the independent starts reach needs only one.
-_CONSTANT_GATE_ROUND, _CONFIRMED = 0.3, 0.2
+# Most optima come from borders that lodge between rows. Constant weights have none, and the
+# components of counts overlap too much for them. A round is then smaller, and one is enough for a
+# best that this share of the independent starts reach.
+_SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
@@ -55,7 +56,8 @@ class Exploration:
         self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
         self._quiet: Counter[int] = Counter()  # rounds in a row without news
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
-        self._races, self._constant_gate = 0, problem.data.specification.q <= 1
+        self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
+        self._races = 0
 
     def run(self) -> dict[int, Leaderboard]:
         boards, mixtures = self.boards, [k for k in self.ks if k > 1]
@@ -147,7 +149,7 @@ class Exploration:
             return False
         board = self.boards[k]
         confirmed = board and board.starts_at(board.best) >= _CONFIRMED * len(board.heights)
-        if self._constant_gate and confirmed and self._quiet[k] >= round(priority * self.effort):
+        if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
             return False
         if _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK:
             return True
@@ -178,8 +180,8 @@ class Exploration:
 
     def _round(self, k: int, priority: float) -> None:
         board, count = self.boards[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
-        if self._constant_gate:
-            count = max(count * _CONSTANT_GATE_ROUND, _ROUND_STARTS[0])
+        if self._few_optima:
+            count = max(count * _SMALL_ROUND, _ROUND_STARTS[0])
         top, known = board.top, board.sound_objectives
         self._split_at[k] = self.boards[k - 1].top
         work = self._race(self._proposals(k).of_every_kind(count * min(self.effort, 1)))

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._likelihood.buffers import MOMENTS
 from .._likelihood.climbing import EM
 from ..exceptions import FitError
 from . import starts
 from .candidates import FINE, ROUGH, TALK_EM, Candidates, Optimum
+from .engine import Engine
 from .exploration import Exploration
 from .halving import Starts
 from .leaderboard import Leaderboard
@@ -178,8 +180,15 @@ def _finished(problem: Problem, rough: Optimum) -> Optimum:
     return best
 
 
+def _is_unused(engine: Engine, best: Optimum) -> bool:
+    """Whether the fixed component holds less than half a unit."""
+    return bool(engine.sums(best.theta, MOMENTS).support[-1] < 0.5)
+
+
 def _eased(problem: Problem, best: Optimum, lowest_llf: float) -> Optimum:
     engine = problem.engine(len(best.theta))
     if engine.ridge.size or problem.mode == TALK_EM or not best.converged or len(best.theta) == 1:
         return best
+    if engine.layout.count > engine.layout.k and _is_unused(engine, best):
+        return best  # its weight has run off to zero, which is no step
     return eased(engine, best, min(MOST_LOSS, best.llf - lowest_llf))

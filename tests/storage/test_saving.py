@@ -51,6 +51,13 @@ def test_version_1_files_load(name):
         assert f"{loaded.bse.iloc[0]:.4f}" in str(loaded.summary())
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("saved_v2/*.json")), ids=lambda p: p.stem)
+def test_version_2_files_load(path):
+    expected, loaded = pd.read_csv(path.with_name("expected.csv")), mixreg.load(path)
+    np.testing.assert_allclose(loaded.logpdf(expected), expected[path.stem], rtol=1e-10)
+    assert str(loaded.summary()) == path.with_suffix(".txt").read_text("utf-8")
+
+
 @pytest.mark.parametrize(
     "options",
     [
