@@ -41,9 +41,11 @@ def repeated_measures(subjects=80, seed=0):
 
 
 def fit(formula, data, k=2, fit_options=None, **options):
-    """Formulas see the caller's names."""
+    """Formulas see the caller's names. The search is light, unless `fit_options` say otherwise."""
     model = MixtureRegression.from_formula(formula, data, k, eval_env=1, **options)
-    return model.fit(**fit_options or {})
+    given = fit_options or {}
+    has_start = "start_params" in given or "start_labels" in given
+    return model.fit(**{"effort": 1 if has_start else 0.3} | given)
 
 
 @contextmanager

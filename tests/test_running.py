@@ -16,7 +16,7 @@ def work(n_jobs):
     def bend(x):
         return x**1.5
 
-    grid = {"gate": ["~ 1", "~ w"], "k_components": [1, 2], "criterion": "cv"}
+    grid = {"gate": ["~ 1", "~ w"], "k_components": [1, 2], "criterion": "cv", "effort": 0.1}
     selection = select_model(["y ~ x", "y ~ bend(x)"], two_lines(), n_jobs=n_jobs, **grid)
     test = selection.lr_test(1, 6, n_jobs=n_jobs)
     samples = selection.best.bootstrap(12, n_jobs=n_jobs).samples

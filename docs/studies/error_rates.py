@@ -8,6 +8,7 @@ from mixreg import MixtureDensity, MixtureRegression, datasets, select_model
 
 # The straight design, with its components in the order of a fit.
 TRUTH = MixtureDensity.from_params("y ~ x", [[0.6, 8], [0.4, -15]], [0.4, 0.3], [[0, 7], [0, -15]])
+EFFORT = 0.2  # the test is valid at any effort, since real and simulated rows get the same search
 
 
 def covered(seed: int) -> pd.Series:
@@ -26,7 +27,9 @@ def covered(seed: int) -> pd.Series:
 
 def p_value(k: int, n_boot: int, seed: int) -> float:
     truth = TRUTH if k == 2 else MixtureDensity.from_params("y ~ x", [[0.6], [0.4]], [0.4])
-    selection = select_model("y ~ x", sample(truth, 200, seed), k_components=k, seed=seed)
+    selection = select_model(
+        "y ~ x", sample(truth, 200, seed), k_components=k, seed=seed, effort=EFFORT
+    )
     return selection.lr_test(k, n_boot, seed=seed).pvalue
 
 
@@ -39,7 +42,8 @@ def main() -> None:
     if "test" in given.only:
         samples, rows = 2 if given.quick else 300, []
         for k in 1, 2:
-            values = np.array(run(p_value, [(k, 39, seed) for seed in range(samples)], given.jobs))
+            cases = [(k, 2 if given.quick else 39, seed) for seed in range(samples)]
+            values = np.array(run(p_value, cases, given.jobs))
             rows.append({"true K": k, "rejected": np.mean(values <= 0.05), "mean p": values.mean()})
         show("The test at the 5% level, n = 200", rows)
 

@@ -47,7 +47,10 @@ def compare(
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """The llf by K of the default call and of each peer's sound fits, and the times."""
     ks = range(1, largest + 1)
-    calls = [timed(select_model, "y ~ x", data, k_components=ks, **options) for _ in range(5)]
+    calls = [
+        timed(select_model, "y ~ x", data, k_components=ks, **options)
+        for _ in range(5 if largest > 2 else 1)
+    ]
     table = calls[0][1].table[["k_components", "status", "llf"]]
     ours = float(np.median([seconds for seconds, _ in calls]))
     times = {"mixreg s": ours}

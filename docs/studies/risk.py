@@ -85,12 +85,14 @@ def draw_picks(ax: plt.Axes, n: int, table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    given, tables = parser(__doc__, STUDIES).parse_args(), {}
+    options = parser(__doc__, STUDIES)
+    options.add_argument("--samples", type=int, help="in place of each study's own number")
+    given, tables = options.parse_args(), {}
     for name in given.only:
         truth, n, largest, samples = STUDIES[name]
         if given.quick:
-            n, largest, samples = n // 20, 4, 2
-        cases = [(truth, n, largest, seed) for seed in range(samples)]
+            n, largest, samples = n // 20, 3, 1
+        cases = [(truth, n, largest, seed) for seed in range(given.samples or samples)]
         tables[name] = n, pd.concat(run(one_sample, cases, given.jobs))
         report(name, *tables[name])
     lines = len(tables) // 2 + 1  # with a panel to spare for the legend

@@ -25,7 +25,10 @@ SMALL_FIT = (
 
 
 def fit(data: pd.DataFrame, k: int, n_jobs: int = 1, **options: Any) -> MixtureResults:
-    return MixtureRegression.from_formula("y ~ x", data, k, **options).fit(n_jobs=n_jobs)
+    effort = 0.05 if "--quick" in sys.argv else 1.0
+    return MixtureRegression.from_formula("y ~ x", data, k, **options).fit(
+        n_jobs=n_jobs, effort=effort
+    )
 
 
 def python(code: str, **variables: str) -> None:
@@ -115,6 +118,7 @@ def cores(quick: bool) -> None:
         gate=["~ x", "~ poly(x, 2)"],
         covariance=["full", "tied"],
         k_components=range(1, 3 if quick else 11),
+        effort=0.05 if quick else 1.0,
     )
     jobs = {f"fit, K = {k}": partial(fit, large, k) for k in (3, 4)}
     rows = []

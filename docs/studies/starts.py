@@ -38,9 +38,10 @@ def best_within(model: MixtureRegression, init: str, seconds: float, repeat: int
     return best
 
 
-def one_repeat(case: str, repeat: int) -> list[dict[str, object]]:
+def one_repeat(case: str, repeat: int, fits: float) -> list[dict[str, object]]:
     model = MixtureRegression.from_formula(*CASES[case])
-    seconds = DEFAULT_FITS * np.median([timed(model.fit, seed=seed)[0] for seed in range(3)])
+    model.fit(effort=0.01)  # loads the kernels
+    seconds = fits * timed(model.fit, seed=repeat)[0]
     return [
         {"case": case, "init": init, "llf": best_within(model, init, seconds, repeat)}
         for init in INITS
@@ -48,9 +49,12 @@ def one_repeat(case: str, repeat: int) -> list[dict[str, object]]:
 
 
 def main() -> None:
-    given = parser(__doc__).parse_args()
-    names, repeats = (list(CASES)[:2], 2) if given.quick else (list(CASES), 30)
-    found = run(one_repeat, [(name, r) for name in names for r in range(repeats)], given.jobs)
+    options = parser(__doc__)
+    options.add_argument("--repeats", type=int, default=30)
+    given = options.parse_args()
+    names, repeats = (list(CASES)[:1], 1) if given.quick else (list(CASES), given.repeats)
+    fits = 0.0 if given.quick else DEFAULT_FITS
+    found = run(one_repeat, [(name, r, fits) for name in names for r in range(repeats)], given.jobs)
     table = pd.DataFrame([row for rows in found for row in rows])
     cells = table.groupby(["case", "init"])["llf"].agg(
         lambda llf: (

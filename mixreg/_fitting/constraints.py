@@ -17,7 +17,7 @@ from .search import Outcome
 
 _OPTIMA, _ORDERS = 4, 120  # unrestricted optima, and orders of their components, that are ranked
 _CLIMBS = 8  # from those that are nearest to the restrictions
-_RESTARTS = 6  # of a climb, each in the metric of where the last one ended
+_RESTARTS, _STEPS = 8, 60  # of a climb, each in the metric of where the last one ended
 _MET = 1e-7  # in standard errors
 _TIE = 1e-4  # in llf
 
@@ -94,16 +94,16 @@ def restricted(
     problem: Problem, restrictions: Restrictions, theta: np.ndarray, floors: np.ndarray
 ) -> Optimum | None:
     """The optimum nearest to theta, or None if the climb never met the restrictions."""
-    engine, converged = problem.engine(len(theta)), False
+    engine, converged, distance = problem.engine(len(theta)), False, np.inf
     try:
         for _ in range(_RESTARTS):
             theta = engine.layout.referenced(theta)
-            theta, converged = _climbed(
-                engine, restrictions, theta, floors, problem.settings.budget
-            )
-            if converged:
+            steps = min(problem.settings.budget, _STEPS)
+            theta, converged = _climbed(engine, restrictions, theta, floors, steps)
+            before, distance = distance, _distance(engine, restrictions, theta)
+            if converged or not distance < max(before / 2, _MET):
                 break
-        if not _distance(engine, restrictions, theta) < _MET:
+        if not distance < _MET:
             return None
     except np.linalg.LinAlgError:
         return None

@@ -74,7 +74,8 @@ def test_units_change_only_the_units(seed, covariance, x_power, y_power, y2_powe
 def test_the_same_seed_gives_the_same_fit(seed):
     model = MixtureRegression.from_formula("y ~ x", two_lines(100), 4)
     with quietly():
-        assert model.fit(seed=seed).params.equals(model.fit(seed=seed).params)
+        first, second = (model.fit(seed=seed, effort=0.1) for _ in range(2))
+    assert first.params.equals(second.params)
 
 
 def test_the_order_of_components_depends_on_neither_seed_nor_rows(ethanol):

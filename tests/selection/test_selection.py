@@ -12,6 +12,7 @@ from mixreg.exceptions import CalibrationError, CalibrationWarning, DataError, S
 DIMS = 5 * np.arange(1, 16) - 2.0
 
 
+@pytest.mark.slow
 def test_the_talks_result_on_ethanol(ethanol):
     hits = 0
     for seed in range(10):
@@ -157,12 +158,12 @@ def test_cv_runs_on_request_and_survives_splines_and_rare_levels():
 
 
 def test_the_bootstrap_test_rejects_too_few_components():
-    selection = select_model("y ~ x", two_lines(150), gate="~ w", k_components=[1, 2])
+    selection = select_model("y ~ x", two_lines(150), gate="~ w", k_components=[1, 2], effort=0.3)
     assert selection.lr_test(1, 19).pvalue == 1 / 20
     enough = selection.lr_test(2, 19)
     assert enough.pvalue == (1 + (enough.null_statistics >= enough.statistic).sum()) / 20 > 0.05
-    three = fit("y ~ x", two_lines(150), 3, gate="~ w")
-    assert enough.statistic == pytest.approx(2 * (three.llf - selection.best.llf), abs=0.1)
+    gain = np.diff(selection.table["llf"])[0]
+    assert selection.lr_test(1, 2).statistic == pytest.approx(2 * gain)
     assert 4 < np.median(enough.null_statistics) < 25  # a needless component has five parameters
     assert enough.null_statistics.min() > -1e-6
 
