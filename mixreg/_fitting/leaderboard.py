@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .candidates import SAME_OPTIMUM, Optimum
+from .candidates import ROUGH, SAME_OPTIMUM, Optimum
 
 _KEPT = 12  # distinct optima; lower ones seldom lead to a better one
 
@@ -37,7 +37,10 @@ class Leaderboard:
         return np.array([found.sound_objective for found in self.optima])
 
     def add(self, optima: Iterable[Optimum], heights: Iterable[float] = ()) -> None:
-        ranked = sorted([*self.optima, *optima], key=lambda found: -found.sound_objective)
+        # The first to reach an optimum stays, so that its history is that of a whole climb.
+        known = np.array([found.sound_objective for found in self.optima])
+        fresh = [o for o in optima if not (np.abs(known - o.sound_objective) < 2 * ROUGH).any()]
+        ranked = sorted([*self.optima, *fresh], key=lambda found: -found.sound_objective)
         gaps = -np.diff([found.sound_objective for found in ranked], prepend=np.inf)
         distinct = [found for found, gap in zip(ranked, gaps, strict=True) if gap > SAME_OPTIMUM]
         self.optima = distinct[:_KEPT]

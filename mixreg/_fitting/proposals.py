@@ -35,11 +35,12 @@ class Proposals:
     def _fresh(self, count: int) -> list[Starts]:
         counts = {starts.clusters: count, starts.lines: count}
         if _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
-            counts[starts.peeled] = math.ceil(_PEELED_STARTS * self.problem.settings.effort)
+            counts[starts.peeled] = round(_PEELED_STARTS * self.problem.settings.effort)
         engine, floor = self.problem.engine(self.k), self.floor
         return [
             Starts.at(draw(engine, min(own, count), floor, self.rng), floor)
             for draw, own in counts.items()
+            if own
         ]
 
     def _split(self, parent: Optimum, count: float) -> Starts:

@@ -19,6 +19,8 @@ def test_em_converges_at_ems_pace():
     )
     assert em.llf == pytest.approx(newton.llf, abs=1e-5)
     assert len(em.llf_history) > 1.5 * len(newton.llf_history)
+    em, newton = (em.model.fit(method=method).llf_history for method in ("em", "newton"))
+    assert len(em) > len(newton)
 
 
 @pytest.mark.parametrize("maxiter", [0, 1, 5, 12])
