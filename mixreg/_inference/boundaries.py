@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .._support.caller import warn
-from .._support.checks import one_of
 from ..exceptions import InferenceWarning
 from .delta import Band
-from .effects import along
+from .effects import along, numeric_covariate
 from .estimate import Estimate
 
 _GRID = 4001  # points over the range, and again within each step where the lead changes
@@ -48,8 +47,7 @@ def boundaries(
     estimate: Estimate, variable: str, at: Mapping[str, Any], data: Any, alpha: float
 ) -> pd.DataFrame:
     covariates, layout = estimate.covariates(data), estimate.density.layout
-    numbers = [name for name, own in covariates.items() if own.high > own.low]
-    own = covariates[one_of(variable, "variable, which must be a number,", numbers)]
+    own = numeric_covariate(covariates, variable)
 
     def design_at(values: np.ndarray) -> np.ndarray:
         return along(estimate, variable, values, at, data).sample.z

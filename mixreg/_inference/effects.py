@@ -34,6 +34,26 @@ def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -
             raise ValueError(f"at takes one value for each variable; {name!r} has {value!r:.60}.")
 
 
+def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covariate:
+    """The covariate, if it is a number that varies."""
+    numbers = [each for each, own in covariates.items() if own.high > own.low]
+    if not numbers:
+        raise ValueError(f"The model has no numeric covariate, so it has none named {name!r}.")
+    return covariates[one_of(name, "The numeric covariate", numbers)]
+
+
+def jump_notes(estimate: Estimate, data: Any) -> list[str]:
+    """One for each term that cuts a number into classes, whose jumps no derivative sees."""
+    numbers = {name for name, own in estimate.covariates(data).items() if own.levels is None}
+    return [
+        f"The effect of {name} leaves out the jumps of {code}. To see those, make that term a "
+        "column, or compare predictions on each side."
+        for code, factor in estimate.density.recipes.factors.items()
+        for name in factor.expression.variables
+        if factor.levels is not None and name in numbers
+    ]
+
+
 def derivative(variations: Variations, name: str, covariate: Covariate) -> Contrast:
     """A central difference, which is one-sided at the ends of the range, where a spline stops."""
     x = variations.rows.columns[name].to_numpy(float)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.effects import along, derivative, held_values, measured
+from .._inference.effects import along, derivative, held_values, measured, numeric_covariate
 from .._inference.estimate import Estimate
 from .._inference.hypotheses import normal_quantile
 from .._inference.prediction import ComponentPredictionResults, PredictionResults
@@ -32,8 +32,7 @@ def draw(
         estimate.covariates(data),
         list(estimate.responses),
     )
-    numbers = [name for name, own in covariates.items() if own.high > own.low]
-    own = covariates[one_of(variable, "variable, which must be a number,", numbers)]
+    own = numeric_covariate(covariates, variable)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = names.index(response or names[0])

@@ -91,6 +91,14 @@ class _Series:
         return Entry(k, self.texts, dim, estimate, str(self.errors.get(k, "")))
 
 
+def _is_identified(setup: Setup, k: int) -> bool:
+    try:
+        setup.family.check_components(setup.sample, k)
+    except DataError:
+        return False
+    return True
+
+
 def _default_ks(setup: Setup | Exception) -> list[int]:
     if isinstance(setup, Exception):
         return [1]
@@ -101,6 +109,7 @@ def _default_ks(setup: Setup | Exception) -> list[int]:
         if setup.family.layout(k).dim <= _FULLEST * rows
         and setup.size(k) <= LIMITS["parameters"]
         and k <= units / 2
+        and _is_identified(setup, k)
     ]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._inference import classes
 from .._inference.boundaries import boundaries
-from .._inference.effects import marginal_effects
+from .._inference.effects import jump_notes, marginal_effects
 from .._inference.estimate import Estimate
 from .._inference.hypotheses import coefficient_table
 from .._inference.relabelling import relabelled
@@ -28,7 +28,7 @@ class MarginalEffects:
     margeff, margeff_se : ndarray
         The effects and their standard errors, in the order of `summary_frame`.
     notes : list of str
-        Why some errors are NaN, if any are.
+        Why some errors are NaN, and which jumps the derivatives leave out.
     """
 
     def __init__(self, estimate: Estimate, which: str, at: Any, data: Any) -> None:
@@ -36,6 +36,7 @@ class MarginalEffects:
         self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
         lacking = self._table["std_err"].isna().any()
         self.notes = [_NO_ERROR, *estimate.uncertainty().notes] if lacking else []
+        self.notes += jump_notes(estimate, data)
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
         self._about = {
             "Formula": estimate.density.recipes.formula,

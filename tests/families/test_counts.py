@@ -46,6 +46,7 @@ def test_a_binary_response_may_be_a_factor(tmp_path):
         fit("g ~ x", data, family="binomial")
     with pytest.raises(DataError, match="cannot be identified"):
         fit("yes ~ 1", data, family="binomial", gate="~ x")
+    assert len(select_model("yes ~ 1", data, family="binomial").results) == 1
 
 
 @pytest.mark.parametrize(

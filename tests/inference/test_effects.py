@@ -44,6 +44,7 @@ def test_effects_are_differences_of_predict(results, which):
 
 def test_a_spline_is_not_stepped_past_its_ends():
     results = fit("y ~ bs(x, df=5) + I(x > 1)", DATA, 1)
+    assert "leaves out the jumps of I(x > 1)" in str(results.get_margeff())
     inner = DATA.assign(x=DATA.x.clip(DATA.x.min() + 2e-6, DATA.x.max() - 2e-6))
     assert results.get_margeff().margeff == pytest.approx(
         by_differences(results, inner, "x", "mean"), abs=1e-4

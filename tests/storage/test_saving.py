@@ -48,7 +48,8 @@ def test_version_1_files_load(name):
     loaded = mixreg.load(FIXTURES / "saved_v1" / f"{name}.json")
     np.testing.assert_allclose(loaded.logpdf(expected), expected[name], rtol=1e-10)
     if name != "density":
-        assert f"{loaded.bse.iloc[0]:.4f}" in str(loaded.summary())
+        printed = (FIXTURES / "saved_v1" / f"{name}.txt").read_text("utf-8")
+        assert str(loaded.summary()) == printed
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("saved_v2/*.json")), ids=lambda p: p.stem)
