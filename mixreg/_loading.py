@@ -4,7 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from ._inference.average import Average
 from ._inference.density import Density
+from ._inference.estimate import Estimate
+from ._selection.averaging import AveragedDensity
 from ._storage.files import read
 from ._support.facade import wrap
 from .density import MixtureDensity
@@ -12,7 +15,7 @@ from .results import MixtureResults
 
 
 def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None) -> Any:
-    """Load what `MixtureResults.save` or `MixtureDensity.save` wrote.
+    """Load what the `save` of results, a density or an average wrote.
 
     The terms of its formulas are checked against a small syntax before any is evaluated.
 
@@ -25,8 +28,13 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
 
     Returns
     -------
-    MixtureResults or MixtureDensity
+    MixtureResults, MixtureDensity or AveragedDensity
         Loaded results hold no rows, so their methods need `data`.
     """
     saved = read(path, functions or {})
-    return wrap(MixtureDensity if isinstance(saved, Density) else MixtureResults, saved)
+    public: dict[type, Any] = {
+        Density: MixtureDensity,
+        Estimate: MixtureResults,
+        Average: AveragedDensity,
+    }
+    return wrap(public[type(saved)], saved)

@@ -10,6 +10,7 @@ import pandas as pd
 from ._laws import summaries
 from ._laws.expectation import expectation
 from ._laws.mixtures import Mixtures
+from ._laws.scores import crps
 from ._laws.univariate import widened
 from ._support.checks import entropy_of, listed, probability, real_number, whole_number
 
@@ -135,6 +136,13 @@ class ConditionalDistribution:
         """The lower and upper ends of the interval with equal tails that holds `confidence`."""
         tail = (1 - _orders(confidence)) / 2
         return self.ppf(tail), self.isf(tail)
+
+    def crps(self, y: Any) -> np.ndarray:
+        """The continuous ranked probability score of `y`, in its units. Lower is better.
+
+        It is in closed form for Gaussian components, and a sum for counts.
+        """
+        return self._scalar("crps", crps, y)
 
     def modes(self, min_mass: float = 1e-6) -> np.ndarray:
         """The local maxima of the density.

@@ -9,6 +9,7 @@ import numpy as np
 from ._families import checked, takes
 from ._fitting.setup import Model, Setup, checked_k
 from ._formula.designs import Designs, row_options
+from ._formula.dots import without_dots
 from ._formula.syntax import Formulas
 from ._formula.training import Training
 from ._inference.estimation import fitted
@@ -55,6 +56,8 @@ class MixtureRegression(Facade[Model]):
         A floor on the variances, in the response's squared units, in place of the default rule.
     missing : {"raise", "drop"}
         What to do about rows with missing values.
+    collinear : {"raise", "drop"}
+        What to do about a column that is a combination of earlier ones.
     exog_shared : array_like, optional
         Further columns of the means, each with one coefficient for all components.
     exog_random : array_like, optional
@@ -97,6 +100,7 @@ class MixtureRegression(Facade[Model]):
         gate_penalty: float = 0.0,
         min_variance: Any = None,
         missing: str = "raise",
+        collinear: str = "raise",
         exog_shared: Any = None,
         exog_random: Any = None,
         noise: bool | float = False,
@@ -136,6 +140,7 @@ class MixtureRegression(Facade[Model]):
         subset: Any = None,
         missing: str = "drop",
         eval_env: int | Mapping[str, Any] = 0,
+        collinear: str = "raise",
         shared: str | None = None,
         random: str | None = None,
         noise: bool | float = False,
@@ -152,7 +157,8 @@ class MixtureRegression(Facade[Model]):
         ----------
         formula : str
             The response and the means, such as ``"y ~ poly(x, 2)"`` or ``"y1 + y2 ~ x"``. A
-            response may be ``censored(y, left=0)`` or ``interval(lower, upper)``.
+            response may be ``censored(y, left=0)`` or ``interval(lower, upper)``. A dot, as in
+            ``"y ~ . - z"``, is every column that neither the response nor an option names.
         data : DataFrame or dict
             The columns. They are copied, never changed.
         k_components : int
@@ -168,7 +174,7 @@ class MixtureRegression(Facade[Model]):
             With `groups`: the terms that have random effects, such as ``"~ 1"`` or ``"~ t"``.
         freq_weights, groups, offset, exposure, trials, sample_weight : str or array_like, optional
             As in the constructor, or the name of a column.
-        covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise
+        covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise, collinear
             As in the constructor.
         subset : array_like, optional
             One boolean per row, or the labels of the rows to use.
@@ -183,8 +189,9 @@ class MixtureRegression(Facade[Model]):
         """
         arguments = dict(locals())
         k, specification = checked_k(k_components), checked(arguments)
-        formulas = Formulas.of(formula, arguments)
-        training = Training(data, formulas.sides, caller_scope(eval_env), **row_options(arguments))
+        scope = caller_scope(eval_env)
+        formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
+        training = Training(data, formulas.sides, scope, **row_options(arguments))
         designs = Designs.of_formulas(training, formulas, k, binary=takes(family, "trials"))
         model = wrap(cls, Model(Setup(designs, specification), k))
         warn(DataWarning, *training.finish())

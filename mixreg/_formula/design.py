@@ -1,7 +1,7 @@
 """The recipe of a design matrix. Patsy chooses the columns; the recipe holds no rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -48,6 +48,7 @@ class Design:
     names: tuple[str, ...]
     factors: dict[str, Factor]
     blocks: tuple[Block, ...]
+    dropped: tuple[int, ...] = ()  # the blocks' columns that were redundant
 
     @classmethod
     def of(cls, side: Side, learnt: Mapping[str, Learnt]) -> "Design":
@@ -83,6 +84,11 @@ class Design:
         names = (name for factor in self.factors.values() for name in factor.expression.variables)
         return list(dict.fromkeys(names))
 
+    def without(self, columns: Sequence[int]) -> "Design":
+        """Of a design from which none has been dropped yet."""
+        names = tuple(name for j, name in enumerate(self.names) if j not in columns)
+        return replace(self, names=names, dropped=tuple(columns))
+
     def _block_columns(self) -> list[range]:
         widths = [
             math.prod(
@@ -91,7 +97,8 @@ class Design:
             )
             for block in self.blocks
         ]
-        return [range(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+        ends = [end - sum(j < end for j in self.dropped) for end in accumulate(widths, initial=0)]
+        return [range(*pair) for pair in pairwise(ends)]
 
     @property
     def terms(self) -> dict[str, list[int]]:
@@ -99,8 +106,9 @@ class Design:
         terms: dict[frozenset[str], tuple[str, list[int]]] = {}
         for block, columns in zip(self.blocks, self._block_columns(), strict=True):
             codes = [code for code, _ in block]
-            name = ":".join(codes) or self.names[columns.start]
-            terms.setdefault(frozenset(codes), (name, []))[1].extend(columns)
+            if columns:
+                name = ":".join(codes) or self.names[columns.start]
+                terms.setdefault(frozenset(codes), (name, []))[1].extend(columns)
         return dict(terms.values())
 
     def with_last(self, terms: Terms, others: Terms) -> tuple["Design", int]:
@@ -119,12 +127,15 @@ class Design:
         return replace(self, names=names, blocks=tuple(block for block, _ in parts)), count
 
     def with_constant(self, name: str = "Intercept") -> "Design":
-        text = f"{self.text} + 1"
-        return replace(self, text=text, names=(name, *self.names), blocks=((), *self.blocks))
+        dropped = tuple(j + 1 for j in self.dropped)
+        return Design(
+            f"{self.text} + 1", (name, *self.names), self.factors, ((), *self.blocks), dropped
+        )
 
     def without_constant(self) -> "Design":
         """The design without its first column, which is the intercept."""
-        return replace(self, names=self.names[1:], blocks=self.blocks[1:])
+        dropped = tuple(j - 1 for j in self.dropped)
+        return replace(self, names=self.names[1:], blocks=self.blocks[1:], dropped=dropped)
 
     def matrix(self, rows: Rows) -> np.ndarray:
         if not len(rows):
@@ -135,7 +146,7 @@ class Design:
         where = f"The design {self.text!r:.200}"
         check_limit("design columns", len(self.names), where, "Use fewer terms.")
         check_limit("design cells", count * len(self.names), where, "Use fewer rows or terms.")
-        matrix, first = np.empty((count, len(self.names)), order="F"), 0
+        matrix, first = np.empty((count, len(self.names) + len(self.dropped)), order="F"), 0
         for block in self.blocks:
             product = np.ones((1, 1))
             for code, contrast in block:
@@ -144,4 +155,4 @@ class Design:
                 product = (columns[:, :, None] * product[:, None, :]).reshape(count, -1)
             matrix[:, first : first + product.shape[1]] = product
             first += product.shape[1]
-        return matrix
+        return np.delete(matrix, self.dropped, axis=1) if self.dropped else matrix

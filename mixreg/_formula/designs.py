@@ -20,11 +20,15 @@ from .training import Training
 Built = tuple[Design, np.ndarray]
 
 # The arguments that choose and describe rows, which `Training` takes.
-ROW_OPTIONS = ("subset", "missing", "freq_weights", "groups", "sample_weight", *COLUMN_OPTIONS)
+ROW_OPTIONS = ("subset", "freq_weights", "groups", "sample_weight", *COLUMN_OPTIONS)
 
 
 def row_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: arguments[name] for name in ROW_OPTIONS if name in arguments}
+    return {
+        name: arguments[name]
+        for name in (*ROW_OPTIONS, "missing", "collinear")
+        if name in arguments
+    }
 
 
 def check_parameters(k: int, count: int) -> None:
@@ -39,6 +43,8 @@ class Designs:
     ----------
     shared : int
         How many of the mean's last columns have one coefficient for all components.
+    notes : list of str
+        Which columns were dropped.
     """
 
     def __init__(
@@ -49,14 +55,14 @@ class Designs:
         arrays: dict[str, tuple[str, ...]] | None = None,
     ) -> None:
         self.training, self.shared = training, 0
-        mean, terms = training.design(formulas.mean), formulas.shared_terms()
-        training.check_rank(mean[0].names, mean[1], "The mean")
+        earlier_drops, terms = len(training.drops), formulas.shared_terms()
+        mean = training.independent(*training.design(formulas.mean), "The mean")
         if formulas.gate is None:
             gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
         else:
             gate = training.design(formulas.gate)
         if gate[1] is not mean[1] or training.groups is not None:
-            training.check_gate(*gate)
+            gate = training.checked_gate(*gate)
         if terms:
             mean = self._with_shared(formulas)
         variance = training.variance(formulas.variance)
@@ -66,8 +72,7 @@ class Designs:
             matrix.setflags(write=False)
         sample, random = training.sample(*matrices), None
         if formulas.random is not None:
-            random, matrix = training.design(formulas.random)
-            training.check_rank(random.names, matrix, "random")
+            random, matrix = training.independent(*training.design(formulas.random), "random")
             sample = replace(sample, columns={**sample.columns, "random": matrix})
         self.recipes = Recipes(
             *designs,
@@ -82,15 +87,18 @@ class Designs:
             random=random,
         )
         self.sample = self.recipes.with_response(sample)
+        self.notes = training.drops[earlier_drops:]
 
     def _with_shared(self, formulas: Formulas) -> Built:
         own, shared = formulas.mean.terms, formulas.shared_terms()
         whole, matrix = self.training.design(Side(formulas.mean.text, own + shared))
-        design, self.shared = whole.with_last(shared, own)
-        if self.shared == len(design.names):
+        design, count = whole.with_last(shared, own)
+        if count == len(design.names):
             raise FormulaError("shared leaves the components no term of their own. Share fewer.")
         matrix = np.asfortranarray(matrix[:, [whole.names.index(name) for name in design.names]])
-        self.training.check_rank(design.names, matrix, "The mean with its shared terms")
+        last = set(design.names[len(design.names) - count :])
+        design, matrix = self.training.independent(design, matrix, "The mean with its shared terms")
+        self.shared = len(last & set(design.names))
         return design, matrix
 
     @classmethod

@@ -170,7 +170,7 @@ class Expression:
         except SyntaxError:
             hint = f"Write Q({code!r}) for a column with that name, exactly as it is spelt."
             if code == ".":
-                hint = "There is no dot for 'all other columns': list them."
+                hint = "Only a fit can expand the dot: list the columns."
             raise FormulaError(f"The term {code!r} is not valid Python. {hint}") from None
         if not with_coding:
             tree = without_coding(tree, ["C"] if _is_own(scope.get("C")) else [])

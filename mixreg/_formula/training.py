@@ -85,10 +85,13 @@ class Training:
         freq_weights: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        collinear: str = "raise",
         **columns: Any,
     ) -> None:
         """`columns` are among COLUMN_OPTIONS."""
         one_of(missing, "missing", ("drop", "raise"))
+        self.drops: list[str] = []  # a note for each design that has lost columns
+        self._dropping = one_of(collinear, "collinear", ("raise", "drop")) == "drop"
         frame = Frame.of(data)
         self._doubts = check_unquoted(sides, frame.names)
         codes = list(dict.fromkeys(code for side in sides for code in side.factors))
@@ -199,7 +202,7 @@ class Training:
         """Let go of working copies once all designs are built. Returns doubts about the data."""
         doubts = [doubt for learnt in self._learnt.values() for doubt in learnt.doubts()]
         self._learnt, self._designs, self._built = {}, {}, {}
-        return self._doubts + doubts
+        return self._doubts + doubts + self.drops
 
     def per_row(self, values: Any, name: str) -> pd.Series:
         """Values given by column name, for all the data's rows, or for the rows in use."""
@@ -300,13 +303,32 @@ class Training:
         name, others = names[found[0]], [names[i] for i in found[1]]
         cause = f"is a combination of {listed(others)}" if others else "is zero in every row"
         hint = (
-            "Drop one of them. If the values vary very little around their mean, use center(...)."
+            "Drop one of them, or pass collinear='drop'. If the values vary very little around "
+            "their mean, use center(...)."
         )
         if name.startswith(("cr(", "cc(", "te(", "bs(")):
             hint = (
                 "A spline that spans the constant needs constraints='center', or '0 +' before it."
             )
         raise DataError(f"{where}: the columns are collinear, since {name!r} {cause}. {hint}")
+
+    def independent(
+        self, design: Design, matrix: np.ndarray, where: str, rows: np.ndarray | slice = slice(None)
+    ) -> tuple[Design, np.ndarray]:
+        """The design, checked on these rows; or, if asked, without its redundant columns."""
+        if not self._dropping:
+            self.check_rank(design.names, matrix[rows], where)
+            return design, matrix
+        kept, factor = list(range(len(design.names))), triangular_factor(matrix[rows])
+        while len(kept) > 1 and (found := dependent_column(triangular_factor(factor[:, kept]))):
+            del kept[found[0]]
+        dropped = [j for j in range(len(design.names)) if j not in kept]
+        if dropped:
+            names = listed([design.names[j] for j in dropped], 30)
+            self.drops.append(f"{where}: dropped as collinear with earlier columns: {names}.")
+            design, matrix = design.without(dropped), matrix[:, kept]
+        self.check_rank(design.names, matrix[rows], where)
+        return design, matrix
 
     def default_gate(
         self, mean: Design, x: np.ndarray, constant_name: str
@@ -323,12 +345,12 @@ class Training:
         """The variance formula's design. Each covariance is its own constant."""
         if side is None:
             return Design("1", (), {}, ()), np.zeros((len(self.rows), 0))
-        design, v = self.design(side.with_intercept())
-        self.check_rank(design.names, v, "The variance formula")
+        design, v = self.independent(*self.design(side.with_intercept()), "The variance formula")
         return design.without_constant(), v[:, 1:]
 
-    def check_gate(self, gate: Design, z: np.ndarray) -> None:
+    def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""
+        leaders: np.ndarray | slice = slice(None)
         if self.groups is not None:
             leaders = np.unique(self.groups, return_index=True)[1]
             varying = np.argwhere(
@@ -342,5 +364,4 @@ class Training:
                     f"{group}. A group has one component, so the gate may use only what is "
                     "constant within groups: pass gate='~ 1', or such covariates."
                 )
-            z = z[leaders]
-        self.check_rank(gate.names, z, "The gate")
+        return self.independent(gate, z, "The gate", leaders)

@@ -136,4 +136,4 @@ def _remarks(setup: Setup, fit: Fit) -> list[str]:
         remarks.append(
             f"Fitted under constraints, which take {len(fit.restrictions.values)} from dim."
         )
-    return remarks + setup.family.remarks(fit.parameters, setup.sample)
+    return setup.designs.notes + remarks + setup.family.remarks(fit.parameters, setup.sample)

@@ -14,6 +14,7 @@ from .._fitting.fit import Sweep
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
 from .._formula.designs import Designs, row_options
+from .._formula.dots import without_dots
 from .._formula.syntax import Formulas
 from .._formula.training import Training
 from .._inference.comparison import Comparison, Folding, checked_criterion
@@ -227,6 +228,7 @@ def select_model(
     zero_inflated: bool | Sequence[bool] = False,
     random: str | Sequence[str | None] | None = None,
     noise: bool | float | Sequence[bool | float] = False,
+    collinear: str = "raise",
     offset: Any = None,
     exposure: Any = None,
     trials: Any = None,
@@ -252,7 +254,7 @@ def select_model(
         table's columns up to `dim`, and `nobs`, and returns one value per model.
     cv_folds : int
         The number of folds for "cv".
-    df, gate_penalty, min_variance, subset, missing, eval_env
+    df, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
     freq_weights, groups, sample_weight, offset, exposure, trials
         As in `MixtureRegression.from_formula`.
@@ -303,16 +305,15 @@ def select_model(
         }
         axes = candidates, *lists.values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
-        grid = _formulas(candidates, lists)
+        scope = caller_scope(eval_env)
+        grid = [without_dots(each, arguments, scope) for each in _formulas(candidates, lists)]
         if lists["covariance"] == ["all"]:
             lists["covariance"] = _all_structures(grid, arguments)
         options = _specifications(arguments, lists)
         count = len(grid) * len(options) * len(ks or _DEFAULT_KS)
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         sides = [side for formulas in grid for side in formulas.sides]
-        training = Training(
-            data, list(dict.fromkeys(sides)), caller_scope(eval_env), **row_options(arguments)
-        )
+        training = Training(data, list(dict.fromkeys(sides)), scope, **row_options(arguments))
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
         collection = _all_series(training, grid, options, ks)
         models = described([each.entry(k) for each in collection for k in each.ks])

@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._inference.density import Density
-from .._inference.estimate import Estimate
 from ..exceptions import MixregError, SavedModelError
 from . import _checksum, recipes, schema
 from .migrations import MIGRATIONS
@@ -18,9 +16,10 @@ _FORMAT, _VERSION = "mixreg", 2
 _LARGEST_FILE = 10**9  # bytes; the largest model takes less than half
 
 
-def save(saved: Density | Estimate, path: str | os.PathLike[str]) -> None:
+def save(saved: schema.Saved, path: str | os.PathLike[str]) -> None:
     content = schema.to_content(saved)
-    recipes.check_syntax(content["recipes"])  # never write what cannot be loaded
+    for record in schema.all_recipes(content):  # never write what cannot be loaded
+        recipes.check_syntax(record)
     document = {"format": _FORMAT, "version": _VERSION, "checksum": _checksum(content)} | content
     target = Path(path).resolve()
     if not target.parent.is_dir():
@@ -38,7 +37,7 @@ def save(saved: Density | Estimate, path: str | os.PathLike[str]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _restored(content: Any, functions: Mapping[str, Any]) -> Density | Estimate:
+def _restored(content: Any, functions: Mapping[str, Any]) -> schema.Saved:
     if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
         raise SavedModelError("The file is not a saved mixreg model.")
     if (version := content.pop("version")) not in range(1, _VERSION + 1):
@@ -47,7 +46,8 @@ def _restored(content: Any, functions: Mapping[str, Any]) -> Density | Estimate:
             "If a newer mixreg saved it, upgrade."
         )
     checksum = content.pop("checksum")
-    recipes.check_syntax(content["recipes"])
+    for record in schema.all_recipes(content):
+        recipes.check_syntax(record)
     if checksum != _checksum(content):
         raise ValueError("its checksum does not match, so it was changed after it was saved")
     for older in range(version, _VERSION):
@@ -55,7 +55,7 @@ def _restored(content: Any, functions: Mapping[str, Any]) -> Density | Estimate:
     return schema.from_content(content, functions)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> Density | Estimate:
+def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> schema.Saved:
     file = Path(path)
     if file.stat().st_size > _LARGEST_FILE:
         raise SavedModelError(f"The file is over the limit of {_LARGEST_FILE:,} bytes for a model.")

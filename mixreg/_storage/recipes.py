@@ -87,6 +87,7 @@ def to_record(recipes: Recipes) -> dict[str, Any]:
             "names": design.names,
             "factors": [_factor_record(factor) for factor in design.factors.values()],
             "blocks": packed(design.blocks),
+            "dropped": design.dropped,
         }
     return record
 
@@ -136,6 +137,7 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
             tuple(record[role]["names"]),
             {factor["code"]: _factor(factor, functions) for factor in record[role]["factors"]},
             tuple(tuple(map(tuple, block)) for block in unpacked(record[role]["blocks"])),  # type: ignore[misc]
+            tuple(record[role].get("dropped", ())),
         )
         for role in _ROLES
         if role in record

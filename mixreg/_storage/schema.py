@@ -6,8 +6,11 @@ A later feature only adds keys, and a reader gives an absent key its default.
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from .._families import FAMILIES, family_of
 from .._formula.covariates import Covariate
+from .._inference.average import Average
 from .._inference.covariance import Uncertainty
 from .._inference.density import Density
 from .._inference.estimate import Estimate
@@ -88,7 +91,18 @@ def _fields(section: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, An
     }
 
 
-def to_content(saved: Density | Estimate) -> dict[str, Any]:
+Saved = Density | Estimate | Average
+
+
+def all_recipes(content: Mapping[str, Any]) -> list[Any]:
+    """The records whose terms must be checked."""
+    return [member["recipes"] for member in content.get("members", [content])]
+
+
+def to_content(saved: Saved) -> dict[str, Any]:
+    if isinstance(saved, Average):
+        table = {name: packed(column.tolist()) for name, column in saved.table.items()}
+        return {"members": list(map(to_content, saved.members)), "table": table}
     density = saved if isinstance(saved, Density) else saved.density
     content: dict[str, Any] = {
         "recipes": recipes.to_record(density.recipes),
@@ -125,17 +139,24 @@ def _specification(model: Mapping[str, Any]) -> Specification:
     return Specification(**fields)
 
 
-def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Density | Estimate:
+def _density(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Density:
     blocks = {name: unpacked(values) for name, values in content["parameters"].items()}
     layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
     parameters = layout.from_blocks(blocks)
     parameters.check("the parameters")
-    density = Density(
+    return Density(
         recipes.from_record(content["recipes"], functions),
         parameters,
         content.get("component_names"),
         content.get("restrictions", 0),
     )
+
+
+def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Saved:
+    if "members" in content:
+        table = pd.DataFrame({name: unpacked(column) for name, column in content["table"].items()})
+        return Average([_density(member, functions) for member in content["members"]], table)
+    density = _density(content, functions)
     if "fit" not in content:
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))

@@ -137,6 +137,10 @@ def test_the_distribution(case, inflated):
     inside = ((draws[..., None] >= region[..., 0]) & (draws[..., None] <= region[..., 1])).any(-1)
     assert 0.79 < inside.mean() < (0.9 if hasattr(laws[0].dist, "pmf") else 0.81)
     assert np.isfinite(law.modes()[:, 0]).all()
+    one, y = results.get_distribution(data[:1]), data.y[0] + 0.25
+    grid, step = np.linspace(-20, 180, 100_001, retstep=True)
+    squares = (one.cdf(grid[:, None])[:, 0] - (grid >= y)) ** 2
+    assert one.crps(y)[0] == pytest.approx(squares.sum() * step, abs=3e-3)
 
 
 @pytest.mark.parametrize("case", ["negative-binomial", "probit", "gamma"])

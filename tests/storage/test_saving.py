@@ -175,3 +175,13 @@ def test_a_private_file_stays_private(straight_fit, tmp_path):
     (path := tmp_path / "model.json").touch(0o600)
     straight_fit.save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_average_is_saved(ethanol_selection, ethanol, tmp_path):
+    average = ethanol_selection.average()
+    average.save(tmp_path / "m")
+    loaded = mixreg.load(tmp_path / "m")
+    pd.testing.assert_frame_equal(loaded.table, average.table)
+    np.testing.assert_allclose(loaded.logpdf(ethanol), average.logpdf())
+    with pytest.raises(TypeError, match="Pass data"):
+        loaded.predict()
