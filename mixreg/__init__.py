@@ -5,6 +5,7 @@ from ._inference.calibration import dimension_jump, slope_heuristic
 from ._loading import load
 from ._selection.averaging import AveragedDensity
 from ._selection.collection import select_model
+from ._selection.ensemble import EnsembleDensity, fit_ensemble
 from ._selection.selection import ModelSelection
 from ._selection.shapes import theorem_shape
 from .density import MixtureDensity
@@ -17,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AveragedDensity",
     "ConditionalDistribution",
+    "EnsembleDensity",
     "MixtureDensity",
     "MixtureRegression",
     "MixtureResults",
@@ -25,6 +27,7 @@ __all__ = [
     "dimension_jump",
     "divergences",
     "exceptions",
+    "fit_ensemble",
     "load",
     "select_model",
     "slope_heuristic",

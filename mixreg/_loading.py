@@ -6,8 +6,10 @@ from typing import Any
 
 from ._inference.average import Average
 from ._inference.density import Density
+from ._inference.ensemble import Ensemble
 from ._inference.estimate import Estimate
 from ._selection.averaging import AveragedDensity
+from ._selection.ensemble import EnsembleDensity
 from ._storage.files import read
 from ._support.facade import wrap
 from .density import MixtureDensity
@@ -15,7 +17,7 @@ from .results import MixtureResults
 
 
 def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None) -> Any:
-    """Load what the `save` of results, a density or an average wrote.
+    """Load what the `save` of results, a density, an average or an ensemble wrote.
 
     The terms of its formulas are checked against a small syntax before any is evaluated.
 
@@ -28,7 +30,7 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
 
     Returns
     -------
-    MixtureResults, MixtureDensity or AveragedDensity
+    MixtureResults, MixtureDensity, AveragedDensity or EnsembleDensity
         Loaded results hold no rows, so their methods need `data`.
     """
     saved = read(path, functions or {})
@@ -36,5 +38,6 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
         Density: MixtureDensity,
         Estimate: MixtureResults,
         Average: AveragedDensity,
+        Ensemble: EnsembleDensity,
     }
     return wrap(public[type(saved)], saved)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ._inference.density import MixtureSource, component_columns
-from ._laws.mixtures import Mixtures, log_sum
+from ._laws.mixtures import Deferred, Mixtures, in_blocks, log_sum
 from ._likelihood.sample import Sample
 from ._support.checks import one_of
 from ._support.facade import Facade
@@ -23,9 +23,9 @@ class Predictor(Facade[Source]):
             return pd.Series(values, index, name=self._core.responses[0])
         return pd.DataFrame(values, index, list(self._core.responses))
 
-    def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+    def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures | Deferred, Sample]:
         if history is None:
-            return self._core.mixtures(data)
+            return self._core.deferred(data)
         mixtures, rows = self._core.given(data, history)
         return mixtures.rescaled(), rows
 
@@ -71,7 +71,7 @@ class Predictor(Facade[Source]):
         law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
             return self._by_response(law.mean() if which == "mean" else law.var(), law.index)
-        components = self._core.components[: mixtures.k]
+        components, mixtures = self._core.components[: mixtures.k], mixtures.take(slice(None))
         if which == "weights":
             return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, components)
         columns = component_columns(components, self._core.responses)
@@ -92,7 +92,10 @@ class Predictor(Facade[Source]):
         -------
         Series
         """
-        mixtures, rows = self._core.mixtures(data, response=True)
+        mixtures, rows = self._core.deferred(data, response=True)
+        logs = np.empty(len(rows))
         with np.errstate(all="ignore"):
-            logs = log_sum(mixtures.log_weights + mixtures.evidence(rows.y, rows.columns))
+            for block, some in in_blocks(mixtures):
+                columns = {name: own[block] for name, own in rows.columns.items()}
+                logs[block] = log_sum(some.log_weights + some.evidence(rows.y[block], columns))
         return pd.Series(logs, rows.index, name="logpdf")

@@ -9,12 +9,13 @@ import pandas as pd
 
 from ._laws import summaries
 from ._laws.expectation import expectation
-from ._laws.mixtures import Mixtures
+from ._laws.mixtures import Deferred, Mixtures, in_blocks
 from ._laws.scores import crps
-from ._laws.univariate import widened
+from ._laws.univariate import MOST_PROBED, widened
 from ._support.checks import entropy_of, listed, probability, real_number, whole_number
 
 _BLOCK = 60_000  # components times rows handled together
+_DEFERRED_BLOCK = 300_000  # more where each block has to be made first
 
 
 class ConditionalDistribution:
@@ -30,7 +31,9 @@ class ConditionalDistribution:
         The labels of the rows.
     """
 
-    def __init__(self, mixtures: Mixtures, index: pd.Index, responses: Sequence[str]) -> None:
+    def __init__(
+        self, mixtures: Mixtures | Deferred, index: pd.Index, responses: Sequence[str]
+    ) -> None:
         self._mixtures, self.index, self._responses = mixtures, index, list(responses)
 
     def __len__(self) -> int:
@@ -40,7 +43,8 @@ class ConditionalDistribution:
         return f"<ConditionalDistribution of {', '.join(self._responses)} in {len(self)} rows>"
 
     def _blocks(self, count: int, size: int = 1) -> Iterator[slice]:
-        step = max(_BLOCK // (self._mixtures.k * size), 1)
+        cells = _DEFERRED_BLOCK if isinstance(self._mixtures, Deferred) else _BLOCK
+        step = max(cells // (self._mixtures.k * size), 1)
         return (slice(first, first + step) for first in range(0, count, step))
 
     def _apply(
@@ -86,7 +90,7 @@ class ConditionalDistribution:
         self, what: str, function: Callable[[Mixtures], np.ndarray], *tail: int
     ) -> np.ndarray:
         self._one_response(what)
-        blocks = self._blocks(len(self), 4 * self._mixtures.k)
+        blocks = self._blocks(len(self), 4 * min(self._mixtures.k, MOST_PROBED))
         with np.errstate(all="ignore"):
             parts = [function(self._mixtures.take(block)) for block in blocks]
         return widened([np.zeros((0, 1, *tail)), *parts])
@@ -175,7 +179,9 @@ class ConditionalDistribution:
 
     def mean(self) -> np.ndarray:
         """The mean, (rows,) or (rows, responses). A t component counts at its centre."""
-        return self._squeezed(self._mixtures.mean())
+        return self._squeezed(
+            np.concatenate([some.mean() for _, some in in_blocks(self._mixtures)])
+        )
 
     def expect(self, func: Callable[[np.ndarray], Any]) -> np.ndarray:
         """The expectation of ``func(y)`` in each row, such as that of `np.exp` for a logged y.
@@ -202,7 +208,7 @@ class ConditionalDistribution:
 
     def cov(self) -> np.ndarray:
         """The covariance, (rows, responses, responses)."""
-        return self._mixtures.covariance()
+        return np.concatenate([some.covariance() for _, some in in_blocks(self._mixtures)])
 
     def var(self) -> np.ndarray:
         """The variance of each response; infinite with a t component of 2 df or fewer."""
@@ -232,8 +238,11 @@ class ConditionalDistribution:
         else:
             shape = (len(self),) if size is None else (whole_number(size, "size", 0), len(self))
         rng, mixtures = np.random.default_rng(entropy_of(random_state)), self._mixtures
-        components = mixtures.draw_components(rng, int(np.prod(shape)) // max(len(self), 1))
-        return self._squeezed(mixtures.draw(components, rng).reshape(*shape, mixtures.p))
+        draws = int(np.prod(shape)) // max(len(self), 1)
+        parts = [
+            some.draw(some.draw_components(rng, draws), rng) for _, some in in_blocks(mixtures)
+        ]
+        return self._squeezed(np.concatenate(parts, axis=1).reshape(*shape, mixtures.p))
 
     def marginal(self, response: str | int) -> "ConditionalDistribution":
         """The distribution of one response, given by name or position."""

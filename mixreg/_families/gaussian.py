@@ -234,7 +234,7 @@ class Gaussian(Family):
 
     def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
         means = self.predictors(parameters, sample)
-        stretch = np.broadcast_to(1.0, means.shape[:2])
+        stretch = np.broadcast_to(parameters.stretch(sample), means.shape[:2])
         if self.specification.r:
             stretch = np.sqrt(bounded_exp(parameters["variance"] @ sample.v.T))
         return GaussianLaws(means, np.linalg.cholesky(self.covariances(parameters)), stretch)

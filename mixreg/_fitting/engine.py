@@ -46,7 +46,7 @@ class Optimiser:
 
     def __init__(self, data: Rows, k: int) -> None:
         self.source, self.family, self.layout = data, data.family, data.family.layout(k)
-        self._table = Table(NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, 1.0)
+        self._table = Table(NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0)
         self._workspaces: dict[int, Workspace] = {}
         self.ridge = NO_RIDGE
         if strength := self.layout.specification.gate_penalty:  # it spares the constant

@@ -133,7 +133,7 @@ class TiledRows:
         return np.vstack([designs, *own]) if own else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> Table:
-        return Table(units, rows, first_slice, NO_TILES, self.conditioning.spread[0, 0])
+        return Table(units, rows, first_slice, NO_TILES, NO_TILES, self.conditioning.spread[0, 0])
 
     def _tile_rows(self, pool: WorkerPool) -> Table:
         sample, count = self.sample, -(-len(self.sample) // LANES)

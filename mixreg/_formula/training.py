@@ -71,6 +71,14 @@ def dependent_column(factor: np.ndarray) -> tuple[int, np.ndarray] | None:
     return j, np.flatnonzero(np.abs(shares) > 1e-7 * lengths[j])
 
 
+def independent_columns(matrix: np.ndarray) -> list[int]:
+    """Those that are no combination of earlier ones; at least one."""
+    kept, factor = list(range(matrix.shape[1])), triangular_factor(matrix)
+    while len(kept) > 1 and (found := dependent_column(triangular_factor(factor[:, kept]))):
+        del kept[found[0]]
+    return kept
+
+
 class Training:
     """The rows that all the given formulas can use."""
 
@@ -319,9 +327,7 @@ class Training:
         if not self._dropping:
             self.check_rank(design.names, matrix[rows], where)
             return design, matrix
-        kept, factor = list(range(len(design.names))), triangular_factor(matrix[rows])
-        while len(kept) > 1 and (found := dependent_column(triangular_factor(factor[:, kept]))):
-            del kept[found[0]]
+        kept = independent_columns(matrix[rows])
         dropped = [j for j in range(len(design.names)) if j not in kept]
         if dropped:
             names = listed([design.names[j] for j in dropped], 30)

@@ -2,19 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._laws.mixtures import Mixtures
+from .._laws.mixtures import Deferred, Mixtures
 from .._likelihood.sample import Sample
-from .density import Density
+from .density import Density, MixtureSource
 from .estimate import Estimate
 
 
+def _pooled(
+    members: Sequence[Density],
+    samples: Sequence[Sample],
+    weights: np.ndarray,
+    response: bool,
+    rows: np.ndarray | slice,
+) -> Mixtures:
+    distinct = {id(sample): sample for sample in samples}
+    taken = {key: sample.take(rows) for key, sample in distinct.items()}
+    parts = [
+        member.mixtures(taken[id(sample)], response=response)[0]
+        for member, sample in zip(members, samples, strict=True)
+    ]
+    return Mixtures.pooled(parts, weights)
+
+
 @dataclass(frozen=True)
-class Average:
+class Average(MixtureSource):
     """Densities with their weights, and the fits whose training rows each may use."""
 
     members: Sequence[Density]
@@ -38,16 +55,20 @@ class Average:
         return pd.RangeIndex(sum(each.predicted_count for each in self.members), name="component")
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        deferred, rows = self.deferred(data, response=response)
+        return deferred.take(slice(None)), rows
+
+    def deferred(self, data: Any, *, response: bool = False) -> tuple[Deferred, Sample]:
         encoded: dict[int, Sample] = {}
-        parts = []
         for member, own in self._with_rows(data):
-            key = id(member.recipes)
-            mixtures, rows = member.mixtures(encoded.get(key, own), response=response)
-            if encoded and not rows.index.equals(next(iter(encoded.values())).index):
-                raise ValueError("The fits hold their rows in different orders: pass data.")
-            encoded[key] = rows
-            parts.append(mixtures)
-        return Mixtures.pooled(parts, self.weights), rows
+            if id(member.recipes) not in encoded:
+                encoded[id(member.recipes)] = member.recipes.encode(own, response=response)
+        rows, *others = encoded.values()
+        if not all(other.index.equals(rows.index) for other in others):
+            raise ValueError("The fits hold their rows in different orders: pass data.")
+        samples = [encoded[id(member.recipes)] for member in self.members]
+        take = partial(_pooled, self.members, samples, self.weights, response)
+        return Deferred.of(take, len(rows)), rows
 
     def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
         parts, rows = zip(

@@ -1,15 +1,16 @@
 """A conditional density as the package holds it: recipes and parameters, without rows."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._families import family_of
 from .._formula.recipes import Recipes
-from .._laws.mixtures import Mixtures, normalised
+from .._laws.mixtures import Deferred, Mixtures, normalised
 from .._likelihood.blocks import Label
 from .._likelihood.family import Family
 from .._likelihood.layout import Layout, Parameters
@@ -19,18 +20,26 @@ from .._support.checks import listed
 from ..exceptions import DataError, DataWarning
 
 
-class MixtureSource(Protocol):
+class MixtureSource(ABC):
     """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
 
     @property
+    @abstractmethod
     def responses(self) -> Sequence[str]: ...
 
     @property
+    @abstractmethod
     def components(self) -> pd.Index: ...
 
+    @abstractmethod
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         """The mixture in every row of the data, and the rows. Noise needs `response`."""
 
+    def deferred(self, data: Any, *, response: bool = False) -> tuple[Mixtures | Deferred, Sample]:
+        """The same, for a caller that goes through the rows in blocks."""
+        return self.mixtures(data, response=response)
+
+    @abstractmethod
     def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
         """Likewise, with each weight multiplied by the density of its group's history."""
 
@@ -43,7 +52,7 @@ def component_columns(components: pd.Index, responses: Sequence[str] = ()) -> pd
 
 
 @dataclass(frozen=True)
-class Density:
+class Density(MixtureSource):
     """How to encode rows, and the parameters of their laws."""
 
     recipes: Recipes

@@ -14,13 +14,14 @@ from .._fitting.settings import SearchSettings
 from .._fitting.setup import Setup
 from .._formula.covariates import Covariate, described
 from .._formula.frame import Frame, Rows
+from .._formula.recipes import Recipes
 from .._laws.mixtures import Mixtures
 from .._likelihood.sample import Sample
 from .._support.caller import warn
 from .._support.parallel import WorkerPool, one_blas_thread
 from ..exceptions import DataError, DataWarning, InferenceWarning
 from .covariance import CovarianceType, Uncertainty, uncertainty_of
-from .density import Density
+from .density import Density, MixtureSource
 from .facts import Facts
 from .hypotheses import coefficient_table
 
@@ -49,7 +50,7 @@ class Source:
 
 
 @dataclass
-class Estimate:
+class Estimate(MixtureSource):
     """Its uncertainty is computed on first use."""
 
     density: Density
@@ -92,6 +93,13 @@ class Estimate:
     @property
     def notes(self) -> list[str]:
         return [*self.facts.notes, *self.uncertainty(quiet=True).notes]
+
+    @property
+    def recipes(self) -> Recipes:
+        return self.density.recipes
+
+    def training_rows(self, purpose: str) -> Rows:
+        return self.with_rows(purpose).setup.designs.training.rows
 
     def rows(self, data: Any) -> Any:
         """The data, or else the training rows if there are any."""

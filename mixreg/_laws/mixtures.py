@@ -1,13 +1,15 @@
 """One mixture for each row: the arrays behind predictions, distributions and simulation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import ClassVar, Self
 
 import numpy as np
+
+_BLOCK_CELLS = 500_000  # components times rows that are held at once
 
 
 def log_sum(terms: np.ndarray) -> np.ndarray:
@@ -233,3 +235,32 @@ class Mixtures:
             values = part.draw(np.clip(components - own[0], 0, len(own) - 1), rng)
             drawn[:, known] = np.where((components >= own[0])[..., None], values, drawn[:, known])
         return drawn
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Mixtures too large to hold for all rows at once. `take` makes those of some rows."""
+
+    take: Callable[[np.ndarray | slice], Mixtures]
+    rows: int
+    k: int
+    p: int
+    discrete: bool
+
+    @classmethod
+    def of(cls, take: Callable[[np.ndarray | slice], Mixtures], rows: int) -> Self:
+        first = take(slice(1))
+        return cls(take, rows, first.k, first.p, first.discrete)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def marginal(self, j: int) -> Self:
+        return replace(self, take=lambda rows: self.take(rows).marginal(j), p=1)
+
+
+def in_blocks(mixtures: Mixtures | Deferred) -> Iterator[tuple[slice, Mixtures]]:
+    """All rows, a part at a time. There is one part even without rows."""
+    step = max(_BLOCK_CELLS // mixtures.k, 1)
+    for first in range(0, max(len(mixtures), 1), step):
+        yield slice(first, first + step), mixtures.take(slice(first, first + step))

@@ -8,6 +8,7 @@ from .mixtures import Mixtures
 
 # Each component's quantiles at these normal scores end the panels of a quadrature.
 _TAILS = ndtr(-np.arange(0.25, 12, 0.5))[:, None, None]
+_WEIGHTLESS = 1e-12
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -20,10 +21,15 @@ def _mean_distance(gap: np.ndarray, scale: np.ndarray) -> np.ndarray:
 def _of_gaussians(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     """E|X - y| - E|X - X'| / 2."""
     means, scales = mixtures.means[..., 0], mixtures.stacked(lambda laws: laws.scales)
-    total = _mean_distance(means - y, scales)
-    for weight, mean, scale in zip(mixtures.weights, means, scales, strict=True):
-        total -= 0.5 * weight * _mean_distance(means - mean, np.hypot(scales, scale))
-    return (mixtures.weights * total).sum(axis=0)
+    weights = mixtures.weights
+    total = (weights * _mean_distance(means - y, scales)).sum(axis=0)
+    # The pairs are many, so each row passes over those of its components that weigh nothing.
+    heaviest = np.argsort(-weights, axis=0)[: (weights > _WEIGHTLESS).sum(axis=0).max(initial=0)]
+    weights, means, scales = (np.take_along_axis(a, heaviest, 0) for a in (weights, means, scales))
+    for k, weight in enumerate(weights):
+        pairs = _mean_distance(means[k:] - means[k], np.hypot(scales[k:], scales[k])) * weights[k:]
+        total -= weight * (pairs.sum(axis=0) - pairs[0] / 2)
+    return total
 
 
 def _of_counts(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Quantiles, modes and regions of mixtures of one response, whatever values they take."""
 
+from collections.abc import Mapping
 from types import ModuleType
 
 import numpy as np
@@ -30,3 +31,17 @@ def modes(mixtures: Mixtures, min_mass: float) -> np.ndarray:
 def hdr(mixtures: Mixtures, confidence: float) -> np.ndarray:
     """(n, intervals, 2), padded with NaN."""
     return _methods(mixtures).hdr(mixtures, np.full(len(mixtures), confidence))
+
+
+def randomised_tails(
+    mixtures: Mixtures, y: np.ndarray, columns: Mapping[str, np.ndarray], shares: np.ndarray
+) -> np.ndarray:
+    """(2, n): the probability below and above each response, uniform if the laws are right.
+
+    That of a count, a zero or a censored range is split between them by the random `shares`.
+    """
+    lower, upper = (columns.get(end, y) for end in ("lower", "upper"))
+    if mixtures.discrete or mixtures.two_part:
+        lower = np.nextafter(y, -np.inf) - 0.5 * mixtures.discrete
+    tails = mixtures.cdf, mixtures.sf
+    return np.maximum([shares * tail(lower) + (1 - shares) * tail(upper) for tail in tails], 1e-300)

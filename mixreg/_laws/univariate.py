@@ -12,6 +12,8 @@ from .mixtures import Mixtures, log_sum
 
 # Tail probabilities at which each component is probed for turning points, on both sides.
 _PROBES = ndtr(-np.sinh(np.linspace(0.07, 2.8, 20)))[:, None, None]
+MOST_PROBED = 100  # components; a larger mixture keeps only some probes, where its weight lies
+_KEPT_PROBES = 400
 _LARGEST = 1e300
 _PROBIT_TOLERANCE = 1e-13
 _NEGLECTED = 1e-12  # the mass beyond the outermost hills
@@ -103,6 +105,18 @@ def _log_slope(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     return (np.exp(terms - log_sum(terms)) * slopes).sum(axis=0)
 
 
+def _thinned(probes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(kept, n) of the probes (count, k, n): the outermost, and others by root weight."""
+    masses = np.broadcast_to(np.sqrt(np.nan_to_num(weights, nan=1.0)), probes.shape)
+    kept = []
+    for own, mass in zip(*(a.reshape(-1, a.shape[-1]).T for a in (probes, masses)), strict=True):
+        order = np.argsort(own)
+        cumulated = np.cumsum(mass[order])
+        places = np.searchsorted(cumulated, np.linspace(0, cumulated[-1], _KEPT_PROBES - 1))
+        kept.append(own[order[np.append(places, -1)]])
+    return np.array(kept).T
+
+
 def _monotone_pieces(mixtures: Mixtures, neglected: float) -> tuple[np.ndarray, ...]:
     """Monotone pieces of the densities, as their row, their lower end and their higher end.
 
@@ -112,6 +126,8 @@ def _monotone_pieces(mixtures: Mixtures, neglected: float) -> tuple[np.ndarray, 
     first = component_quantiles(mixtures, neglected, False).min(axis=0)
     last = component_quantiles(mixtures, neglected, True).max(axis=0)
     probes = mixtures.stacked(lambda laws: np.vstack([laws.ppf(_PROBES), laws.isf(_PROBES)]), 1)
+    if mixtures.k > MOST_PROBED:
+        probes = _thinned(probes, mixtures.weights)
     probes = np.sort(np.vstack([first, probes.reshape(-1, count)]).T, axis=1)
     owners = np.repeat(np.arange(count), probes.shape[1])
     rising = _log_slope(mixtures.take(owners), probes.ravel()).reshape(probes.shape) > 0

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from .._kernels.lanes import NARROW, tiles
 from .._kernels.records import Cube, IndexMatrix, Indices, Matrix, Record, Vector
@@ -15,6 +16,7 @@ BLOCK = 8  # tiles handled together, so that their features stay in the cache
 # complete-data information and the M-step; and, with both, the products of the scores.
 LLF, SCORES, MOMENTS, PRODUCTS = 0, 1, 2, 4
 HESSIAN = SCORES | MOMENTS | PRODUCTS
+OWN_ONLY = 8  # with MOMENTS: without the gate's products, which grow with the square of K
 
 # The columns of Table.units that follow the q of the gate.
 UNIT_WEIGHT, DISTINCT_ROWS = range(2)
@@ -50,6 +52,7 @@ class Table(Record):
     rows: Cube  # (slices, x + working y + v + the family's columns + weight, LANES)
     first_slice: Indices  # tile t owns the slices first_slice[t] up to first_slice[t + 1]
     fixed: Cube  # (tiles, 2, LANES), or empty without a fixed component
+    logits: Cube  # (tiles, count, LANES): known terms of the gate, or empty
     spread: float  # of the first working response, in its own units
 
 
@@ -64,10 +67,10 @@ class Sums(Record):
     posterior_gate: Matrix  # (k, q): z summed with the posteriors
     prior_gate: Matrix  # and with the gate's weights
     gradient: Matrix  # (k, width)
-    gate_products: Matrix  # (kq, kq): products of the weights times z
     moments: Cube  # (k, m, m): the family's, for its M-step and its metric
     curvature: Cube  # (k, c, c): the family's, for its exact information
     own_products: Cube  # (k, experts, experts): products of one component's scores
+    gate_products: Matrix  # (kq, kq): products of the weights times z
     cross_products: Matrix  # (k width, k width): products of posterior-weighted scores
 
 
@@ -141,27 +144,28 @@ NO_TILES = np.zeros((0, 0, 0))
 
 def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
     k, count, q, experts = layout.k, layout.count, layout.q, layout.gate.start
-    shapes = [
-        (1,),
-        (1,),
-        (k,),
-        (count,),
-        (count, q),
-        (count, q),
-        (k, layout.width),
-        (count * q,) * 2,
-    ]
+    shapes = [(1,), (1,), (k,), (count,), (count, q), (count, q), (k, layout.width)]
     shapes += [(k, side, side) for side in (sizes.moments, sizes.curvature, experts)]
-    shapes.append((count * layout.width,) * 2)
+    shapes += [(count * q,) * 2, (count * layout.width,) * 2]
     ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
     everything = np.zeros(ends[-1])
     parts = zip([0, *ends], ends, shapes, strict=False)
     return Sums(everything, *(everything[a:b].reshape(shape) for a, b, shape in parts))
 
 
+@register_jitable
+def filled_size(sums: Sums, level: int) -> int:
+    size = sums.everything.size
+    if not level & PRODUCTS:
+        size -= sums.cross_products.size
+    if level & (MOMENTS | OWN_ONLY) != MOMENTS:
+        size -= sums.gate_products.size
+    return size
+
+
 def filled(sums: Sums, level: int) -> np.ndarray:
     """The part of `everything` that a pass at this level fills."""
-    return sums.everything[: None if level & PRODUCTS else -sums.cross_products.size]
+    return sums.everything[: filled_size(sums, level)]
 
 
 def _new_solver(layout: Layout, ridge: np.ndarray) -> Solver:

@@ -187,7 +187,7 @@ class Family(ABC):
 
     def predictors(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows, p), on the link's scale."""
-        return sample.x @ parameters["mean"] + sample.offset
+        return parameters.predictors(sample) + sample.offset
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(k, rows): the derivative of each component's mean in its predictor."""
@@ -196,7 +196,7 @@ class Family(ABC):
     def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
         """The whole model in each row."""
         # An incomplete row is NaN in x, even where the gate has no column.
-        logits = parameters["gate"] @ sample.z.T + 0.0 * sample.x[:, 0]
+        logits = parameters.logits(sample) + 0.0 * sample.x[:, 0]
         return Mixtures(
             normalised(logits), (self.laws(parameters, sample), *self.fixed_laws(sample))
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from .blocks import Block, ColumnNames, Gate, Label
 from .conditioning import Conditioning
+from .sample import Sample
 from .specification import Specification
 
 _IMAGINARY_STEP = 1e-30  # a complex step gives a derivative that is exact to rounding
@@ -188,6 +189,18 @@ class Parameters:
     def get(self, name: str, absent: np.ndarray) -> np.ndarray:
         """A block, or `absent` if the model lacks it."""
         return self[name] if name in self.layout.blocks else absent
+
+    def predictors(self, sample: Sample) -> np.ndarray:
+        """(k, rows, p): the linear predictors, without any offset."""
+        return sample.x @ self["mean"]
+
+    def stretch(self, sample: Sample) -> np.ndarray | float:
+        """(k, rows): a factor on the spread of the laws that have a scale."""
+        return 1.0
+
+    def logits(self, sample: Sample) -> np.ndarray:
+        """(count, rows): the logarithms of the weights, up to a constant in each row."""
+        return self["gate"] @ sample.z.T
 
     def flat(self) -> np.ndarray:
         """The free parameters, in the order of `params`."""

@@ -15,10 +15,12 @@ from .buffers import (
     LLF,
     MOMENTS,
     OTHERS_DENSITY,
+    OWN_ONLY,
     PRODUCTS,
     SCORES,
     UNIT_WEIGHT,
     Workspace,
+    filled_size,
 )
 
 # A component whose weights sum to less than this over a block adds nothing to the derivatives.
@@ -54,8 +56,10 @@ def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> N
         top_gate = top_joint = repeat(-np.inf)
         for k in range(count):
             logit, joint = repeat(0.0), load(shares, k, at)
+            if work.table.logits.shape[0]:
+                logit = load(work.table.logits, t, k)
             if k == shape.k:
-                joint = load(fixed, t, FIXED_DENSITY)
+                joint = load(fixed, t, FIXED_DENSITY) + logit
             else:
                 for c in range(q):
                     logit += theta[np.uintp(k), np.uintp(shape.experts + c)] * load(units, t, c)
@@ -143,7 +147,7 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
     shares, own, features, in_use = work.shares, work.own, work.features, work.in_use
     weight_slot, written = count * width, level == SCORES and work.out.shape[0] > 0
     call(kernels.prepare, work)
-    for i in range(sums.everything.size - (0 if level & PRODUCTS else sums.cross_products.size)):
+    for i in range(filled_size(sums, level)):
         sums.everything[np.uintp(i)] = 0.0
 
     for start in range(first, last, BLOCK):
@@ -167,7 +171,7 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
                     entry = k * width + experts + c
                     tile_count = length * written * (k < shape.k)
                     _write_scores(work, start - first, tile_count, k * q + c, entry, -1.0)
-        if level & MOMENTS and used > q:
+        if level & (MOMENTS | OWN_ONLY) == MOMENTS and used > q:
             add_gram(sums.gate_products, features, in_use, used, length, weight_slot)
 
         used = 0

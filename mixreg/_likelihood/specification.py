@@ -1,7 +1,7 @@
 """What a model is, apart from its rows and its number of components."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,6 +66,10 @@ class Specification:
         return cls(
             arguments["family"], covariance, df, penalty, floors, link, bool(inflated), noise
         )
+
+    def for_members(self, d: int, ridge: float) -> Self:
+        """With another width of the mean, and another penalty on the gate."""
+        return replace(self, d=d, gate_penalty=ridge)
 
     @property
     def settings(self) -> dict[str, Any]:

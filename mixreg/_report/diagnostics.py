@@ -5,26 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
+from .._laws.summaries import randomised_tails
 from .canvas import colour, dots, panels, text
 from .plot_data import PlotData
 
 _MOST_BARS = 40
 _SHOWN_SHARE = 0.995  # of the counts, which the rootogram reaches
-
-
-def _tails(shown: PlotData, name: str) -> np.ndarray:
-    """The probability below and above each response, each uniform if the model is right.
-
-    That of a count, a zero or a censored range is split between them at random.
-    """
-    law, y, mixtures = shown.law.marginal(name), shown.y[name], shown.fitted
-    lower, upper = (shown.row_columns.get(end, y) for end in ("lower", "upper"))
-    if mixtures.discrete or mixtures.two_part:
-        lower = np.nextafter(y, -np.inf) - 0.5 * mixtures.discrete
-    share = np.random.default_rng(0).random(len(y))
-    return np.maximum(
-        [share * f(lower) + (1 - share) * f(upper) for f in (law.cdf, law.sf)], 1e-300
-    )
 
 
 def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
@@ -50,11 +36,13 @@ def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
 
 
 def diagnostics(shown: PlotData) -> Any:
-    across = shown.x if shown.has_axis else None
+    across, rng = shown.x if shown.has_axis else None, np.random.default_rng(0)
     figure, axes = panels(len(shown.responses), 3, (9.6, 3.1 * len(shown.responses)))
     for name, (trend, quantiles, shape) in zip(shown.responses, axes, strict=True):
         law, y = shown.law.marginal(name), shown.y[name]
-        below, above = _tails(shown, name)
+        own, shares = shown.fitted.marginal(list(shown.y).index(name)), rng.random(len(y))
+        with np.errstate(all="ignore"):
+            below, above = randomised_tails(own, y, shown.row_columns, shares)
         residuals, count = np.where(below < 0.5, ndtri(below), -ndtri(above)), len(y)
         label = "Quantile residual" + f" of {text(name)}" * (len(shown.y) > 1)
 

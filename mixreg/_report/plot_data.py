@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._formula.factors import Factor
-from .._inference.estimate import Estimate
 from .._laws.mixtures import Mixtures
+from .._laws.univariate import MOST_PROBED
 from .._support.checks import listed, one_of
 from ..distribution import ConditionalDistribution
 
-_GRID = 600
+_GRID = 600, 150  # points; fewer for an ensemble, which is smooth and slow
 
 
 def _is_level(factor: Factor) -> bool:
@@ -31,14 +31,14 @@ class PlotData:
 
     def __init__(
         self,
-        estimate: Estimate,
+        estimate: Any,  # a fit; an ensemble has all that the density and diagnostics need
         data: Any,
         x: str | None,
         at: Mapping[str, Any] | None,
         response: str | None,
     ) -> None:
         self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
-        recipes, names = estimate.density.recipes, list(estimate.responses)
+        recipes, names = estimate.recipes, list(estimate.responses)
         self.rows = rows = recipes.encode(estimate.rows(data), response=True)
         self.complete = ~np.isnan(rows.y[:, 0])
         if not self.complete.any():
@@ -51,7 +51,7 @@ class PlotData:
         self.fitted = mixtures
         self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
         if data is None:
-            columns = estimate.with_rows("A plot").setup.designs.training.rows.columns
+            columns = estimate.training_rows("A plot").columns
         else:
             columns = recipes.frame(data).take(recipes.covariates, self.complete).columns
         self.columns = {name: columns[name] for name in recipes.covariates}
@@ -89,14 +89,14 @@ class PlotData:
     def grid(self) -> np.ndarray:
         if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
             return np.unique(self.columns[self.x_name])  # other values may be unknown levels
-        return np.linspace(self.x.min(), self.x.max(), _GRID)
+        return np.linspace(self.x.min(), self.x.max(), _GRID[self.fitted.k > MOST_PROBED])
 
     @cached_property
     def held(self) -> dict[str, Any]:
         """The values of the covariates that are not on the axis."""
         held = {
             name: self._at.get(name, np.quantile(self.row_columns[option], 0.5, method="lower"))
-            for option, name in self.estimate.density.recipes.columns.items()
+            for option, name in self.estimate.recipes.columns.items()
             if not (self.numeric and name == self.x_name)
         }
         for name, column in self.columns.items():
@@ -111,7 +111,7 @@ class PlotData:
     def rescaled(self, name: str) -> tuple[np.ndarray, str]:
         """The response as if each row had the exposure or trials that are held, and its label."""
         y, label = self.y[name], name
-        for option, column in self.estimate.density.recipes.columns.items():
+        for option, column in self.estimate.recipes.columns.items():
             if option != "offset" and column in self.held:
                 y = y * self.held[column] / np.maximum(self.row_columns[option], 1e-300)
                 label = f"{name} per {self.held[column]:.4g} {column}"

@@ -2,14 +2,13 @@
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass, replace
-from itertools import islice, product
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._families import ABSENT, check_comparable, checked, takes
+from .._families import check_comparable, takes
 from .._fitting.fit import Sweep
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
@@ -21,8 +20,7 @@ from .._inference.comparison import Comparison, Folding, checked_criterion
 from .._inference.covariance import CovarianceType
 from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
-from .._likelihood.family import SPECTRAL
-from .._likelihood.specification import NAMED_STRUCTURES, STRUCTURES, Specification
+from .._likelihood.specification import Specification
 from .._support.caller import caller_scope, warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, whole_number
 from .._support.facade import unwrap, wrap
@@ -30,6 +28,7 @@ from .._support.parallel import run_tasks, working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
 from ..results import MixtureResults
+from .grid import GRID_OPTIONS, all_structures, formula_grid, several, specification_grid
 from .selection import ModelSelection
 from .shapes import shape_values
 
@@ -37,8 +36,6 @@ _NOT_CANDIDATES = (
     "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
     "[MixtureRegression(y, X, k).fit() for k in range(1, 6)]."
 )
-# The options of a specification that may be lists, as each formula may.
-_GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated", "noise")
 # The arguments that still apply to fitted results, and those that only warn there.
 _FOR_FITS = (
     "candidates",
@@ -53,18 +50,6 @@ _FOR_FITS = (
 _IDLE_FOR_FITS = ("method", "init", "maxiter", "effort", "cov_kwds", "missing")
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
-
-
-def _several(value: Any, name: str) -> list[Any]:
-    """One value or several, without repeats, and never more than the limit allows."""
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        return [value]
-    values = list(islice(value, LIMITS["models"] + 1))
-    count = len(value) if isinstance(value, Sized) and not isinstance(value, range) else len(values)
-    check_limit("models", count, f"{name}, at least,", "Compare fewer.")
-    if not values:
-        raise ValueError(f"{name} is empty: give at least one.")
-    return [each for position, each in enumerate(values) if each not in values[:position]]
 
 
 @dataclass
@@ -283,7 +268,7 @@ def select_model(
     check_limit("folds", folds, "cv_folds", "Five or ten are usual.")
     folding, candidates = (
         Folding(folds, settings.entropy, n_jobs, progress),
-        _several(candidates, "candidates"),
+        several(candidates, "candidates"),
     )
 
     if not all(isinstance(candidate, str | MixtureResults) for candidate in candidates):
@@ -298,18 +283,18 @@ def select_model(
         ks = (
             None
             if k_components is None
-            else sorted(map(checked_k, _several(k_components, "k_components")))
+            else sorted(map(checked_k, several(k_components, "k_components")))
         )
         lists = {
-            name: _several(arguments[name], name) for name in (*Formulas.OPTIONAL, *_GRID_OPTIONS)
+            name: several(arguments[name], name) for name in (*Formulas.OPTIONAL, *GRID_OPTIONS)
         }
         axes = candidates, *lists.values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
         scope = caller_scope(eval_env)
-        grid = [without_dots(each, arguments, scope) for each in _formulas(candidates, lists)]
+        grid = [without_dots(each, arguments, scope) for each in formula_grid(candidates, lists)]
         if lists["covariance"] == ["all"]:
-            lists["covariance"] = _all_structures(grid, arguments)
-        options = _specifications(arguments, lists)
+            lists["covariance"] = all_structures(grid, arguments)
+        options = specification_grid(arguments, lists)
         count = len(grid) * len(options) * len(ks or _DEFAULT_KS)
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         sides = [side for formulas in grid for side in formulas.sides]
@@ -339,47 +324,3 @@ def _check_for_fits(arguments: Mapping[str, Any]) -> None:
             "of a model do not apply. Leave them out, or pass formulas."
         )
     warn_of_no_effect("Fitted results are compared without a new search", **idle)
-
-
-def _all_structures(grid: Sequence[Formulas], arguments: Mapping[str, Any]) -> list[str]:
-    """Those that differ for the response, and that the other options allow."""
-    if len(grid[0].response.terms) == 1:
-        return ["tied", "full"]
-    plain = arguments["min_variance"] is None and not any(formulas.variance for formulas in grid)
-    spectral = plain and all(
-        takes(family, SPECTRAL) for family in _several(arguments["family"], "family")
-    )
-    return [code for code in STRUCTURES if spectral or code in NAMED_STRUCTURES.values()]
-
-
-def _combinations(lists: Mapping[str, Sequence[Any]], names: Sequence[str]) -> list[dict[str, Any]]:
-    return [dict(zip(names, values, strict=True)) for values in product(*(lists[n] for n in names))]
-
-
-def _specifications(
-    arguments: Mapping[str, Any], lists: Mapping[str, Sequence[Any]]
-) -> list[Specification]:
-    """The grid of options. In a list of families, each gets only the options that it takes."""
-    grid = []
-    for chosen in _combinations(lists, _GRID_OPTIONS):
-        own = {**arguments, **chosen, "random": next(filter(None, lists["random"]), None)}
-        for option, absent in ABSENT.items():
-            taken = {family: takes(family, option, own[option]) for family in lists["family"]}
-            if not taken[own["family"]] and any(taken.values()):
-                own[option] = absent
-        grid.append(checked(own))
-    check_comparable(grid)
-    return list(dict.fromkeys(grid))
-
-
-def _formulas(candidates: Sequence[str], lists: Mapping[str, Sequence[Any]]) -> list[Formulas]:
-    others = _combinations(lists, Formulas.OPTIONAL)
-    grid = [Formulas.of(formula, chosen) for formula in candidates for chosen in others]
-    response = grid[0].response
-    for other in (formulas.response for formulas in grid):
-        if other.terms != response.terms:
-            raise FormulaError(
-                f"The formulas have different responses, {response.text!r} and {other.text!r}, so "
-                "their likelihoods do not compare. Select for one response at a time."
-            )
-    return [replace(formulas, response=response) for formulas in grid]

@@ -4,15 +4,19 @@ A later feature only adds keys, and a reader gives an absent key its default.
 """
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
 
 from .._families import FAMILIES, family_of
+from .._fitting.guard import Guarded
 from .._formula.covariates import Covariate
+from .._formula.recipes import Recipes
 from .._inference.average import Average
 from .._inference.covariance import Uncertainty
 from .._inference.density import Density
+from .._inference.ensemble import Ensemble
 from .._inference.estimate import Estimate
 from .._inference.facts import Facts
 from .._likelihood.specification import Specification
@@ -68,6 +72,14 @@ _ERRORS = {
     "gentle_gate": "gentle_gate",
     "gentle_gate_root": "gentle_root",
 }
+_GUARD = {
+    "predictor_limits": "limits",
+    "centres": "centres",
+    "leverages": "leverages",
+    "most_growth": "most_growth",
+    "squared_columns": "squared",
+    "squared_about": "middles",
+}
 _COVARIATE = {
     "typical": "typical",
     "levels": "levels",
@@ -96,19 +108,25 @@ Saved = Density | Estimate | Average
 
 def all_recipes(content: Mapping[str, Any]) -> list[Any]:
     """The records whose terms must be checked."""
-    return [member["recipes"] for member in content.get("members", [content])]
+    return [own["recipes"] for own in (content, *content.get("members", ())) if "recipes" in own]
 
 
 def to_content(saved: Saved) -> dict[str, Any]:
     if isinstance(saved, Average):
         table = {name: packed(column.tolist()) for name, column in saved.table.items()}
-        return {"members": list(map(to_content, saved.members)), "table": table}
+        members = list(map(to_content, saved.members))
+        if not isinstance(saved, Ensemble):
+            return {"members": members, "table": table}
+        shared = [member.pop("recipes") for member in members][0]  # noqa: RUF015 (all are popped)
+        return {"recipes": shared, "members": members, "table": table, "validation": saved.record}
     density = saved if isinstance(saved, Density) else saved.density
     content: dict[str, Any] = {
         "recipes": recipes.to_record(density.recipes),
         "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
         "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
     }
+    if isinstance(density.parameters, Guarded):
+        content["guard"] = _section(density.parameters, _GUARD)
     if density.restrictions:
         content["restrictions"] = density.restrictions
     if density.names:
@@ -139,13 +157,15 @@ def _specification(model: Mapping[str, Any]) -> Specification:
     return Specification(**fields)
 
 
-def _density(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Density:
+def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:
     blocks = {name: unpacked(values) for name, values in content["parameters"].items()}
     layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
     parameters = layout.from_blocks(blocks)
     parameters.check("the parameters")
+    if "guard" in content:
+        parameters = Guarded(layout, parameters.matrix, **_fields(content["guard"], _GUARD))
     return Density(
-        recipes.from_record(content["recipes"], functions),
+        own_recipes,
         parameters,
         content.get("component_names"),
         content.get("restrictions", 0),
@@ -153,10 +173,14 @@ def _density(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Densit
 
 
 def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Saved:
+    known = [recipes.from_record(record, functions) for record in all_recipes(content)]
     if "members" in content:
         table = pd.DataFrame({name: unpacked(column) for name, column in content["table"].items()})
-        return Average([_density(member, functions) for member in content["members"]], table)
-    density = _density(content, functions)
+        members = list(map(_density, content["members"], cycle(known)))
+        if "validation" in content:
+            return Ensemble(members, table, (), content["validation"])
+        return Average(members, table)
+    density = _density(content, known[0])
     if "fit" not in content:
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))

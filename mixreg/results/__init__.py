@@ -1,5 +1,6 @@
 """The results of a fit."""
 
+from ._plots import DensityPlots as DensityPlots
 from ._results import MixtureResults, summary_wide
 
 __all__ = ["MixtureResults", "summary_wide"]

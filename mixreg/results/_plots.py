@@ -5,14 +5,67 @@ from typing import TYPE_CHECKING, Any
 
 from .._inference.estimate import Estimate
 from .._report.plot_data import PlotData
-from .._support.facade import Facade
+from .._support.facade import Core, Facade
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
-class Plots(Facade[Estimate]):
+class DensityPlots(Facade[Core]):
+    """Those that need only the conditional density, so that an ensemble has them too."""
+
+    def plot_density(
+        self,
+        x: str | None = None,
+        *,
+        data: Any = None,
+        at: Mapping[str, Any] | None = None,
+        response: str | None = None,
+        levels: Sequence[float] = (0.5, 0.8, 0.95),
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The conditional density as nested highest-density bands, with its mean and the rows.
+
+        Parameters
+        ----------
+        x, data, at, response, ax
+            As in `MixtureResults.plot`.
+        levels : sequence of float
+            The probability within each band.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import fit_plots
+
+        return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
+
+    def plot_diagnostics(
+        self, x: str | None = None, *, data: Any = None, response: str | None = None
+    ) -> "Figure":
+        """Quantile residuals, which are standard normal if the fitted density is right.
+
+        Those of counts, zeros and censored rows are randomised. Counts also get a rootogram.
+
+        Parameters
+        ----------
+        x : str, optional
+            The covariate to plot them against. By default the only one, or the predicted mean.
+        data, response
+            As in `MixtureResults.plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report.diagnostics import diagnostics
+
+        return diagnostics(PlotData(self._core, data, x, None, response))
+
+
+class Plots(DensityPlots[Estimate]):
     """Each returns its figure."""
 
     def plot(
@@ -46,55 +99,6 @@ class Plots(Facade[Estimate]):
         from .._report import fit_plots
 
         return fit_plots.components(PlotData(self._core, data, x, at, response), ax)
-
-    def plot_density(
-        self,
-        x: str | None = None,
-        *,
-        data: Any = None,
-        at: Mapping[str, Any] | None = None,
-        response: str | None = None,
-        levels: Sequence[float] = (0.5, 0.8, 0.95),
-        ax: "Axes | None" = None,
-    ) -> "Figure":
-        """The conditional density as nested highest-density bands, with its mean and the rows.
-
-        Parameters
-        ----------
-        x, data, at, response, ax
-            As in `plot`.
-        levels : sequence of float
-            The probability within each band.
-
-        Returns
-        -------
-        Figure
-        """
-        from .._report import fit_plots
-
-        return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
-
-    def plot_diagnostics(
-        self, x: str | None = None, *, data: Any = None, response: str | None = None
-    ) -> "Figure":
-        """Quantile residuals, which are standard normal if the fitted density is right.
-
-        Those of counts, zeros and censored rows are randomised. Counts also get a rootogram.
-
-        Parameters
-        ----------
-        x : str, optional
-            The covariate to plot them against. By default the only one, or the predicted mean.
-        data, response
-            As in `plot`.
-
-        Returns
-        -------
-        Figure
-        """
-        from .._report.diagnostics import diagnostics
-
-        return diagnostics(PlotData(self._core, data, x, None, response))
 
     def plot_effect(
         self,

@@ -29,7 +29,7 @@ DATA = DATA.assign(y=RNG.binomial(20, 0.3, 300), yes=RNG.random(300) < 0.5)
     ],
 )
 def test_a_wrong_value_is_named(column, value, options, message):
-    data = DATA.assign(**{column: DATA[column].mask(DATA.index == 7, value)})
+    data = DATA.assign(**{column: DATA[column].astype(float).mask(DATA.index == 7, value)})
     with pytest.raises(DataError, match=message):
         fit("y ~ x", data, **options)
 

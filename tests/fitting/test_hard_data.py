@@ -190,7 +190,10 @@ def test_limits_are_checked_before_anything_large_is_allocated(call):
 
 def test_later_changes_to_the_frame_do_not_reach_the_model():
     data = two_lines()
-    model, before = MixtureRegression.from_formula("y ~ x", data), fit("y ~ x", data)
+    model, before = (
+        MixtureRegression.from_formula("y ~ x", data),
+        fit("y ~ x", data, 2, {"effort": 1}),
+    )
     data.loc[:, ["x", "y"]] = 0.0
     assert model.fit().llf == before.llf
     with pytest.raises(DataError, match="constant"):

@@ -59,7 +59,7 @@ def test_other_errors_keep_the_fit(ethanol):
 
 def test_clusters_as_people_pass_them():
     data = two_lines().assign(site=np.arange(300) % 30)
-    results = fit("y ~ x", data)
+    results = fit("y ~ x", data, 2, {"effort": 1})
     expected = results.get_robustcov_results("cluster", {"groups": "site"}).bse
     for model, groups in ((copy.deepcopy(results.model), "site"), (results.model, data[["site"]])):
         assert model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse.equals(expected)

@@ -1,0 +1,188 @@
+"""Grows fits on folds, weighs each size by its held-out density, and refits on all rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from .._families import family_of
+from .._laws.summaries import randomised_tails
+from .._likelihood.sample import Sample
+from .._support.parallel import WorkerPool, run_tasks
+from ..exceptions import FitError
+from .guard import Guarded
+from .members import CurvedKind, Kind, ShrunkKind
+from .rows import TiledRows
+
+FOLDS = 5
+STAGES = 17  # for the progress bar: the most sizes of one family, and the refit
+_ALWAYS_TRIED = 5  # components; from there, sizes stop after
+_PATIENCE = 2  # so many in a row that predict no better than a smaller one
+_GROWING_ROWS, _REFIT_ROWS = 20_000, 100_000  # for one fit, at an effort of 1
+_STACKING_STEPS = 300
+_PRIOR_ROWS = 1.0  # for each size, so that few rows do not stake everything on one
+_LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single shrunk regression
+_REFITS = 1.5  # times a size's weight: the share of the folds' fits that become members
+_IMPOSSIBLE = -1e6  # in place of a log density of minus infinity
+
+
+class HeldOut(NamedTuple):
+    """What fits say of rows that they have not seen. Rows are on the last axis."""
+
+    log_densities: np.ndarray
+    means: np.ndarray  # (p, rows)
+    orders: np.ndarray  # (p, rows): the cdf at each response
+
+
+@dataclass(frozen=True)
+class Chain:
+    """One fold's fit, which grows from size to size."""
+
+    kind: Kind
+    training: np.ndarray
+    held_out: Sample
+    shares: np.ndarray  # random ones, which place a held-out count within its probability
+    entropy: int
+    state: Any = None
+    k: int = 1
+
+    def grown(self, pool: WorkerPool) -> tuple[Any, HeldOut]:
+        """Its next state, and how the fit with k components predicts."""
+        rows, new = self.kind.rows(self.training, pool), self.held_out
+        state, fit = self.kind.grown(rows, self.k, self.state, self.entropy, pool)
+        with np.errstate(all="ignore"):
+            mixtures = family_of(fit.layout.specification).mixtures(fit, new)
+            logs = logsumexp(mixtures.log_weights + mixtures.evidence(new.y, new.columns), axis=0)
+            orders = [
+                randomised_tails(mixtures.marginal(j), y, new.columns, self.shares)[0]
+                for j, y in enumerate(new.y.T)
+            ]
+        return state, HeldOut(np.fmax(logs, _IMPOSSIBLE), mixtures.mean().T, np.array(orders))
+
+    def refitted(self, pool: WorkerPool) -> Guarded:
+        return self.kind.refitted(self.kind.rows(self.training, pool), self.k, self.state, pool)
+
+
+class Size(NamedTuple):
+    """The fits of one kind with one K, and their held-out predictions, averaged over repeats."""
+
+    kind: Kind
+    k: int
+    chains: list[Chain]
+    held_out: HeldOut
+
+
+class Stack(NamedTuple):
+    """Every size that was tried, with its weight and its members; and the stack's predictions."""
+
+    sizes: list[Size]
+    weights: np.ndarray
+    members: list[list[Guarded]]
+    held_out: HeldOut
+    scored: Sample  # the rows that those predictions are of
+
+
+def stacking_weights(log_densities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weights of densities (count, rows) under which the rows are likeliest, by EM."""
+    weights = np.full(len(log_densities), 1 / len(log_densities))
+    densities = softmax(log_densities, axis=0)
+    for _ in range(_STACKING_STEPS):
+        weights = weights * (densities @ (counts / (weights @ densities))) + _PRIOR_ROWS
+        weights /= weights.sum()
+    return weights
+
+
+def _mixed(parts: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
+    logs, *others = map(np.array, zip(*parts, strict=True))
+    averages = (np.tensordot(weights, own, 1) for own in others)
+    return HeldOut(logsumexp(logs, axis=0, b=weights[:, None]), *averages)
+
+
+class Stacking:
+    """Rows with the same code in `units` are held out together."""
+
+    def __init__(
+        self, sample: Sample, units: np.ndarray, entropy: int, effort: float, n_jobs: int | None
+    ) -> None:
+        self.sample, self.entropy, self.effort, self.n_jobs = sample, entropy, effort, n_jobs
+        self.rng = rng = np.random.default_rng([entropy, 0])
+        # Few rows give noisy fits and cost little, so they get more repeats.
+        self.repeats = max(round(effort * np.clip(6 - np.log10(len(sample)), 2, 4)), 1)
+        self.scored = self._at_most(np.arange(len(sample)), _GROWING_ROWS)
+        count = min(FOLDS, units.max() + 1)
+        labels = [(rng.permutation(units.max() + 1) % count)[units] for _ in range(self.repeats)]
+        self.folds = [
+            (self._at_most(np.flatnonzero(own != fold), _GROWING_ROWS), own[self.scored] == fold)
+            for own in labels
+            for fold in range(count)
+        ]
+
+    def _at_most(self, rows: np.ndarray, count: int) -> np.ndarray:
+        count = int(count * max(self.effort, 1))
+        return rows if len(rows) <= count else np.sort(self.rng.choice(rows, count, replace=False))
+
+    def _pooled(self, parts: Sequence[HeldOut]) -> HeldOut:
+        """From the folds' own rows to all, averaged over the repeats."""
+        places = np.concatenate([np.flatnonzero(tested) for _, tested in self.folds])
+        order = np.argsort(places.reshape(self.repeats, -1), axis=1)
+        order += len(self.scored) * np.arange(self.repeats)[:, None]
+        joined = [np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)]
+        repeats = [HeldOut(*(field[..., own] for field in joined)) for own in order]
+        return _mixed(repeats, np.full(self.repeats, 1 / self.repeats))
+
+    def _each(self, task: Callable[..., Any], chains: list[Chain], pool: WorkerPool) -> list[Any]:
+        with pool.unreported():
+            return run_tasks(task, chains, pool, self.n_jobs)
+
+    def _sizes(self, kind: Kind, pool: WorkerPool) -> list[Size]:
+        """Ever larger fits, for as long as they predict better."""
+        scored, shares = self.sample.take(self.scored), self.rng.random(len(self.scored))
+        chains = [
+            Chain(
+                kind, training, scored.take(tested), shares[tested], int(self.rng.integers(2**63))
+            )
+            for training, tested in self.folds
+        ]
+        sizes, scores = [], list[float]()
+        for k in kind.sizes:
+            if k > _ALWAYS_TRIED and np.argmax(scores) < len(scores) - _PATIENCE:
+                break
+            chains = [replace(chain, k=k) for chain in chains]
+            try:
+                states, held = zip(*self._each(Chain.grown, chains, pool), strict=True)
+            except (FitError, np.linalg.LinAlgError):
+                if k == 1 and isinstance(kind, ShrunkKind):
+                    raise
+                break  # the smaller sizes stand, and the summary lists only those
+            chains = [replace(chain, state=own) for chain, own in zip(chains, states, strict=True)]
+            sizes.append(Size(kind, k, chains, self._pooled(held)))
+            scores.append(sizes[-1].held_out.log_densities @ scored.counts)
+            pool.advance()
+        return sizes
+
+    def run(self, families: Sequence[TiledRows], pool: WorkerPool) -> Stack:
+        """Each of `families` is all the rows, made ready for one family."""
+        sizes, sample = [], self.sample
+        for whole in families:
+            rows = min(len(self.folds[0][0]), len(whole.sample))
+            sizes += self._sizes(ShrunkKind(whole, sample, rows), pool)
+            sizes += self._sizes(CurvedKind(sample, whole.specification, rows, pool), pool)
+        scored = sample.take(self.scored)
+        logs = np.array([size.held_out.log_densities for size in sizes])
+        weights = stacking_weights(logs, scored.counts)
+        kept = weights >= min(_LEAST_WEIGHT, weights.max())
+        kept[0] = True  # the widest member, for rows that surprise all others
+        weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], scored.counts)
+        members, everyone = [], np.arange(len(sample))
+        for size, weight in zip(sizes, weights, strict=True):
+            count = _REFITS * weight * len(size.chains) if size.k > 1 else weight
+            chains = [
+                replace(size.chains[i], training=self._at_most(everyone, _REFIT_ROWS))
+                for i in self.rng.permutation(len(size.chains))[: int(np.ceil(count))]
+            ]
+            members.append(self._each(Chain.refitted, chains, pool))
+        if pool.bar is not None:
+            pool.advance(pool.bar.total - pool.bar.n)
+        return Stack(sizes, weights, members, _mixed([s.held_out for s in sizes], weights), scored)

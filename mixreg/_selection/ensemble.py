@@ -1,0 +1,161 @@
+"""The best conditional density that the package can give, in one call."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._families import takes
+from .._fitting.setup import Setup
+from .._formula.designs import Designs, row_options
+from .._formula.dots import without_dots
+from .._formula.syntax import Formulas
+from .._formula.training import Training
+from .._inference.ensemble import Ensemble, stacked
+from .._predictor import Predictor
+from .._storage.files import save
+from .._support.caller import caller_scope, warn
+from .._support.facade import wrap
+from ..exceptions import DataError, DataWarning
+from ..results import DensityPlots
+from .grid import GRID_OPTIONS, several, specification_grid
+
+if TYPE_CHECKING:
+    from .._report.tables import Summary
+
+# The options of a single model that an ensemble leaves at their defaults.
+PLAIN_OPTIONS = dict.fromkeys(["variance", "shared", "random", "min_variance"]) | {
+    "covariance": "full",
+    "gate_penalty": 0.0,
+    "noise": False,
+}
+
+
+class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
+    """What `fit_ensemble` returns: one mixture of all its members' components."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<EnsembleDensity {self._core.recipes.formula!r}, {len(self._core.members)} members>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By `family`, `kind` and `k_components`: the `cv_logpdf`, `members` and `weight`."""
+        return pd.DataFrame(self._core.record["sizes"])
+
+    @property
+    def cv_logpdf(self) -> float:
+        """The mean log density of the training rows, each under fits that had not seen it."""
+        return self._core.record["cv_logpdf"]
+
+    @property
+    def calibration(self) -> pd.Series:
+        """By level, the share of those held-out responses inside the central interval."""
+        levels = pd.Index(self._core.record["levels"], name="level")
+        return pd.Series(self._core.record["coverage"], levels, name="coverage")
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, counted with their frequency weights."""
+        return self._core.record["nobs"]
+
+    def summary(self) -> "Summary":
+        """The cross-validated score, each size's weight, and the calibration.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+        """
+        from .._report.ensemble_summary import summarise
+
+        return summarise(self._core)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON, for `mixreg.load`. The file is written whole or not at all."""
+        save(self._core, path)
+
+
+def _held_together(training: Training, groups: Any) -> np.ndarray:
+    if groups is None:
+        return np.arange(len(training.rows))
+    codes = pd.factorize(training.per_row(groups, "groups"))[0]
+    if codes.min() < 0:
+        row = training.rows.label(codes.argmin())
+        raise DataError(f"groups is missing in row {row}. Fill it or drop the row.")
+    return codes
+
+
+def fit_ensemble(
+    formula: str,
+    data: Any,
+    *,
+    gate: str | None = None,
+    seed: Any = 0,
+    effort: float = 1.0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    family: str | Sequence[str] = "gaussian",
+    link: str | Sequence[str] | None = None,
+    df: float | None = None,
+    zero_inflated: bool | Sequence[bool] = False,
+    offset: Any = None,
+    exposure: Any = None,
+    trials: Any = None,
+    freq_weights: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    subset: Any = None,
+    missing: str = "drop",
+    collinear: str = "drop",
+    eval_env: int | Mapping[str, Any] = 0,
+) -> EnsembleDensity:
+    """Estimate the conditional density as well as the package can, with no tuning.
+
+    Shrunk mixtures of few and of many components are weighted by how well they predict rows that
+    they have not seen. Each is guarded against extrapolation.
+
+    Parameters
+    ----------
+    formula, data, gate
+        As in `MixtureRegression.from_formula`.
+    seed, n_jobs, progress
+        As in `MixtureRegression.fit`.
+    effort : float
+        Multiplies the number of members.
+    family, link, zero_inflated
+        As in `MixtureRegression.from_formula`, or lists, whose members are stacked together.
+    df, offset, exposure, trials, freq_weights, sample_weight, subset, missing, eval_env
+        As in `MixtureRegression.from_formula`.
+    groups : str or array_like, optional
+        Labels of rows that are held out together, so that the score is that of a new group.
+    collinear : {"drop", "raise"}
+        As in `MixtureRegression`. The summary names the columns that were dropped.
+
+    Returns
+    -------
+    EnsembleDensity
+
+    Examples
+    --------
+    >>> from mixreg import datasets, fit_ensemble
+    >>> ensemble = fit_ensemble("accel ~ times", datasets.load("mcycle"))
+    >>> ensemble.get_distribution({"times": [5.0, 30.0]}).std().round(-1)
+    array([ 0., 30.])
+    """
+    arguments = PLAIN_OPTIONS | locals()
+    lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}
+    options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
+    formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
+    training = Training(data, formulas.sides, scope, **row_options(arguments) | {"groups": None})
+    binary = all(takes(each.family, "trials") for each in options)
+    designs = Designs.of_formulas(training, formulas, 1, binary=binary)
+    setups = [Setup(designs, each) for each in options]
+    ensemble = stacked(setups, _held_together(training, groups), arguments)
+    warn(DataWarning, *(doubt for doubt in training.finish() if doubt not in designs.notes))
+    return wrap(EnsembleDensity, ensemble)

@@ -1,0 +1,114 @@
+"""mixreg as a scikit-learn estimator. It needs the extra ``sklearn``."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._families import checked
+from ._fitting.setup import Model, Setup, checked_k
+from ._formula.designs import Designs
+from ._inference.ensemble import stacked
+from ._selection.ensemble import PLAIN_OPTIONS, EnsembleDensity
+from ._support.checks import one_of
+from ._support.facade import wrap
+from .distribution import ConditionalDistribution
+from .model import MixtureRegression
+
+__all__ = ["MixtureRegressor"]
+
+_NOT_GIVEN = dict.fromkeys(
+    [
+        *("df", "link", "offset", "exposure", "trials", "freq_weights", "sample_weight"),
+        *("exog_variance", "exog_shared", "exog_random"),
+    ]
+)
+
+
+class MixtureRegressor(RegressorMixin, BaseEstimator):
+    """A regressor that predicts a whole distribution. Redundant features are passed over.
+
+    Parameters
+    ----------
+    k_components : int, optional
+        Fit one mixture with so many components. By default, the ensemble of `fit_ensemble`.
+    gate : {"linear", "constant"}
+        Whether the weights depend on the features.
+    family : str
+        As in `MixtureRegression`.
+    gate_penalty : float
+        As in `MixtureRegression`, for one mixture. The ensemble learns its own.
+    effort, n_jobs
+        As in `MixtureRegression.fit`.
+    random_state : int, RandomState or None
+        Seeds the fit.
+
+    Attributes
+    ----------
+    density_ : EnsembleDensity or MixtureResults
+        The fit, whose columns are named ``const``, ``x0``, ``x1`` and so on.
+    """
+
+    def __init__(
+        self,
+        k_components: int | None = None,
+        *,
+        gate: str = "linear",
+        family: str = "gaussian",
+        gate_penalty: float = 0.0,
+        effort: float = 1.0,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.k_components, self.gate, self.family = k_components, gate, family
+        self.gate_penalty, self.effort = gate_penalty, effort
+        self.n_jobs, self.random_state = n_jobs, random_state
+
+    @staticmethod
+    def _with_constant(features: np.ndarray) -> pd.DataFrame:
+        table = pd.DataFrame(features).add_prefix("x")
+        table.insert(0, "const", 1.0)
+        return table
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the features `X`, (rows, columns), to the response `y`."""
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        exog = self._with_constant(X)
+        constant = one_of(self.gate, "gate", ("linear", "constant")) == "constant"
+        arguments = PLAIN_OPTIONS | _NOT_GIVEN | self.get_params()
+        arguments |= {
+            "endog": y.astype(float),
+            "exog": exog,
+            "exog_gate": exog[["const"]] if constant else None,
+        }
+        arguments |= {"zero_inflated": False, "collinear": "drop"}
+        if self.k_components is None:
+            arguments["gate_penalty"] = 0.0
+        setup = Setup(Designs.of_arrays(arguments, binary=False), checked(arguments))
+        setup.designs.training.finish()
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        search: Any = {
+            "seed": seed,
+            "effort": self.effort,
+            "n_jobs": self.n_jobs,
+            "progress": False,
+        }
+        if self.k_components is None:
+            self.density_: Any = wrap(EnsembleDensity, stacked([setup], np.arange(len(y)), search))
+        else:
+            model = wrap(MixtureRegression, Model(setup, checked_k(self.k_components)))
+            self.density_ = model.fit(**search)
+        return self
+
+    def predict_distribution(self, X: Any) -> ConditionalDistribution:
+        """The law of the response in each row of `X`."""
+        check_is_fitted(self)
+        features = validate_data(self, X, dtype=float, reset=False)
+        return self.density_.get_distribution(self._with_constant(features))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The mean of the response in each row of `X`."""
+        return self.predict_distribution(X).mean()
