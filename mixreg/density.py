@@ -11,6 +11,7 @@ import pandas as pd
 from ._families import family_of
 from ._formula.given import given_recipes
 from ._inference.density import Density, component_columns
+from ._likelihood.cells import Piecewise
 from ._likelihood.specification import Specification
 from ._predictor import Predictor
 from ._storage.files import save
@@ -163,8 +164,30 @@ class MixtureDensity(Predictor[Density]):
 
     @property
     def gate_params(self) -> pd.DataFrame:
-        """Gate columns by components. Component 0 is the reference, all zeros."""
+        """Gate columns by components. Component 0 is the reference, all zeros.
+
+        With several cells, the rows are (cell, column).
+        """
+        if isinstance(own := self._core.parameters, Piecewise) and own.divided:
+            tables = [self._table(gate.T, self._core.recipes.gate.names) for gate in own.gates]
+            return pd.concat(dict(enumerate(tables)), names=["cell", None])
         return self._table(self._core.parameters["gate"].T, self._core.recipes.gate.names)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """With `partition`: each cell's bounds, training rows and gate coefficients."""
+        density, own = self._core, self._core.parameters
+        if not isinstance(own, Piecewise):
+            raise AttributeError("The model has no cells. Fit it with partition=.")
+        ends = [f"{name}_{end}" for name in density.recipes.partition for end in ("lower", "upper")]
+        gate = [
+            f"gate[{k}].{z}" for k in range(1, own.layout.count) for z in density.recipes.gate.names
+        ]
+        parts = own.tree.bounds().swapaxes(1, 2), own.gates[:, 1:]
+        values = np.hstack([part.reshape(len(part), -1) for part in parts])
+        table = pd.DataFrame(values, columns=ends + gate).rename_axis("cell")
+        table.insert(len(ends), "rows", own.cell_rows)
+        return table
 
     @property
     def variance_params(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The model: rows, designs and a number of components."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,9 @@ class MixtureRegression(Facade[Model]):
         Add a last component, a point mass at zero, which `k_components` does not count.
     sample_weight : array_like, optional
         Survey weights on any scale. Errors are then sandwich errors.
+    partition : array_like, optional
+        One to three coordinates, (n,) or (n, coordinates). The gate then has its own coefficients
+        in each cell of a dyadic partition, which the fit chooses.
 
     Examples
     --------
@@ -110,6 +113,7 @@ class MixtureRegression(Facade[Model]):
         trials: Any = None,
         zero_inflated: bool = False,
         sample_weight: Any = None,
+        partition: Any = None,
     ) -> None:
         arguments = dict(locals())
         k, specification = checked_k(k_components), checked(arguments)
@@ -150,6 +154,7 @@ class MixtureRegression(Facade[Model]):
         trials: Any = None,
         zero_inflated: bool = False,
         sample_weight: Any = None,
+        partition: str | Sequence[str] | None = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -176,6 +181,8 @@ class MixtureRegression(Facade[Model]):
             As in the constructor, or the name of a column.
         covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise, collinear
             As in the constructor.
+        partition : str or list of str, optional
+            The columns that are coordinates, as in the constructor. `gate` holds within a cell.
         subset : array_like, optional
             One boolean per row, or the labels of the rows to use.
         missing : {"drop", "raise"}
@@ -322,7 +329,7 @@ class MixtureRegression(Facade[Model]):
             Laid out like ``results.params``.
         """
         engine = self._core.engine()
-        return float(engine.sums(self._core.theta(params), LLF).llf[0] + engine.data.llf_shift)
+        return float(engine.sums(self._core.theta(params), LLF).llf[0] + engine.source.llf_shift)
 
     def loglikeobs(self, params: Any) -> np.ndarray:
         """The log-likelihood of each row, times its frequency weight; or that of each group.

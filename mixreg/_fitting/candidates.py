@@ -232,7 +232,7 @@ class Candidates:
             if slight.any():
                 causes[slight & self.rule.by_chance(engine, theta, batch.support[b])] = Cause.CHANCE
             if self.rule.needs_rows(batch.rows[b]):
-                seen = self.rule.inspect(theta, engine.posteriors(theta))
+                seen = self.rule.inspect(engine, theta)
                 causes = np.where(seen == Cause.NONE, causes, seen)
             spike_gain = self.rule.spike_gain(theta[:, engine.layout.scales], batch.rows[b], causes)
             if self.rule.binds_by_row:

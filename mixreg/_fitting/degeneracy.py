@@ -177,7 +177,7 @@ class DegeneracyRule:
         """
         flat, layout = self.data.flat, engine.layout
         by_unit = np.vstack(list(engine.by_unit(theta)))
-        posteriors, weights = by_unit[:, 1:], softmax(flat.z @ layout.logit_rows(theta).T, axis=1)
+        posteriors, weights = by_unit[:, 1:], softmax(engine.logits(theta), axis=1)
         others = 1 - np.eye(layout.count, layout.k)
         pilot = np.exp(np.minimum(self._pilot_loglikes[:, None] - by_unit[:, :1], 700.0))
         without = engine.with_fixed(posteriors) @ others / (weights @ others + 1e-300)
@@ -242,10 +242,10 @@ class DegeneracyRule:
         lowest = self._log_stretch(theta)[self.data.lane_of_row].min(axis=0)
         return (theta[:, layout.scales] - self.chosen).min(axis=1) + lowest
 
-    def inspect(self, theta: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+    def inspect(self, engine: Engine, theta: np.ndarray) -> np.ndarray:
         """The causes of collapse that only the rows can show."""
         flat, layout = self.data.flat, self.data.family.layout(len(theta))
-        claims = posteriors[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
+        claims = engine.posteriors(theta)[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
         causes = np.full(layout.k, Cause.NONE)
         weighted = claims * flat.row_weights[:, None]
         for rows, codes, _ in self._masses if layout.k > 1 else ():
@@ -257,7 +257,7 @@ class DegeneracyRule:
             return causes
 
         shifts, scales = self._log_stretch(theta), theta[:, layout.scales]
-        logits = (flat.z @ layout.logit_rows(theta).T)[flat.unit_of_row]
+        logits = engine.logits(theta)[flat.unit_of_row]
         log_weights = logits[:, : layout.k] - logits.max(axis=1, keepdims=True)
         widest = (shifts + log_weights / 2)[self.data.lane_of_row].max(axis=0) + scales.max(1)
         causes[widest > np.log(_WIDEST * max(np.ptp(flat.y), 1.0))] = Cause.EXPLODING_VARIANCE

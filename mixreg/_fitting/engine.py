@@ -1,7 +1,7 @@
 """Runs the kernels on some rows for one K, in calls short enough for Ctrl-C."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.compiling import Kernel
 from .._kernels.lanes import LANES
 from .._likelihood import buffers, climbing, derivatives, passes, steps
 from .._likelihood.buffers import (
@@ -41,6 +42,22 @@ _FIRST_DAMPING = 0.1
 NO_RIDGE = np.zeros((0, 0))
 
 
+def addresses_of(own: Mapping[str, Kernel]) -> Addresses:
+    """Of a family's kernels, and of those that serve every family."""
+    kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
+    return Addresses(**{role: kernel.address for role, kernel in kernels.items()})
+
+
+def blank_batch(theta: np.ndarray, lower: np.ndarray) -> Batch:
+    """Candidates that have not yet moved."""
+    objective, llf, damping, converged, expected_gain = np.zeros((5, len(theta)))
+    damping += _FIRST_DAMPING
+    (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((len(theta), 0))
+    return Batch(
+        theta, lower, objective, llf, damping, converged, expected_gain, rows, support, trace
+    )
+
+
 class Optimiser:
     """Climbs on any `Rows`, which it knows only through sums."""
 
@@ -54,8 +71,7 @@ class Optimiser:
             spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
             self.ridge = strength * (np.eye(len(constant)) - spared)
         own = self.family.kernels()
-        kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
-        self._addresses = Addresses(**{role: kernel.address for role, kernel in kernels.items()})
+        self._addresses = addresses_of(own)
         self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
 
     def workspace(self) -> Workspace:
@@ -108,12 +124,7 @@ class Optimiser:
         lower = np.ascontiguousarray(self.layout.with_ties(self.lower_bounds(floors, count)))
         inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
         theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))
-        objective, llf, damping, converged, expected_gain = np.zeros((5, count))
-        damping += _FIRST_DAMPING
-        (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((count, 0))
-        return Batch(
-            theta, lower, objective, llf, damping, converged, expected_gain, rows, support, trace
-        )
+        return blank_batch(theta, lower)
 
     def climb(
         self, batch: Batch, chosen: np.ndarray, mode: int, passes: int, tolerance: float = 0.0
@@ -200,6 +211,11 @@ class Engine(Optimiser):
     def posteriors(self, theta: np.ndarray) -> np.ndarray:
         """(lanes, k)."""
         return np.vstack([block[:, 1:] for block in self.by_unit(theta)])
+
+    def logits(self, theta: np.ndarray) -> np.ndarray:
+        """(lanes, count): the logarithms of the weights, up to a constant in each lane."""
+        own = self.data.flat.z @ self.layout.logit_rows(theta).T
+        return own + untile(self._table.logits) if len(self._table.logits) else own
 
     def with_fixed(self, posteriors: np.ndarray) -> np.ndarray:
         """(lanes, count): the fixed component, if there is one, has the rest."""

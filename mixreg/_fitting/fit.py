@@ -1,6 +1,5 @@
 """A finished fit as plain values in the user's units, free of rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,16 +7,12 @@ import numpy as np
 from .._kernels.lanes import LANES
 from .._likelihood.conditioning import Conditioning
 from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
-from .._support.parallel import WorkerPool
 from ..exceptions import FitError
 from .constraints import Restrictions
 from .degeneracy import Cause
+from .engine import Engine
 from .problem import Problem
-from .rows import TiledRows
-from .search import Outcome, search
-from .settings import SearchSettings
+from .search import Outcome
 
 _RIVALS = 8  # other optima that are kept for averaging
 
@@ -70,22 +65,27 @@ class Fit:
         )
 
 
-def describe(problem: Problem, outcome: Outcome, *, ordered: bool = True) -> Fit:
-    """Order the components by the mean first response of their rows, and change units back."""
-    data, best = problem.data, outcome.best
-    engine = problem.engine(len(best.theta))
+def _digest(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    """Each component's rows, first response and units; then the log certainty and the entropy."""
 
-    def digest(block: tuple[int, int]) -> tuple[np.ndarray, float, float]:
-        copies, rows, y = data.lane_totals(block[0] * LANES, block[1] * LANES)
-        posteriors = engine.with_fixed(
-            engine.in_block(best.theta, *block, False)[: len(y), 1:]
-        ).T.copy()
+    def of_block(block: tuple[int, int]) -> np.ndarray:
+        copies, rows, y = engine.data.lane_totals(block[0] * LANES, block[1] * LANES)
+        posteriors = engine.with_fixed(engine.in_block(theta, *block, False)[: len(y), 1:]).T.copy()
         logs = np.log(posteriors + 1e-300)
         totals = np.array([rows, y, copies]) @ posteriors.T
-        return totals, copies @ logs.max(axis=0), -((posteriors * logs) @ copies).sum()
+        return np.append(totals, [copies @ logs.max(axis=0), -((posteriors * logs) @ copies).sum()])
 
-    digests = problem.pool.map(digest, engine.blocks())
-    totals, log_certainty, doubt = (np.sum(parts, axis=0) for parts in zip(*digests, strict=True))
+    return np.sum(list(engine.pool.map(of_block, engine.blocks())), axis=0)
+
+
+def describe(
+    problem: Problem, outcome: Outcome, *, ordered: bool = True, engine: Engine | None = None
+) -> Fit:
+    """Order the components by the mean first response of their rows, and change units back."""
+    best = outcome.best
+    engine = engine or problem.engine(len(best.theta))
+    data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
+    totals, (log_certainty, doubt) = digest[:-2].reshape(3, -1), digest[-2:]
     theta, count = engine.layout.referenced(best.theta), engine.layout.count
     parameters = engine.layout.to_parameters(theta, data.conditioning)
     variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
@@ -123,34 +123,3 @@ def describe(problem: Problem, outcome: Outcome, *, ordered: bool = True) -> Fit
     return (
         fit.reordered(np.argsort(fit.centres[: engine.layout.k], kind="stable")) if ordered else fit
     )
-
-
-def fit_each(
-    data: TiledRows, ks: Sequence[int], settings: SearchSettings, pool: WorkerPool
-) -> list[Fit | str]:
-    """A fit for each K in increasing order, or the reason why there is none."""
-    problem = Problem(data, settings, pool)
-    fits: list[Fit | str] = []
-    for outcome in search(problem, ks):
-        try:
-            fits.append(
-                describe(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
-            )
-        except (FitError, np.linalg.LinAlgError) as error:
-            fits.append(str(error))
-    return fits
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """One model over several K: a task that holds numbers only, and can run anywhere."""
-
-    sample: Sample
-    specification: Specification
-    ks: Sequence[int]
-    settings: SearchSettings
-
-    def run(self, pool: WorkerPool) -> tuple[list[Fit | str], np.ndarray]:
-        """The fits, and the units that hold gross outliers."""
-        data = TiledRows(self.sample, self.specification, pool)
-        return fit_each(data, self.ks, self.settings, pool), data.outliers

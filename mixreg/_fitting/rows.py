@@ -32,6 +32,10 @@ class Rows(Protocol):
     family: Family
     conditioning: Conditioning
 
+    @property
+    def llf_shift(self) -> float:
+        """Added to the engine's llf, it gives llf in the user's units."""
+
     def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
         """The function's value on each part of the rows. A part holds whole units."""
 
@@ -75,6 +79,8 @@ class TiledRows:
         pool: WorkerPool,
         bases: Bases | None = None,
         conditioning: Conditioning | None = None,
+        *,
+        merging: bool = True,
     ) -> None:
         self.specification, self.family = specification, family_of(specification)
         self.position: np.ndarray | slice = slice(len(sample))
@@ -82,7 +88,7 @@ class TiledRows:
         ungrouped = sample.groups is None or (
             sample.group_weights is None and sample.unit_count == len(sample) == sample.nobs
         )
-        if ungrouped and len(sample) <= SMALL_ROWS:
+        if ungrouped and merging and len(sample) <= SMALL_ROWS:
             sample, position = sample.merged()
             self.position = position[leaders]
         self.sample = sample
@@ -182,6 +188,26 @@ class TiledRows:
         """Other rows in the same coordinates, so that a theta means the same in both."""
         return TiledRows(sample, self.specification, pool, conditioning=self.conditioning)
 
+    def with_constant_gate(self, sample: Sample, columns: int, pool: WorkerPool) -> "TiledRows":
+        """Other rows with equal weights (0 columns) or constant ones (1), and the same experts."""
+        bases = replace(
+            self.conditioning.bases, gate=np.eye(columns), gate_constant=np.ones(columns)
+        )
+        return TiledRows(
+            replace(sample, z=np.ones((len(sample), columns))),
+            replace(self.specification, q=columns),
+            pool,
+            conditioning=replace(self.conditioning, bases=bases),
+            merging=False,
+        )
+
+    @cached_property
+    def unit_lanes(self) -> np.ndarray:
+        """The lane of each unit of `sample`."""
+        return (
+            np.arange(len(self.sample)) if self.sample.groups is None else np.asarray(self.position)
+        )
+
     def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
         return [function(self)]
 
@@ -191,7 +217,6 @@ class TiledRows:
 
     @cached_property
     def llf_shift(self) -> float:
-        """Added to the engine's llf, it gives llf in the user's units."""
         constants = self.family.row_constants(self.sample, self.conditioning)
         if np.ndim(constants) == 0:
             return float(self.sample.row_weights.sum() * constants)

@@ -1,7 +1,7 @@
 """A model's rows, designs and options: all of it but K, so that a sweep over K shares one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,13 @@ from .._families import family_of, with_widths
 from .._formula.designs import Designs, check_parameters
 from .._formula.frame import Frame
 from .._formula.syntax import linear_restrictions
+from .._likelihood.cells import Piecewise
+from .._likelihood.layout import Layout, Parameters
 from .._likelihood.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
 from .._support.parallel import WorkerPool, one_blas_thread
 from ..exceptions import DataError
+from .cell_engine import ErrorEngine
 from .constraints import Restrictions
 from .engine import Engine
 from .rows import MOST_OUTLIERS, TiledRows
@@ -34,6 +37,11 @@ class Setup:
         self.specification = with_widths(specification, self.sample, designs.shared)
         self.family = family_of(self.specification)
         self.family.check_response(self.sample, self.recipes.response.text)
+        if self.recipes.partition and not self.specification.q:
+            raise ValueError(
+                "partition does not combine with gate='~ 0', under which no cell could differ. "
+                "Use gate='~ 1'."
+            )
         if specification.zero_inflated:
             self._check_zeros()
         self._tiled: TiledRows | None = None
@@ -60,6 +68,12 @@ class Setup:
             with one_blas_thread:
                 self._tiled = TiledRows(self.sample, self.specification, pool or WorkerPool())
         return self._tiled
+
+    def engine(self, k: int, fitted: Parameters | None = None) -> Engine:
+        """For the model with k components; in the cells of `fitted`, if it has several."""
+        if isinstance(fitted, Piecewise) and fitted.divided:
+            return ErrorEngine(self.tiled(), self.sample, fitted)
+        return Engine(self.tiled(), k, WorkerPool())
 
     def size(self, k: int) -> int:
         """Parameters as the limit counts them: tied ones once per component."""
@@ -105,10 +119,15 @@ class Setup:
 
 @dataclass(frozen=True)
 class Model:
-    """A setup with its number of components."""
+    """A setup with its number of components. That of a partitioned fit has its cells' gates too."""
 
     setup: Setup
     k: int
+    fitted: Parameters | None = None
+
+    @property
+    def layout(self) -> Layout:
+        return self.fitted.layout if self.fitted else self.setup.family.layout(self.k)
 
     def __post_init__(self) -> None:
         self.setup.check_size(self.k)
@@ -117,10 +136,10 @@ class Model:
     @property
     def names(self) -> list[str]:
         """Those of `params`."""
-        return list(map(str, self.setup.family.layout(self.k).labels(self.setup.recipes.names)))
+        return list(map(str, self.layout.labels(self.setup.recipes.names)))
 
     def engine(self) -> Engine:
-        return Engine(self.setup.tiled(), self.k, WorkerPool())
+        return self.setup.engine(self.k, self.fitted)
 
     def unit_labels(self, labels: Any) -> np.ndarray:
         """The user's classes as a component for each unit, or -1 where the label is missing."""
@@ -148,6 +167,10 @@ class Model:
 
     def restrictions(self, constraints: Any) -> Restrictions:
         """The user's, checked, and without those that follow from others."""
+        if self.setup.recipes.partition:
+            raise ValueError(
+                "fit_constrained does not combine with partition. Use shared= or covariance='tied'."
+            )
         matrix, values = linear_restrictions(constraints, self.names, "The constraints")
         kept: list[int] = []
         for row in range(len(matrix)):
@@ -161,7 +184,7 @@ class Model:
 
     def theta(self, params: Any, name: str = "params") -> np.ndarray:
         """The user's flat parameters, checked, in the engine's units."""
-        names, layout = self.names, self.setup.family.layout(self.k)
+        names, layout = self.names, self.layout
         if isinstance(params, pd.Series) and not pd.api.types.is_integer_dtype(params.index):
             if set(params.index) != set(names):
                 odd = sorted(map(str, set(params.index) ^ set(names)))
@@ -175,4 +198,15 @@ class Model:
             )
         parameters = layout.from_flat(flat)
         parameters.check(name)
-        return layout.to_theta(parameters, self.setup.tiled().conditioning)
+        conditioning = self.setup.tiled().conditioning
+        bases = replace(conditioning.bases, gate=conditioning.bases.gate[: layout.q, : layout.q])
+        return layout.to_theta(parameters, replace(conditioning, bases=bases))
+
+    def start(self, params: Any) -> np.ndarray:
+        """Theta from start_params. Those of a fit in several cells lack a gate, and get none."""
+        plain, model = self.setup.family.layout(self.k), Model(self.setup, self.k)
+        bare = family_of(replace(plain.specification, q=0)).layout(self.k)
+        if self.setup.recipes.partition and np.size(params) == bare.dim:
+            model = Model(self.setup, self.k, bare.from_flat(np.zeros(bare.dim)))
+        theta = model.theta(params, "start_params")
+        return np.pad(theta, ((0, 0), (0, plain.width - theta.shape[1])))

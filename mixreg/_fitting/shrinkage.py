@@ -30,7 +30,7 @@ class _Prior(NamedTuple):
 # By block. Laplace's method understates the variance of a gate that nearly separates.
 _PRIORS = {
     "mean": _Prior(0.25, 2.0, 1.0, 1e-4),
-    "gate": _Prior(12.0, 4.0, 3.0, 1e-2),
+    "gate": _Prior(24.0, 4.0, 3.0, 1e-3),
 }
 _SPENT_INFLATION = 1.25  # a component also chose its rows, which its coefficients do not count
 _VAGUE = 1e-2  # added to a step's metric, so that no step is wild

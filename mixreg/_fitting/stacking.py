@@ -22,9 +22,9 @@ _ALWAYS_TRIED = 5  # components; from there, sizes stop after
 _PATIENCE = 2  # so many in a row that predict no better than a smaller one
 _GROWING_ROWS, _REFIT_ROWS = 20_000, 100_000  # for one fit, at an effort of 1
 _STACKING_STEPS = 300
-_PRIOR_ROWS = 1.0  # for each size, so that few rows do not stake everything on one
+_PRIOR_ROWS = 0.2  # for each size, so that few rows do not stake everything on one
 _LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single shrunk regression
-_REFITS = 1.5  # times a size's weight: the share of the folds' fits that become members
+_COMPONENTS = 60  # for each fold: a size gets its weight's share of these, in whole members
 _IMPOSSIBLE = -1e6  # in place of a log density of minus infinity
 
 
@@ -177,7 +177,7 @@ class Stacking:
         weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], scored.counts)
         members, everyone = [], np.arange(len(sample))
         for size, weight in zip(sizes, weights, strict=True):
-            count = _REFITS * weight * len(size.chains) if size.k > 1 else weight
+            count = weight * len(size.chains) * _COMPONENTS / size.k if size.k > 1 else weight
             chains = [
                 replace(size.chains[i], training=self._at_most(everyone, _REFIT_ROWS))
                 for i in self.rng.permutation(len(size.chains))[: int(np.ceil(count))]

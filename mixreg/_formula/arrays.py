@@ -17,6 +17,7 @@ _PREFIXES = {
     "exog_variance": "v",
     "exog_shared": "s",
     "exog_random": "r",
+    "partition": "position",
 }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._likelihood.cells import POSITION
 from .._likelihood.sample import Sample
 from .coding import plain_level
 from .frame import Rows, tidy
@@ -77,7 +78,7 @@ class Variations:
         return Rows(self.rows.columns | columns, self.rows.index)
 
     def at(self, changes: Mapping[str, Any], *, within_levels: bool = False) -> Sample:
-        """`within_levels` holds each row in its level, so that a derivative meets no jump."""
+        """`within_levels` holds each row in its level and cell, so a derivative meets no jump."""
         rows, values, recipes = self._changed(changes), dict(self._values), self.recipes
         for code, factor in recipes.factors.items():
             held = within_levels and factor.levels is not None
@@ -92,6 +93,8 @@ class Variations:
             recipes.variance.assemble(values, len(rows)),
             {**self.sample.columns, **changed},
         )
+        if recipes.partition and not within_levels:
+            columns[POSITION] = np.column_stack([rows.columns[n] for n in recipes.partition]) * 1.0
         if recipes.random is not None:
             columns["random"] = recipes.random.assemble(values, len(rows))
         return replace(self.sample, x=x, z=z, v=v, columns=columns)

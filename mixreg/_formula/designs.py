@@ -26,7 +26,7 @@ ROW_OPTIONS = ("subset", "freq_weights", "groups", "sample_weight", *COLUMN_OPTI
 def row_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: arguments[name]
-        for name in (*ROW_OPTIONS, "missing", "collinear")
+        for name in (*ROW_OPTIONS, "missing", "collinear", "partition")
         if name in arguments
     }
 
@@ -85,6 +85,7 @@ class Designs:
             shared=formulas.shared.text if formulas.shared and terms else None,
             columns=training.column_names,
             random=random,
+            partition=training.partition,
         )
         self.sample = self.recipes.with_response(sample)
         self.notes = training.drops[earlier_drops:]
@@ -125,11 +126,15 @@ class Designs:
     def of_arrays(cls, arguments: Mapping[str, Any], *, binary: bool) -> "Designs":
         """From the constructor's arguments by name."""
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
-        frame, names = named_columns({r: arguments[r] for r in roles if arguments[r] is not None})
+        given = {r: arguments[r] for r in (*roles, "partition") if arguments.get(r) is not None}
+        frame, names = named_columns(given)
+        options = row_options(arguments) | {"partition": names.get("partition")}
         sides = {
-            role: Side(" + ".join(own), tuple((n,) for n in own)) for role, own in names.items()
+            role: Side(" + ".join(own), tuple((n,) for n in own))
+            for role, own in names.items()
+            if role in roles
         }
-        training = Training(frame, list(sides.values()), {}, **row_options(arguments))
+        training = Training(frame, list(sides.values()), {}, **options)
         way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
         for role, side in list(sides.items())[1:]:
             training.numeric(side, f"In {role}, the column", way_out)

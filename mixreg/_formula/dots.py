@@ -10,6 +10,7 @@ from ..exceptions import FormulaError
 from .designs import ROW_OPTIONS
 from .expression import Expression
 from .frame import Frame
+from .per_row import coordinate_names
 from .syntax import Formulas, Side, one_sided
 
 # Quoted text is matched first, so that a dot inside it is passed over.
@@ -39,6 +40,7 @@ def without_dots(
         for name in [*named, *(arguments.get("cov_kwds") or {}).values()]
         if isinstance(name, str)
     }
+    taken |= set(coordinate_names(arguments.get("partition")))
     for side in (formulas.response, formulas.shared):
         for code in side.factors if side and not _has_dot(side) else ():
             taken |= set(Expression(code, frame, scope).variables)

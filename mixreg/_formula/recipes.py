@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._likelihood.blocks import ColumnNames
+from .._likelihood.cells import POSITION
 from .._likelihood.sample import Sample
 from .._support.caller import warn
 from ..exceptions import DataError, DataWarning
@@ -16,7 +17,7 @@ from .censoring import with_ends
 from .design import Design
 from .factors import Factor
 from .frame import Frame
-from .per_row import checked_values
+from .per_row import checked_values, positions
 
 
 def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
@@ -45,6 +46,7 @@ class Recipes:
     shared: str | None = None  # the formula of the mean's last columns
     columns: Mapping[str, str] = field(default_factory=dict)  # by option, such as exposure
     random: Design | None = None
+    partition: tuple[str, ...] = ()  # the coordinates
 
     @property
     def designs(self) -> list[Design]:
@@ -83,7 +85,8 @@ class Recipes:
 
     @property
     def covariates(self) -> list[str]:
-        return list(dict.fromkeys(name for design in self.designs for name in design.variables))
+        names = (name for design in self.designs for name in design.variables)
+        return list(dict.fromkeys([*names, *self.partition]))
 
     @property
     def factors(self) -> dict[str, Factor]:
@@ -157,6 +160,9 @@ class Recipes:
         gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
         for gap in [*gaps.values(), *map(np.isnan, columns.values())]:
             complete &= ~gap
+        if self.partition:
+            columns[POSITION] = positions(frame, self.partition)
+            complete &= ~np.isnan(columns[POSITION]).any(axis=1)
         codes = weights = labels = None
         if groups is not None or (by_group and self.grouped):
             groups = self.group_column if groups is None else groups

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._likelihood.cells import POSITION
 from .._likelihood.conditioning import triangular_factor
 from .._likelihood.sample import Sample
 from .._support.checks import LARGEST_VALUE, check_limit, listed, one_of
@@ -15,7 +16,14 @@ from .design import Design
 from .expression import Expression
 from .factors import Learnt, learn
 from .frame import Frame, one_column, refuse_disguised, tidy
-from .per_row import COLUMN_OPTIONS, checked_values, effective
+from .per_row import (
+    COLUMN_OPTIONS,
+    check_positions,
+    checked_values,
+    coordinate_names,
+    effective,
+    positions,
+)
 from .syntax import Side, check_unquoted
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
@@ -94,6 +102,7 @@ class Training:
         groups: Any = None,
         sample_weight: Any = None,
         collinear: str = "raise",
+        partition: Any = None,
         **columns: Any,
     ) -> None:
         """`columns` are among COLUMN_OPTIONS."""
@@ -126,9 +135,19 @@ class Training:
         if groups is not None:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy()
+        self.partition = coordinate_names(partition)
+        if self.partition:  # a row without a place is an error, even where a formula would drop it
+            places = positions(frame, self.partition)
+            placed = keep & ~np.any(
+                [gap for name, gap in gaps.items() if name not in self.partition], axis=0
+            )
+            if placed.any():
+                check_positions(places[placed], self.partition, frame.index[placed])
         self.keep = self._without_gaps(keep, gaps, missing)
         self.dropped = int(keep.sum() - self.keep.sum())
-        self.rows = frame.take({n for e in expressions for n in e.variables}, self.keep)
+        self.rows = frame.take(
+            {n for e in expressions for n in e.variables} | {*self.partition}, self.keep
+        )
         self.columns = {option: own[self.keep] for option, own in values.items()}
         self.weights = self.columns.pop("freq_weights", None)
         self.sample_weights = self.columns.pop("sample_weight", None)
@@ -137,6 +156,8 @@ class Training:
         if labels is not None:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])
             self.group_labels = self.group_labels.rename(labels.name)
+        if self.partition:
+            self.columns[POSITION] = self._by_place(places[self.keep])
         self.group_column = groups if isinstance(groups, str) else None
         self.weight_column = next(
             (w for w in (freq_weights, sample_weight) if isinstance(w, str)), None
@@ -146,6 +167,16 @@ class Training:
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
+
+    def _by_place(self, places: np.ndarray) -> np.ndarray:
+        if self.groups is not None and len(
+            odd := np.argwhere(places != places[self.leaders][self.groups])
+        ):
+            raise DataError(
+                f"The coordinate {self.partition[odd[0, 1]]!r} is not constant within the group of "
+                f"row {self.rows.label(odd[0, 0])}. Give each group one place."
+            )
+        return places
 
     def _by_unit(self, weights: np.ndarray) -> np.ndarray:
         if self.groups is None:
@@ -354,20 +385,26 @@ class Training:
         design, v = self.independent(*self.design(side.with_intercept()), "The variance formula")
         return design.without_constant(), v[:, 1:]
 
+    @property
+    def leaders(self) -> np.ndarray | slice:
+        """The first row of each group, or else all rows."""
+        return slice(None) if self.groups is None else np.unique(self.groups, return_index=True)[1]
+
+    def check_within_groups(self, gate: Design, z: np.ndarray) -> None:
+        """A gate's columns must be constant in each group."""
+        if self.groups is None:
+            return
+        gaps = np.abs(z - z[self.leaders][self.groups])
+        if len(varying := np.argwhere(gaps > 1e-12 * np.abs(z).max(axis=0))):
+            row, column = varying[0]
+            group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]
+            raise DataError(
+                f"The gate covariate {gate.names[column]!r} is not constant within group "
+                f"{group}. A group has one component, so the gate may use only what is "
+                "constant within groups: pass gate='~ 1', or such covariates."
+            )
+
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""
-        leaders: np.ndarray | slice = slice(None)
-        if self.groups is not None:
-            leaders = np.unique(self.groups, return_index=True)[1]
-            varying = np.argwhere(
-                np.abs(z - z[leaders][self.groups]) > 1e-12 * np.abs(z).max(axis=0)
-            )
-            if len(varying):
-                row, column = varying[0]
-                group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]
-                raise DataError(
-                    f"The gate covariate {gate.names[column]!r} is not constant within group "
-                    f"{group}. A group has one component, so the gate may use only what is "
-                    "constant within groups: pass gate='~ 1', or such covariates."
-                )
-        return self.independent(gate, z, "The gate", leaders)
+        self.check_within_groups(gate, z)
+        return self.independent(gate, z, "The gate", self.leaders)

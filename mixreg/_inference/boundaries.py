@@ -47,6 +47,8 @@ def boundaries(
     estimate: Estimate, variable: str, at: Mapping[str, Any], data: Any, alpha: float
 ) -> pd.DataFrame:
     covariates, layout = estimate.covariates(data), estimate.density.layout
+    if estimate.density.parameters.divided:
+        raise ValueError("boundaries needs a single gate, and this fit has cells. See plot_map().")
     own = numeric_covariate(covariates, variable)
 
     def design_at(values: np.ndarray) -> np.ndarray:

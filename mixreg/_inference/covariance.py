@@ -303,6 +303,11 @@ def uncertainty_of(
             "These coefficients rest on two rows or fewer of their component, so trust neither "
             f"them nor their errors: {named(names, fresh)}."
         )
+    if fit.parameters.divided:
+        notes.append(
+            "The errors are conditional on the partition. The cells' gates have none, and nor has "
+            "what rests on their weights."
+        )
     return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *_gentle_gate(engine, fit))
 
 

@@ -33,7 +33,7 @@ class Quantity:
         gradient = np.zeros((len(rows) if shares is None else 1, layout.dim + 1), order="F")
         for slopes, design, positions in (
             (self.by_predictor, rows.x, layout.mean_positions[:, self.response]),
-            (self.by_logit, rows.z, layout.gate_positions),
+            (self.by_logit, rows.z[:, : layout.q], layout.gate_positions),
         ):
             for k, slope in slopes.items():
                 own = slope[:, None] * design if shares is None else (shares * slope) @ design

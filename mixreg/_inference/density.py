@@ -83,7 +83,7 @@ class Density(MixtureSource):
 
     @property
     def dim(self) -> int:
-        return self.layout.dim - self.restrictions
+        return self.parameters.dim - self.restrictions
 
     @property
     def family(self) -> Family:

@@ -1,7 +1,7 @@
 """The effects of the user's own variables, through their transforms, the means and the gate."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,8 @@ def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covaria
 def jump_notes(estimate: Estimate, data: Any) -> list[str]:
     """One for each term that cuts a number into classes, whose jumps no derivative sees."""
     numbers = {name for name, own in estimate.covariates(data).items() if own.levels is None}
-    return [
+    cells = ["The effects of the coordinates leave out the jumps between cells."]
+    return cells * estimate.density.parameters.divided + [
         f"The effect of {name} leaves out the jumps of {code}. To see those, make that term a "
         "column, or compare predictions on each side."
         for code, factor in estimate.density.recipes.factors.items()
@@ -92,7 +93,8 @@ def _of_variances(estimate: Estimate, contrast: Contrast, shares: np.ndarray) ->
     density, uncertainty = estimate.density, estimate.uncertainty(quiet=True)
 
     def effect(shift: np.ndarray | float) -> np.ndarray:
-        parameters = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
+        moved = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
+        parameters = replace(density.parameters, matrix=moved.matrix)
         before, after = (
             np.diagonal(
                 density.family.mixtures(parameters, rows).predictive().covariance(),
@@ -105,7 +107,7 @@ def _of_variances(estimate: Estimate, contrast: Contrast, shares: np.ndarray) ->
 
     with np.errstate(invalid="ignore"):
         value = effect(0.0)
-        if uncertainty.unidentified.any():
+        if uncertainty.unidentified.any() or density.parameters.divided:
             return np.column_stack([value, np.nan * value])
         slopes = [(effect(column) - value) / _PARAMETER_STEP for column in uncertainty.root.T]
     return np.column_stack([value, np.linalg.norm(slopes, axis=0)])
@@ -126,6 +128,8 @@ def measured(
         else:
             value = rates @ value
         errors = errors_of(gradient, density, estimate.uncertainty(quiet=True))
+        if density.parameters.divided and low.by_logit:  # the cells' weights have no errors
+            errors[:] = np.nan
         found.append(np.column_stack([value, errors]))
     return np.vstack(found)
 

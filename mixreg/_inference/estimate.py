@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from .._fitting.engine import Engine
-from .._fitting.fit import Fit, Sweep
+from .._fitting.fit import Fit
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Setup
+from .._fitting.sweep import Sweep
 from .._formula.covariates import Covariate, described
 from .._formula.frame import Frame, Rows
 from .._formula.recipes import Recipes
 from .._laws.mixtures import Mixtures
 from .._likelihood.sample import Sample
 from .._support.caller import warn
-from .._support.parallel import WorkerPool, one_blas_thread
+from .._support.parallel import one_blas_thread
 from ..exceptions import DataError, DataWarning, InferenceWarning
 from .covariance import CovarianceType, Uncertainty, uncertainty_of
 from .density import Density, MixtureSource
@@ -37,7 +38,7 @@ class Source:
     covariance_type: CovarianceType
 
     def engine(self) -> Engine:
-        return Engine(self.setup.tiled(), len(self.fit.theta), WorkerPool())
+        return self.setup.engine(len(self.fit.theta), self.fit.parameters)
 
     def sweep(self, ks: Sequence[int]) -> Sweep:
         """The same search, for other K."""

@@ -12,9 +12,11 @@ from .._fitting.problem import Problem
 from .._fitting.search import Outcome, from_labels, resume, search
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model
+from .._fitting.spatial import partitioned
 from .._support.caller import warn, warn_of_no_effect
+from .._support.facade import wrap
 from .._support.parallel import working
-from ..exceptions import DataWarning
+from ..exceptions import DataWarning, FitError
 from .covariance import CovarianceType
 from .estimate import Estimate, Source
 
@@ -32,7 +34,7 @@ def _outcome(model: Model, problem: Problem, params: Any, labels: Any) -> Outcom
         f"{given} is the only start", init=settings.init != "auto", effort=settings.effort != 1
     )
     if labels is None:
-        return resume(problem, model.theta(params, given))
+        return resume(problem, model.start(params))
     return from_labels(problem, model.k, model.unit_labels(labels))
 
 
@@ -53,7 +55,13 @@ def fitted(
     with working(arguments["n_jobs"], arguments["progress"], "Fitting") as pool:
         problem = Problem(setup.tiled(pool), settings, pool)
         outcome = _outcome(model, problem, *starts)
-        fit = describe(problem, outcome, ordered=restrictions is None)
+        if setup.recipes.partition:
+            (fit,) = partitioned(problem, [outcome], more_starts=all(own is None for own in starts))
+            if isinstance(fit, str):
+                raise FitError(fit)
+            public = wrap(type(public), replace(model, fitted=fit.parameters))
+        else:
+            fit = describe(problem, outcome, ordered=restrictions is None)
         if restrictions is not None:
             given = any(start is not None for start in starts)
             order = None if given else np.argsort(fit.centres[: model.k], kind="stable")

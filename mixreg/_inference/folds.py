@@ -5,9 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from .._families import family_of
 from .._fitting.engine import Engine
-from .._fitting.fit import Fit, Sweep, fit_each
+from .._fitting.fit import Fit
 from .._fitting.rows import TiledRows
+from .._fitting.sweep import Sweep, fit_each
+from .._laws.mixtures import log_sum
 from .._likelihood.conditioning import Bases, triangular_factor
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
@@ -47,6 +50,15 @@ class _Neutraliser:
         return fitted.layout.from_blocks(blocks)
 
 
+def _in_cells(fitted: Parameters, sample: Sample) -> np.ndarray:
+    """The log density of each unit, for a gate that no engine on these rows knows."""
+    family = family_of(fitted.layout.specification)
+    mixtures = family.mixtures(fitted, sample)
+    if sample.groups is None:
+        return log_sum(mixtures.log_weights + mixtures.evidence(sample.y, sample.columns))
+    return log_sum(mixtures.log_weights[:, sample.leaders] + family.group_evidence(fitted, sample))
+
+
 def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple[float, float]]:
     """For each K, the sum and the sum of squares of the held-out units' log densities."""
     sweep, left_out = task
@@ -60,7 +72,9 @@ def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple
     tested, sums = data.like(testing, pool), []
     for k, fit in zip(sweep.ks, fit_each(data, sweep.ks, sweep.settings, pool), strict=True):
         values = np.full(testing.unit_count, np.nan)
-        if isinstance(fit, Fit):
+        if isinstance(fit, Fit) and fit.parameters.divided:
+            values = _in_cells(fit.parameters, testing)
+        elif isinstance(fit, Fit):
             with suppress(np.linalg.LinAlgError):  # a covariance that has collapsed altogether
                 theta = fit.parameters.layout.to_theta(neutral(fit.parameters), data.conditioning)
                 values = Engine(tested, k, pool).unit_loglikes(theta, testing)

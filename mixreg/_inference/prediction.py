@@ -41,6 +41,8 @@ def _band_in_block(
     band = np.zeros((4, len(rows), len(found)))
     for j, own in enumerate(found):
         errors = np.linalg.norm(own.gradient() @ root, axis=1)
+        if density.parameters.divided and own.by_logit:  # the cells' weights have no errors
+            errors[(mixtures.weights.max(axis=0) < 1 - _MATTERS) | (not own.by_predictor)] = np.nan
         band[:2, :, j] = (
             own.value,
             np.where(_lacks_error(own, mixtures, uncertainty), np.nan, errors),

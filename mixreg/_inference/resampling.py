@@ -9,12 +9,16 @@ import numpy as np
 
 from .._families import family_of
 from .._fitting.constraints import restricted
-from .._fitting.fit import Fit, Sweep
+from .._fitting.fit import Fit
 from .._fitting.problem import Problem
 from .._fitting.rows import TiledRows
 from .._fitting.search import resume
 from .._fitting.settings import SearchSettings
+from .._fitting.spatial import Alternation
+from .._fitting.sweep import Sweep
 from .._laws.fixed import NO_PLACE
+from .._likelihood.cells import Piecewise
+from .._likelihood.conditioning import Bases
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
@@ -91,6 +95,27 @@ class Bootstrap:
         drawn = np.bincount(rng.integers(total, size=total), minlength=total)
         return self.sample.with_units(counts * drawn[self.clusters])
 
+    def _in_cells(self, sample: Sample, fitted: Piecewise, pool: WorkerPool) -> np.ndarray | None:
+        """The partition stays, and holds each component to its place. The gates are refitted."""
+        whole = Bases.of(self.sample)
+        bases = replace(
+            self.fit.conditioning.bases, gate=whole.gate, gate_constant=whole.gate_constant
+        )
+        data = TiledRows(
+            sample,
+            self.specification,
+            pool,
+            conditioning=replace(self.fit.conditioning, bases=bases),
+        )
+        alternation = Alternation(
+            Problem(data, SearchSettings(0), pool), data, fitted.layout.k, fitted.tree.box
+        )
+        alternation.engine.resume(fitted)
+        found = alternation.settled(self.fit)
+        if not found or not found.optimum.converged or found.optimum.collapsed.any():
+            return None
+        return alternation.engine.parameters(found.optimum.theta).flat()
+
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> np.ndarray | None:
         from scipy.optimize import linear_sum_assignment
 
@@ -98,6 +123,8 @@ class Bootstrap:
         sample = (
             simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
         )
+        if isinstance(fit.parameters, Piecewise) and fit.parameters.divided:
+            return self._in_cells(sample, fit.parameters, pool)
         data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
         problem = Problem(data, SearchSettings(0), pool)
         if fit.restrictions is not None:

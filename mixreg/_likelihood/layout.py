@@ -186,6 +186,16 @@ class Parameters:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.layout.blocks[name].shaped(self.matrix[:, self.layout[name]].copy())
 
+    @property
+    def dim(self) -> int:
+        """The free parameters, with any that `flat` leaves out."""
+        return self.layout.dim
+
+    @property
+    def divided(self) -> bool:
+        """Whether the gate differs between cells of a partition, and so is not in `flat`."""
+        return False
+
     def get(self, name: str, absent: np.ndarray) -> np.ndarray:
         """A block, or `absent` if the model lacks it."""
         return self[name] if name in self.layout.blocks else absent

@@ -7,6 +7,7 @@ import pandas as pd
 
 from .._inference.estimate import Estimate
 from .._likelihood.blocks import Label
+from .._likelihood.cells import Piecewise
 from .._likelihood.links import IDENTITY
 from .tables import Number, Summary, Table, fixed, significant
 
@@ -22,6 +23,8 @@ def _overview(estimate: Estimate) -> Table:
         (f"{name.capitalize()}:", texts[name]) for name in ("shared", "random") if name in texts
     ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
+    formulas += [("Partition:", ", ".join(recipes.partition))] * bool(recipes.partition)
+    parameters = estimate.density.parameters
     family, fixed_names = estimate.density.family, estimate.density.fixed_name
     left = [
         ("Components:", layout.k),
@@ -36,6 +39,7 @@ def _overview(estimate: Estimate) -> Table:
         ("Rows dropped (missing):", facts.n_dropped or None),
         ("No. Groups:", facts.n_groups),
         ("Effective n (weights):", facts.effective_units and f"{facts.effective_units:.1f}"),
+        ("Cells:", len(parameters.gates) if isinstance(parameters, Piecewise) else None),
         ("Parameters (dim):", estimate.density.dim),
         ("Starts at optimum:", f"{facts.n_starts_at_best} of {facts.n_starts}"),
         ("Status:", facts.status),

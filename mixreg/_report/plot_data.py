@@ -61,6 +61,7 @@ class PlotData:
         self._factors = list(recipes.factors.values())
         # Numbers that only name levels, as in C(g), go on the axis only when asked for.
         measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
+        measured |= {*recipes.partition} if not measured else set()
         self.numeric = [
             name
             for name in numeric

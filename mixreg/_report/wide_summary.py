@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._inference.estimate import Estimate
+from .._likelihood.cells import Piecewise
 from .fit_summary import caption, short_name
 from .tables import Number, Summary, Table, fixed
 
@@ -38,10 +39,11 @@ def _parameters(fits: Sequence[Estimate], firsts: np.ndarray, stars: bool) -> li
 
 
 def _statistics(fit: Estimate) -> dict[str, str]:
-    facts = fit.facts
+    facts, own = fit.facts, fit.density.parameters
     return {
         "Observations": Number(facts.nobs),
         "Groups": Number(facts.n_groups or ""),
+        "Cells": Number(len(own.gates) if isinstance(own, Piecewise) else ""),
         "Parameters": Number(fit.density.dim),
         "Log-likelihood": fixed(facts.llf, 2),
         "AIC": fixed(fit.criteria["aic"], 2),

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .._families import check_comparable, takes
-from .._fitting.fit import Sweep
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
+from .._fitting.sweep import Sweep
 from .._formula.designs import Designs, row_options
 from .._formula.dots import without_dots
 from .._formula.syntax import Formulas
@@ -22,7 +22,7 @@ from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
 from .._likelihood.specification import Specification
 from .._support.caller import caller_scope, warn, warn_of_no_effect
-from .._support.checks import LIMITS, check_limit, whole_number
+from .._support.checks import LIMITS, check_limit, one_of, whole_number
 from .._support.facade import unwrap, wrap
 from .._support.parallel import run_tasks, working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
@@ -31,6 +31,7 @@ from ..results import MixtureResults
 from .grid import GRID_OPTIONS, all_structures, formula_grid, several, specification_grid
 from .selection import ModelSelection
 from .shapes import shape_values
+from .terms import LASSO_NOTE, by_lasso
 
 _NOT_CANDIDATES = (
     "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
@@ -74,6 +75,7 @@ class _Series:
 
     def entry(self, k: int, estimate: Estimate | None = None) -> Entry:
         dim = self.setup.family.layout(k).dim if isinstance(self.setup, Setup) else math.nan
+        dim = dim if estimate is None else estimate.density.dim
         return Entry(k, self.texts, dim, estimate, str(self.errors.get(k, "")))
 
 
@@ -85,13 +87,13 @@ def _is_identified(setup: Setup, k: int) -> bool:
     return True
 
 
-def _default_ks(setup: Setup | Exception) -> list[int]:
+def _default_ks(setup: Setup | Exception, most: int) -> list[int]:
     if isinstance(setup, Exception):
         return [1]
     rows, units = setup.sample.nobs, setup.sample.unit_counts.sum()
     return [1] + [
         k
-        for k in _DEFAULT_KS[1:]
+        for k in range(2, most + 1)
         if setup.family.layout(k).dim <= _FULLEST * rows
         and setup.size(k) <= LIMITS["parameters"]
         and k <= units / 2
@@ -104,6 +106,7 @@ def _all_series(
     grid: Sequence[Formulas],
     options: Sequence[Specification],
     ks: Sequence[int] | None,
+    most: int,
 ) -> list[_Series]:
     binary = all(takes(each.family, "trials") for each in options)
     training.response(grid[0].response, binary=binary)  # its errors concern every model
@@ -118,7 +121,7 @@ def _all_series(
         for each in options:
             setup = designs if isinstance(designs, Exception) else Setup(designs, each)
             texts = descriptions(sides, setup.specification if isinstance(setup, Setup) else each)
-            collection.append(_Series(texts, setup, ks or _default_ks(setup)))
+            collection.append(_Series(texts, setup, ks or _default_ks(setup, most)))
     if all(len(series.errors) == len(series.ks) for series in collection):
         raise next(iter(collection[0].errors.values()))
     return collection
@@ -128,6 +131,7 @@ def _fitted(
     collection: Sequence[_Series],
     settings: SearchSettings,
     covariance_type: CovarianceType,
+    notes: Sequence[str],
     n_jobs: int | None,
     progress: bool | None,
 ) -> tuple[list[Entry], list[str]]:
@@ -149,9 +153,9 @@ def _fitted(
             if isinstance(fit, str):
                 series.errors[k] = FitError(fit)
             else:
-                model = wrap(MixtureRegression, Model(setup, k))
+                model = wrap(MixtureRegression, Model(setup, k, fit.parameters))
                 source = Source(model, setup, fit, settings, covariance_type)
-                found[id(series), k] = Estimate.of(source, doubts)
+                found[id(series), k] = Estimate.of(source, [*doubts, *notes])
     if not found:
         raise next(iter(plans[0][0].errors.values()))
     return [f.entry(k, found.get((id(f), k))) for f in collection for k in f.ks], all_doubts[:1]
@@ -214,6 +218,8 @@ def select_model(
     random: str | Sequence[str | None] | None = None,
     noise: bool | float | Sequence[bool | float] = False,
     collinear: str = "raise",
+    terms: str | None = None,
+    partition: Any = None,
     offset: Any = None,
     exposure: Any = None,
     trials: Any = None,
@@ -239,9 +245,12 @@ def select_model(
         table's columns up to `dim`, and `nobs`, and returns one value per model.
     cv_folds : int
         The number of folds for "cv".
+    terms : {None, "lasso"}
+        With "lasso", the candidates are the best few sets of the formulas' terms along penalised
+        paths, for the mean and for the gate. Each is then fitted without a penalty.
     df, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
-    freq_weights, groups, sample_weight, offset, exposure, trials
+    freq_weights, groups, sample_weight, offset, exposure, trials, partition
         As in `MixtureRegression.from_formula`.
     seed, method, init, maxiter, effort, cov_type, cov_kwds, n_jobs, progress
         As in `MixtureRegression.fit`.
@@ -300,11 +309,23 @@ def select_model(
         sides = [side for formulas in grid for side in formulas.sides]
         training = Training(data, list(dict.fromkeys(sides)), scope, **row_options(arguments))
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
-        collection = _all_series(training, grid, options, ks)
+        most, notes = _DEFAULT_KS[-1], []
+        if terms is not None:
+            one_of(terms, "terms, unless it is None,", ["lasso"])
+            if partition is not None:
+                raise ValueError(
+                    "terms='lasso' does not combine with partition. Choose terms without it."
+                )
+            with working(n_jobs, progress, "Choosing terms") as pool:
+                grid, most = by_lasso(training, grid, options, ks or _DEFAULT_KS, settings, pool)
+            notes.append(LASSO_NOTE)
+        collection = _all_series(training, grid, options, ks, most)
         models = described([each.entry(k) for each in collection for k in each.ks])
         shape = shape_values(penalty_shape, models | {"nobs": training.unit_count})
-        entries, doubts = _fitted(collection, settings, covariance_type, n_jobs, progress)
+        entries, doubts = _fitted(collection, settings, covariance_type, notes, n_jobs, progress)
         warn(DataWarning, *training.finish(), *doubts)
+        if partition is not None:  # dim is known only now
+            shape = shape_values(penalty_shape, described(entries) | {"nobs": training.unit_count})
     comparison = Comparison(entries, criterion, shape, folding)
     comparison.warn(criterion, *comparison.failures())
     return ModelSelection(comparison)

@@ -78,7 +78,9 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 
 
 def to_record(recipes: Recipes) -> dict[str, Any]:
-    record = {name: getattr(recipes, name) for name in ("arrays", "columns", *_ROW_OPTIONS)}
+    record = {
+        name: getattr(recipes, name) for name in ("arrays", "columns", "partition", *_ROW_OPTIONS)
+    }
     for role in _ROLES:
         if (design := getattr(recipes, role)) is None:
             continue
@@ -144,4 +146,5 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
+    fields["partition"] = tuple(record.get("partition", ()))
     return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

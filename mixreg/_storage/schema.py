@@ -19,6 +19,7 @@ from .._inference.density import Density
 from .._inference.ensemble import Ensemble
 from .._inference.estimate import Estimate
 from .._inference.facts import Facts
+from .._likelihood.cells import Piecewise, Tree
 from .._likelihood.specification import Specification
 from ..exceptions import SavedModelError
 from . import recipes
@@ -80,6 +81,8 @@ _GUARD = {
     "squared_columns": "squared",
     "squared_about": "middles",
 }
+_TREE = {"box": "box", "axes": "axes", "cuts": "cuts", "upper_halves": "uppers"}
+_CELLS = {"gates": "gates", "rows": "cell_rows"}
 _COVARIATE = {
     "typical": "typical",
     "levels": "levels",
@@ -127,6 +130,8 @@ def to_content(saved: Saved) -> dict[str, Any]:
     }
     if isinstance(density.parameters, Guarded):
         content["guard"] = _section(density.parameters, _GUARD)
+    if isinstance(own := density.parameters, Piecewise):
+        content["cells"] = _section(own.tree, _TREE) | _section(own, _CELLS)
     if density.restrictions:
         content["restrictions"] = density.restrictions
     if density.names:
@@ -162,6 +167,9 @@ def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:
     layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
     parameters = layout.from_blocks(blocks)
     parameters.check("the parameters")
+    if "cells" in content:
+        (tree := Tree(**_fields(content["cells"], _TREE))).check()
+        parameters = Piecewise(layout, parameters.matrix, tree, **_fields(content["cells"], _CELLS))
     if "guard" in content:
         parameters = Guarded(layout, parameters.matrix, **_fields(content["guard"], _GUARD))
     return Density(

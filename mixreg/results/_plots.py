@@ -152,6 +152,39 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.trajectories(PlotData(self._core, data, x, at, response))
 
+    def plot_map(
+        self,
+        which: str = "labels",
+        *,
+        data: Any = None,
+        at: Mapping[str, float] | None = None,
+        image: bool = False,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """The rows at their coordinates, with the cells of the partition drawn over them.
+
+        Parameters
+        ----------
+        which : {"labels", "weights"}
+            Each row's most probable component, or a panel with the weight of each component.
+        data : DataFrame or dict, optional
+            As in `plot`.
+        at : dict, optional
+            With three coordinates, the one to slice across and where; by default the last one's
+            median.
+        image : bool
+            Let the first coordinate run down and the second across, as an image's do.
+        ax : Axes, optional
+            Draw the labels here.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report import map_plot
+
+        return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
+
     def plot_pairs(self, *, data: Any = None) -> "Figure":
         """Each pair of responses, with the components' ellipses at two standard deviations.
 

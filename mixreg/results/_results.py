@@ -68,6 +68,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     params = _from_density("params")
     mean_params = _from_density("mean_params")
     gate_params = _from_density("gate_params")
+    cells = _from_density("cells")
     variance_params = _from_density("variance_params")
     covariances = _from_density("covariances")
     random_covariances = _from_density("random_covariances")

@@ -1,0 +1,71 @@
+"""terms="lasso": from formulas with many terms to candidates with a few."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .._families import takes
+from .._fitting.lasso import GATE, MEAN, Candidates, Term
+from .._fitting.settings import SearchSettings
+from .._fitting.setup import Setup
+from .._fitting.term_search import TermSearch
+from .._formula.designs import Designs
+from .._formula.syntax import Formulas, Side, Terms
+from .._formula.training import Training
+from .._likelihood.specification import Specification
+from .._support.parallel import WorkerPool
+
+LASSO_NOTE = (
+    "The lasso chose these terms on the same rows. The standard errors and tests ignore that "
+    "selection, so they overstate the evidence."
+)
+
+
+def _side(terms: Terms) -> Side:
+    named = [":".join(term) for term in terms if term]
+    return Side(" + ".join(["0"] * (() not in terms) + named) or "1", terms)
+
+
+def _chosen(
+    training: Training,
+    formulas: Formulas,
+    specification: Specification,
+    ks: Sequence[int],
+    settings: SearchSettings,
+    pool: WorkerPool,
+) -> tuple[list[Formulas], int]:
+    binary = takes(specification.family, "trials")
+    sides = {MEAN: formulas.mean, GATE: formulas.gate or formulas.mean.with_intercept()}
+    # The intercept always stays; or else the first term, which stands in for it.
+    staying = {side: ((),) if () in own.terms else own.terms[:1] for side, own in sides.items()}
+
+    def with_terms(chosen: Sequence[Term]) -> Formulas:
+        mean, gate = (
+            _side(staying[side] + tuple(own.terms[t.number] for t in chosen if t.side == side))
+            for side, own in sides.items()
+        )
+        return replace(formulas, mean=mean, gate=gate)
+
+    base = Setup(Designs.of_formulas(training, with_terms(()), 1, binary=binary), specification)
+    columns = {}
+    for side, own in sides.items():
+        for number, term in enumerate(own.terms):
+            if term not in staying[side]:
+                design, matrix = training.design(_side((*staying[side], term)))
+                if side == GATE:
+                    training.check_within_groups(design, matrix)
+                columns[Term(side, number)] = matrix
+    search = TermSearch(Candidates.of(base.sample, base.specification, columns), settings, pool)
+    return [with_terms(support) for support in search.run(ks)], search.largest_k
+
+
+def by_lasso(
+    training: Training,
+    grid: Sequence[Formulas],
+    options: Sequence[Specification],
+    ks: Sequence[int],
+    settings: SearchSettings,
+    pool: WorkerPool,
+) -> tuple[list[Formulas], int]:
+    """The candidates, chosen under the first options; and the largest K that was worth trying."""
+    found = [_chosen(training, formulas, options[0], ks, settings, pool) for formulas in grid]
+    return list(dict.fromkeys(each for own, _ in found for each in own)), max(k for _, k in found)
