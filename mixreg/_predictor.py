@@ -1,5 +1,6 @@
 """Predictions, for anything that can give a mixture for each row."""
 
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,8 +9,9 @@ import pandas as pd
 from ._inference.density import MixtureSource, component_columns
 from ._laws.mixtures import Deferred, Mixtures, in_blocks, log_sum
 from ._likelihood.sample import Sample
+from ._remote.frames import by_partition
 from ._support.checks import one_of
-from ._support.facade import Facade
+from ._support.facade import Facade, wrap
 from .distribution import ConditionalDistribution
 
 Source = TypeVar("Source", bound=MixtureSource)
@@ -22,6 +24,9 @@ class Predictor(Facade[Source]):
         if values.ndim == 1:
             return pd.Series(values, index, name=self._core.responses[0])
         return pd.DataFrame(values, index, list(self._core.responses))
+
+    def _sent(self) -> "Predictor":
+        return wrap(Predictor, self._core.without_rows())
 
     def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures | Deferred, Sample]:
         if history is None:
@@ -64,9 +69,11 @@ class Predictor(Facade[Source]):
         Returns
         -------
         Series or DataFrame
-            With the index of `data`, and NaN where a covariate is missing.
+            With the index of `data`, and NaN where a covariate is missing. Lazy for a Dask frame.
         """
         one_of(which, "which", ("mean", "var", "weights", "component_means"))
+        if (frame := self._core.lazy_rows(data)) is not None:
+            return by_partition(frame, partial(self._sent().predict, which=which, history=history))
         mixtures, rows = self._mixtures(data, history)
         law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
@@ -91,7 +98,10 @@ class Predictor(Facade[Source]):
         Returns
         -------
         Series
+            Lazy for a Dask frame.
         """
+        if (frame := self._core.lazy_rows(data)) is not None:
+            return by_partition(frame, self._sent().logpdf)
         mixtures, rows = self._core.deferred(data, response=True)
         logs = np.empty(len(rows))
         with np.errstate(all="ignore"):

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import FrozenInstanceError
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ._families import family_of
+from ._formula.foreign import is_remote
 from ._formula.given import given_recipes
 from ._inference.density import Density, component_columns
 from ._likelihood.cells import Piecewise
 from ._likelihood.specification import Specification
 from ._predictor import Predictor
+from ._remote.frames import by_partition, check_groups
 from ._storage.files import save
 from ._support.caller import caller_scope
 from ._support.checks import entropy_of, listed
@@ -49,6 +52,9 @@ class MixtureDensity(Predictor[Density]):
 
     A fit has one as ``results.density``, and `from_params` makes one from coefficients.
     """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return wrap, (type(self), self._core)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise FrozenInstanceError(f"A density is immutable, so {name!r} cannot be assigned.")
@@ -235,6 +241,10 @@ class MixtureDensity(Predictor[Density]):
         -------
         DataFrame
         """
+        if is_remote(data):
+            if self._core.recipes.grouped or groups is not None:
+                check_groups(data, self._core.recipes.group_column if groups is None else groups)
+            return by_partition(data, partial(self.posterior, groups=groups, by_group=by_group))
         posteriors, rows = self._core.posteriors(data, groups)
         if not by_group:
             return pd.DataFrame(posteriors, rows.index, self._core.components)

@@ -11,10 +11,11 @@ from ._fitting.setup import Model, Setup, checked_k
 from ._formula.designs import Designs, row_options
 from ._formula.dots import without_dots
 from ._formula.syntax import Formulas
-from ._formula.training import Training
 from ._inference.estimation import fitted
 from ._inference.likelihood import natural_derivatives
 from ._likelihood.buffers import HESSIAN, LLF, SCORES
+from ._remote.setup import setup_of
+from ._remote.training import training_of
 from ._support.caller import caller_scope, warn
 from ._support.facade import Facade, wrap
 from .exceptions import DataWarning
@@ -165,7 +166,7 @@ class MixtureRegression(Facade[Model]):
             response may be ``censored(y, left=0)`` or ``interval(lower, upper)``. A dot, as in
             ``"y ~ . - z"``, is every column that neither the response nor an option names.
         data : DataFrame or dict
-            The columns. They are copied, never changed.
+            The columns. They are never changed. Those of a Dask DataFrame stay on its workers.
         k_components : int
             The number of components, K.
         gate : str, optional
@@ -198,9 +199,9 @@ class MixtureRegression(Facade[Model]):
         k, specification = checked_k(k_components), checked(arguments)
         scope = caller_scope(eval_env)
         formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
-        training = Training(data, formulas.sides, scope, **row_options(arguments))
+        training = training_of(data, formulas.sides, scope, **row_options(arguments))
         designs = Designs.of_formulas(training, formulas, k, binary=takes(family, "trials"))
-        model = wrap(cls, Model(Setup(designs, specification), k))
+        model = wrap(cls, Model(setup_of(designs, specification), k))
         warn(DataWarning, *training.finish())
         return model
 
@@ -215,7 +216,7 @@ class MixtureRegression(Facade[Model]):
     @property
     def nobs(self) -> int:
         """The number of rows used, counted with their frequency weights."""
-        return self._core.setup.sample.nobs
+        return self._core.setup.census.nobs
 
     @property
     def formula(self) -> str:
@@ -225,18 +226,18 @@ class MixtureRegression(Facade[Model]):
     @property
     def endog(self) -> np.ndarray:
         """The response on the rows used: (n,), or (n, p) for several."""
-        y = self._core.setup.sample.y
+        y = self._core.setup.all_rows("endog").y
         return y[:, 0] if y.shape[1] == 1 else y
 
     @property
     def exog(self) -> np.ndarray:
         """The design of the means."""
-        return self._core.setup.sample.x
+        return self._core.setup.all_rows("exog").x
 
     @property
     def exog_gate(self) -> np.ndarray:
         """The design of the weights."""
-        return self._core.setup.sample.z
+        return self._core.setup.all_rows("exog_gate").z
 
     @property
     def endog_names(self) -> str:
@@ -341,7 +342,7 @@ class MixtureRegression(Facade[Model]):
         params : array_like
             Laid out like ``results.params``.
         """
-        sample = self._core.setup.sample
+        sample = self._core.setup.all_rows("loglikeobs")
         return (
             self._core.engine().unit_loglikes(self._core.theta(params), sample) * sample.unit_counts
         )

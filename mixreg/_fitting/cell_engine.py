@@ -106,7 +106,7 @@ class CellEngine(Engine):
     ) -> None:
         """A pass's Hessian takes the gates as known, so quasi-Newton steps go much faster."""
         if mode != NEWTON:
-            Optimiser._climb(self, batch, chosen, mode, level, tolerance)  # noqa: SLF001 (a base class)
+            self.climb_by_passes(batch, chosen, mode, level, tolerance)
             return
         for b in chosen:
             history = quasi_newton(

@@ -60,6 +60,7 @@ class DegeneracyRule:
 
     def __init__(self, data: TiledRows) -> None:
         self.data, self.specification = data, data.specification
+        self.row_share = 1.0  # of the rows that it judges, where `data` is only a subsample
         specification, conditioning = data.specification, data.conditioning
         scales = data.family.layout(1).scales
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
@@ -220,7 +221,7 @@ class DegeneracyRule:
     def needs_rows(self, rows: np.ndarray) -> bool:
         """Whether `inspect` could find anything in components with so many rows."""
         largest = max((size for _, _, size in self._masses), default=-np.inf)
-        small = rows < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
+        small = rows * self.row_share < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
         return bool(self.specification.r or (len(rows) > 1 and small.any()))
 
     def flattened(self, theta: np.ndarray, support: np.ndarray) -> np.ndarray:

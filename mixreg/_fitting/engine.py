@@ -102,7 +102,7 @@ class Optimiser:
     def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
         """One pass over all rows. It leaves theta in the workspace."""
         work, parts = self.workspace(), self.reduce(_all_sums, theta.copy(), level)
-        work.theta[:], work.sums.everything[:] = theta, np.sum(parts, axis=0)
+        work.theta[:], work.sums.everything[: len(parts[0])] = theta, np.sum(parts, axis=0)
         return work.sums
 
     def derivatives(self, theta: np.ndarray, level: int) -> tuple[float, Sums, Solver]:
@@ -137,6 +137,12 @@ class Optimiser:
     def _climb(
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
     ) -> None:
+        self.climb_by_passes(batch, chosen, mode, level, tolerance)
+
+    def climb_by_passes(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        """Each step returns to Python for its `sums`."""
         work = self.workspace()
         for b in chosen:
             work.theta[:] = batch.theta[b]
@@ -246,7 +252,7 @@ class Engine(Optimiser):
     ) -> None:
         size = batch.trace.shape[1] * self.pass_work
         if len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
-            super()._climb(batch, chosen, mode, level, tolerance)
+            self.climb_by_passes(batch, chosen, mode, level, tolerance)
             return
 
         def some(which: np.ndarray) -> None:
@@ -269,4 +275,4 @@ def _on_part(
 
 
 def _all_sums(engine: Engine, theta: np.ndarray, level: int) -> np.ndarray:
-    return engine.sums(theta, level).everything
+    return buffers.filled(engine.sums(theta, level), level).copy()

@@ -33,6 +33,7 @@ class Guarded(Parameters):
     most_growth: np.ndarray  # (k,): so that none grows wider than the response itself
     squared: np.ndarray
     middles: np.ndarray
+    spread_factor: float = 1.0  # on every scale, to calibrate an average
 
     def _design(self, sample: Sample) -> np.ndarray:
         return with_squares(sample.x, self.squared, self.middles)
@@ -44,7 +45,7 @@ class Guarded(Parameters):
         x, centres = self._design(sample) - self.centres[0], self.centres - self.centres[0]
         growth = self.leverages @ (x * x).T - 2 * (self.leverages * centres) @ x.T
         growth += (self.leverages * centres**2).sum(axis=1, keepdims=True)
-        return np.sqrt(1 + np.clip(growth, 0.0, self.most_growth[:, None]))
+        return self.spread_factor * np.sqrt(1 + np.clip(growth, 0.0, self.most_growth[:, None]))
 
 
 def guarded(

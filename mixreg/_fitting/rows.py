@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from .._likelihood.family import Family
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.parallel import WorkerPool
-from .subsampling import informative_subsample
+from .subsampling import informative_subsample, with_mean_weight_one
 
 Partial = TypeVar("Partial")
 
@@ -38,9 +38,6 @@ class Rows(Protocol):
 
     def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
         """The function's value on each part of the rows. A part holds whole units."""
-
-    def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
-        """About `size` weighted rows that stand in for all, with the units `certain`."""
 
 
 class Flat(NamedTuple):
@@ -71,6 +68,8 @@ def _write(target: np.ndarray, columns: np.ndarray) -> None:
 
 class TiledRows:
     """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
+
+    clusters: tuple[Any, Any] = None, None  # of a remote part: each unit's code, and their labels
 
     def __init__(
         self,
@@ -212,8 +211,9 @@ class TiledRows:
         return [function(self)]
 
     def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
+        """About `size` weighted rows that stand in for all, with the units `certain`."""
         drawn = informative_subsample(self.sample, self.conditioning.bases, size, certain, rng)
-        return self.like(drawn, WorkerPool())
+        return self.like(with_mean_weight_one(drawn), WorkerPool())
 
     @cached_property
     def llf_shift(self) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._likelihood.buffers import MOMENTS
 from .._likelihood.climbing import EM
+from .._likelihood.specification import Specification
 from ..exceptions import FitError
 from . import starts
 from .candidates import FINE, ROUGH, TALK_EM, Candidates, Optimum
@@ -24,7 +25,7 @@ _SEARCH_ROWS = 16_000  # a component with 0.5% of the rows still has 80
 _SEARCH_ROWS_PER_COLUMN = 100
 _MISFIT = 15.0  # in log density under the typical row's: 5.5 standard deviations
 _MISFIT_PER_ROOT_ROW = 4.0  # a group's log density spreads with the root of its rows
-_FEWEST_MISFITS, _MOST_MISFITS = 3, 2000  # for a second search, and that join its subsample
+FEWEST_MISFITS, _MOST_MISFITS = 3, 2000  # for a second search, and that join its subsample
 _UNDECIDED = 10.0  # in llf: a subsample cannot rank optima that are closer
 _CARRIED, _CARRIED_STEPS = 3, 4  # such optima that are tried on all rows, and their steps there
 
@@ -42,24 +43,39 @@ class Outcome:
 
 def search(problem: Problem, ks: Sequence[int]) -> list[Outcome | FitError]:
     """The best fit for each K, in increasing order, or why there is none."""
-    boards, smaller = _rough_optima(problem, ks), None
+    boards, smaller = rough_optima(problem, ks), None
     outcomes: list[Outcome | FitError] = []
     for k in ks:
         if not (board := boards[k]):
-            outcomes.append(
-                FitError(
-                    f"Every start with {k} components ended in a non-finite likelihood. Look for "
-                    "extreme values in the data, or fit fewer components."
-                )
-            )
+            outcomes.append(no_optimum(k))
             continue
         if smaller is None and boards.get(k - 1):
             smaller = boards[k - 1].best
-        rough, lowest = _winner(problem, board, smaller), smaller.llf if smaller else -math.inf
-        smaller = best = _finished(problem, rough)
-        counts = len(board.heights), max(board.starts_at(rough), 1)
-        outcomes.append(Outcome(_eased(problem, best, lowest), best.theta, board.optima, *counts))
+        rough, lowest = winner(problem, board, smaller), smaller.llf if smaller else -math.inf
+        smaller = best = finished(problem, rough)
+        outcomes.append(outcome_of(problem, board, rough, best, lowest))
     return outcomes
+
+
+def no_optimum(k: int) -> FitError:
+    return FitError(
+        f"Every start with {k} components ended in a non-finite likelihood. Look for extreme "
+        "values in the data, or fit fewer components."
+    )
+
+
+def outcome_of(
+    problem: Problem, board: Leaderboard, rough: Optimum, best: Optimum, lowest_llf: float
+) -> Outcome:
+    """`best` is `rough` once it is finished."""
+    counts = len(board.heights), max(board.starts_at(rough), 1)
+    return Outcome(_eased(problem, best, lowest_llf), best.theta, board.optima, *counts)
+
+
+def subsample_size(model: Specification, effort: float, rows: int) -> int | None:
+    """None where the rows are few enough to be searched whole."""
+    size = int(max(_SEARCH_ROWS * max(effort, 1), _SEARCH_ROWS_PER_COLUMN * (model.d + model.q)))
+    return size if rows > max(SMALL_ROWS, 2 * size) else None
 
 
 def resume(problem: Problem, theta: np.ndarray) -> Outcome:
@@ -89,40 +105,39 @@ def _explored(problem: Problem, ks: Sequence[int]) -> dict[int, Leaderboard]:
     return as_in_talk(problem, ks)
 
 
-def _rough_optima(problem: Problem, ks: Sequence[int]) -> dict[int, Leaderboard]:
+def rough_optima(problem: Problem, ks: Sequence[int]) -> dict[int, Leaderboard]:
     """Many rows are searched through a subsample. Those left unexplained join a second one."""
-    data, model = problem.data, problem.data.specification
-    rows = _SEARCH_ROWS * max(problem.settings.effort, 1)
-    rows = int(max(rows, _SEARCH_ROWS_PER_COLUMN * (model.d + model.q)))
-    if len(data.sample) <= max(SMALL_ROWS, 2 * rows) or ks[-1] == 1:
+    data = problem.data
+    rows = subsample_size(data.specification, problem.settings.effort, len(data.sample))
+    if rows is None or ks[-1] == 1:
         return _explored(problem, ks)
 
     def through_subsample(certain: np.ndarray, ks: Sequence[int]) -> dict[int, Leaderboard]:
         drawn = data.subsample(rows, certain, problem.rng(0))
         found = _explored(Problem(drawn, problem.settings, problem.pool), ks)
-        return {k: problem.single() if k == 1 else _on_all_rows(problem, found[k]) for k in ks}
+        return {k: problem.single() if k == 1 else on_all_rows(problem, found[k]) for k in ks}
 
     boards = through_subsample(data.outliers, ks)
     if boards[ks[-1]] and not data.family.heavy_tailed:
-        misfits = _misfits(problem, boards[ks[-1]].best)
-        if len(np.setdiff1d(misfits, data.outliers)) >= _FEWEST_MISFITS:
+        misfits = misfits_of(problem.engine(ks[-1]), boards[ks[-1]].best.theta)
+        if len(np.setdiff1d(misfits, data.outliers)) >= FEWEST_MISFITS:
             with problem.pool.unreported():
                 again = through_subsample(np.union1d(misfits, data.outliers), ks)
             boards = {k: max(boards[k], again[k], key=lambda board: board.top) for k in ks}
     return boards
 
 
-def _misfits(problem: Problem, best: Optimum) -> np.ndarray:
-    """The units that the fit explains far worse than the rest, the worst first."""
-    sample = problem.data.sample
-    loglikes = problem.engine(len(best.theta)).unit_loglikes(best.theta, sample)
+def misfits_of(engine: Engine, theta: np.ndarray, typical: float | None = None) -> np.ndarray:
+    """Units far under the `typical` log density of a row, by default theirs; the worst first."""
+    sample = engine.data.sample
+    loglikes = engine.unit_loglikes(theta, sample)
     rows = 1.0 if sample.groups is None else sample.by_unit(1.0)
-    shortfall = np.average(loglikes / rows) * rows - loglikes
+    shortfall = (np.average(loglikes / rows) if typical is None else typical) * rows - loglikes
     far = np.flatnonzero(shortfall > _MISFIT + _MISFIT_PER_ROOT_ROW * np.sqrt(rows - 1))
     return far[np.argsort(-(shortfall * sample.unit_counts)[far])][:_MOST_MISFITS]
 
 
-def _on_all_rows(problem: Problem, board: Leaderboard) -> Leaderboard:
+def on_all_rows(problem: Problem, board: Leaderboard) -> Leaderboard:
     """The best, on all rows, of the optima that a subsample cannot tell apart."""
     if not board:
         return board
@@ -140,7 +155,7 @@ def _on_all_rows(problem: Problem, board: Leaderboard) -> Leaderboard:
     return carried
 
 
-def _winner(problem: Problem, board: Leaderboard, smaller: Optimum | None) -> Optimum:
+def winner(problem: Problem, board: Leaderboard, smaller: Optimum | None) -> Optimum:
     """The best among those that are no worse than the fit with fewer components."""
     enough = [o for o in board.optima if smaller is None or o.objective >= smaller.objective]
     if enough or smaller is None:
@@ -167,7 +182,7 @@ def _converged(problem: Problem, candidates: Candidates, steps: int) -> list[Opt
     return candidates.optima(candidates.everyone)
 
 
-def _finished(problem: Problem, rough: Optimum) -> Optimum:
+def finished(problem: Problem, rough: Optimum) -> Optimum:
     """The winner at its very top."""
     steps = max(problem.settings.budget - len(rough.history) + 1, 0)
     engine = problem.engine(len(rough.theta))

@@ -1,6 +1,6 @@
 """A model's rows, designs and options: all of it but K, so that a sweep over K shares one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,11 @@ import pandas as pd
 
 from .._families import family_of, with_widths
 from .._formula.designs import Designs, check_parameters
-from .._formula.frame import Frame
+from .._formula.frame import Frame, Rows
 from .._formula.syntax import linear_restrictions
 from .._likelihood.cells import Piecewise
 from .._likelihood.layout import Layout, Parameters
+from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
 from .._support.parallel import WorkerPool, one_blas_thread
@@ -20,7 +21,7 @@ from ..exceptions import DataError
 from .cell_engine import ErrorEngine
 from .constraints import Restrictions
 from .engine import Engine
-from .rows import MOST_OUTLIERS, TiledRows
+from .rows import MOST_OUTLIERS, Partial, TiledRows
 
 
 def checked_k(value: Any) -> int:
@@ -34,6 +35,7 @@ class Setup:
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
         self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
+        self.census = designs.training.census
         self.specification = with_widths(specification, self.sample, designs.shared)
         self.family = family_of(self.specification)
         self.family.check_response(self.sample, self.recipes.response.text)
@@ -69,7 +71,24 @@ class Setup:
                 self._tiled = TiledRows(self.sample, self.specification, pool or WorkerPool())
         return self._tiled
 
-    def engine(self, k: int, fitted: Parameters | None = None) -> Engine:
+    @property
+    def digests(self) -> np.ndarray:
+        return self.designs.digests
+
+    def all_rows(self, purpose: str) -> Sample:
+        """`sample`, for a purpose that a part of the rows would not serve."""
+        return self.sample
+
+    def map_rows(self, function: Callable[[Rows, Sample], Partial]) -> list[Partial]:
+        """The function's value on each part of the rows, given as columns and as designs."""
+        return [function(self.designs.training.rows, self.sample)]
+
+    def unit_labels(self, units: Any) -> Any:
+        return (self.sample.index if self.sample.groups is None else self.sample.group_labels)[
+            units
+        ]
+
+    def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
         """For the model with k components; in the cells of `fitted`, if it has several."""
         if isinstance(fitted, Piecewise) and fitted.divided:
             return ErrorEngine(self.tiled(), self.sample, fitted)
@@ -84,17 +103,17 @@ class Setup:
 
     def check_rows(self, k: int) -> None:
         self.family.check_components(self.sample, k)
-        dim, rows = self.family.layout(k).dim, self.sample.nobs
+        dim, rows = self.family.layout(k).dim, self.census.nobs
         if rows < dim:
-            dropped = self.designs.training.dropped
+            dropped = self.census.dropped
             lost = f" ({dropped} more have missing values)" if dropped else ""
             raise DataError(
                 f"With k_components={k} the model has {dim} parameters, but there are only {rows} "
                 f"rows{lost}. Use fewer components or terms, or more rows."
             )
-        if self.sample.groups is not None and self.sample.unit_count < k:
+        if self.census.groups is not None and self.census.groups < k:
             raise DataError(
-                f"There are {self.sample.unit_count} groups, fewer than the {k} components. Use "
+                f"There are {self.census.groups} groups, fewer than the {k} components. Use "
                 "fewer components."
             )
 
@@ -106,12 +125,10 @@ class Setup:
             or self.specification.noise
         ):
             return []
-        training = self.designs.training
-        kind, labels = "row", training.rows.index
-        if training.group_labels is not None:
-            kind, labels = "group", training.group_labels
+        kind = "row" if self.sample.groups is None else "group"
+        labels = listed(self.unit_labels(outliers), 3)
         return [
-            f"The response is a gross outlier in {kind} {listed(labels[outliers], 3)}: over 100 "
+            f"The response is a gross outlier in {kind} {labels}: over 100 "
             "typical residuals from the rest. It takes a component for itself or distorts one. "
             "Check the value, or use family='t'."
         ]
@@ -143,7 +160,7 @@ class Model:
 
     def unit_labels(self, labels: Any) -> np.ndarray:
         """The user's classes as a component for each unit, or -1 where the label is missing."""
-        training, sample = self.setup.designs.training, self.setup.sample
+        training, sample = self.setup.designs.training, self.setup.all_rows("start_labels")
         by_group = sample.groups is not None and np.shape(labels) == (sample.unit_count,)
         if by_group and sample.unit_count < len(sample):
             values = Frame(pd.DataFrame(index=training.group_labels)).aligned(
@@ -167,6 +184,7 @@ class Model:
 
     def restrictions(self, constraints: Any) -> Restrictions:
         """The user's, checked, and without those that follow from others."""
+        self.setup.all_rows("fit_constrained")
         if self.setup.recipes.partition:
             raise ValueError(
                 "fit_constrained does not combine with partition. Use shared= or covariance='tied'."

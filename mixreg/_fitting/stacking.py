@@ -25,15 +25,30 @@ _STACKING_STEPS = 300
 _PRIOR_ROWS = 0.2  # for each size, so that few rows do not stake everything on one
 _LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single shrunk regression
 _COMPONENTS = 60  # for each fold: a size gets its weight's share of these, in whole members
+# An average is wider than its members, so their scales get one of these factors: the best
+# calibrated of those that cost next to nothing in log density.
+_SPREAD_FACTORS, _CALIBRATED_LEVELS, _CALIBRATION_COST = (
+    (1.0, 0.85, 0.7, 0.55),
+    (0.8, 0.9, 0.95),
+    0.01,
+)
 _IMPOSSIBLE = -1e6  # in place of a log density of minus infinity
 
 
 class HeldOut(NamedTuple):
-    """What fits say of rows that they have not seen. Rows are on the last axis."""
+    """What fits say of rows that they have not seen.
+
+    Rows are on the last axis. Until a spread factor is chosen, those are on the first.
+    """
 
     log_densities: np.ndarray
     means: np.ndarray  # (p, rows)
     orders: np.ndarray  # (p, rows): the cdf at each response
+
+    def coverage(self, levels: Sequence[float], shares: np.ndarray) -> np.ndarray:
+        """The share of the responses inside each central interval."""
+        gaps = np.abs(self.orders - 0.5)
+        return np.array([((gaps < level / 2) @ shares).mean() for level in levels])
 
 
 @dataclass(frozen=True)
@@ -50,8 +65,17 @@ class Chain:
 
     def grown(self, pool: WorkerPool) -> tuple[Any, HeldOut]:
         """Its next state, and how the fit with k components predicts."""
-        rows, new = self.kind.rows(self.training, pool), self.held_out
+        rows = self.kind.rows(self.training, pool)
         state, fit = self.kind.grown(rows, self.k, self.state, self.entropy, pool)
+        found = [self._predicted(fit)] * len(_SPREAD_FACTORS)
+        if rows.family.covariances(fit) is not None:
+            found[1:] = (
+                self._predicted(replace(fit, spread_factor=f)) for f in _SPREAD_FACTORS[1:]
+            )
+        return state, HeldOut(*map(np.array, zip(*found, strict=True)))
+
+    def _predicted(self, fit: Guarded) -> HeldOut:
+        new = self.held_out
         with np.errstate(all="ignore"):
             mixtures = family_of(fit.layout.specification).mixtures(fit, new)
             logs = logsumexp(mixtures.log_weights + mixtures.evidence(new.y, new.columns), axis=0)
@@ -59,7 +83,7 @@ class Chain:
                 randomised_tails(mixtures.marginal(j), y, new.columns, self.shares)[0]
                 for j, y in enumerate(new.y.T)
             ]
-        return state, HeldOut(np.fmax(logs, _IMPOSSIBLE), mixtures.mean().T, np.array(orders))
+        return HeldOut(np.fmax(logs, _IMPOSSIBLE), mixtures.mean().T, np.array(orders))
 
     def refitted(self, pool: WorkerPool) -> Guarded:
         return self.kind.refitted(self.kind.rows(self.training, pool), self.k, self.state, pool)
@@ -78,6 +102,7 @@ class Stack(NamedTuple):
     """Every size that was tried, with its weight and its members; and the stack's predictions."""
 
     sizes: list[Size]
+    scores: np.ndarray  # their mean held-out log densities
     weights: np.ndarray
     members: list[list[Guarded]]
     held_out: HeldOut
@@ -97,7 +122,27 @@ def stacking_weights(log_densities: np.ndarray, counts: np.ndarray) -> np.ndarra
 def _mixed(parts: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
     logs, *others = map(np.array, zip(*parts, strict=True))
     averages = (np.tensordot(weights, own, 1) for own in others)
-    return HeldOut(logsumexp(logs, axis=0, b=weights[:, None]), *averages)
+    return HeldOut(logsumexp(logs, axis=0, b=weights[:, None, None]), *averages)
+
+
+def _calibrated(sizes: Sequence[Size], counts: np.ndarray) -> tuple[int, np.ndarray, HeldOut]:
+    """Which spread factor, the sizes' weights under it, and the stack's held-out predictions."""
+    options, shares = [], counts / counts.sum()
+    for factor in range(len(_SPREAD_FACTORS)):
+        logs = np.array([size.held_out.log_densities[factor] for size in sizes])
+        weights = stacking_weights(logs, counts)
+        kept = weights >= min(_LEAST_WEIGHT, weights.max())
+        kept[0] = True  # the widest member, for rows that surprise all others
+        weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], counts)
+        mixed = _mixed([size.held_out for size in sizes], weights)
+        options.append((factor, weights, HeldOut(*(field[factor] for field in mixed))))
+    best = max(own.log_densities @ shares for *_, own in options)
+    return min(
+        (own for own in options if own[2].log_densities @ shares > best - _CALIBRATION_COST),
+        key=lambda own: abs(
+            (own[2].coverage(_CALIBRATED_LEVELS, shares) - _CALIBRATED_LEVELS).sum()
+        ),
+    )
 
 
 class Stacking:
@@ -158,7 +203,7 @@ class Stacking:
                 break  # the smaller sizes stand, and the summary lists only those
             chains = [replace(chain, state=own) for chain, own in zip(chains, states, strict=True)]
             sizes.append(Size(kind, k, chains, self._pooled(held)))
-            scores.append(sizes[-1].held_out.log_densities @ scored.counts)
+            scores.append(sizes[-1].held_out.log_densities[0] @ scored.counts)
             pool.advance()
         return sizes
 
@@ -170,11 +215,7 @@ class Stacking:
             sizes += self._sizes(ShrunkKind(whole, sample, rows), pool)
             sizes += self._sizes(CurvedKind(sample, whole.specification, rows, pool), pool)
         scored = sample.take(self.scored)
-        logs = np.array([size.held_out.log_densities for size in sizes])
-        weights = stacking_weights(logs, scored.counts)
-        kept = weights >= min(_LEAST_WEIGHT, weights.max())
-        kept[0] = True  # the widest member, for rows that surprise all others
-        weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], scored.counts)
+        factor, weights, held_out = _calibrated(sizes, scored.counts)
         members, everyone = [], np.arange(len(sample))
         for size, weight in zip(sizes, weights, strict=True):
             count = weight * len(size.chains) * _COMPONENTS / size.k if size.k > 1 else weight
@@ -182,7 +223,11 @@ class Stacking:
                 replace(size.chains[i], training=self._at_most(everyone, _REFIT_ROWS))
                 for i in self.rng.permutation(len(size.chains))[: int(np.ceil(count))]
             ]
-            members.append(self._each(Chain.refitted, chains, pool))
+            fits = self._each(Chain.refitted, chains, pool)
+            members.append([replace(fit, spread_factor=_SPREAD_FACTORS[factor]) for fit in fits])
         if pool.bar is not None:
             pool.advance(pool.bar.total - pool.bar.n)
-        return Stack(sizes, weights, members, _mixed([s.held_out for s in sizes], weights), scored)
+        scores = [size.held_out.log_densities[factor] for size in sizes]
+        return Stack(
+            sizes, np.average(scores, 1, scored.counts), weights, members, held_out, scored
+        )

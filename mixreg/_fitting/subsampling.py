@@ -38,9 +38,9 @@ def _excess_leverage(sample: Sample, bases: Bases) -> np.ndarray:
 
 
 def informative_subsample(
-    sample: Sample, bases: Bases, size: int, certain: np.ndarray, rng: np.random.Generator
+    sample: Sample, bases: Bases, size: float, certain: np.ndarray, rng: np.random.Generator
 ) -> Sample:
-    """About `size` rows and the units `certain`, with weights that average one."""
+    """About `size` rows and the units `certain`. Each counts for the rows it stands for."""
     importance = np.maximum(_excess_leverage(sample, bases), 1.0)
     if sample.weights is not None:
         relative = sample.weights / sample.weights.mean()
@@ -51,11 +51,21 @@ def informative_subsample(
     chances[certain] = 1.0
     drawn = np.flatnonzero(rng.random(len(sample)) < chances)
     weights = sample.counts[drawn] / chances[drawn]
-    return replace(sample.take(drawn), weights=weights / weights.mean())
+    return replace(sample.take(drawn), weights=weights)
+
+
+def with_mean_weight_one(drawn: Sample) -> Sample:
+    """So that the subsample claims no more evidence than it holds."""
+    name = "weights" if drawn.groups is None else "group_weights"
+    return replace(drawn, **{name: drawn.unit_counts / drawn.unit_counts.mean()})  # type: ignore[arg-type]
 
 
 def _of_groups(
-    sample: Sample, importance: np.ndarray, size: int, certain: np.ndarray, rng: np.random.Generator
+    sample: Sample,
+    importance: np.ndarray,
+    size: float,
+    certain: np.ndarray,
+    rng: np.random.Generator,
 ) -> Sample:
     """Groups are drawn first, then rows within the large ones."""
     groups, count = sample.groups, sample.unit_count
@@ -73,5 +83,5 @@ def _of_groups(
     return replace(
         sample.take(np.flatnonzero(kept)),
         weights=sample.counts[kept] / row_chances[kept],
-        group_weights=copies / copies.mean(),
+        group_weights=copies,
     )

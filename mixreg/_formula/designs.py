@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._likelihood.sample import Sample
 from .._support.checks import check_limit
 from ..exceptions import FormulaError
 from .arrays import named_columns
@@ -142,29 +143,21 @@ class Designs:
         return cls(training, formulas, training.response(formulas.response, binary=binary), names)
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Equal for the same responses, in any order and however repeats are written."""
-        hashes = pd.util.hash_array(self.sample.y.ravel() + 0.0).reshape(self.sample.y.shape)
-        hashes = hashes.sum(axis=1)
-        if "lower" in self.sample.columns:
-            hashes += pd.util.hash_array(
-                self.sample.columns["upper"] - self.sample.columns["lower"]
-            )
-        return f"{(hashes * self._multipliers()).sum():016x}"
+    def digests(self) -> np.ndarray:
+        return digests_of(self.sample)
 
-    def _multipliers(self) -> np.ndarray:
-        """Each row's repeats, or its sampling weight to six digits."""
-        return np.round(self.sample.row_weights * (1e6 if self.sample.surveyed else 1)).astype(
-            np.uint64
-        )
 
-    @cached_property
-    def grouping(self) -> str:
-        """Equal for the same split of the responses into groups, whatever their labels."""
-        sample = self.sample
-        if sample.groups is None:
-            return ""
-        hashes = pd.util.hash_array(sample.y[:, 0] + 0.0) * self._multipliers()
-        by_group = np.zeros(sample.unit_count, dtype=np.uint64)
-        np.add.at(by_group, sample.groups, hashes)
-        return f"{pd.util.hash_array(by_group).sum():016x}"
+def digests_of(sample: Sample) -> np.ndarray:
+    """Two hashes, which add up over parts of the rows, whatever their order and their repeats.
+
+    The first is equal for the same responses, and the second for the same split into groups.
+    """
+    hashes = pd.util.hash_array(sample.y.ravel() + 0.0).reshape(sample.y.shape).sum(axis=1)
+    if "lower" in sample.columns:
+        hashes += pd.util.hash_array(sample.columns["upper"] - sample.columns["lower"])
+    # Each row's repeats, or its sampling weight to six digits.
+    times = np.round(sample.row_weights * (1e6 if sample.surveyed else 1)).astype(np.uint64)
+    by_group = np.zeros(0 if sample.groups is None else sample.unit_count, dtype=np.uint64)
+    if sample.groups is not None:
+        np.add.at(by_group, sample.groups, pd.util.hash_array(sample.y[:, 0] + 0.0) * times)
+    return np.array([(hashes * times).sum(), pd.util.hash_array(by_group).sum()], dtype=np.uint64)

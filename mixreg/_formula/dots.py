@@ -9,6 +9,7 @@ from typing import Any
 from ..exceptions import FormulaError
 from .designs import ROW_OPTIONS
 from .expression import Expression
+from .foreign import outline
 from .frame import Frame
 from .per_row import coordinate_names
 from .syntax import Formulas, Side, one_sided
@@ -33,7 +34,7 @@ def without_dots(
         return formulas
     if "response" in dotted:
         raise FormulaError("The dot stands for covariates. Left of ~, name the responses.")
-    frame = Frame.of(arguments["data"])
+    frame = Frame.of(outline(arguments["data"]))
     named = [arguments.get(option) for option in ROW_OPTIONS]
     taken = {
         name

@@ -2,8 +2,9 @@
 
 import ast
 import builtins
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -247,10 +248,14 @@ class Expression:
         states = [vars(site.state) for site in self.sites]  # patsy's classes refuse pickling
         return _unpickle, (cloudpickle.dumps((self.code, self.variables, self.captured, states)),)
 
-    def evaluate(self, rows: Rows) -> Any:
+    def evaluate(self, rows: Rows, watch: Callable[..., Any] | None = None) -> Any:
+        """`watch(site, *arguments, **keywords)` is called in place of each transform."""
         if self.is_column:
             return rows.columns[self.variables[0]]
-        namespace = dict(self._namespace)
+        namespace = {
+            alias: partial(watch, value) if watch and isinstance(value, Site) else value
+            for alias, value in self._namespace.items()
+        }
         for alias, (name, keep_integers) in self._aliases.items():
             column = rows.columns[name]
             as_float = column.dtype.kind == "i" and not keep_integers

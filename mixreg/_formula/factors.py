@@ -38,7 +38,7 @@ def _numbers(column: Any, code: str, rows: Rows) -> np.ndarray:
         bad = np.argwhere(~(np.abs(matrix) <= LARGEST_VALUE))
         raise DataError(
             f"The term {code!r} is {matrix[*bad[0]]} in row {rows.label(bad[0, 0])}, and unusable "
-            f"in {len(set(bad[:, 0]))} of {len(rows)} rows. Values must be finite and under "
+            f"in {len(set(bad[:, 0]))} of the rows. Values must be finite and under "
             f"{LARGEST_VALUE:g}: drop or correct those rows, or change the term (a logarithm "
             "needs positive values)."
         )

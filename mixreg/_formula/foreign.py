@@ -1,8 +1,27 @@
-"""polars and Arrow tables as pandas objects, with their integers and the order of their levels."""
+"""Other libraries' tables: polars and Arrow as pandas, with their integers and levels; and Dask."""
 
 from typing import Any
 
 import pandas as pd
+
+
+def is_lazy(values: Any) -> bool:
+    """Whether it is a Dask collection."""
+    return hasattr(type(values), "__dask_graph__")
+
+
+def is_remote(data: Any) -> bool:
+    """Whether it is a Dask DataFrame."""
+    return is_lazy(data) and hasattr(data, "columns") and hasattr(data, "map_partitions")
+
+
+def outline(data: Any) -> Any:
+    """For a Dask DataFrame, a pandas one with its columns and no rows; anything else as it is."""
+    if not is_remote(data):
+        return data
+    from dask.dataframe.dispatch import make_meta
+
+    return make_meta(data)
 
 
 def _converted(column: Any) -> Any:
@@ -23,6 +42,12 @@ def _converted(column: Any) -> Any:
 
 def as_pandas(values: Any) -> Any:
     """A table or a column of another library in pandas; anything else as it is."""
+    if is_lazy(values):
+        raise TypeError(
+            "A Dask collection is never collected in silence, and this needs its rows in memory. "
+            "Pass a part, as in data.sample(frac=0.01).compute(). from_formula, select_model, "
+            "predict, logpdf and posterior take a Dask DataFrame as data."
+        )
     if isinstance(values, pd.DataFrame | pd.Series) or not hasattr(values, "to_pandas"):
         return values
     import narwhals as nw

@@ -2,49 +2,25 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._likelihood.cells import POSITION
 from .._likelihood.conditioning import triangular_factor
-from .._likelihood.sample import Sample
 from .._support.checks import LARGEST_VALUE, check_limit, listed, one_of
 from ..exceptions import DataError, FormulaError
+from .chosen import ChosenRows
 from .design import Design
 from .expression import Expression
 from .factors import Learnt, learn
-from .frame import Frame, one_column, refuse_disguised, tidy
+from .frame import Frame, one_column, refuse_disguised
 from .per_row import (
-    COLUMN_OPTIONS,
-    check_positions,
-    checked_values,
-    coordinate_names,
     effective,
-    positions,
 )
 from .syntax import Side, check_unquoted
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
-
-
-def _chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
-    if subset is None:
-        return np.ones(len(frame), dtype=bool)
-    if np.ndim(subset) != 1:
-        raise TypeError("subset must hold one boolean per row, as in data.x > 0, or row labels.")
-    values = pd.Series(subset).dropna()
-    if tidy(values.array).dtype.kind == "b":
-        return frame.aligned(subset, "subset").to_numpy(bool, na_value=False).copy()
-    if len(values) > 2 and values.isin([0, 1]).all():
-        raise DataError(
-            "subset holds 0 and 1, which could be row labels. Pass booleans: subset.astype(bool)."
-        )
-    unknown = values[~values.isin(frame.index)]
-    if len(unknown):
-        raise DataError(f"subset has labels that the index lacks: {listed(unknown.tolist())}.")
-    return np.array(frame.index.isin(values))
 
 
 def _scope_columns(frame: Frame, code: str, scope: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,8 +63,34 @@ def independent_columns(matrix: np.ndarray) -> list[int]:
     return kept
 
 
-class Training:
-    """The rows that all the given formulas can use."""
+class Census(NamedTuple):
+    """How many rows a model has."""
+
+    nobs: int  # with their repeats
+    groups: int | None
+    effective_units: float | None  # under sampling weights
+    dropped: int
+
+    @property
+    def units(self) -> float:
+        """The n of BIC."""
+        return self.effective_units or self.groups or self.nobs
+
+
+def bound_expressions(
+    frame: Frame, sides: Sequence[Side], scope: Mapping[str, Any]
+) -> dict[str, Expression]:
+    """Those of all the factors, by their code."""
+    codes = dict.fromkeys(code for side in sides for code in side.factors)
+    expressions = {code: Expression(code, frame, scope) for code in codes}
+    for code, expression in expressions.items():
+        if not expression.variables and code.isidentifier():
+            raise DataError(frame.not_found(code))
+    return expressions
+
+
+class Training(ChosenRows):
+    """The rows that all the given formulas can use, and the designs learnt on them."""
 
     def __init__(
         self,
@@ -96,139 +98,41 @@ class Training:
         sides: Sequence[Side],
         scope: Mapping[str, Any],
         *,
-        subset: Any = None,
         missing: str = "drop",
-        freq_weights: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
         collinear: str = "raise",
-        partition: Any = None,
-        **columns: Any,
+        **options: Any,
     ) -> None:
-        """`columns` are among COLUMN_OPTIONS."""
+        """`options` are those of `ChosenRows`."""
         one_of(missing, "missing", ("drop", "raise"))
         self.drops: list[str] = []  # a note for each design that has lost columns
         self._dropping = one_of(collinear, "collinear", ("raise", "drop")) == "drop"
         frame = Frame.of(data)
         self._doubts = check_unquoted(sides, frame.names)
-        codes = list(dict.fromkeys(code for side in sides for code in side.factors))
+        codes = dict.fromkeys(code for side in sides for code in side.factors)
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
         self.source = frame = Frame(frame.table.copy(deep=False), frame.extra | extra)
-        self._expressions = {code: Expression(code, frame, scope) for code in codes}
-        expressions = self._expressions.values()
-        for expression in expressions:
-            if not expression.variables and expression.code.isidentifier():
-                raise DataError(frame.not_found(expression.code))
-
-        keep = _chosen_rows(frame, subset)
-        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
-        given = {"freq_weights": freq_weights, "sample_weight": sample_weight} | columns
-        given = {option: own for option, own in given.items() if own is not None}
-        values, labels = {}, None
-        for option, own in given.items():
-            values[option] = checked_values(
-                frame.aligned(own, option), option, own, frame.index, keep
-            )
-            gaps[option] = np.isnan(values[option])
-            if option not in COLUMN_OPTIONS:
-                keep &= values[option] != 0
-        if groups is not None:
-            labels = frame.aligned(groups, "groups")
-            gaps["groups"] = labels.isna().to_numpy()
-        self.partition = coordinate_names(partition)
-        if self.partition:  # a row without a place is an error, even where a formula would drop it
-            places = positions(frame, self.partition)
-            placed = keep & ~np.any(
-                [gap for name, gap in gaps.items() if name not in self.partition], axis=0
-            )
-            if placed.any():
-                check_positions(places[placed], self.partition, frame.index[placed])
-        self.keep = self._without_gaps(keep, gaps, missing)
-        self.dropped = int(keep.sum() - self.keep.sum())
-        self.rows = frame.take(
-            {n for e in expressions for n in e.variables} | {*self.partition}, self.keep
-        )
-        self.columns = {option: own[self.keep] for option, own in values.items()}
-        self.weights = self.columns.pop("freq_weights", None)
-        self.sample_weights = self.columns.pop("sample_weight", None)
-        self.column_names = {o: given[o] if isinstance(given[o], str) else o for o in self.columns}
-        self.groups, self.group_labels = None, None
-        if labels is not None:
-            self.groups, self.group_labels = pd.factorize(labels[self.keep])
-            self.group_labels = self.group_labels.rename(labels.name)
-        if self.partition:
-            self.columns[POSITION] = self._by_place(places[self.keep])
-        self.group_column = groups if isinstance(groups, str) else None
-        self.weight_column = next(
-            (w for w in (freq_weights, sample_weight) if isinstance(w, str)), None
-        )
+        self._expressions = bound_expressions(frame, sides, scope)
+        super().__init__(frame, self._expressions.values(), **options)
+        self.gaps.check(missing)
         if self.sample_weights is not None:
-            self.sample_weights = effective(self._by_unit(self.sample_weights))
+            self.sample_weights = effective(self.sample_weights)
+        self.census = Census(
+            len(self.rows) if self.weights is None else round(self.weights.sum()),
+            None if self.group_labels is None else len(self.group_labels),
+            None if self.sample_weights is None else float(self.sample_weights.sum()),
+            int(self.gaps.chosen - self.gaps.complete),
+        )
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
 
-    def _by_place(self, places: np.ndarray) -> np.ndarray:
-        if self.groups is not None and len(
-            odd := np.argwhere(places != places[self.leaders][self.groups])
-        ):
-            raise DataError(
-                f"The coordinate {self.partition[odd[0, 1]]!r} is not constant within the group of "
-                f"row {self.rows.label(odd[0, 0])}. Give each group one place."
-            )
-        return places
+    def clusters(self, labels: Any) -> Any:
+        """From cov_kwds['groups'] to the cluster of each unit."""
+        return self.cluster_codes(self.per_row(labels, "cov_kwds['groups']"))[0]
 
-    def _by_unit(self, weights: np.ndarray) -> np.ndarray:
-        if self.groups is None:
-            return weights
-        of_groups = weights[np.unique(self.groups, return_index=True)[1]]
-        if len(odd := np.flatnonzero(~np.isclose(of_groups[self.groups], weights, 1e-9, 0))):
-            raise DataError(
-                f"sample_weight must be constant within a group; it has {weights[odd[0]]:g} in row "
-                f"{self.rows.label(odd[0])}, and {of_groups[self.groups[odd[0]]]:g} in the first "
-                "row of that group. Give each group one weight."
-            )
-        return of_groups
-
-    def sample(self, y: np.ndarray, x: np.ndarray, z: np.ndarray, v: np.ndarray) -> Sample:
-        """These designs with the rows' weights, groups and columns."""
-        weights, of_groups = self.weights, self.sample_weights
-        if surveyed := self.sample_weights is not None:
-            weights, of_groups = (of_groups, None) if self.groups is None else (None, of_groups)
-        labels = self.rows.index, self.group_labels
-        return Sample(y, x, z, v, weights, self.groups, of_groups, self.columns, surveyed, *labels)
-
-    @property
-    def unit_count(self) -> float:
-        """The number of groups, or else of rows with their repeats; or their effective number."""
-        if self.sample_weights is not None:
-            return self.sample_weights.sum()
-        if self.group_labels is not None:
-            return len(self.group_labels)
-        return len(self.rows) if self.weights is None else round(self.weights.sum())
-
-    def _without_gaps(
-        self, keep: np.ndarray, gaps: dict[str, np.ndarray], missing: str
-    ) -> np.ndarray:
-        if not keep.any():
-            raise DataError("The data have no rows, or subset and the weights leave none.")
-        complete = keep.copy()
-        for name, gap in gaps.items():
-            if missing == "raise" and (gap & keep).any():
-                raise DataError(
-                    f"{name!r} is missing in {(gap & keep).sum()} of the rows: "
-                    f"{listed(self.source.index[gap & keep], 3)}. Fill them, or pass "
-                    "missing='drop'."
-                )
-            complete &= ~gap
-        if not complete.any():
-            name = max(gaps, key=lambda name: (gaps[name] & keep).sum())
-            raise DataError(
-                f"No row is complete: {name!r} is missing in {(gaps[name] & keep).sum()} of "
-                f"{keep.sum()}. Leave that column out. If the file's lines end in a separator, "
-                "pass index_col=False to read_csv."
-            )
-        return complete
+    def covariate_means(self) -> dict[str, float]:
+        """Those that `rows` would not give exactly."""
+        return {}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Training":
         return self  # nothing changes once its designs are built
@@ -384,25 +288,6 @@ class Training:
             return Design("1", (), {}, ()), np.zeros((len(self.rows), 0))
         design, v = self.independent(*self.design(side.with_intercept()), "The variance formula")
         return design.without_constant(), v[:, 1:]
-
-    @property
-    def leaders(self) -> np.ndarray | slice:
-        """The first row of each group, or else all rows."""
-        return slice(None) if self.groups is None else np.unique(self.groups, return_index=True)[1]
-
-    def check_within_groups(self, gate: Design, z: np.ndarray) -> None:
-        """A gate's columns must be constant in each group."""
-        if self.groups is None:
-            return
-        gaps = np.abs(z - z[self.leaders][self.groups])
-        if len(varying := np.argwhere(gaps > 1e-12 * np.abs(z).max(axis=0))):
-            row, column = varying[0]
-            group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]
-            raise DataError(
-                f"The gate covariate {gate.names[column]!r} is not constant within group "
-                f"{group}. A group has one component, so the gate may use only what is "
-                "constant within groups: pass gate='~ 1', or such covariates."
-            )
 
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""

@@ -35,12 +35,28 @@ class Standardize:
     def transform(self, x: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
         return (np.asarray(x, dtype=float) - self.shift) / self.scale
 
+    def moments(self, weights: np.ndarray, x: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
+        """Sums over some rows. From those of all rows, `correct` gives the state on all."""
+        values = self.transform(x)
+        return np.array([weights @ own for own in (np.ones_like(values), values, values**2)])
+
+    def correct(
+        self, moments: np.ndarray, center: bool = True, rescale: bool = True, ddof: int = 0
+    ) -> None:
+        count, mean = moments[0], moments[1] / moments[0]
+        self.shift = self.shift + center * self.scale * mean
+        if rescale:
+            self.scale = self.scale * np.sqrt((moments[2] - count * mean**2) / (count - ddof))
+
 
 class Center(Standardize):
     """center(x)."""
 
     def memorize_chunk(self, x: Any) -> None:  # type: ignore[override]
         super().memorize_chunk(x, rescale=False)
+
+    def correct(self, moments: np.ndarray) -> None:  # type: ignore[override]
+        super().correct(moments, rescale=False)
 
 
 class Poly:
@@ -75,6 +91,19 @@ class Poly:
             following = (x - centre) * columns[-1] - self.norms[j] * columns[-2]
             columns.append(following / self.norms[j + 1])
         return np.array(columns[2:]).T
+
+    def moments(self, weights: np.ndarray, x: Any, degree: int = 1) -> np.ndarray:
+        """As in `Standardize`: the products of the polynomials, and those times x."""
+        basis = np.column_stack([np.full(len(weights), 1 / self.norms[0]), self.transform(x)])
+        factors = weights, weights * (np.asarray(x, dtype=float) - self.shift)
+        return np.array([(basis.T * own) @ basis for own in factors])
+
+    def correct(self, moments: np.ndarray, degree: int = 1) -> None:
+        """In an orthonormal basis, the products with x are the recurrence's coefficients."""
+        root = np.linalg.cholesky(moments[0])
+        jacobi = np.linalg.solve(root, np.linalg.solve(root, moments[1]).T)
+        self.centres = np.diag(jacobi)[:-1].copy()
+        self.norms = np.append(self.norms[0] * root[0, 0], np.diag(jacobi, 1))
 
 
 def _patsy_class(name: str) -> type:
@@ -131,6 +160,11 @@ class Site:
     def is_builtin(self) -> bool:
         return self.name in STATEFUL and STATEFUL[self.name][0] is self.kind
 
+    @property
+    def is_additive(self) -> bool:
+        """Whether its state follows from sums over the rows, as `moments` and `correct` use."""
+        return self.is_builtin and hasattr(self.kind, "correct")
+
     def without_rows(self, *arguments: Any, **keywords: Any) -> np.ndarray:
         """A stand-in for the result that has its width and no rows."""
         return np.zeros((0, self._checked_width(arguments, keywords)))
@@ -165,6 +199,10 @@ class Site:
                 np.repeat(np.asarray(a), times, axis=0) if np.shape(a)[:1] == times.shape else a
                 for a in arguments
             )
+        if self.is_additive and arguments and np.ndim(arguments[0]) == 1:
+            # An unusable value then spoils only its own row, which the error names.
+            finite = np.isfinite(arguments[0])
+            arguments = (arguments[0][finite] if finite.any() else arguments[0], *arguments[1:])
         state = self.kind()
         state.memorize_chunk(*arguments, **keywords)
         state.memorize_finish()

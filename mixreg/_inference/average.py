@@ -46,6 +46,12 @@ class Average(MixtureSource):
         rows = [fit.rows(data) for fit in self.fits] or [data] * len(self.members)
         return list(zip(self.members, rows, strict=True))
 
+    def lazy_rows(self, data: Any) -> Any:
+        return (self.fits[0] if self.fits else super()).lazy_rows(data)
+
+    def without_rows(self) -> "Average":
+        return Average(self.members, self.table)
+
     @property
     def responses(self) -> Sequence[str]:
         return self.members[0].responses

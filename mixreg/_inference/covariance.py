@@ -1,38 +1,38 @@
 """The covariance of the estimates, from the observed information or a sandwich."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._fitting.constraints import Restrictions
 from .._fitting.engine import Engine
 from .._fitting.fit import Fit
 from .._fitting.separation import flat_directions, gentlest_plausible
 from .._formula.training import Training
-from .._kernels.lanes import LANES
 from .._likelihood.buffers import HESSIAN
 from .._likelihood.sample import Sample
 from .._support.checks import listed, one_of
 from ..exceptions import DataError
+from .sandwich import ONE_CLUSTER, scatter_of
 
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
 _FEW_ROWS = 2.1
 _RUNAWAY = 1e-4  # information under which an error would be over 100 on the link's scale
 _NO_UNITS = 0.5
-_FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
+_SURELY_STEEP = 30.0  # standard errors from a flat gate: then none far gentler is plausible
+_AMPLE_ROWS = 50  # in a subsample, from which a coefficient surely rests on more than two
 _ONE_CLUSTER = 1e-4  # a sandwich error this far under the model's comes from a single cluster
 
 
 @dataclass(frozen=True)
 class CovarianceType:
-    """Which covariance to compute. `clusters` holds a code for each unit."""
+    """Which one to compute. `clusters` holds a code for each unit, or names a remote column."""
 
     name: str = "nonrobust"
-    clusters: np.ndarray | None = None
+    clusters: Any = None
 
     @classmethod
     def checked(
@@ -46,18 +46,10 @@ class CovarianceType:
             )
         if not options:  # the information is no valid error under sampling weights
             return cls(name if training.sample_weights is None else "HC0")
-        codes = pd.factorize(training.per_row(options["groups"], "cov_kwds['groups']"))[0]
-        if codes.min() < 0:
-            row = training.rows.label(codes.argmin())
-            raise DataError(f"cov_kwds['groups'] is missing in row {row}. Fill it or drop the row.")
-        if codes.max() == 0:
-            raise DataError("cov_kwds['groups'] has one cluster; the sandwich needs many.")
-        if training.groups is None:
-            return cls(name, codes)
-        by_group = codes[np.unique(training.groups, return_index=True)[1]]
-        if (by_group[training.groups] != codes).any():
-            raise DataError("cov_kwds['groups'] splits one of the model's groups. Keep them whole.")
-        return cls(name, by_group)
+        clusters = training.clusters(options["groups"])
+        if not isinstance(clusters, str) and clusters.max() == 0:
+            raise DataError(ONE_CLUSTER)
+        return cls(name, clusters)
 
 
 @dataclass(frozen=True)
@@ -79,60 +71,6 @@ class Uncertainty:
 
     def errors(self) -> np.ndarray:
         return np.where(self.unidentified, np.nan, np.linalg.norm(self.root, axis=1))
-
-
-def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Blocks of lanes, with their scores in the free parameters."""
-    from scipy import sparse
-
-    free, first = engine.layout.free.ravel(), 0
-    entries = np.flatnonzero(free >= 0)
-    gather = sparse.csr_array(
-        (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.layout.dim)
-    )
-    for block in engine.by_unit(theta, scores=True):
-        yield slice(first, first + len(block)), block[:, 1 + engine.layout.k :] @ gather
-        first += len(block)
-
-
-def _meat(
-    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, sample: Sample
-) -> np.ndarray:
-    from scipy import sparse
-
-    lanes_in_all, counts = len(engine.data.table.units) * LANES, sample.unit_counts
-    lane_of_unit = np.arange(lanes_in_all)[engine.data.position]
-    if clusters is None:
-        weights = np.bincount(lane_of_unit, counts * counts / sample.unit_copies, lanes_in_all)
-        meat = np.zeros((engine.layout.dim, engine.layout.dim))
-        for lanes, scores in _scores(engine, theta):
-            meat += scores.T @ (scores * weights[lanes, None])
-        return meat
-    total = clusters.max() + 1
-    members = sparse.csr_array((counts, (lane_of_unit, clusters)), shape=(lanes_in_all, total))
-    sums = np.zeros((total, engine.layout.dim))
-    for lanes, scores in _scores(engine, theta):
-        some = members[lanes]
-        present = np.unique(some.indices)
-        sums[present] += some[:, present].T @ scores
-    return sums.T @ sums * total / (total - 1)
-
-
-def in_one_cluster(
-    engine: Engine, theta: np.ndarray, clusters: np.ndarray | None, counts: np.ndarray
-) -> np.ndarray:
-    """The free parameters that belong to a component with nearly all its rows in one cluster."""
-    layout, data = engine.layout, engine.data
-    alone = np.zeros(layout.k, dtype=bool)
-    if clusters is not None or data.sample.groups is not None:
-        rows = data.lane_totals(0, len(engine.data.table.units) * LANES)[1]
-        if data.sample.groups is not None:
-            counts = rows[data.position]
-        claims = engine.posteriors(theta)[data.position].T * counts
-        if clusters is not None:
-            claims = np.array([np.bincount(clusters, own) for own in claims])
-        alone = claims.sum(axis=1) ** 2 < _FEWEST_CLUSTERS * (claims**2).sum(axis=1)
-    return layout.owned_by(alone & (layout.k > 1), layout.experts)
 
 
 def _gentle_gate(engine: Engine, fit: Fit) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -162,22 +100,43 @@ def _at_bounds(engine: Engine, fit: Fit) -> np.ndarray:
     return bound
 
 
+def _claimed(engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The conditioned mean design, and (k, rows) how much of each row each component holds."""
+    data, sample = engine.data, engine.data.sample
+    posteriors = sample.by_row(engine.posteriors(theta)[data.unit_lanes])
+    return sample.x @ np.linalg.inv(data.conditioning.bases.mean), posteriors.T * sample.counts
+
+
+def _grams(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    x, claims = _claimed(engine, theta)
+    return np.array(
+        [(x.T * own) @ x + 1e-12 * (own.sum() + 1) * np.eye(x.shape[1]) for own in claims]
+    )
+
+
+def _influences(engine: Engine, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(k, 2, d): the second and fourth powers of the rows' influences on each coefficient."""
+    x, claims = _claimed(engine, theta)
+    squares = ((x @ own) ** 2 for own in directions)
+    return np.array(
+        [[own @ each, own @ each**2] for own, each in zip(claims, squares, strict=True)]
+    )
+
+
 def _thin_coefficients(engine: Engine, fit: Fit) -> np.ndarray:
     """(k, d): whether a mean coefficient owes its variance to two rows or fewer."""
-    data, layout = engine.data, engine.layout
-    sample, unscale = data.sample, np.linalg.inv(data.conditioning.bases.mean)
-    posteriors = engine.posteriors(fit.theta)
-    if sample.groups is not None:
-        posteriors = posteriors[data.position][sample.groups]
-    x, thin = sample.x @ unscale, np.zeros((layout.k, layout.d), dtype=bool)
-    for k in range(layout.k):
-        claims = posteriors[: len(x), k] * sample.counts
-        gram = x.T @ (x * claims[:, None]) + 1e-12 * (claims.sum() + 1) * np.eye(layout.d)
-        squares = (x @ np.linalg.solve(gram, unscale.T)) ** 2
-        squares /= squares.max(axis=0)
-        thin[k] = (claims @ squares) ** 2 < _FEW_ROWS * (claims @ squares**2)
-    thin[:, layout.specification.own :] = False
-    return thin
+
+    def effective_rows(reduce: Callable[..., list[np.ndarray]]) -> np.ndarray:
+        unscale = np.linalg.inv(fit.conditioning.bases.mean)
+        directions = np.linalg.solve(np.sum(reduce(_grams, fit.theta), axis=0), unscale.T[None])
+        directions /= np.abs(directions).max(axis=1, keepdims=True)
+        sums = np.sum(reduce(_influences, fit.theta, directions), axis=0)
+        return np.where(sums[:, 1] > 0, sums[:, 0] ** 2 / (sums[:, 1] + 1e-300), np.inf)
+
+    rows = effective_rows(lambda function, *arguments: [function(engine, *arguments)])
+    if engine.source is not engine.data and rows.min() < _AMPLE_ROWS:
+        rows = effective_rows(engine.reduce)
+    return (rows < _FEW_ROWS) & (np.arange(engine.layout.d) < engine.layout.specification.own)
 
 
 def _runaway_directions(engine: Engine, metric: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -207,7 +166,8 @@ def uncertainty_of(
     from scipy.linalg import eigh
 
     layout, free, theta = engine.layout, engine.layout.free, fit.theta
-    solver, counts = engine.derivatives(theta, HESSIAN)[2], sample.unit_counts
+    _, sums, solver = engine.derivatives(theta, HESSIAN)
+    unused = layout.count > layout.k and sums.support[-1] < _NO_UNITS
     information, metric = solver.information.copy(), solver.metric.copy()
     to_params = layout.jacobian(theta, engine.data.conditioning)
 
@@ -224,9 +184,7 @@ def uncertainty_of(
     sizes = np.linalg.norm(to_params, axis=1)
     unbounded = np.linalg.norm(to_params @ basis[:, flat], axis=1) > _LOADING * sizes
     separated = unbounded & np.isin(np.arange(layout.dim), gate)
-    emptied = separated & (
-        layout.count > layout.k and fit.unit_shares[-1] * counts.sum() < _NO_UNITS
-    )
+    emptied = separated & unused
 
     basis = basis[:, ~flat & (np.abs(basis[bound]).sum(axis=0) < 0.5)]
     if fit.restrictions is not None:
@@ -244,13 +202,13 @@ def uncertainty_of(
     singular = lost > _LOADING * np.linalg.norm(root, axis=1)
     few_clusters = np.zeros(engine.layout.dim, dtype=bool)
     if kind.name != "nonrobust":
-        sizes, axes = np.linalg.eigh(half.T @ _meat(engine, theta, kind.clusters, sample) @ half)
-        units = len(counts) if kind.clusters is None else kind.clusters.max() + 1
-        if kind.clusters is not None or engine.data.sample.groups is not None:
-            sizes[: max(len(sizes) - units + 1, 0)] = 0.0  # the scores sum to zero
+        scatter = scatter_of(engine, theta, kind.clusters, sample)
+        sizes, axes = np.linalg.eigh(half.T @ scatter.meat @ half)
+        if scatter.clusters is not None:
+            sizes[: max(len(sizes) - scatter.clusters + 1, 0)] = 0.0  # the scores sum to zero
         plain, root = root, root @ (axes * np.sqrt(np.where(sizes > _ONE_CLUSTER**2, sizes, 0.0)))
         few_clusters = np.linalg.norm(root, axis=1) < _ONE_CLUSTER * np.linalg.norm(plain, axis=1)
-        few_clusters |= in_one_cluster(engine, theta, kind.clusters, counts)
+        few_clusters |= scatter.alone
 
     collapsed = layout.owned_by(fit.collapsed, layout.experts)
     if fit.held.any():
@@ -308,7 +266,12 @@ def uncertainty_of(
             "The errors are conditional on the partition. The cells' gates have none, and nor has "
             "what rests on their weights."
         )
-    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *_gentle_gate(engine, fit))
+    slopes = layout.flatten(layout.referenced(theta))[gate]
+    certain = slopes @ slopes > _SURELY_STEEP**2 * (half[gate] ** 2).sum()
+    gentle = (
+        (None, None) if certain and regular.all() and not flat.any() else _gentle_gate(engine, fit)
+    )
+    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *gentle)
 
 
 def named(names: Sequence[str], positions: np.ndarray) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._families import family_of
+from .._formula.foreign import is_remote
 from .._formula.recipes import Recipes
 from .._laws.mixtures import Deferred, Mixtures, normalised
 from .._likelihood.blocks import Label
@@ -34,6 +35,14 @@ class MixtureSource(ABC):
     @abstractmethod
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         """The mixture in every row of the data, and the rows. Noise needs `response`."""
+
+    def lazy_rows(self, data: Any) -> Any:
+        """The Dask frame that `data` is or stands for, or else None."""
+        return data if is_remote(data) else None
+
+    def without_rows(self) -> "MixtureSource":
+        """What is sent to the machines that hold such a frame."""
+        return self
 
     def deferred(self, data: Any, *, response: bool = False) -> tuple[Mixtures | Deferred, Sample]:
         """The same, for a caller that goes through the rows in blocks."""

@@ -1,6 +1,6 @@
 """The effects of the user's own variables, through their transforms, the means and the gate."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._formula.covariates import Covariate, Variations
+from .._formula.frame import Rows
 from .._likelihood.sample import Sample
 from .._support.checks import listed, one_of
 from .delta import errors_of, quantities
+from .density import Density
 from .estimate import Estimate
 
 _STEP = 1e-5  # of a variable's spread, or of its size in a row near zero, where a logarithm bends
@@ -88,54 +90,107 @@ def _mean_row(sample: Sample) -> Sample:
     return Sample(np.zeros((1, 0)), mean(sample.x), mean(sample.z), mean(sample.v), columns=columns)
 
 
-def _of_variances(estimate: Estimate, contrast: Contrast, shares: np.ndarray) -> np.ndarray:
-    """Every parameter may move a variance, so its slopes are found by differences."""
-    density, uncertainty = estimate.density, estimate.uncertainty(quiet=True)
+def _of_variances(
+    density: Density, root: np.ndarray, contrast: Contrast, shares: np.ndarray
+) -> np.ndarray:
+    """Every parameter may move a variance, so its slopes along `root` are found by differences."""
 
     def effect(shift: np.ndarray | float) -> np.ndarray:
         moved = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
         parameters = replace(density.parameters, matrix=moved.matrix)
         before, after = (
-            np.diagonal(
-                density.family.mixtures(parameters, rows).predictive().covariance(),
-                axis1=1,
-                axis2=2,
-            )
+            density.family.mixtures(parameters, rows).predictive().covariance().diagonal(0, 1, 2)
             for rows in (contrast.before, contrast.after)
         )
         return (shares / contrast.run) @ (after - before)
 
     with np.errstate(invalid="ignore"):
         value = effect(0.0)
-        if uncertainty.unidentified.any() or density.parameters.divided:
-            return np.column_stack([value, np.nan * value])
-        slopes = [(effect(column) - value) / _PARAMETER_STEP for column in uncertainty.root.T]
-    return np.column_stack([value, np.linalg.norm(slopes, axis=0)])
+        return np.column_stack(
+            [value, *((effect(own) - value) / _PARAMETER_STEP for own in root.T)]
+        )
 
 
-def measured(
-    estimate: Estimate, contrast: Contrast, which: str, shares: np.ndarray | None
+def _with_slopes(
+    density: Density, contrast: Contrast, which: str, shares: np.ndarray | None
 ) -> np.ndarray:
-    """(effects, 2): each with its error, averaged with the shares, or else row by row."""
-    density, found = estimate.density, []
-    sides = contrast.before, contrast.after
+    """(effects, 1 + dim): each with its gradient, averaged with the shares, or else row by row."""
+    sides, found = (contrast.before, contrast.after), []
     before, after = (quantities(density, rows, density.mixtures(rows)[0], which) for rows in sides)
     rates = None if shares is None else shares / contrast.run
     for low, high in zip(before, after, strict=True):
         value, gradient = high.value - low.value, high.gradient(rates) - low.gradient(rates)
         if rates is None:
-            value, gradient = value / contrast.run, (gradient.T / contrast.run).T
+            found.append((np.column_stack([value, gradient]).T / contrast.run).T)
         else:
-            value = rates @ value
-        errors = errors_of(gradient, density, estimate.uncertainty(quiet=True))
-        if density.parameters.divided and low.by_logit:  # the cells' weights have no errors
-            errors[:] = np.nan
-        found.append(np.column_stack([value, errors]))
+            found.append(np.column_stack([rates @ value, gradient]))
     return np.vstack(found)
 
 
-def _variations(estimate: Estimate, at: Any, data: Any) -> Variations:
-    """The rows over which effects are averaged. One made-up row serves where all is given."""
+def _with_errors(estimate: Estimate, slopes: np.ndarray, which: str) -> np.ndarray:
+    """(effects, 2), from those with their slopes."""
+    density, uncertainty = estimate.density, estimate.uncertainty(quiet=True)
+    if which == "var":
+        errors = np.linalg.norm(slopes[:, 1:], axis=1) + (
+            np.nan if uncertainty.unidentified.any() else 0
+        )
+    else:
+        errors = errors_of(slopes[:, 1:], density, uncertainty)
+    if density.parameters.divided and which != "component_means":
+        errors[:] = np.nan  # the cells' weights have none
+    return np.column_stack([slopes[:, 0], errors])
+
+
+def measured(estimate: Estimate, contrast: Contrast, which: str) -> np.ndarray:
+    """(effects, 2): each row's, with its error."""
+    return _with_errors(estimate, _with_slopes(estimate.density, contrast, which, None), which)
+
+
+@dataclass(frozen=True)
+class _Averager:
+    """Averages the effects over a part of the rows. It holds none, so it runs anywhere."""
+
+    density: Density
+    root: np.ndarray
+    covariates: Mapping[str, Covariate]
+    given: Mapping[str, Any]
+    which: str
+    at_mean: bool
+
+    def slopes(self, contrast: Contrast) -> np.ndarray:
+        shares = contrast.before.row_weights / contrast.before.row_weights.sum()
+        if self.which == "var":
+            return _of_variances(self.density, self.root, contrast, shares)
+        return _with_slopes(self.density, contrast, self.which, shares)
+
+    def __call__(self, rows: Rows, sample: Sample) -> tuple[float, dict[str, Any]]:
+        """The part's weight; and by effect, its slopes, or else its contrast of mean rows."""
+        variations, found = (
+            Variations(self.density.recipes, rows, sample).moved(self.given),
+            dict[str, Any](),
+        )
+        for name, own in _contrasts(variations, self.covariates):
+            if self.at_mean:  # each level counts by its share of the rows
+                found[name] = Contrast(
+                    _mean_row(own.before), _mean_row(own.after), np.ravel(own.run)[0]
+                )
+            else:
+                found[name] = self.slopes(own)
+        return sample.row_weights.sum(), found
+
+    def joined(self, parts: Sequence[Any], weights: np.ndarray) -> np.ndarray:
+        """One effect's slopes over all parts."""
+        if not self.at_mean:
+            return np.average(parts, axis=0, weights=weights)
+        before, after = (
+            _mean_row(replace(Sample.joined([getattr(own, end) for own in parts]), weights=weights))
+            for end in ("before", "after")
+        )
+        return self.slopes(Contrast(before, after, parts[0].run))
+
+
+def _held(estimate: Estimate, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
+    """The values that are set, and the data. One made-up row serves where all is given."""
     recipes, covariates = estimate.density.recipes, estimate.covariates(data)
     given = dict(at) if isinstance(at, Mapping) else {}
     _check_values(given, recipes.inputs)
@@ -149,7 +204,7 @@ def _variations(estimate: Estimate, at: Any, data: Any) -> Variations:
             "These effects are averages over rows, which a saved file does not hold. Pass data=, "
             f"or give at= a value for each of {listed(recipes.inputs)}."
         )
-    return Variations(recipes, *estimate.columns(data)).moved(given)
+    return given, data
 
 
 def marginal_effects(estimate: Estimate, which: str, at: Any, data: Any) -> pd.DataFrame:
@@ -157,21 +212,22 @@ def marginal_effects(estimate: Estimate, which: str, at: Any, data: Any) -> pd.D
     one_of(which, "which", ("mean", "var", "weights", "component_means"))
     if not isinstance(at, Mapping):
         one_of(at, "at, unless it is a dict of values,", ("overall", "mean"))
-    variations, covariates = _variations(estimate, at, data), estimate.covariates(data)
-    if matrices := [name for name in variations.recipes.covariates if name not in covariates]:
+    covariates, (given, data) = estimate.covariates(data), _held(estimate, at, data)
+    if matrices := [name for name in estimate.recipes.covariates if name not in covariates]:
         raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
-    names, found = [], []
-    for name, contrast in _contrasts(variations, covariates):
-        if at == "mean":  # each level counts by its share of the rows
-            ends = _mean_row(contrast.before), _mean_row(contrast.after)
-            contrast = Contrast(*ends, run=np.ravel(contrast.run)[0])
-        shares = contrast.before.row_weights / contrast.before.row_weights.sum()
-        names.append(name)
-        found.append(
-            _of_variances(estimate, contrast, shares)
-            if which == "var"
-            else measured(estimate, contrast, which, shares)
+    root = estimate.uncertainty(quiet=True).root
+    averager = _Averager(estimate.density, root, covariates, given, which, at == "mean")
+    if data is None:
+        weights, parts = zip(*estimate.with_rows("Effects").setup.map_rows(averager), strict=True)
+    else:
+        weights, parts = zip(averager(*estimate.columns(data)), strict=True)
+    names = list(parts[0])
+    found = [
+        _with_errors(
+            estimate, averager.joined([own[name] for own in parts], np.array(weights)), which
         )
+        for name in names
+    ]
     if not names:
         raise ValueError("The model has no covariate that varies, so there is no effect to give.")
     return pd.DataFrame(

@@ -78,13 +78,13 @@ def stacked(setups: Sequence[Setup], units: np.ndarray, arguments: Mapping[str, 
         "family": [size.kind.specification.family for size in stack.sizes],
         "kind": [size.kind.name for size in stack.sizes],
         "k_components": [size.k for size in stack.sizes],
-        "cv_logpdf": [float(size.held_out.log_densities @ shares) for size in stack.sizes],
+        "cv_logpdf": stack.scores.tolist(),
         "members": [len(members) for members in stack.members],
         "weight": stack.weights.tolist(),
     }
-    logs, means, orders = stack.held_out
+    logs, means, _ = stack.held_out
     by_unit = np.bincount(units[stacking.scored], shares * (logs - logs @ shares))
-    coverage = [float(((np.abs(orders - 0.5) < level / 2) @ shares).mean()) for level in LEVELS]
+    coverage = stack.held_out.coverage(LEVELS, shares).tolist()
     effective = 1 / (np.bincount(units[stacking.scored], shares) ** 2).sum()
     notes = [
         f"The {level:.0%} intervals held only {share:.0%} of the held-out responses."
@@ -95,7 +95,7 @@ def stacked(setups: Sequence[Setup], units: np.ndarray, arguments: Mapping[str, 
     record = {
         "sizes": sizes,
         "nobs": first.sample.nobs,
-        "dropped_rows": first.designs.training.dropped,
+        "dropped_rows": first.census.dropped,
         "folds": len(stacking.folds) // stacking.repeats,
         "repeats": stacking.repeats,
         "cv_logpdf": float(logs @ shares),

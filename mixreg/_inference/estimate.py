@@ -18,6 +18,7 @@ from .._formula.frame import Frame, Rows
 from .._formula.recipes import Recipes
 from .._laws.mixtures import Mixtures
 from .._likelihood.sample import Sample
+from .._remote.training import RemoteTraining
 from .._support.caller import warn
 from .._support.parallel import one_blas_thread
 from ..exceptions import DataError, DataWarning, InferenceWarning
@@ -38,7 +39,9 @@ class Source:
     covariance_type: CovarianceType
 
     def engine(self) -> Engine:
-        return self.setup.engine(len(self.fit.theta), self.fit.parameters)
+        return self.setup.engine(
+            len(self.fit.theta), self.fit.parameters, self.covariance_type.clusters
+        )
 
     def sweep(self, ks: Sequence[int]) -> Sweep:
         """The same search, for other K."""
@@ -47,7 +50,12 @@ class Source:
                 "A constrained fit cannot be searched again, as cross-validation and lr_test do. "
                 "Compare it by BIC, or test the constraints with wald_test on the free fit."
             )
-        return Sweep(self.setup.sample, self.setup.specification, ks, self.settings)
+        return Sweep(
+            self.setup.all_rows("Cross-validation or lr_test"),
+            self.setup.specification,
+            ks,
+            self.settings,
+        )
 
 
 @dataclass
@@ -104,7 +112,23 @@ class Estimate(MixtureSource):
 
     def rows(self, data: Any) -> Any:
         """The data, or else the training rows if there are any."""
-        return self.source.setup.sample if data is None and self.source is not None else data
+        if data is None and self.source is not None:
+            return self.source.setup.all_rows("Without data=, this method")
+        return data
+
+    @property
+    def remote(self) -> RemoteTraining | None:
+        """The training rows, if they are on other machines."""
+        training = self.source and self.source.setup.designs.training
+        return training if isinstance(training, RemoteTraining) else None
+
+    def lazy_rows(self, data: Any) -> Any:
+        return (
+            self.remote.complete_rows() if data is None and self.remote else super().lazy_rows(data)
+        )
+
+    def without_rows(self) -> Density:
+        return self.density
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         return self.density.mixtures(self.rows(data), response=response)
@@ -146,7 +170,10 @@ class Estimate(MixtureSource):
             return self.known_covariates
         rows, sample = self.columns(None if self.source else data)
         found = described(self.density.recipes, rows, sample.row_weights)
-        self.known_covariates = found if self.source else None
+        if self.source:
+            means = self.source.setup.designs.training.covariate_means()
+            found = {n: replace(own, mean=means.get(n, own.mean)) for n, own in found.items()}
+            self.known_covariates = found
         return found
 
     def with_rows(self, purpose: str) -> Source:

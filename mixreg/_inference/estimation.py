@@ -1,24 +1,28 @@
 """One model, from the arguments of `fit` to its estimate."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._fitting.constraints import Restrictions, constrained
-from .._fitting.fit import describe
+from .._fitting.fit import Fit, describe
 from .._fitting.problem import Problem
 from .._fitting.search import Outcome, from_labels, resume, search
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model
 from .._fitting.spatial import partitioned
+from .._remote.search import RemoteSearch
+from .._remote.setup import RemoteSetup
 from .._support.caller import warn, warn_of_no_effect
 from .._support.facade import wrap
-from .._support.parallel import working
+from .._support.parallel import WorkerPool, working
 from ..exceptions import DataWarning, FitError
 from .covariance import CovarianceType
 from .estimate import Estimate, Source
+
+PASSES = "Passes over the rows"  # the title of a remote fit's progress
 
 
 def _outcome(model: Model, problem: Problem, params: Any, labels: Any) -> Outcome:
@@ -38,6 +42,30 @@ def _outcome(model: Model, problem: Problem, params: Any, labels: Any) -> Outcom
     return from_labels(problem, model.k, model.unit_labels(labels))
 
 
+def remote_estimates(
+    setup: RemoteSetup,
+    ks: Sequence[int],
+    source_of: Callable[[Fit], Source],
+    search: tuple[SearchSettings, CovarianceType, np.ndarray | None],
+    pool: WorkerPool,
+) -> list[Estimate | str]:
+    """For each K, its estimate or why there is none. `search` ends with the only start, or None."""
+    (settings, _, start), rows = search, setup.rows(search[1].clusters)
+    searcher = RemoteSearch(setup, settings, pool)
+    with rows.kept(setup.training.row_count, pool):
+        fits = searcher.fits(ks) if start is None else [searcher.resumed(start)]
+        doubts = setup.outlier_doubts(setup.outliers)
+        found = [
+            fit if isinstance(fit, str) else Estimate.of(source_of(fit), doubts) for fit in fits
+        ]
+        sound = [own for own in found if isinstance(own, Estimate)]
+        if sound:  # while the designs are at hand; the others' errors wait until they are asked for
+            min(sound, key=lambda own: (bool(own.facts.collapse), own.criteria["bic"])).uncertainty(
+                quiet=True
+            )
+    return found
+
+
 def fitted(
     public: Any,
     model: Model,
@@ -52,6 +80,8 @@ def fitted(
     kind = CovarianceType.checked(
         arguments["cov_type"], arguments["cov_kwds"], setup.designs.training
     )
+    if isinstance(setup, RemoteSetup):
+        return _fitted_remotely(public, model, setup, settings, kind, arguments)
     with working(arguments["n_jobs"], arguments["progress"], "Fitting") as pool:
         problem = Problem(setup.tiled(pool), settings, pool)
         outcome = _outcome(model, problem, *starts)
@@ -70,5 +100,31 @@ def fitted(
     doubts = setup.outlier_doubts(problem.data.outliers)
     estimate = Estimate.of(Source(public, setup, fit, settings, kind), doubts)
     warn(DataWarning, *doubts)
+    estimate.facts.warn()
+    return estimate
+
+
+def _fitted_remotely(
+    public: Any,
+    model: Model,
+    setup: RemoteSetup,
+    settings: SearchSettings,
+    kind: CovarianceType,
+    arguments: Mapping[str, Any],
+) -> Estimate:
+    if arguments["start_labels"] is not None:
+        setup.all_rows("start_labels")
+    start = None if arguments["start_params"] is None else model.start(arguments["start_params"])
+    with working(arguments["n_jobs"], arguments["progress"], PASSES) as pool:
+        (estimate,) = remote_estimates(
+            setup,
+            [model.k],
+            lambda fit: Source(public, setup, fit, settings, kind),
+            (settings, kind, start),
+            pool,
+        )
+    if isinstance(estimate, str):
+        raise FitError(estimate)
+    warn(DataWarning, *setup.outlier_doubts(setup.outliers))
     estimate.facts.warn()
     return estimate

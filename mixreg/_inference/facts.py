@@ -60,29 +60,29 @@ class Facts:
     def of(
         cls, setup: Setup, fit: Fit, settings: SearchSettings, cov_type: str, doubts: Sequence[str]
     ) -> "Facts":
-        sample, collapse = setup.sample, _collapse(fit)
+        census, collapse = setup.census, _collapse(fit)
         notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
         if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
             notes.append(SEEN_ONCE.format(MORE_EFFORT * settings.effort))
         return cls(
             llf=fit.llf,
-            nobs=sample.nobs,
-            n_groups=None if sample.groups is None else sample.unit_count,
-            n_dropped=setup.designs.training.dropped,
+            nobs=census.nobs,
+            n_groups=census.groups,
+            n_dropped=census.dropped,
             converged=fit.converged,
             collapse=collapse,
             shares=fit.shares.tolist(),
             log_certainty=fit.log_certainty,
-            effective_units=float(sample.unit_counts.sum()) if sample.surveyed else None,
+            effective_units=census.effective_units,
             entropy=fit.entropy,
             llf_history=fit.history.tolist(),
             n_starts=fit.starts,
             n_starts_at_best=fit.starts_at_best,
             method=settings.method,
             cov_type=cov_type,
-            fingerprint=setup.designs.fingerprint,
-            grouping=setup.designs.grouping,
-            group_shares=None if sample.groups is None else fit.unit_shares.tolist(),
+            fingerprint=f"{setup.digests[0]:016x}",
+            grouping=f"{setup.digests[1]:016x}" * bool(census.groups),
+            group_shares=None if census.groups is None else fit.unit_shares.tolist(),
             notes=[*notes, *doubts, *_remarks(setup, fit)],
         )
 

@@ -1,6 +1,6 @@
 """Numeric rows, and the ways to draw from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -103,6 +103,24 @@ class Sample:
         columns = {name: values[rows] for name, values in self.columns.items()}
         designs = self.y[rows], self.x[rows], self.z[rows], self.v[rows]
         return Sample(*designs, weights, groups, group_weights, columns, self.surveyed)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        """The rows of all, whose groups stay apart."""
+
+        def stacked(name: str) -> Any:
+            values = [getattr(part, name) for part in parts]
+            return None if values[0] is None else np.concatenate(values)
+
+        first, groups = parts[0], stacked("groups")
+        if groups is not None:
+            counts = [part.unit_count for part in parts]
+            groups = groups + np.repeat(np.cumsum(counts) - counts, list(map(len, parts)))
+        columns = {
+            name: np.concatenate([part.columns[name] for part in parts]) for name in first.columns
+        }
+        designs = map(stacked, ("y", "x", "z", "v", "weights"))
+        return cls(*designs, groups, stacked("group_weights"), columns, first.surveyed)  # type: ignore[call-arg, misc, arg-type]
 
     def with_units(self, counts: np.ndarray) -> "Sample":
         """The sample in which unit u occurs counts[u] times."""

@@ -46,9 +46,7 @@ def draw(
     )
     values = found.predicted_mean.reshape(_GRID, -1).T
     ends = found.conf_int(alpha=alpha).reshape(_GRID, -1, 2).transpose(1, 2, 0)
-    slopes = measured(estimate, derivative(variations, variable, own), which, None).reshape(
-        -1, _GRID, 2
-    )
+    slopes = measured(estimate, derivative(variations, variable, own), which).reshape(-1, _GRID, 2)
 
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
     (top, bottom), chosen = (

@@ -4,23 +4,30 @@ import inspect
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._families import check_comparable, takes
+from .._fitting.fit import Fit
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
 from .._fitting.sweep import Sweep
 from .._formula.designs import Designs, row_options
 from .._formula.dots import without_dots
+from .._formula.foreign import is_remote
 from .._formula.syntax import Formulas
 from .._formula.training import Training
 from .._inference.comparison import Comparison, Folding, checked_criterion
 from .._inference.covariance import CovarianceType
 from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
+from .._inference.estimation import PASSES, remote_estimates
 from .._likelihood.specification import Specification
+from .._remote.frames import refuse
+from .._remote.setup import RemoteSetup, setup_of
+from .._remote.training import training_of
 from .._support.caller import caller_scope, warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, one_of, whole_number
 from .._support.facade import unwrap, wrap
@@ -90,7 +97,7 @@ def _is_identified(setup: Setup, k: int) -> bool:
 def _default_ks(setup: Setup | Exception, most: int) -> list[int]:
     if isinstance(setup, Exception):
         return [1]
-    rows, units = setup.sample.nobs, setup.sample.unit_counts.sum()
+    rows, units = setup.census.nobs, setup.census.units
     return [1] + [
         k
         for k in range(2, most + 1)
@@ -119,7 +126,7 @@ def _all_series(
         except (DataError, FormulaError) as error:
             designs, sides = error, formulas.texts
         for each in options:
-            setup = designs if isinstance(designs, Exception) else Setup(designs, each)
+            setup = designs if isinstance(designs, Exception) else setup_of(designs, each)
             texts = descriptions(sides, setup.specification if isinstance(setup, Setup) else each)
             collection.append(_Series(texts, setup, ks or _default_ks(setup, most)))
     if all(len(series.errors) == len(series.ks) for series in collection):
@@ -142,20 +149,37 @@ def _fitted(
         if isinstance(series.setup, Setup)
         and (ks := [k for k in series.ks if k not in series.errors])
     ]
-    sweeps = [Sweep(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
-    with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in sweeps)) as pool:
-        outcomes = run_tasks(Sweep.run, sweeps, pool, n_jobs)
-    found, all_doubts = {}, []
-    for (series, setup, ks), (fits, outliers) in zip(plans, outcomes, strict=True):
-        doubts = setup.outlier_doubts(outliers)
-        all_doubts += doubts
-        for k, fit in zip(ks, fits, strict=True):
-            if isinstance(fit, str):
-                series.errors[k] = FitError(fit)
+
+    def source_of(setup: Setup, fit: Fit) -> Source:
+        model = wrap(MixtureRegression, Model(setup, len(fit.theta), fit.parameters))
+        return Source(model, setup, fit, settings, covariance_type)
+
+    estimates, all_doubts = list[list[Estimate | str]](), list[str]()
+    if remote := [(setup, ks) for _, setup, ks in plans if isinstance(setup, RemoteSetup)]:
+        with working(n_jobs, progress, PASSES) as pool:
+            for own, ks in remote:
+                search = settings, covariance_type, None
+                estimates.append(remote_estimates(own, ks, partial(source_of, own), search, pool))
+                all_doubts += own.outlier_doubts(own.outliers)
+    else:
+        sweeps = [Sweep(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
+        with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in sweeps)) as pool:
+            outcomes = run_tasks(Sweep.run, sweeps, pool, n_jobs)
+        for (_, setup, _), (fits, outliers) in zip(plans, outcomes, strict=True):
+            all_doubts += (doubts := setup.outlier_doubts(outliers))
+            estimates.append(
+                [
+                    f if isinstance(f, str) else Estimate.of(source_of(setup, f), [*doubts, *notes])
+                    for f in fits
+                ]
+            )
+    found = {}
+    for (series, _, ks), of_series in zip(plans, estimates, strict=True):
+        for k, estimate in zip(ks, of_series, strict=True):
+            if isinstance(estimate, str):
+                series.errors[k] = FitError(estimate)
             else:
-                model = wrap(MixtureRegression, Model(setup, k, fit.parameters))
-                source = Source(model, setup, fit, settings, covariance_type)
-                found[id(series), k] = Estimate.of(source, [*doubts, *notes])
+                found[id(series), k] = estimate
     if not found:
         raise next(iter(plans[0][0].errors.values()))
     return [f.entry(k, found.get((id(f), k))) for f in collection for k in f.ks], all_doubts[:1]
@@ -232,7 +256,7 @@ def select_model(
     candidates : str, list of str or list of MixtureResults
         Formulas with one response, or fits, which are then compared as they are.
     data : DataFrame or dict
-        The columns, for formulas.
+        The columns, for formulas. Those of a Dask DataFrame stay on its workers.
     k_components : int or iterable of int, optional
         The numbers of components. By default 1 to 12, as far as the rows allow.
     gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
@@ -307,7 +331,10 @@ def select_model(
         count = len(grid) * len(options) * len(ks or _DEFAULT_KS)
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         sides = [side for formulas in grid for side in formulas.sides]
-        training = Training(data, list(dict.fromkeys(sides)), scope, **row_options(arguments))
+        for what, asked in (("terms='lasso'", terms), ("criterion='cv'", criterion == "cv")):
+            if asked and is_remote(data):
+                raise refuse(what)
+        training = training_of(data, list(dict.fromkeys(sides)), scope, **row_options(arguments))
         covariance_type = CovarianceType.checked(cov_type, cov_kwds, training)
         most, notes = _DEFAULT_KS[-1], []
         if terms is not None:
@@ -321,11 +348,13 @@ def select_model(
             notes.append(LASSO_NOTE)
         collection = _all_series(training, grid, options, ks, most)
         models = described([each.entry(k) for each in collection for k in each.ks])
-        shape = shape_values(penalty_shape, models | {"nobs": training.unit_count})
+        shape = shape_values(penalty_shape, models | {"nobs": training.census.units})
         entries, doubts = _fitted(collection, settings, covariance_type, notes, n_jobs, progress)
         warn(DataWarning, *training.finish(), *doubts)
         if partition is not None:  # dim is known only now
-            shape = shape_values(penalty_shape, described(entries) | {"nobs": training.unit_count})
+            shape = shape_values(
+                penalty_shape, described(entries) | {"nobs": training.census.units}
+            )
     comparison = Comparison(entries, criterion, shape, folding)
     comparison.warn(criterion, *comparison.failures())
     return ModelSelection(comparison)

@@ -80,6 +80,7 @@ _GUARD = {
     "most_growth": "most_growth",
     "squared_columns": "squared",
     "squared_about": "middles",
+    "spread_factor": "spread_factor",
 }
 _TREE = {"box": "box", "axes": "axes", "cuts": "cuts", "upper_halves": "uppers"}
 _CELLS = {"gates": "gates", "rows": "cell_rows"}

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._inference import hypotheses
-from .._inference.covariance import CovarianceType, in_one_cluster
+from .._inference.covariance import CovarianceType
 from .._inference.estimate import Estimate
 from .._inference.outcomes import BootstrapResults
 from .._inference.prediction import ComponentPredictionResults, PredictionResults
 from .._inference.resampling import Bootstrap, replicates
+from .._inference.sandwich import scatter_of
 from .._support.caller import warn
 from .._support.checks import entropy_of, listed, one_of, resample_count
 from .._support.facade import Facade, wrap
@@ -164,7 +165,8 @@ class Errors(Facade[Estimate]):
         count, source = resample_count(n_boot, "n_boot"), self._core.with_rows("The bootstrap")
         parametric = one_of(kind, "kind", ("rows", "parametric")) == "parametric"
         setup, clusters = source.setup, source.covariance_type.clusters
-        replicate = Bootstrap(setup.sample, setup.specification, source.fit, parametric, clusters)
+        sample = setup.all_rows("The bootstrap")
+        replicate = Bootstrap(sample, setup.specification, source.fit, parametric, clusters)
         samples = replicates(replicate, count, entropy_of(seed), n_jobs, progress)
         failed, params = count - len(samples), self._core.density.params
         if failed > 0.05 * count:
@@ -174,9 +176,7 @@ class Errors(Facade[Estimate]):
                 "the errors may be too small. Use fewer components, or set min_variance.",
             )
         table = pd.DataFrame(samples, columns=params.index)
-        alone = in_one_cluster(
-            source.engine(), source.fit.theta, clusters, setup.sample.unit_counts
-        )
+        alone = scatter_of(source.engine(), source.fit.theta, clusters, sample).alone
         if alone.any() and not parametric:
             table.loc[:, alone] = np.nan
             warn(

@@ -1,20 +1,40 @@
 """The plots of a fit. Matplotlib loads when the first is drawn."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .._inference.estimate import Estimate
 from .._report.plot_data import PlotData
-from .._support.facade import Core, Facade
+from .._support.facade import Core, Facade, unwrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
+Plot = TypeVar("Plot", bound=Callable[..., "Figure"])
+
+
+def _on_a_sample_if_remote(plot: Plot) -> Plot:
+    """Without data, a fit to rows on other machines shows a sample of them, and says so."""
+
+    @wraps(plot)
+    def drawn(self: Any, *arguments: Any, data: Any = None, **options: Any) -> "Figure":
+        if data is not None or (remote := getattr(unwrap(self), "remote", None)) is None:
+            return plot(self, *arguments, data=data, **options)
+        data, line = remote.plotted_rows()
+        figure = plot(self, *arguments, data=data, **options)
+        figure.supxlabel(line, x=0.99, ha="right", fontsize="small", color="0.4")
+        return figure
+
+    return cast(Plot, drawn)
+
+
 class DensityPlots(Facade[Core]):
     """Those that need only the conditional density, so that an ensemble has them too."""
 
+    @_on_a_sample_if_remote
     def plot_density(
         self,
         x: str | None = None,
@@ -42,6 +62,7 @@ class DensityPlots(Facade[Core]):
 
         return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
 
+    @_on_a_sample_if_remote
     def plot_diagnostics(
         self, x: str | None = None, *, data: Any = None, response: str | None = None
     ) -> "Figure":
@@ -68,6 +89,7 @@ class DensityPlots(Facade[Core]):
 class Plots(DensityPlots[Estimate]):
     """Each returns its figure."""
 
+    @_on_a_sample_if_remote
     def plot(
         self,
         x: str | None = None,
@@ -129,6 +151,7 @@ class Plots(DensityPlots[Estimate]):
 
         return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
 
+    @_on_a_sample_if_remote
     def plot_trajectories(
         self,
         x: str | None = None,
@@ -152,6 +175,7 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.trajectories(PlotData(self._core, data, x, at, response))
 
+    @_on_a_sample_if_remote
     def plot_map(
         self,
         which: str = "labels",
@@ -185,6 +209,7 @@ class Plots(DensityPlots[Estimate]):
 
         return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
 
+    @_on_a_sample_if_remote
     def plot_pairs(self, *, data: Any = None) -> "Figure":
         """Each pair of responses, with the components' ellipses at two standard deviations.
 
@@ -201,6 +226,7 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.pairs(PlotData(self._core, data, None, None, None))
 
+    @_on_a_sample_if_remote
     def plot_posteriors(self, *, data: Any = None) -> "Figure":
         """A rootogram of each component's posteriors. A well separated one has few in the middle.
 

@@ -151,6 +151,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
         """The response less `fittedvalues`. A censored row counts at its bound, or midpoint."""
+        self._core.with_rows("resid").setup.all_rows("resid")
         return -self.fittedvalues + self.model.endog
 
     def posterior(
@@ -174,7 +175,9 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
         """
         if data is None and groups is not None:
             raise ValueError("groups describes the rows of data: pass data too.")
-        return self.density.posterior(self._core.rows(data), groups=groups, by_group=by_group)
+        frame = self._core.lazy_rows(data)
+        rows = self._core.rows(data) if frame is None else frame
+        return self.density.posterior(rows, groups=groups, by_group=by_group)
 
     def random_effects(
         self, data: Any = None, *, groups: Any = None, by_component: bool = False

@@ -1,0 +1,1 @@
+"""Rows in a Dask DataFrame, which stay on its workers. Dask loads only when one is given."""

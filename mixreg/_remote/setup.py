@@ -1,0 +1,170 @@
+"""A model's setup, and its engine, for rows on other machines."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._fitting.engine import Engine, Optimiser
+from .._fitting.rows import MOST_OUTLIERS, Partial, TiledRows
+from .._fitting.search import misfits_of, subsample_size
+from .._fitting.setup import Setup
+from .._fitting.subsampling import informative_subsample, with_mean_weight_one
+from .._formula.designs import Designs, digests_of
+from .._formula.frame import Rows
+from .._likelihood.buffers import Sums, filled
+from .._likelihood.climbing import Batch
+from .._likelihood.conditioning import Bases, triangular_factor
+from .._likelihood.layout import Parameters
+from .._likelihood.sample import Sample
+from .._likelihood.specification import Specification
+from .._support.parallel import WorkerPool
+from .frames import column_name, computed, refuse, tasks
+from .rows import Encoder, Part, RemoteRows
+from .training import RemoteTraining
+
+_REMEMBERED_PASSES = 4  # a climb begins by asking again for where the last one ended
+
+
+def setup_of(designs: Designs, specification: Specification) -> Setup:
+    remote = isinstance(designs.training, RemoteTraining)
+    return (RemoteSetup if remote else Setup)(designs, specification)
+
+
+class RemoteEngine(Engine):
+    """Its sums and reductions cover all rows. What it shows of single rows is of the subsample."""
+
+    def __init__(self, rows: RemoteRows, drawn: TiledRows, k: int) -> None:
+        super().__init__(drawn, k, WorkerPool())
+        self.source = rows
+        self._known: list[tuple[np.ndarray, int, np.ndarray]] = []
+
+    reduce = Optimiser.reduce
+
+    def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
+        work = self.workspace()
+        for known, known_level, sums in self._known:
+            if level | known_level == known_level and np.array_equal(known, theta):
+                work.theta[:], work.sums.everything[: len(sums)] = theta, sums
+                return work.sums
+        sums = filled(Optimiser.sums(self, theta, level), level).copy()
+        self._known = [(work.theta.copy(), level, sums), *self._known][:_REMEMBERED_PASSES]
+        return work.sums
+
+    def _climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        self.climb_by_passes(batch, chosen, mode, level, tolerance)
+
+
+class _Drawn(NamedTuple):
+    """What the pass that draws the subsample learns of one part."""
+
+    sample: Sample
+    llf_shift: float
+    digests: np.ndarray
+    outliers: list[Any]
+
+
+def _drawn(rates: np.ndarray | None, entropy: int, misfit: Any, part: Part) -> _Drawn:
+    """`rates` are the rows to draw for each row and for each unit of weight; None takes all."""
+    sample, certain = part.sample, part.outliers
+    labels = (sample.index if sample.groups is None else sample.group_labels)[certain]
+    drawn = sample.take(slice(None))
+    if rates is not None:
+        if misfit is not None:
+            engine = Engine(part, len(misfit[0]), WorkerPool())
+            certain = np.union1d(certain, misfits_of(engine, *misfit))
+        size = max(rates * [len(sample), sample.row_weights.sum()])
+        rng = np.random.default_rng([entropy, *part.place])
+        drawn = informative_subsample(sample, part.conditioning.bases, size, certain, rng)
+    return _Drawn(drawn, part.llf_shift, digests_of(sample), list(labels))
+
+
+def _gate_root(rows: Rows, sample: Sample) -> np.ndarray:
+    """Rows whose products are those of the part's gate columns and a constant."""
+    weights = sample.counts if sample.groups is None else np.ones(sample.unit_count)
+    design = np.column_stack([np.ones(len(weights)), sample.z[sample.leaders]])
+    return triangular_factor(design, weights) * np.sqrt(weights.sum())
+
+
+class RemoteSetup(Setup):
+    """Its `sample` is the specimen's, which sets the engine's units."""
+
+    def __init__(self, designs: Designs, specification: Specification) -> None:
+        if specification.noise == np.inf:
+            raise refuse("noise=True", "Give the volume as a number.")
+        super().__init__(designs, specification)
+        if self.specification.min_variance is not None and self.specification.r:
+            raise refuse("min_variance with a variance formula", "Leave one of them out.")
+        assert isinstance(designs.training, RemoteTraining)
+        self.training = training = designs.training
+        self._encoder = Encoder(
+            training.surveyor, self.recipes, self.specification, training.weight_scale
+        )
+        self._rows: RemoteRows | None = None
+        self._first_pass: tuple[TiledRows, float, np.ndarray] | None = None
+        self.outliers: list[Any] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_rows": None}
+
+    def all_rows(self, purpose: str) -> Sample:
+        raise refuse(purpose)
+
+    def map_rows(self, function: Callable[[Rows, Sample], Partial]) -> list[Partial]:
+        found = computed(tasks(partial(self._encoder.mapped, function), self.training.partitions()))
+        return [value for partition in found for value in partition]
+
+    def unit_labels(self, units: Any) -> Any:
+        return units
+
+    def tiled(self, pool: WorkerPool | None = None) -> TiledRows:
+        if self._tiled is None:
+            bases = Bases.of(self.sample)
+            if self.specification.gate_penalty:  # its strength is set by the spread of all rows
+                root = np.vstack(self.map_rows(_gate_root))
+                root /= np.linalg.norm(root[:, 0])
+                gate = triangular_factor(root[:, 1:]) * np.sqrt(len(root))
+                constant = np.linalg.solve(gate.T, root[:, 0] @ root[:, 1:])
+                bases = replace(bases, gate=gate, gate_constant=constant)
+            self._tiled = TiledRows(self.sample, self.specification, WorkerPool(), bases)
+        return self._tiled
+
+    def rows(self, clusters: str | None = None) -> RemoteRows:
+        """With the column of the clusters, if one is named."""
+        if self._rows is None or clusters not in (None, self._rows.clusters):
+            more = [column_name(self.training.frame, clusters, "A cluster")] if clusters else []
+            partitions = self.training.partitions(*more)
+            self._rows = RemoteRows(self._encoder, self.tiled().conditioning, partitions, clusters)
+            self._rows.llf_shift = self._first_pass[1] if self._first_pass else np.nan
+        return self._rows
+
+    def subsample(self, entropy: int, effort: float, misfit: Any = None) -> TiledRows:
+        """For the search, in one pass. `misfit` is what `misfits_of` takes, to add those units."""
+        rows, totals = self.rows(), np.array([self.training.row_count, self.total_weight])
+        size = subsample_size(self.specification, effort, self.training.row_count)
+        parts = rows.map(partial(_drawn, None if size is None else size / totals, entropy, misfit))  # type: ignore[arg-type]
+        sample = Sample.joined([part.sample for part in parts if len(part.sample)])
+        drawn = self.tiled().like(
+            sample if size is None else with_mean_weight_one(sample), WorkerPool()
+        )
+        rows.llf_shift = sum(part.llf_shift for part in parts)
+        self.outliers = [label for part in parts for label in part.outliers][:MOST_OUTLIERS]
+        self._first_pass = drawn, rows.llf_shift, np.sum([part.digests for part in parts], axis=0)
+        return drawn
+
+    @property
+    def total_weight(self) -> float:
+        return self.training.totals["weight", ""] * self.training.weight_scale
+
+    @property
+    def digests(self) -> np.ndarray:
+        assert self._first_pass is not None
+        return self._first_pass[2]
+
+    def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
+        drawn = self._first_pass[0] if self._first_pass else self.subsample(0, 1.0)
+        return RemoteEngine(self.rows(clusters), drawn, k)
