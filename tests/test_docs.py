@@ -28,6 +28,8 @@ def output(script, *arguments, folder=None):
         ("docs/guide.md", "Model Selection"),
         ("docs/papers.md", "Marginal Effects"),
         ("docs/extensions.md", "bs(times, df=4)[3]"),
+        ("docs/prediction.md", "Ensemble of Mixture Regressions"),
+        ("docs/space.md", "Cells:"),
         ("docs/saving.md", "float64"),
     ],
 )
@@ -40,7 +42,15 @@ def test_the_code_on_a_page_runs(page, printed, tmp_path, monkeypatch, capsys):
     assert printed in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("module", ["model", "density", "_selection.collection"])
+def test_the_page_on_dask_runs_as_a_script(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "dask.md").read_text("utf-8"), re.DOTALL)
+    (tmp_path / "page.py").write_text("\n".join(blocks))
+    assert "Mixture of Gaussian Regressions" in output(tmp_path / "page.py", folder=tmp_path)
+
+
+@pytest.mark.parametrize(
+    "module", ["model", "density", "_selection.collection", "_selection.ensemble"]
+)
 def test_docstring_examples(module):
     outcome = doctest.testmod(importlib.import_module(f"mixreg.{module}"))
     assert outcome.attempted
@@ -61,6 +71,8 @@ def test_the_ethanol_example_picks_four_components():
         ("counts", r"negative-binomial +False +1 .*\*"),
         ("growth", r"Random: +~ weeks"),
         ("criteria", r"Slope +4 "),
+        ("prediction", r"Held-out log density: +-4\.[23]"),
+        ("segmentation", r"Cells +\d\d"),
     ],
 )
 def test_each_example_tells_its_story(example, printed, tmp_path):
@@ -89,10 +101,13 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
         ("families", "unweighted", 0),
         ("panels", "history", 0),
         ("peers", "Repeated measures", 0),
+        ("prediction", "behind by", 0),
         ("real_data", "The lead", 0),
+        ("remote", "passes", 0),
         ("risk", "three-1000", 2),
         ("scaling", "Quantiles", 0),
         ("search", "Many lines", 0),
+        ("space", "one cell", 0),
         ("starts", "small-em", 1),
         ("true_model_risk", "risk over dim/2n", 0),
     ],

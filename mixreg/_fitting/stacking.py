@@ -156,6 +156,7 @@ class Stacking:
         # Few rows give noisy fits and cost little, so they get more repeats.
         self.repeats = max(round(effort * np.clip(6 - np.log10(len(sample)), 2, 4)), 1)
         self.scored = self._at_most(np.arange(len(sample)), _GROWING_ROWS)
+        self.shares = rng.random(len(self.scored))  # the same for all sizes, whose orders are mixed
         count = min(FOLDS, units.max() + 1)
         labels = [(rng.permutation(units.max() + 1) % count)[units] for _ in range(self.repeats)]
         self.folds = [
@@ -183,7 +184,7 @@ class Stacking:
 
     def _sizes(self, kind: Kind, pool: WorkerPool) -> list[Size]:
         """Ever larger fits, for as long as they predict better."""
-        scored, shares = self.sample.take(self.scored), self.rng.random(len(self.scored))
+        scored, shares = self.sample.take(self.scored), self.shares
         chains = [
             Chain(
                 kind, training, scored.take(tested), shares[tested], int(self.rng.integers(2**63))

@@ -29,6 +29,7 @@ OPTIONS = {
     "trials": {"trials": "n"},
     "freq_weights": {"freq_weights": "n"},
     "sample_weight": {"sample_weight": "v"},
+    "partition": {"partition": "id"},
 }
 FAMILIES = ["gaussian", "t", "poisson", "negative-binomial", "binomial", "gamma"]
 
@@ -101,7 +102,7 @@ def check_draw(seed, path):
     names = [*rng.choice(allowed, 2), *["trials"] * (family == "binomial")]
     options, data = model(rows(rng, rng.choice([24, 60, 200]), family), names, family)
     if "groups" not in options:
-        options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"])
+        options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"]["partition" in names :])
     with quietly():
         try:
             results = fit(
