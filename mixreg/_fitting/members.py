@@ -8,7 +8,6 @@ import numpy as np
 
 from .._formula.training import independent_columns
 from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
 from .._support.checks import LIMITS
 from .._support.parallel import WorkerPool
 from ..exceptions import FitError
@@ -24,23 +23,27 @@ from .shrinkage import Shrinker, Shrunk
 _SHRUNK_SIZES = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89)
 _ROWS_PER_COMPONENT = 8  # with fewer, shrinkage no longer holds a fit together
 _STAGES, _REFIT_STAGES = 3, 2
-_CURVED_SIZES = (1, 2, 3, 4, 5, 6)
-_ROWS_PER_PARAMETER, _MOST_PARAMETERS = 2, 80  # beyond which a plain maximum predicts badly
-_FEWEST_VALUES = 5  # of a column that is worth squaring
+_MOST_CURVED = 21  # components; more follow a curve as well without squares, and cost less
+_SEARCHED_SIZES = (1, 2, 3, 4, 5, 6)
+_ROWS_PER_PARAMETER, _MOST_PARAMETERS = 2, 125  # beyond which a plain maximum predicts badly
+_FEWEST_VALUES = 3  # of a column that is worth squaring
+_MOST_SQUARED, _SCREENED_ROWS = 50, 20_000  # a wider design gets no squares
 _GATE_RIDGE = 0.01  # keeps a step from staking everything on one place
 _SEARCH_EFFORT, _SEARCH_STEPS = 0.15, 60
+
+Squares = tuple[np.ndarray, np.ndarray]  # the columns that are squared, and about which values
 
 
 class Kind(ABC):
     """Fits of several sizes on any rows of one sample. `sizes` are in increasing order."""
 
-    name: str
+    method: str
     sizes: list[int]
-    squares: tuple[np.ndarray, np.ndarray] = np.zeros(0, dtype=int), np.zeros(0)
 
-    def __init__(self, whole: TiledRows, sample: Sample) -> None:
-        self.sample, self.specification = sample, whole.specification
+    def __init__(self, whole: TiledRows, sample: Sample, squares: Squares) -> None:
+        self.sample, self.specification, self.squares = sample, whole.specification, squares
         self.conditioning = whole.conditioning
+        self.name = self.method + ", squares" * bool(len(squares[0]))
 
     def rows(self, chosen: np.ndarray, pool: WorkerPool) -> TiledRows:
         sample = self.sample.take(chosen)
@@ -60,12 +63,13 @@ class Kind(ABC):
 class ShrunkKind(Kind):
     """Up to many components, each size split from the last."""
 
-    name = "shrunk"
+    method = "shrunk"
 
-    def __init__(self, whole: TiledRows, sample: Sample, rows: int) -> None:
-        super().__init__(whole, sample)
+    def __init__(self, whole: TiledRows, sample: Sample, squares: Squares, rows: int) -> None:
+        super().__init__(whole, sample, squares)
         self.shrinker, width = Shrinker(whole), whole.family.layout(1).width
         largest = min(max(rows / _ROWS_PER_COMPONENT, 2), LIMITS["parameters"] / width)
+        largest = min(largest, _MOST_CURVED) if len(squares[0]) else largest
         self.sizes = [k for k in _SHRUNK_SIZES if k <= max(largest, 1)]
 
     def _fitted(self, engine: Engine, fit: Shrunk, stages: int) -> tuple[Shrunk, Guarded]:
@@ -85,25 +89,15 @@ class ShrunkKind(Kind):
         return self._fitted(Engine(rows, k, pool), state, _REFIT_STAGES)[1]
 
 
-class CurvedKind(Kind):
-    """Few components from the usual search, with the squares of the mean's columns too."""
+class SearchedKind(Kind):
+    """Few components, from the usual search."""
 
-    name = "curved"
+    method = "searched"
 
-    def __init__(self, sample: Sample, model: Specification, rows: int, pool: WorkerPool) -> None:
-        d, middles = model.d, sample.x.mean(axis=0)
-        many = np.flatnonzero(
-            [len(np.unique(own[:10_000])) >= _FEWEST_VALUES for own in sample.x.T]
-        )
-        many = many[:_MOST_PARAMETERS]
-        kept = np.array(independent_columns(with_squares(sample.x, many, middles[many])))
-        squared = many[kept[kept >= d] - d]
-        self.squares = squared, middles[squared]
-        sample = replace(sample, x=with_squares(sample.x, *self.squares))
-        whole = TiledRows(sample, model.for_members(d + len(squared), _GATE_RIDGE), pool)
-        super().__init__(whole, sample)
+    def __init__(self, whole: TiledRows, sample: Sample, squares: Squares, rows: int) -> None:
+        super().__init__(whole, sample, squares)
         most = min(rows / _ROWS_PER_PARAMETER, _MOST_PARAMETERS)
-        self.sizes = [k for k in _CURVED_SIZES if whole.family.layout(k).dim <= most]
+        self.sizes = [k for k in _SEARCHED_SIZES if whole.family.layout(k).dim <= most]
 
     def _guarded(self, rows: TiledRows, theta: np.ndarray, pool: WorkerPool) -> Guarded:
         spent = np.full(len(theta), self.specification.d * self.specification.p)
@@ -123,3 +117,19 @@ class CurvedKind(Kind):
     def refitted(self, rows: TiledRows, k: int, state: Any, pool: WorkerPool) -> Guarded:
         found = resume(Problem(rows, SearchSettings(0, maxiter=_SEARCH_STEPS), pool), state[k])
         return self._guarded(rows, found.best.theta, pool)
+
+
+def kinds_for(whole: TiledRows, sample: Sample, rows: int, pool: WorkerPool) -> list[Kind]:
+    """Those of one family, for folds that have so many rows to learn from."""
+    model, d, middles = whole.specification, whole.specification.d, sample.x.mean(axis=0)
+    values = np.array([len(np.unique(column[:_SCREENED_ROWS])) for column in sample.x.T])
+    many = np.flatnonzero((values >= _FEWEST_VALUES) & (d <= _MOST_SQUARED))
+    kept = np.array(independent_columns(with_squares(sample.x, many, middles[many])))
+    squared = many[kept[kept >= d] - d]
+    squares, none = (squared, middles[squared]), (squared[:0], middles[:0])
+    curved = replace(sample, x=with_squares(sample.x, *squares))
+    # The ridge is the searched kind's: a shrunk fit has its own prior, and never reads it.
+    bent = TiledRows(curved, model.for_members(d + len(squared), _GATE_RIDGE), pool)
+    kinds: list[Kind] = [ShrunkKind(whole, sample, none, rows)]
+    kinds += [ShrunkKind(bent, curved, squares, rows)] if len(squared) else []
+    return [*kinds, SearchedKind(bent, curved, squares, rows)]

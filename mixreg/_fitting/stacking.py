@@ -13,18 +13,19 @@ from .._likelihood.sample import Sample
 from .._support.parallel import WorkerPool, run_tasks
 from ..exceptions import FitError
 from .guard import Guarded
-from .members import CurvedKind, Kind, ShrunkKind
+from .members import Kind, ShrunkKind, kinds_for
 from .rows import TiledRows
 
 FOLDS = 5
-STAGES = 17  # for the progress bar: the most sizes of one family, and the refit
+_REPEATS = 12.5  # over the fourth root of the rows: 4 repeats at 100 rows, and 2 at 1,000
+STAGES = 24  # for the progress bar: the most sizes of one family, and the refit
 _ALWAYS_TRIED = 5  # components; from there, sizes stop after
 _PATIENCE = 2  # so many in a row that predict no better than a smaller one
 _GROWING_ROWS, _REFIT_ROWS = 20_000, 100_000  # for one fit, at an effort of 1
 _STACKING_STEPS = 300
 _PRIOR_ROWS = 0.2  # for each size, so that few rows do not stake everything on one
 _LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single shrunk regression
-_COMPONENTS = 60  # for each fold: a size gets its weight's share of these, in whole members
+_COMPONENTS = 80  # for each fold: a size gets its weight's share of these, in whole members
 # An average is wider than its members, so their scales get one of these factors: the best
 # calibrated of those that cost next to nothing in log density.
 _SPREAD_FACTORS, _CALIBRATED_LEVELS, _CALIBRATION_COST = (
@@ -154,7 +155,7 @@ class Stacking:
         self.sample, self.entropy, self.effort, self.n_jobs = sample, entropy, effort, n_jobs
         self.rng = rng = np.random.default_rng([entropy, 0])
         # Few rows give noisy fits and cost little, so they get more repeats.
-        self.repeats = max(round(effort * np.clip(6 - np.log10(len(sample)), 2, 4)), 1)
+        self.repeats = max(round(effort * np.clip(_REPEATS / len(sample) ** 0.25, 2, 4)), 1)
         self.scored = self._at_most(np.arange(len(sample)), _GROWING_ROWS)
         self.shares = rng.random(len(self.scored))  # the same for all sizes, whose orders are mixed
         count = min(FOLDS, units.max() + 1)
@@ -213,8 +214,8 @@ class Stacking:
         sizes, sample = [], self.sample
         for whole in families:
             rows = min(len(self.folds[0][0]), len(whole.sample))
-            sizes += self._sizes(ShrunkKind(whole, sample, rows), pool)
-            sizes += self._sizes(CurvedKind(sample, whole.specification, rows, pool), pool)
+            for kind in kinds_for(whole, sample, rows, pool):
+                sizes += self._sizes(kind, pool)
         scored = sample.take(self.scored)
         factor, weights, held_out = _calibrated(sizes, scored.counts)
         members, everyone = [], np.arange(len(sample))
