@@ -7,9 +7,9 @@ from mixreg import MixtureRegression, datasets, summary_wide
 pixels = datasets.load("glands")
 plain, in_cells = (
     MixtureRegression.from_formula(
-        "red + green + blue ~ 1", pixels, 3, gate="~ 1", partition=partition
+        "red + green + blue ~ 1", pixels, 2, gate=gate, partition=partition
     ).fit()
-    for partition in (None, ["r", "c"])
+    for gate, partition in [("~ 1", None), ("~ r + c", ["r", "c"])]
 )
 print(summary_wide([plain, in_cells], model_names=["Constant", "In cells"]))
 print(in_cells.cells.head())

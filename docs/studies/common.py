@@ -1,6 +1,8 @@
 """What the studies share: their options, parallel runs, timers and output."""
 
 import argparse
+import resource
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -80,3 +82,9 @@ def show(title: str, rows: Any, digits: int = 3) -> None:
 def save(figure: Any, folder: Path, name: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     figure.savefig(folder / f"{name}.png", dpi=110)
+
+
+def peak_gb() -> float:
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

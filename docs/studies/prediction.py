@@ -6,7 +6,6 @@ that need these, or NGBoost from PyPI, are left out without them.
 """
 
 import json
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
 from multiprocessing import get_context
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import patsy
-from common import parser, run, show, timed
+from common import parser, peak_gb, run, show, timed
 from threadpoolctl import threadpool_limits
 
 from mixreg import MixtureDensity, MixtureRegression, fit_ensemble, select_model
@@ -91,7 +90,7 @@ def _costs(folder: Path) -> dict[str, float]:
     new = data.sample(100_000, replace=True, random_state=0)
     predicting = timed(ensemble.predict, new)[0]
     ensemble.logpdf(new)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gb()
     return {"fit s": ours, "NGBoost s": theirs, "predict 100,000 s": predicting, "peak GB": peak}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from common import HERE, parser, real_data, run, show
 
-from mixreg import MixtureRegression, select_model
+from mixreg import MixtureRegression, fit_ensemble, select_model
 
 SLACK = 0.1  # in llf
 
@@ -25,15 +25,19 @@ def optima(case: dict[str, Any], data: pd.DataFrame) -> dict[str, Any]:
     return {name: case[name] for name in ("data", "formula", "K")} | {"fits": len(llf)} | reached
 
 
-def held_out(case: dict[str, Any], data: pd.DataFrame) -> dict[str, Any]:
-    folds, best, average = np.arange(len(data)) % 5, [], []
-    options = {"gate": case["gate"], "k_components": range(1, 7)}
+def held_out(case: dict[str, Any], data: pd.DataFrame, effort: float) -> dict[str, Any]:
+    folds, best, average, ensemble = np.arange(len(data)) % 5, [], [], []
+    options = {"gate": case["gate"], "k_components": range(1, 7), "effort": effort}
     for fold in range(5):
         known, new = data[folds != fold], data[folds == fold]
         best += list(select_model(case["formula"], known, **options).best.logpdf(new))
         shrunk = select_model(case["formula"], known, gate_penalty=0.01, **options)
         average += list(shrunk.average().logpdf(new))
-    leads = {"best": np.mean(best) - case["flexmix"], "average": np.mean(average) - case["flexmix"]}
+        ensemble += list(
+            fit_ensemble(case["formula"], known, gate=case["gate"], effort=effort).logpdf(new)
+        )
+    scores = {"best": best, "average": average, "ensemble": ensemble}
+    leads = {name: np.mean(own) - case["flexmix"] for name, own in scores.items()}
     return {name: case[name] for name in ("data", "formula", "flexmix")} | leads
 
 
@@ -52,10 +56,14 @@ def main() -> None:
         show("Fits that reach each reference", table)
         show("In all", [table[["fits", "flexmix", "best_known"]].sum()])
     if "held_out" in given.only:
-        found = run(held_out, cases("held_out_density", given.data, given.quick), given.jobs)
+        effort, listed = (
+            0.1 if given.quick else 1.0,
+            cases("held_out_density", given.data, given.quick),
+        )
+        found = run(held_out, [(*case, effort) for case in listed], given.jobs)
         table = pd.DataFrame(found)
         show("Held-out log density: flexmix's, and mixreg's lead over it", table)
-        show("The lead", table[["best", "average"]].agg(["mean", "min"]).reset_index())
+        show("The lead", table[["best", "average", "ensemble"]].agg(["mean", "min"]).reset_index())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Fits to Parquet files on a local cluster of two workers: time, memory and passes."""
 
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -9,7 +8,7 @@ from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
-from common import parser, sample, show, three_lines, timed
+from common import parser, peak_gb, sample, show, three_lines, timed
 from distributed import Client
 
 from mixreg import MixtureRegression
@@ -19,14 +18,15 @@ from mixreg._support.facade import unwrap
 FILES_OF = 1_000_000  # rows
 
 
+def write(files: list[Path], rows: int) -> None:
+    for number, file in enumerate(files):
+        sample(three_lines(), rows, number)[["x", "y"]].to_parquet(file)
+
+
 def summarised(read: Any, files: list[Path], n_jobs: int) -> Any:
     results = MixtureRegression.from_formula("y ~ x", read(files), 3).fit(n_jobs=n_jobs)
     results.summary()
     return results
-
-
-def peak_gb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def measured(files: list[Path], limit: str) -> dict[str, Any]:
@@ -57,9 +57,8 @@ def main() -> None:
         rows, cases = 5000, [(2, "auto")]
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{number}.parquet") for number in range(cases[-1][0])]
-        for number, file in enumerate(files):
-            sample(three_lines(), rows, number)[["x", "y"]].to_parquet(file)
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+            fresh.submit(write, files, rows).result()  # a child inherits its parent's peak memory
             found = [
                 fresh.submit(measured, files[:count], limit).result() for count, limit in cases
             ]

@@ -1,7 +1,6 @@
 """What mixreg costs: start-up, a pass, many rows and covariates, cores, options and quantiles."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, sample, show, side_by_side, three_lines, timed
+from common import parser, peak_gb, sample, show, side_by_side, three_lines, timed
 
 from mixreg import MixtureDensity, MixtureRegression, MixtureResults, datasets, select_model
 from mixreg._likelihood.buffers import LLF
@@ -71,8 +70,7 @@ def _large_fit(n: int) -> dict[str, float]:
     data = sample(truth, n, 0)[["x", "y"]]
     fit(data.head(100), 2)  # loads the kernels
     seconds, llf = min(timed(lambda: fit(data, 3).llf) for _ in range(3 if n < 5e6 else 1))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    peak = peak_gb()
     return {"rows": n, "s": seconds, "peak GB": peak, "over truth": llf - truth.logpdf(data).sum()}
 
 

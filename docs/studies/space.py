@@ -1,13 +1,12 @@
 """Partitioned fits: how many rows they mislabel, false cuts, and what they cost."""
 
-import resource
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, run, show, timed
+from common import parser, peak_gb, run, show, timed
 from scipy.optimize import linear_sum_assignment
 
 from mixreg import MixtureRegression, select_model
@@ -94,7 +93,7 @@ def _cost(side: int) -> dict[str, float]:
     ]:
         model = MixtureRegression.from_formula(CHANNELS, data, 4, gate=gate, partition=partition)
         seconds[name], results = timed(model.fit)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = peak_gb()
     return {"side": side} | seconds | {"peak GB": peak, "mislabelled": mislabelled(results, data)}
 
 
@@ -125,7 +124,7 @@ def main() -> None:
         )
     if "cost" in given.only and not given.quick:
         with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-            show("K = 4, each in a fresh process", list(fresh.map(_cost, [256, 512, 1024])))
+            show("K = 4, each in a fresh process", list(fresh.map(_cost, [128, 256, 512])))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._likelihood.layout import Parameters
-from .._likelihood.links import IDENTITY
+from .._likelihood.links import IDENTITY, LOG
 from .._likelihood.sample import Sample
 from .engine import Engine
 
@@ -69,6 +69,8 @@ def guarded(
     supported = seen
     if family.discrete or layout.specification.censored:  # these may lie beyond every response
         supported = np.vstack([seen, predictors[posteriors > _HELD]])
+    if family.link is LOG:  # a rate may be under every count, but never far above
+        supported = np.minimum(supported, seen.max())
     margin = _OUTER_MARGIN * (np.ptp(supported, axis=0) if family.link is IDENTITY else 1.0)
     limits = np.clip(limits, supported.min(axis=0) - margin, supported.max(axis=0) + margin)
 

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from .._families import with_widths
 from .._formula.training import independent_columns
-from .._likelihood.buffers import MOMENTS, SCORES
+from .._likelihood.buffers import LLF, MOMENTS, SCORES
 from .._likelihood.conditioning import triangular_factor
 from .._likelihood.layout import Parameters
 from .._likelihood.sample import Sample
@@ -156,8 +156,8 @@ def path(
     def unflattened(point: np.ndarray) -> np.ndarray:
         return np.where(layout.free < 0, theta, (point / scale)[layout.free])
 
-    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, _, solver = engine.derivatives(unflattened(point), SCORES)
+    def objective(point: np.ndarray, level: int = SCORES) -> tuple[float, np.ndarray]:
+        value, _, solver = engine.derivatives(unflattened(point), level)
         return value, solver.gradient / scale
 
     def sizes(point: np.ndarray) -> np.ndarray:
@@ -167,7 +167,7 @@ def path(
     roots = sizes(np.ones(layout.dim))
     weights = roots * (_CLEAR / np.maximum(sizes(point) / (roots + 1e-300), _CLEAR)) ** 2
     weights[-1] = 0.0
-    for level in np.geomspace(_FIRST_LEVEL, _LAST_LEVEL, _LEVELS):
+    for penalty in np.geomspace(_FIRST_LEVEL, _LAST_LEVEL, _LEVELS):
         ahead = point
         for number in range(_PROXIMAL_STEPS):
             value, gradient = objective(ahead)
@@ -175,11 +175,11 @@ def path(
                 return
             while True:
                 new = ahead + step * gradient
-                kept = np.maximum(1 - step * level * weights / (sizes(new) + 1e-300), 0.0)
+                kept = np.maximum(1 - step * penalty * weights / (sizes(new) + 1e-300), 0.0)
                 new = np.clip(new * kept[group], lower, upper)
                 move = new - ahead
                 promised = value + gradient @ move - move @ move / (2 * step)
-                if objective(new)[0] >= promised - 1e-6 or step < 1e-8:
+                if objective(new, LLF)[0] >= promised - 1e-6 or step < 1e-8:
                     break
                 step /= 2
             ahead = np.clip(new + (new - point) * number / (number + 3), lower, upper)

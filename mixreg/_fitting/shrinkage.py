@@ -54,6 +54,11 @@ def _standardiser(design: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return (design.std(axis=0)[:, None] * np.linalg.inv(basis))[np.ptp(design, axis=0) > 0]
 
 
+def _regular(matrices: np.ndarray) -> np.ndarray:
+    """With diagonals raised past rounding, for a component whose rows are few and very precise."""
+    return matrices * (1 + 1e-10 * np.eye(matrices.shape[-1]))
+
+
 def _relearnt_variances(
     old: np.ndarray, effects: np.ndarray, rows: np.ndarray, covariances: np.ndarray, pooling: float
 ) -> np.ndarray:
@@ -86,6 +91,8 @@ class Shrinker:
         self.level[layout.means] = -slopes.T.ravel()
         if layout.scales.stop:
             self.level[layout.scales] += 0.5 * np.log1p((slopes**2).sum(axis=0))
+        self.upper = layout.upper.copy()  # no spread need exceed the range of all rows
+        self.upper[layout.scales] = self.level[layout.scales] + np.log1p(np.ptp(whole.flat.y))
         self.moving = layout.free[0] >= 0
         self.moving[layout.gate] = True  # the prior stands in for a reference component
 
@@ -153,7 +160,10 @@ class Shrinker:
         return blocks * np.outer(self.moving, self.moving)
 
     def _spent(self, information: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        shares, means = np.linalg.solve(information + deviation, information), self.layout.means
+        shares, means = (
+            np.linalg.solve(_regular(information + deviation), information),
+            self.layout.means,
+        )
         return shares[:, means, means].trace(axis1=1, axis2=2)
 
     def _climbed(self, engine: Engine, fit: Shrunk, information: np.ndarray) -> Shrunk:
@@ -162,7 +172,7 @@ class Shrinker:
 
         layout, (deviation, centre), k = engine.layout, self._precisions(fit), engine.layout.k
         metrics = np.concatenate([information + deviation, [information.sum(axis=0) + centre]])
-        metrics += (_VAGUE + 1e-10 * metrics) * np.eye(layout.width)
+        metrics = _regular(metrics) + _VAGUE * np.eye(layout.width)
         moves = np.linalg.inv(np.linalg.cholesky(metrics)).swapaxes(1, 2) * self.moving[:, None]
         moves[k, layout.gate] = 0.0
         if k == 1:
@@ -178,7 +188,7 @@ class Shrinker:
             """The deviations above the centre, and theta."""
             parts = start + (moves @ point.reshape(k + 1, -1, 1))[..., 0]
             free = parts[:k] + parts[k]
-            return parts, np.where(self.moving, np.clip(free, lower, layout.upper), free)
+            return parts, np.where(self.moving, np.clip(free, lower, self.upper), free)
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             parts, theta = at(point)
@@ -204,7 +214,7 @@ class Shrinker:
         def updated(
             old: Mapping[str, np.ndarray], rows: np.ndarray, precisions: np.ndarray
         ) -> dict[str, np.ndarray]:
-            covariances, new = np.linalg.inv(precisions), dict(old)
+            covariances, new = np.linalg.inv(_regular(precisions)), dict(old)
             for name in old:
                 own, prior = self.layout[name], _PRIORS[name]
                 new[name] = prior.inflation * _relearnt_variances(

@@ -108,7 +108,7 @@ class ChosenRows:
             self.keep &= ~gap
             rows = np.flatnonzero(gap & keep)
             missing[name] = len(rows), list(frame.index[rows[:3]])
-        self.gaps = Gaps(np.count_nonzero(keep), np.count_nonzero(self.keep), missing)
+        self.gaps = Gaps(int(np.count_nonzero(keep)), int(np.count_nonzero(self.keep)), missing)
 
         names = {name for each in expressions for name in each.variables} | {*self.partition}
         self.rows = frame.take(names, self.keep)

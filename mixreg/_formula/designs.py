@@ -129,7 +129,7 @@ class Designs:
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
         given = {r: arguments[r] for r in (*roles, "partition") if arguments.get(r) is not None}
         frame, names = named_columns(given)
-        options = row_options(arguments) | {"partition": names.get("partition")}
+        options: dict[str, Any] = row_options(arguments) | {"partition": names.get("partition")}
         sides = {
             role: Side(" + ".join(own), tuple((n,) for n in own))
             for role, own in names.items()

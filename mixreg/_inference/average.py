@@ -47,7 +47,7 @@ class Average(MixtureSource):
         return list(zip(self.members, rows, strict=True))
 
     def lazy_rows(self, data: Any) -> Any:
-        return (self.fits[0] if self.fits else super()).lazy_rows(data)
+        return self.fits[0].lazy_rows(data) if self.fits else super().lazy_rows(data)
 
     def without_rows(self) -> "Average":
         return Average(self.members, self.table)

@@ -76,8 +76,8 @@ def _gather(work: Workspace, cells: Cells, c: int) -> int:
             for k in range(np.uintp(work.shape.k)):
                 table.rows[tile, k, lane] = units[unit, np.uintp(q + 1) + k]
             size += 1
-    for lane in range(size % LANES or LANES, LANES):
-        table.units[size // LANES, q + UNIT_WEIGHT, lane] = 0.0
+    for spare in range(size % LANES or LANES, LANES):
+        table.units[size // LANES, q + UNIT_WEIGHT, spare] = 0.0
     return size
 
 

@@ -118,7 +118,7 @@ def draw(shown: PlotData, which: str, at: Mapping[str, float] | None, image: boo
     )
     for panel in axes:
         panel.add_collection(
-            PolyCollection(corners, facecolors="none", edgecolors=INK, linewidths=0.4)
+            PolyCollection(list(corners), facecolors="none", edgecolors=INK, linewidths=0.4)
         )
         panel.set(xlabel=text(names[plane[0]]), ylabel=text(names[plane[1]]))
         panel.set_aspect("equal" if to_scale else "auto")

@@ -152,7 +152,7 @@ def fit_ensemble(
     lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}
     options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
     formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
-    training = Training(data, formulas.sides, scope, **row_options(arguments) | {"groups": None})
+    training = Training(data, formulas.sides, scope, **row_options(arguments | {"groups": None}))
     binary = all(takes(each.family, "trials") for each in options)
     designs = Designs.of_formulas(training, formulas, 1, binary=binary)
     setups = [Setup(designs, each) for each in options]
