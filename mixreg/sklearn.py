@@ -12,20 +12,13 @@ from ._families import checked
 from ._fitting.setup import Model, Setup, checked_k
 from ._formula.designs import Designs
 from ._inference.ensemble import stacked
-from ._selection.ensemble import PLAIN_OPTIONS, EnsembleDensity
+from ._selection.ensemble import EnsembleDensity
 from ._support.checks import one_of
 from ._support.facade import wrap
 from .distribution import ConditionalDistribution
 from .model import MixtureRegression
 
 __all__ = ["MixtureRegressor"]
-
-_NOT_GIVEN = dict.fromkeys(
-    [
-        *("df", "link", "offset", "exposure", "trials", "freq_weights", "sample_weight"),
-        *("exog_variance", "exog_shared", "exog_random"),
-    ]
-)
 
 
 class MixtureRegressor(RegressorMixin, BaseEstimator):
@@ -78,15 +71,12 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         exog = self._with_constant(X)
         constant = one_of(self.gate, "gate", ("linear", "constant")) == "constant"
-        arguments = PLAIN_OPTIONS | _NOT_GIVEN | self.get_params()
+        arguments = self.get_params() | {"collinear": "drop"}
         arguments |= {
             "endog": y.astype(float),
             "exog": exog,
             "exog_gate": exog[["const"]] if constant else None,
         }
-        arguments |= {"zero_inflated": False, "collinear": "drop"}
-        if self.k_components is None:
-            arguments["gate_penalty"] = 0.0
         setup = Setup(Designs.of_arrays(arguments, binary=False), checked(arguments))
         setup.designs.training.finish()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))

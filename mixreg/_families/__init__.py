@@ -101,7 +101,9 @@ def checked(arguments: Mapping[str, Any]) -> Specification:
         _refuse(model.family, ["random"])
         if arguments["groups"] is None:
             raise ValueError("random needs groups, whose rows share the effects. Pass groups=.")
-    _refuse(model.family, [*_given(model), *(n for n in _ROW_OPTIONS if arguments[n] is not None)])
+    _refuse(
+        model.family, [*_given(model), *(n for n in _ROW_OPTIONS if arguments.get(n) is not None)]
+    )
     return replace(model, link=None) if model.link == links[0] else model
 
 

@@ -200,7 +200,7 @@ class Formulas:
     @classmethod
     def of(cls, formula: Any, arguments: Mapping[str, Any]) -> "Formulas":
         """`arguments` holds the optional ones by name."""
-        given = {name: arguments[name] for name in cls.OPTIONAL if arguments[name] is not None}
+        given = {name: arguments[name] for name in cls.OPTIONAL if arguments.get(name) is not None}
         formulas = cls(*two_sided(formula), **{n: one_sided(text, n) for n, text in given.items()})
         for code in formulas.response.factors:
             if any(code in side.factors for side in formulas.sides[1:]):

@@ -19,7 +19,7 @@ from .._formula.recipes import Recipes
 from .._laws.mixtures import Mixtures
 from .._likelihood.sample import Sample
 from .._remote.training import RemoteTraining
-from .._support.caller import warn
+from .._support.caller import called_name, warn
 from .._support.parallel import one_blas_thread
 from ..exceptions import DataError, DataWarning, InferenceWarning
 from .covariance import CovarianceType, Uncertainty, uncertainty_of
@@ -113,7 +113,7 @@ class Estimate(MixtureSource):
     def rows(self, data: Any) -> Any:
         """The data, or else the training rows if there are any."""
         if data is None and self.source is not None:
-            return self.source.setup.all_rows("Without data=, this method")
+            return self.source.setup.all_rows(f"Without data=, {called_name()}")
         return data
 
     @property

@@ -45,6 +45,7 @@ class Specification:
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """From a public call's arguments by name, each checked on its own."""
+        arguments = {**vars(cls()), "noise": False, **arguments}
         df, floors, inflated = (arguments[name] for name in ("df", "min_variance", "zero_inflated"))
         if df is not None and (df := real_number(df, "df")) > _LARGEST_DF:
             raise ValueError("A t with df over 1e6 is Gaussian: use family='gaussian'.")
@@ -79,6 +80,10 @@ class Specification:
             "Gate penalty": self.gate_penalty or None,
             "Noise volume": (self.noise and f"{self.noise:.6g}") or None,
         }
+
+    @property
+    def penalised(self) -> bool:
+        return self.gate_penalty > 0
 
     @property
     def own(self) -> int:

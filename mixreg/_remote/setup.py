@@ -124,7 +124,9 @@ class RemoteSetup(Setup):
     def tiled(self, pool: WorkerPool | None = None) -> TiledRows:
         if self._tiled is None:
             bases = Bases.of(self.sample)
-            if self.specification.gate_penalty:  # its strength is set by the spread of all rows
+            if (
+                self.specification.penalised
+            ):  # the ridge's strength is set by the spread of all rows
                 root = np.vstack(self.map_rows(_gate_root))
                 root /= np.linalg.norm(root[:, 0])
                 gate = triangular_factor(root[:, 1:]) * np.sqrt(len(root))

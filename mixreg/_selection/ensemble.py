@@ -25,13 +25,6 @@ from .grid import GRID_OPTIONS, several, specification_grid
 if TYPE_CHECKING:
     from .._report.tables import Summary
 
-# The options of a single model that an ensemble leaves at their defaults.
-PLAIN_OPTIONS = dict.fromkeys(["variance", "shared", "random", "min_variance"]) | {
-    "covariance": "full",
-    "gate_penalty": 0.0,
-    "noise": False,
-}
-
 
 class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
     """What `fit_ensemble` returns: one mixture of all its members' components."""
@@ -148,7 +141,7 @@ def fit_ensemble(
     >>> ensemble.get_distribution({"times": [5.0, 30.0]}).std().round(-1)
     array([ 0., 30.])
     """
-    arguments = PLAIN_OPTIONS | locals()
+    arguments = {"covariance": "full", "noise": False, "random": None} | locals()
     lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}
     options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
     formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)

@@ -51,7 +51,7 @@ def specification_grid(
     for chosen in _combinations(lists, GRID_OPTIONS):
         own = {**arguments, **chosen, "random": next(filter(None, lists["random"]), None)}
         for option, absent in ABSENT.items():
-            taken = {family: takes(family, option, own[option]) for family in lists["family"]}
+            taken = {family: takes(family, option, own.get(option)) for family in lists["family"]}
             if not taken[own["family"]] and any(taken.values()):
                 own[option] = absent
         grid.append(checked(own))

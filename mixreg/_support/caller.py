@@ -21,6 +21,12 @@ def _user_frame() -> tuple[FrameType, int]:
     return frame, level
 
 
+def called_name() -> str:
+    """That of the function or property of ours that the user called."""
+    frame = sys._getframe(_user_frame()[1] - 2)  # noqa: SLF001 (as above)
+    return frame.f_code.co_name
+
+
 def caller_scope(eval_env: int | Mapping[str, Any]) -> Mapping[str, Any]:
     """The variables of the user's frame, or of the one `eval_env` calls further out."""
     if isinstance(eval_env, Mapping):

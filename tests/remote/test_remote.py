@@ -176,7 +176,8 @@ def test_what_needs_rows_in_memory_is_refused_by_name(client):
     for name, call in {
         "bootstrap": results.bootstrap,
         "endog": lambda: results.model.endog,
-        "Without data=": results.get_distribution,
+        "Without data=, get_distribution": results.get_distribution,
+        "profile": results.profile,
         "fit_constrained": lambda: results.model.fit_constrained("mean[0].x = 0"),
         "method='em'": lambda: results.model.fit(method="em"),
         "freq_weights as values": lambda: fit("y ~ x", frame, freq_weights=np.ones(300)),
