@@ -42,6 +42,7 @@ class Cause(IntEnum):
     EQUAL_VALUES = 2
     EXPLODING_VARIANCE = 3
     CHANCE = 4
+    TWIN = 5
 
 
 class Verdict(NamedTuple):

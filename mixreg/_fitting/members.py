@@ -28,6 +28,7 @@ _SEARCHED_SIZES = (1, 2, 3, 4, 5, 6)
 _ROWS_PER_PARAMETER, _MOST_PARAMETERS = 2, 125  # beyond which a plain maximum predicts badly
 _FEWEST_VALUES = 3  # of a column that is worth squaring
 _MOST_SQUARED, _SCREENED_ROWS = 50, 20_000  # a wider design gets no squares
+_THIRD_KIND_ROWS = 150  # with fewer, weights for so many sizes are mostly noise
 _GATE_RIDGE = 0.01  # keeps a step from staking everything on one place
 _SEARCH_EFFORT, _SEARCH_STEPS = 0.15, 60
 
@@ -131,5 +132,9 @@ def kinds_for(whole: TiledRows, sample: Sample, rows: int, pool: WorkerPool) -> 
     # The ridge is the searched kind's: a shrunk fit has its own prior, and never reads it.
     bent = TiledRows(curved, model.for_members(d + len(squared), _GATE_RIDGE), pool)
     kinds: list[Kind] = [ShrunkKind(whole, sample, none, rows)]
-    kinds += [ShrunkKind(bent, curved, squares, rows)] if len(squared) else []
+    kinds += (
+        [ShrunkKind(bent, curved, squares, rows)]
+        if len(squared) and rows >= _THIRD_KIND_ROWS
+        else []
+    )
     return [*kinds, SearchedKind(bent, curved, squares, rows)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from .._likelihood.climbing import NEWTON
 from ..exceptions import FitError
 from .candidates import FINE, ROUGH, SAME_OPTIMUM, Candidates, Optimum
 from .cell_engine import CellEngine
-from .degeneracy import DegeneracyRule
+from .degeneracy import Cause, DegeneracyRule
+from .engine import Engine
 from .fit import Fit, describe
 from .problem import Problem
 from .rows import SMALL_ROWS, TiledRows
@@ -36,6 +38,23 @@ class Reached(NamedTuple):
     value: float  # the sound objective, less the price of each cell beyond the first
 
 
+def _with_twins_marked(engine: Engine, optimum: Optimum) -> Optimum:
+    """A gate with slopes can draw a further border with a copy of a component, which is no class.
+
+    Two components are twins if making them equal costs less llf than BIC asks for one.
+    """
+    layout, causes = engine.layout, optimum.causes.copy()
+    price = layout.gate.start * np.log(engine.data.sample.unit_counts.sum()) / 2
+    top = Engine.sums(engine, optimum.theta, LLF).llf[0]  # at the gates as they are
+    for pair in map(list, combinations(np.argsort(-optimum.support), 2)):
+        if not causes[pair].any():
+            theta, shares = optimum.theta.copy(), optimum.support[pair] + 1e-9
+            theta[pair, layout.experts] = np.average(theta[pair, layout.experts], 0, shares)
+            if Engine.sums(engine, theta, LLF).llf[0] > top - price:
+                causes[pair[1]] = Cause.TWIN
+    return replace(optimum, causes=causes)
+
+
 class Alternation:
     """For one K, on one set of rows."""
 
@@ -56,6 +75,8 @@ class Alternation:
             return None
         value = found[0].sound_objective - engine.partitioner.price * (len(engine.gates) - 1)
         optimum = replace(found[0], llf=found[0].llf + engine.ridge_cost)
+        if engine.gates.shape[2] > 1:
+            optimum = _with_twins_marked(engine, optimum)
         return Reached(optimum, engine.tree, engine.gates, value)
 
     def run(
@@ -112,12 +133,15 @@ def _most_promising(
     found = [trial.run(start, _TRIAL_ROUNDS, _TRIAL_STEPS, ROUGH)[0] for start in starts]
     if not (reached := [each for each in found if each]):
         return starts[0], 1
-    best = max(reached, key=lambda each: each.value)
+    best = max(reached, key=lambda each: (Cause.TWIN not in each.optimum.causes, each.value))
     price = trial.engine.partitioner.price
     return best.optimum, sum(each.value > best.value - price for each in reached)
 
 
 def _in_one_cell(problem: Problem, outcome: Outcome, box: np.ndarray) -> Fit:
+    if problem.data.specification.q > 1:
+        best = _with_twins_marked(problem.engine(len(outcome.best.theta)), outcome.best)
+        outcome = replace(outcome, best=best)
     fit = describe(problem, outcome)
     plain, rows = fit.parameters, np.array([problem.data.sample.nobs])
     cells = Piecewise(plain.layout, plain.matrix, Tree.undivided(box), plain["gate"][None], rows)

@@ -1,6 +1,6 @@
 """Grows fits on folds, weighs each size by its held-out density, and refits on all rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from .members import Kind, ShrunkKind, kinds_for
 from .rows import TiledRows
 
 FOLDS = 5
-_REPEATS = 12.5  # over the fourth root of the rows: 4 repeats at 100 rows, and 2 at 1,000
+_REPEATS = 33.0  # over the rows to the power 0.4: 6 repeats at 70 rows, and 2 at 700
 STAGES = 24  # for the progress bar: the most sizes of one family, and the refit
 _ALWAYS_TRIED = 5  # components; from there, sizes stop after
 _PATIENCE = 2  # so many in a row that predict no better than a smaller one
@@ -25,14 +25,11 @@ _GROWING_ROWS, _REFIT_ROWS = 20_000, 100_000  # for one fit, at an effort of 1
 _STACKING_STEPS = 300
 _PRIOR_ROWS = 0.2  # for each size, so that few rows do not stake everything on one
 _LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single shrunk regression
-_COMPONENTS = 80  # for each fold: a size gets its weight's share of these, in whole members
-# An average is wider than its members, so their scales get one of these factors: the best
-# calibrated of those that cost next to nothing in log density.
-_SPREAD_FACTORS, _CALIBRATED_LEVELS, _CALIBRATION_COST = (
-    (1.0, 0.85, 0.7, 0.55),
-    (0.8, 0.9, 0.95),
-    0.01,
-)
+_COMPONENTS = 800  # at an effort of 1: a size gets its weight's share of these, in whole members
+# An average is wider than its members. Where its intervals clearly hold too much, their scales get
+# the best calibrated of these factors that cost little in log density.
+_SPREAD_FACTORS, _CALIBRATED_LEVELS = (1.0, 0.85, 0.7, 0.55), np.array([0.8, 0.9, 0.95])
+_CLEAR_EXCESS, _CALIBRATION_COST = 2.0, 0.03  # in standard errors, and per row
 _IMPOSSIBLE = -1e6  # in place of a log density of minus infinity
 
 
@@ -46,7 +43,7 @@ class HeldOut(NamedTuple):
     means: np.ndarray  # (p, rows)
     orders: np.ndarray  # (p, rows): the cdf at each response
 
-    def coverage(self, levels: Sequence[float], shares: np.ndarray) -> np.ndarray:
+    def coverage(self, levels: Iterable[float], shares: np.ndarray) -> np.ndarray:
         """The share of the responses inside each central interval."""
         gaps = np.abs(self.orders - 0.5)
         return np.array([((gaps < level / 2) @ shares).mean() for level in levels])
@@ -128,7 +125,7 @@ def _mixed(parts: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
 
 def _calibrated(sizes: Sequence[Size], counts: np.ndarray) -> tuple[int, np.ndarray, HeldOut]:
     """Which spread factor, the sizes' weights under it, and the stack's held-out predictions."""
-    options, shares = [], counts / counts.sum()
+    options, shares, levels = [], counts / counts.sum(), _CALIBRATED_LEVELS
     for factor in range(len(_SPREAD_FACTORS)):
         logs = np.array([size.held_out.log_densities[factor] for size in sizes])
         weights = stacking_weights(logs, counts)
@@ -137,13 +134,11 @@ def _calibrated(sizes: Sequence[Size], counts: np.ndarray) -> tuple[int, np.ndar
         weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], counts)
         mixed = _mixed([size.held_out for size in sizes], weights)
         options.append((factor, weights, HeldOut(*(field[factor] for field in mixed))))
-    best = max(own.log_densities @ shares for *_, own in options)
-    return min(
-        (own for own in options if own[2].log_densities @ shares > best - _CALIBRATION_COST),
-        key=lambda own: abs(
-            (own[2].coverage(_CALIBRATED_LEVELS, shares) - _CALIBRATED_LEVELS).sum()
-        ),
-    )
+    scores = np.array([own.log_densities @ shares for *_, own in options])
+    excess = np.array([(own.coverage(levels, shares) - levels).mean() for *_, own in options])
+    if excess[0] < _CLEAR_EXCESS * np.sqrt((levels * (1 - levels)).mean() * (shares @ shares)):
+        return options[0]
+    return options[np.where(scores > scores.max() - _CALIBRATION_COST, np.abs(excess), 1).argmin()]
 
 
 class Stacking:
@@ -155,7 +150,7 @@ class Stacking:
         self.sample, self.entropy, self.effort, self.n_jobs = sample, entropy, effort, n_jobs
         self.rng = rng = np.random.default_rng([entropy, 0])
         # Few rows give noisy fits and cost little, so they get more repeats.
-        self.repeats = max(round(effort * np.clip(_REPEATS / len(sample) ** 0.25, 2, 4)), 1)
+        self.repeats = max(round(effort * np.clip(_REPEATS / len(sample) ** 0.4, 2, 6)), 1)
         self.scored = self._at_most(np.arange(len(sample)), _GROWING_ROWS)
         self.shares = rng.random(len(self.scored))  # the same for all sizes, whose orders are mixed
         count = min(FOLDS, units.max() + 1)
@@ -220,7 +215,7 @@ class Stacking:
         factor, weights, held_out = _calibrated(sizes, scored.counts)
         members, everyone = [], np.arange(len(sample))
         for size, weight in zip(sizes, weights, strict=True):
-            count = weight * len(size.chains) * _COMPONENTS / size.k if size.k > 1 else weight
+            count = weight * self.effort * _COMPONENTS / size.k if size.k > 1 else weight
             chains = [
                 replace(size.chains[i], training=self._at_most(everyone, _REFIT_ROWS))
                 for i in self.rng.permutation(len(size.chains))[: int(np.ceil(count))]

@@ -14,6 +14,7 @@ from ..exceptions import CalibrationError, CalibrationWarning, FitError, Selecti
 from .calibration import BestByShape, Calibration, by_jump, by_slope
 from .entries import DESCRIPTORS, Entry, cross_validate, described
 from .estimate import Estimate
+from .facts import TWIN_ADVICE
 
 _RULES = {"slope": by_slope, "jump": by_jump}
 _WITHIN_REACH = 6.0  # of the pick's criterion: what a missed optimum commonly makes up
@@ -155,7 +156,9 @@ class Comparison:
                 f"The criterion {criterion!r} picks the largest K tried, {ks[pick]}, so a larger "
                 "one may be better. Widen k_components."
             )
-        if lowest != pick:
+        passed = self.estimates[lowest]
+        # Twins score better as a matter of course, and cast no doubt on the pick.
+        if lowest != pick and not (passed and passed.facts.collapse.endswith(TWIN_ADVICE)):
             doubts.append(
                 f"The criterion {criterion!r} passes over a degenerate fit that scores better "
                 f"({self._name(lowest)}). Repeated, rounded or outlying responses cause this; "

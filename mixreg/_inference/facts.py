@@ -17,6 +17,7 @@ NOT_CONVERGED = (
     "start_params, or use fewer components."
 )
 
+TWIN_ADVICE = "With fewer components, more cells draw that border."
 MORE_EFFORT = 5  # the factor that a note suggests
 SEEN_ONCE = (
     "No second start reached this optimum, so a better one may exist and another seed may give "
@@ -26,6 +27,7 @@ SEEN_ONCE = (
 _CAUSES = {
     Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
     Cause.CHANCE: "its {:.1f} distinct rows line up no better than some would by chance",
+    Cause.TWIN: "it repeats another component, and only lends the gate one more border",
     Cause.EQUAL_VALUES: "nearly all its rows have the same response",
     Cause.EXPLODING_VARIANCE: "its variance formula explodes on some of the rows",
 }
@@ -116,6 +118,8 @@ def _collapse(fit: Fit) -> str:
     ]
     if not causes:
         return ""
+    if set(fit.causes) <= {Cause.NONE, Cause.TWIN}:
+        return " ".join([*causes, TWIN_ADVICE])
     mass = (
         " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
         "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."

@@ -206,3 +206,12 @@ def test_maps_show_the_cells(partition):
         if len(partition) == 2:
             assert len(ax.collections[-1].get_paths()) == len(results.cells)
     plt.close("all")
+
+
+def test_a_copy_of_a_component_is_no_class():
+    rng, data = np.random.default_rng(0), image(40, 40)
+    data["y"] = rng.normal(3.0 * data.r.between(12, 26))  # one band, with a border on each side
+    options = {"gate": "~ r", "partition": ["r", "c"], "k_components": [2, 3], "effort": 0.3}
+    selection = select_model("y ~ 1", data, **options)
+    assert selection.best.k_components == 2
+    assert "repeats another component" in selection.results[1].notes[0]
