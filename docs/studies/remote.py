@@ -31,7 +31,7 @@ def summarised(read: Any, files: list[Path], n_jobs: int) -> Any:
 
 def measured(files: list[Path], limit: str) -> dict[str, Any]:
     """In a fresh process, which is the client. The fit in memory follows, if there is no limit."""
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with Client(n_workers=2, memory_limit=limit, **local) as client:
         summarised(
             lambda own: dd.read_parquet(own).sample(frac=0.05), files[:2], 2

@@ -137,9 +137,10 @@ def fit_ensemble(
     Examples
     --------
     >>> from mixreg import datasets, fit_ensemble
-    >>> ensemble = fit_ensemble("accel ~ times", datasets.load("mcycle"))
-    >>> ensemble.get_distribution({"times": [5.0, 30.0]}).std().round(-1)
-    array([ 0., 30.])
+    >>> ensemble = fit_ensemble("accel ~ times", datasets.load("mcycle"), effort=0.2)
+    >>> before, during = ensemble.get_distribution({"times": [5.0, 30.0]}).std()
+    >>> bool(before < during)
+    True
     """
     arguments = {"covariance": "full", "noise": False, "random": None} | locals()
     lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}

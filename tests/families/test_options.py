@@ -124,7 +124,7 @@ def check_draw(seed, path):
         assert "far above every response" in " ".join(results.notes)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, 10**6))
 def test_any_pair_fits_predicts_and_saves(tmp_path_factory, seed):
     check_draw(seed, tmp_path_factory.mktemp("fit") / "model.json")

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def client():
-    local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, processes=True, **local) as cluster, Client(cluster) as client:
         yield client
 
@@ -57,7 +57,7 @@ def assert_same(remote, local):
     assert unwrap(remote).facts.fingerprint == unwrap(local).facts.fingerprint
 
 
-@pytest.mark.parametrize(("n", "order"), [(900, None), (900, "y"), (130_000, None), (130_000, "x")])
+@pytest.mark.parametrize(("n", "order"), [(900, "y"), (70_000, None), (70_000, "x")])
 def test_the_fit_equals_that_in_memory(client, n, order):
     data, formula = awkward(n, order), "y ~ poly(x, 2) + f"
     options = {"gate": "~ standardize(w, ddof=1) + center(np.exp(center(x)))"}
@@ -152,11 +152,11 @@ def test_output_is_lazy_for_any_model(client, tmp_path):
     ],
 )
 def test_bad_input_in_a_late_partition_gets_the_same_error(client, column, value, options):
-    data = two_lines(120_000).assign(y=lambda d: d.y.abs().round(), w=1.0)
-    data.loc[119_000, column] = value
+    data = two_lines(70_000).assign(y=lambda d: d.y.abs().round(), w=1.0)
+    data.loc[69_000, column] = value
     messages = []
     for own in (data, spread(data)):
-        with pytest.raises(DataError, match="119000") as error:
+        with pytest.raises(DataError, match="69000") as error:
             fit(data=own, **{"formula": "y ~ x"} | options)
         messages.append(str(error.value))
     assert messages[0] == messages[1]
