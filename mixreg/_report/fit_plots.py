@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._inference.estimate import Estimate
+from .._laws.univariate import MOST_PROBED
 from .._support.checks import listed, probability
 from .canvas import INK, colour, dots, panels, plt, text
 from .fit_summary import share_text, short_name
@@ -137,10 +138,19 @@ def components(shown: PlotData, ax: Any) -> Any:
     return figure
 
 
+def _height_that_holds(heights: np.ndarray, mass: float) -> np.ndarray:
+    """For log densities (grid, rows): the one in each row above which they sum to `mass`."""
+    ranked = -np.sort(-heights, axis=0)
+    places = np.count_nonzero(np.cumsum(np.exp(ranked), axis=0)[:-1] < mass, axis=0)
+    return ranked[places, np.arange(len(places))]
+
+
 def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None:
     law, (y, label) = shown.section.marginal(name), shown.rescaled(name)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
-    regions = [law.hdr(level) for level in levels]
+    # The exact regions of an ensemble would take minutes, and the grid tells their heights too.
+    on_grid = shown.fitted.k > MOST_PROBED and not (shown.fitted.discrete or shown.fitted.two_part)
+    regions = [np.array(law.interval(level)) if on_grid else law.hdr(level) for level in levels]
     if shown.numeric:
         low, high = span(y, 0.25)
         low, high = max(low, np.nanmin(regions[0])), min(high, np.nanmax(regions[0]))
@@ -150,9 +160,12 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
     counts = shown.fitted.discrete
     heights = law.logpdf((grid.round() if counts else grid)[:, None])
     for level, region, shade in zip(levels, regions, shades, strict=True):
-        ends = region.reshape(len(region), -1).T
-        ends[(ends == 0) & shown.fitted.two_part] = np.nan  # a mass has no height
-        level_height = np.fmin.reduce(law.logpdf(ends), axis=0) - 1e-9
+        if on_grid:
+            level_height = _height_that_holds(heights, level / (grid[1] - grid[0]))
+        else:
+            ends = region.reshape(len(region), -1).T
+            ends[(ends == 0) & shown.fitted.two_part] = np.nan  # a mass has no height
+            level_height = np.fmin.reduce(law.logpdf(ends), axis=0) - 1e-9
         excess = np.clip(heights - np.nan_to_num(level_height, nan=np.inf), -50, 50)
         style = {"color": shade, "linewidth": 0, "label": f"{100 * level:g}% region"}
         if shown.numeric:
