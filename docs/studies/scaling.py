@@ -67,7 +67,10 @@ def one_pass(quick: bool) -> None:
 
 def _large_fit(n: int) -> dict[str, float]:
     truth = three_lines()
-    data = sample(truth, n, 0)[["x", "y"]]
+    parts = range(0, n, 10**6)  # so that the peak is the fit's, and not the simulation's
+    data = pd.concat(
+        [sample(truth, min(n, 10**6), part)[["x", "y"]] for part in parts], ignore_index=True
+    )
     fit(data.head(100), 2)  # loads the kernels
     seconds, llf = min(timed(lambda: fit(data, 3).llf) for _ in range(3 if n < 5e6 else 1))
     peak = peak_gb()

@@ -231,7 +231,7 @@ class Engine(Optimiser):
 
     def lane_loglikes(self, theta: np.ndarray) -> np.ndarray:
         """For one copy of the unit in each lane, in conditioned units."""
-        return np.concatenate([block[:, 0] for block in self.by_unit(theta)])
+        return np.concatenate([block[:, 0].copy() for block in self.by_unit(theta)])
 
     def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
         """For one copy of each unit of the sample that the rows were made from, in its units."""

@@ -228,7 +228,8 @@ class Mixtures:
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(draws, n, p) from the given components (draws, n). An incomplete row gives NaN."""
-        known = np.flatnonzero(~np.isnan(self.log_weights[0]))
+        missing = np.isnan(self.log_weights[0])
+        known = np.flatnonzero(~missing) if missing.any() else slice(None)  # a slice copies nothing
         drawn = np.full((*components.shape, self.p), np.nan)
         components = components[:, known]
         for part, own in self.take(known).split(np.arange(self.k)):
