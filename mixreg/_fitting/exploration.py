@@ -26,6 +26,7 @@ _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Pyt
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
 _DEEP_WORK = 4.4e9  # of all rounds together, for each unit of effort
+_USUAL_SWEEP, _MOST_SWEEPS = 5, 3.0  # more values of K than that get more work, up to a point
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -42,9 +43,16 @@ _LEAST_PATIENCE = 0.2  # a K that would get less of a round gets none
 _CONTENDER = 0.5  # the priority from which any new optimum near the top is news, not only a best
 _NEAR_TOP = 3.0  # in llf
 _NEW_HEIGHT = 0.1  # in llf, from every known optimum
-_CALIBRATING = 10  # values of K, from which a sweep gives the slope heuristic enough fits
-_CROWDED = 2.0  # three rows per parameter
 _BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
+
+# The slope heuristic compares what the first needless component gains with what the last ones do.
+# That is fair only if all are searched alike, so a sweep that could calibrate it keeps them level.
+_CALIBRATING = 10  # values of K, from which a sweep gives it enough fits
+_NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
+_SURE_STARTS = 3  # until so many reach the pick, larger fits are worth a search as its sources
+_CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
+_RETRIES = 2  # after such a miss
+_CROWDED = 2.0  # three rows per parameter
 
 
 class Exploration:
@@ -57,6 +65,7 @@ class Exploration:
         self._quiet: Counter[int] = Counter()  # rounds in a row without news
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
         self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
+        self._calibrating = len(ks) >= _CALIBRATING and problem.settings.budget > 0
         self._races = 0
 
     def run(self) -> dict[int, Leaderboard]:
@@ -66,11 +75,11 @@ class Exploration:
             self._survey(k)
             self.problem.pool.advance(k in self.ks)
         if self.problem.settings.budget:
-            for k in reversed(mixtures):
+            for k in sorted(set(mixtures) - self._needless(), reverse=True):
                 if boards[k + 1] and self.effort >= _DESCENT_EFFORT:
                     self._race(self._proposals(k).from_larger())
             self._deepen()
-            if len(self.ks) >= _CALIBRATING:
+            if self._calibrating:
                 self._raise_crowded()
         levels = rare_levels(self.problem.data) if mixtures else []
         for k in mixtures:
@@ -124,12 +133,37 @@ class Exploration:
         else:
             self._split_at[k] = self.boards[k - 1].top
             self._race(self._proposals(k).first(*self._survey_size(k)))
+            if self._calibrating and self.boards[k - 1]:
+                self._retry_a_miss(k)
+
+    def _retry_a_miss(self, k: int) -> None:
+        layout, boards = self.problem.data.family.layout, self.boards
+        expected = boards[k - 1].top + _CHANCE_GAIN * (layout(k).dim - layout(k - 1).dim)
+        for _ in range(round(_RETRIES * min(self.effort, 1))):
+            if boards[k].top < expected:
+                self._race(self._proposals(k).from_smaller(self._survey_size(k)[1]))
+
+    def _price(self, k: int) -> float:
+        """BIC's penalty, in llf."""
+        units = self.problem.data.sample.unit_counts.sum()
+        return self.problem.data.family.layout(k).dim * math.log(units) / 2
 
     def _scores(self) -> dict[int, float]:
-        """By K, the best llf less BIC's penalty."""
-        layout, sample = self.problem.data.family.layout, self.problem.data.sample
-        price = math.log(sample.unit_counts.sum()) / 2
-        return {k: self.boards[k].top - price * layout(k).dim for k in self.ks if self.boards[k]}
+        return {k: self.boards[k].top - self._price(k) for k in self.ks if self.boards[k]}
+
+    def _needless(self) -> set[int]:
+        """The K past BIC's pick that cannot win, and are there to give the slope."""
+        if not self._calibrating or not (scores := self._scores()):
+            return set()
+        pick = max(scores, key=scores.__getitem__)
+        if self.boards[pick].starts_at(self.boards[pick].best) < _SURE_STARTS:
+            return set()
+        margins = {k: (1 - _NEEDLESS) * (self._price(k) - self._price(pick)) for k in scores}
+        return {
+            k
+            for k in scores
+            if k > pick and scores[pick] - scores[k] > max(margins[k], _CLOSE_CALL)
+        }
 
     def _priorities(self) -> dict[int, float]:
         """From 0 to 1: near 1 where BIC could pick K, and a part of that for its neighbours."""
@@ -139,7 +173,9 @@ class Exploration:
         own = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
         return {
             k: max(own[k], _NEIGHBOUR * max(own[k - 1], own[k + 1]))
-            for k in sorted({k + step for k in scores for step in (-1, 0, 1)} - {0, 1})
+            for k in sorted(
+                {k + step for k in scores for step in (-1, 0, 1)} - {0, 1} - self._needless()
+            )
             if k in scores
             or (k * layout(1).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
         }
@@ -158,7 +194,8 @@ class Exploration:
 
     def _deepen(self) -> None:
         """Rounds go on until every K that matters is settled, or the work is spent."""
-        while sum(self._work.values()) < self.effort * _DEEP_WORK:
+        sweeps = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_SWEEPS)
+        while sum(self._work.values()) < self.effort * sweeps * _DEEP_WORK:
             priorities = self._priorities()
             unsettled = [k for k, own in priorities.items() if self._wants_a_round(k, own)]
             if not unsettled:

@@ -6,6 +6,7 @@ import pytest
 from support import fit, quietly
 
 from mixreg import MixtureDensity, datasets, select_model
+from mixreg._fitting.exploration import Exploration
 
 
 def test_every_seed_picks_the_same_fit():
@@ -16,6 +17,22 @@ def test_every_seed_picks_the_same_fit():
         for seed in range(3)
     ]
     assert np.ptp([pick.bic for pick in picks]) < 0.1
+
+
+@pytest.mark.parametrize(("largest", "deepened"), [(4, {2, 3}), (10, {2})])
+def test_a_sweep_that_calibrates_searches_needless_components_alike(monkeypatch, largest, deepened):
+    rounds, run = set(), Exploration._round
+
+    def recorded(self, k, priority):
+        rounds.add(k)
+        run(self, k, priority)
+
+    monkeypatch.setattr(Exploration, "_round", recorded)
+    with quietly():
+        select_model(
+            "y ~ x", datasets.simulate("straight", 600), k_components=range(1, largest + 1)
+        )
+    assert rounds & {2, 3} == deepened
 
 
 def noise(seed):
