@@ -143,7 +143,10 @@ class Frame:
 
         for other in names:
             if bare(other) == bare(name):
-                return f"{message} Did you mean {other!r}? Letter case and spaces count."
+                message += f" Did you mean {other!r}? Letter case and spaces count."
+                if str(other) != str(other).strip():
+                    message += " To trim all names, use data.rename(columns=str.strip)."
+                return message
         if len(names) == 1 and holds_name(names[0]):
             return (
                 f"{message} Their only column is {names[0][:80]!r}: the file has another "

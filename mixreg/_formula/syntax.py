@@ -125,7 +125,7 @@ def check_unquoted(sides: Iterable[Side], columns: Collection[str]) -> list[str]
 
     Where all its words are columns too, the operation may be meant: such doubts are returned.
     """
-    odd = [name for name in columns if not name.isidentifier() and _WORD.search(name)]
+    odd = [name for name in columns if not name.strip().isidentifier() and _WORD.search(name)]
     doubts = []
     for side in sides if odd else ():
         text = _QUOTED.sub("", side.text)

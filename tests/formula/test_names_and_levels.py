@@ -26,6 +26,15 @@ def test_a_name_that_would_be_read_as_code(name, term):
     assert fit(f"y ~ Q({name!r})", data).llf == pytest.approx(fit("y ~ x", DATA).llf)
 
 
+@pytest.mark.parametrize("name", ["x ", " x"])
+def test_spaces_around_a_name(name):
+    with pytest.raises(DataError, match=rf"Did you mean '{name}'.*str\.strip"):
+        fit("y ~ w + x + f", DATA.rename(columns={"x": name}))
+    assert (
+        fit("y ~ w + x + f", DATA.assign(**{name: 1.0}), 1).dim == fit("y ~ w + x + f", DATA, 1).dim
+    )
+
+
 def test_an_operation_that_is_also_a_name_warns():
     with pytest.warns(DataWarning, match=r"Q\('x:w'\)"):
         fit("y ~ x:w", DATA.assign(**{"x:w": 1.0}), 1)
