@@ -18,6 +18,11 @@ from .facts import TWIN_ADVICE
 
 _RULES = {"slope": by_slope, "jump": by_jump}
 _WITHIN_REACH = 6.0  # of the pick's criterion: what a missed optimum commonly makes up
+_STEEPEST_CHANCE = 5.0  # in llf per parameter: needless components gain 1 to 2
+_TOO_STEEP = (
+    "The calibrated penalties mean little here: the larger models gain far more llf than chance "
+    "would give, so they are not too large. Widen k_components, or use BIC."
+)
 _CRITERIA = ("aic", "bic", "icl", *_RULES, "cv")
 
 
@@ -35,6 +40,12 @@ class Folding:
     entropy: int
     n_jobs: int | None
     progress: bool | None
+
+
+def _calibrated(fit: Estimate, penalties: dict[str, float], doubts: list[str]) -> Estimate:
+    """With a selection's penalties, in place of an earlier one's."""
+    notes = [note for note in fit.facts.notes if note != _TOO_STEEP] + doubts
+    return replace(fit, facts=replace(fit.facts, calibrated=penalties, notes=notes))
 
 
 class Comparison:
@@ -57,24 +68,26 @@ class Comparison:
         self.best_by_shape = BestByShape.of(table["dim"], table["llf"], self.shape)
         self.calibrations: dict[str, Calibration] = {}
         self.uncalibrated: dict[str, str] = {}
-        penalties = {}
+        penalties, doubts = {}, []
         for name, rule in _RULES.items():
             try:
-                self.calibrations[name] = rule(self.best_by_shape)
-                penalties[name] = self.calibrations[name].kappa * self.shape
+                found = rule(self.best_by_shape)
+                if self._is_too_steep(found):
+                    found, doubts = replace(found, doubts=(*found.doubts, _TOO_STEEP)), [_TOO_STEEP]
+                self.calibrations[name], penalties[name] = found, found.kappa * self.shape
             except CalibrationError as error:
                 self.uncalibrated[name] = str(error)
             table[name] = 2 * (penalties.get(name, math.nan) - table["llf"])
         self.status = ["failed" if fit is None else fit.facts.status for fit in fits]
         self._table = table  # plain columns: pandas would take as long as a small fit
         self.estimates = [
-            fit
-            and replace(
-                fit,
-                facts=replace(fit.facts, calibrated={n: float(p[i]) for n, p in penalties.items()}),
-            )
+            fit and _calibrated(fit, {name: float(p[i]) for name, p in penalties.items()}, doubts)
             for i, fit in enumerate(fits)
         ]
+
+    def _is_too_steep(self, found: Calibration) -> bool:
+        models = self.best_by_shape
+        return found.kappa_min * np.ptp(models.shape) > _STEEPEST_CHANCE * np.ptp(models.dim)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -201,5 +214,7 @@ class Comparison:
                 "A degenerate fit has a collapsed component. It helps to calibrate kappa, but is "
                 "picked only if no fit is sound."
             )
-        notes += [doubt for found in self.calibrations.values() for doubt in found.doubts]
+        notes += dict.fromkeys(
+            each for found in self.calibrations.values() for each in found.doubts
+        )
         return notes + list(self.uncalibrated.values())

@@ -48,6 +48,19 @@ def test_calibration_matches_capushe(name, rule):
         assert found.kappa_min == pytest.approx(case[name]["kappa_min"], rel=1e-4)
 
 
+def test_a_slope_from_models_that_are_all_too_small_is_doubted(ethanol_selection):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(2000, 12))).add_prefix("x")
+    data["y"] = data.sum(axis=1) + 5 * rng.normal(size=2000)
+    formulas = ["y ~ " + " + ".join(data.columns[:count]) for count in range(1, 13)]
+    with pytest.warns(CalibrationWarning, match="not too large"):
+        selection = select_model(formulas, data, k_components=1, criterion="slope")
+    assert sum("mean little" in note for note in selection.notes) == 1
+    assert "mean little" in str(selection.best.summary())
+    assert "mean little" not in str(select_model(selection.results[:2]).best.summary())
+    assert not any("not too large" in note for note in ethanol_selection.notes)
+
+
 @pytest.mark.parametrize("rule", [slope_heuristic, dimension_jump])
 def test_calibration_says_when_it_cannot_be_trusted(rule):
     llf = np.minimum(20 * DIMS, 247 + DIMS)
