@@ -25,8 +25,9 @@ _PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
 _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
-_DEEP_WORK = 4.4e9  # of all rounds together, for each unit of effort
-_USUAL_SWEEP, _MOST_SWEEPS = 5, 3.0  # more values of K than that get more work, up to a point
+_DEEP_WORK = 4e9  # of all rounds together, for each unit of effort
+_USUAL_SWEEP = 5  # more values of K get more work
+_MOST_WORK = 3.0  # times the usual: a selection still takes only a second or two
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -36,6 +37,8 @@ _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that ar
 _SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
+_SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
+_AMPLE_STARTS = 30  # and one that so many have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
 _PATIENCE = 3.0  # rounds without news after which a K with full priority is settled
@@ -49,7 +52,6 @@ _BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
 # That is fair only if all are searched alike, so a sweep that could calibrate it keeps them level.
 _CALIBRATING = 10  # values of K, from which a sweep gives it enough fits
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
-_SURE_STARTS = 3  # until so many reach the pick, larger fits are worth a search as its sources
 _CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
 _RETRIES = 2  # after such a miss
 _CROWDED = 2.0  # three rows per parameter
@@ -151,13 +153,19 @@ class Exploration:
     def _scores(self) -> dict[int, float]:
         return {k: self.boards[k].top - self._price(k) for k in self.ks if self.boards[k]}
 
+    def _pick(self) -> int:
+        """BIC's, so far."""
+        scores = self._scores()
+        return max(scores, key=scores.__getitem__, default=1)
+
+    def _is_sure(self, k: int) -> bool:
+        return k == 1 or self.boards[k].starts_at_best >= _SURE_STARTS
+
     def _needless(self) -> set[int]:
-        """The K past BIC's pick that cannot win, and are there to give the slope."""
-        if not self._calibrating or not (scores := self._scores()):
+        """The K past BIC's pick that are there only for the slope, and not as sources of starts."""
+        if not self._calibrating or not self._is_sure(pick := self._pick()):
             return set()
-        pick = max(scores, key=scores.__getitem__)
-        if self.boards[pick].starts_at(self.boards[pick].best) < _SURE_STARTS:
-            return set()
+        scores = self._scores()
         margins = {k: (1 - _NEEDLESS) * (self._price(k) - self._price(pick)) for k in scores}
         return {
             k
@@ -184,18 +192,26 @@ class Exploration:
         if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self.effort:
             return False
         board = self.boards[k]
-        confirmed = board and board.starts_at(board.best) >= _CONFIRMED * len(board.heights)
+        reached = board.starts_at_best
+        if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k]:
+            return False
+        confirmed = board and reached >= _CONFIRMED * len(board.heights)
         if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
             return False
         if _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK:
             return True
         # A round that would take all the work is only for a best that no second start reached.
-        return k in self.ks and bool(board) and board.starts_at(board.best) < 2
+        return k in self.ks and bool(board) and reached < 2
+
+    def _allowed_work(self) -> float:
+        """More for a long sweep, and the most for a selection whose pick is in doubt."""
+        in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
+        factor = _MOST_WORK if in_doubt else np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
+        return self.effort * factor * _DEEP_WORK
 
     def _deepen(self) -> None:
         """Rounds go on until every K that matters is settled, or the work is spent."""
-        sweeps = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_SWEEPS)
-        while sum(self._work.values()) < self.effort * sweeps * _DEEP_WORK:
+        while sum(self._work.values()) < self._allowed_work():
             priorities = self._priorities()
             unsettled = [k for k, own in priorities.items() if self._wants_a_round(k, own)]
             if not unsettled:
@@ -205,9 +221,8 @@ class Exploration:
 
     def _raise_crowded(self) -> None:
         """With few rows, sound optima run out at large K, and would give too low a slope."""
-        if not (scores := self._scores()):
+        if not self.boards[pick := self._pick()]:
             return
-        pick = max(scores, key=scores.__getitem__)
         crowded = [k for k in self.ks if k > pick + 1 and self._crowding(k) >= _CROWDED]
         scales = self.problem.data.family.layout(pick).scales
         self.problem.rule.calibrate(crowded, self.boards[pick].best.theta[:, scales])

@@ -53,6 +53,10 @@ class Leaderboard:
         """How many independent starts reached it."""
         return int(np.count_nonzero(np.abs(self.heights - optimum.objective) < SAME_OPTIMUM))
 
+    @property
+    def starts_at_best(self) -> int:
+        return self.starts_at(self.best) if self.optima else 0
+
     def drawn(self, count: int, rng: np.random.Generator) -> list[Optimum]:
         """The best optimum and up to count - 1 others, of which the higher are likelier."""
         ranks = np.arange(1, len(self.optima))
