@@ -53,7 +53,7 @@ _BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
 _CALIBRATING = 10  # values of K, from which a sweep gives it enough fits
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
 _CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
-_RETRIES = 2  # after such a miss
+_COMPONENTS_PER_RETRY, _MOST_RETRIES = 4, 4  # the more components, the more a survey misses
 _CROWDED = 2.0  # three rows per parameter
 
 
@@ -141,9 +141,10 @@ class Exploration:
     def _retry_a_miss(self, k: int) -> None:
         layout, boards = self.problem.data.family.layout, self.boards
         expected = boards[k - 1].top + _CHANCE_GAIN * (layout(k).dim - layout(k - 1).dim)
-        for _ in range(round(_RETRIES * min(self.effort, 1))):
+        retries = min((k - 1) // _COMPONENTS_PER_RETRY, _MOST_RETRIES)
+        for _ in range(round(retries * min(self.effort, 1))):
             if boards[k].top < expected:
-                self._race(self._proposals(k).from_smaller(self._survey_size(k)[1]))
+                self._race(self._proposals(k).needless(self._survey_size(k)[1]))
 
     def _price(self, k: int) -> float:
         """BIC's penalty, in llf."""
