@@ -25,9 +25,9 @@ _PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
 _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
-_DEEP_WORK = 4e9  # of all rounds together, for each unit of effort
+_DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
-_MOST_WORK = 3.0  # times the usual: a selection still takes only a second or two
+_DOUBT_WORK, _MOST_WORK = 2.0, 3.75  # times the usual: a selection still takes a second or two
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -205,9 +205,9 @@ class Exploration:
         return k in self.ks and bool(board) and reached < 2
 
     def _allowed_work(self) -> float:
-        """More for a long sweep, and the most for a selection whose pick is in doubt."""
+        """More for a long sweep, and for a selection whose pick is in doubt."""
         in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
-        factor = _MOST_WORK if in_doubt else np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
+        factor = np.clip(len(self.ks) / _USUAL_SWEEP, _DOUBT_WORK if in_doubt else 1.0, _MOST_WORK)
         return self.effort * factor * _DEEP_WORK
 
     def _deepen(self) -> None:
