@@ -194,7 +194,7 @@ class Exploration:
             return False
         board = self.boards[k]
         reached = board.starts_at_best
-        if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k]:
+        if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k] >= self.effort:
             return False
         confirmed = board and reached >= _CONFIRMED * len(board.heights)
         if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
