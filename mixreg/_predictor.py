@@ -73,7 +73,8 @@ class Predictor(Facade[Source]):
         """
         one_of(which, "which", ("mean", "var", "weights", "component_means"))
         if (frame := self._core.lazy_rows(data)) is not None:
-            return by_partition(frame, partial(self._sent().predict, which=which, history=history))
+            function = partial(self._sent().predict, which=which, history=history)
+            return by_partition(frame, function, self._core.column_names)
         mixtures, rows = self._mixtures(data, history)
         law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
         if which in ("mean", "var"):
@@ -101,7 +102,7 @@ class Predictor(Facade[Source]):
             Lazy for a Dask frame.
         """
         if (frame := self._core.lazy_rows(data)) is not None:
-            return by_partition(frame, self._sent().logpdf)
+            return by_partition(frame, self._sent().logpdf, self._core.column_names)
         mixtures, rows = self._core.deferred(data, response=True)
         logs = np.empty(len(rows))
         with np.errstate(all="ignore"):

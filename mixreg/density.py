@@ -244,7 +244,9 @@ class MixtureDensity(Predictor[Density]):
         if is_remote(data):
             if self._core.recipes.grouped or groups is not None:
                 check_groups(data, self._core.recipes.group_column if groups is None else groups)
-            return by_partition(data, partial(self.posterior, groups=groups, by_group=by_group))
+            function = partial(self.posterior, groups=groups, by_group=by_group)
+            lazy = by_partition(data, function, [*self._core.column_names, groups])
+            return lazy.clear_divisions() if by_group else lazy
         posteriors, rows = self._core.posteriors(data, groups)
         if not by_group:
             return pd.DataFrame(posteriors, rows.index, self._core.components)
@@ -301,7 +303,8 @@ class MixtureDensity(Predictor[Density]):
         Returns
         -------
         DataFrame
-            A copy of the data with the responses, and the `component` of each row.
+            A copy of the data with the responses, and the `component` of each row. If the model
+            uses a column of that name, it is `component_`.
         """
         mixtures, rows, leaders = self._core.by_group(data, groups, False)
         rng = np.random.default_rng(entropy_of(seed))
@@ -316,7 +319,10 @@ class MixtureDensity(Predictor[Density]):
         table = table.copy()
         if levels := self._core.recipes.levels:
             drawn = {n: pd.Series(y).map(dict(enumerate(levels))).array for n, y in drawn.items()}
-        for name, values in (drawn | {"component": labels}).items():
+        recipes, heading = self._core.recipes, "component"
+        while heading in (*drawn, *recipes.inputs, recipes.group_column, recipes.weight_column):
+            heading += "_"
+        for name, values in (drawn | {heading: labels}).items():
             table[name] = values
         return table
 

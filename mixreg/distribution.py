@@ -12,7 +12,9 @@ from ._laws.expectation import expectation
 from ._laws.mixtures import Deferred, Mixtures, in_blocks
 from ._laws.scores import crps
 from ._laws.univariate import MOST_PROBED, widened
+from ._support.caller import warn
 from ._support.checks import entropy_of, listed, probability, real_number, whole_number
+from .exceptions import ArgumentWarning
 
 _BLOCK = 60_000  # components times rows handled together
 _DEFERRED_BLOCK = 300_000  # more where each block has to be made first
@@ -47,11 +49,41 @@ class ConditionalDistribution:
         step = max(cells // (self._mixtures.k * size), 1)
         return (slice(first, first + step) for first in range(0, count, step))
 
+    def _as_array(self, values: Any, p: int) -> np.ndarray:
+        """A table has a row for each of these rows. Other arguments broadcast by position."""
+        if hasattr(values, "columns") and values.shape == (len(self), p):
+            if set(values.columns) == set(self._responses):
+                values = values[self._responses]
+            labels, array = (
+                getattr(values, "index", self.index),
+                self._squeezed(np.asarray(values, float)),
+            )
+        else:
+            labels = values.index if isinstance(values, pd.Series) else self.index
+            array = np.asarray(values, dtype=float)
+        if p == 1 < len(self) and array.shape == (len(self), 1):
+            warn(
+                ArgumentWarning,
+                f"An argument of shape {array.shape} is a grid, and gives every one of its values "
+                "in every row. For one value per row, pass it flat, as in y.ravel().",
+            )
+        if (
+            len(labels) == len(self)
+            and not labels.equals(self.index)
+            and labels.isin(self.index).all()
+        ):
+            warn(
+                ArgumentWarning,
+                "The argument has the rows' labels in another order, and is taken by position. "
+                "To match by label, pass y.loc[law.index].",
+            )
+        return array
+
     def _apply(
         self, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: Any, p: int = 1
     ) -> np.ndarray:
         """function(mixtures, values), with values broadcast against the rows, in blocks."""
-        values = np.asarray(values, dtype=float)
+        values = self._as_array(values, p)
         try:
             if p == 1:
                 values = values[..., None]

@@ -16,6 +16,7 @@ from ._inference.likelihood import natural_derivatives
 from ._likelihood.buffers import HESSIAN, LLF, SCORES
 from ._remote.setup import setup_of
 from ._remote.training import training_of
+from ._support.advice import advice_for
 from ._support.caller import caller_scope, warn
 from ._support.facade import Facade, wrap
 from .exceptions import DataWarning
@@ -122,8 +123,10 @@ class MixtureRegression(Facade[Model]):
             raise TypeError(
                 "endog and exog are both needed. For constant means, pass exog of ones."
             )
-        designs = Designs.of_arrays(arguments, binary=takes(family, "trials"))
-        self._core = Model(Setup(designs, specification), k)
+        gated = k + specification.fixed > 1
+        with advice_for(MixtureRegression):
+            designs = Designs.of_arrays(arguments, binary=takes(family, "trials"), gated=gated)
+            self._core = Model(Setup(designs, specification), k)
         warn(DataWarning, *designs.training.finish())
 
     @classmethod
@@ -200,7 +203,8 @@ class MixtureRegression(Facade[Model]):
         scope = caller_scope(eval_env)
         formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
         training = training_of(data, formulas.sides, scope, **row_options(arguments))
-        designs = Designs.of_formulas(training, formulas, k, binary=takes(family, "trials"))
+        binary, gated = takes(family, "trials"), k + specification.fixed > 1
+        designs = Designs.of_formulas(training, formulas, k, binary=binary, gated=gated)
         model = wrap(cls, Model(setup_of(designs, specification), k))
         warn(DataWarning, *training.finish())
         return model

@@ -13,6 +13,7 @@ from ._fitting.setup import Model, Setup, checked_k
 from ._formula.designs import Designs
 from ._inference.ensemble import stacked
 from ._selection.ensemble import EnsembleDensity
+from ._support.advice import advice_for
 from ._support.checks import one_of
 from ._support.facade import wrap
 from .distribution import ConditionalDistribution
@@ -68,7 +69,12 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the features `X`, (rows, columns), to the response `y`."""
+        vars(self).pop("density_", None)  # a fit that fails leaves no earlier one behind
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        with advice_for(MixtureRegressor):
+            return self._fitted(X, y)
+
+    def _fitted(self, X: np.ndarray, y: np.ndarray) -> Self:
         exog = self._with_constant(X)
         constant = one_of(self.gate, "gate", ("linear", "constant")) == "constant"
         arguments = self.get_params() | {"collinear": "drop"}
@@ -95,7 +101,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
 
     def predict_distribution(self, X: Any) -> ConditionalDistribution:
         """The law of the response in each row of `X`."""
-        check_is_fitted(self)
+        check_is_fitted(self, "density_")
         features = validate_data(self, X, dtype=float, reset=False)
         return self.density_.get_distribution(self._with_constant(features))
 

@@ -19,6 +19,7 @@ from .._likelihood.sample import Sample
 from . import linear
 from .linear import COLUMNS, LinearFamily, capped_exp
 
+_WIDEST = 5.0  # in ln(spread), over that of the logarithms; keeps a wild step from a shape of zero
 _LARGE_SHAPE = 1e4  # from here one term of Stirling's series is exact
 
 
@@ -46,7 +47,7 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
 class GammaShape(Positive):
     """The engine holds the log coefficient of variation, which is floored like any log scale."""
 
-    name = "shape"
+    name, bounds = "shape", (-np.inf, _WIDEST)
 
     @property
     def scale_count(self) -> int:

@@ -234,7 +234,9 @@ class Candidates:
             if self.rule.needs_rows(batch.rows[b]):
                 seen = self.rule.inspect(engine, theta)
                 causes = np.where(seen == Cause.NONE, causes, seen)
-            spike_gain = self.rule.spike_gain(theta[:, engine.layout.scales], batch.rows[b], causes)
+            spike_gain = self.rule.spike_gain(
+                theta[:, engine.layout.scales], batch.rows[b], batch.support[b], causes
+            )
             if self.rule.binds_by_row:
                 held = held | (self.rule.margins(theta) < 1e-6)
             optimum = Optimum(

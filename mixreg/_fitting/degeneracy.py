@@ -145,12 +145,12 @@ class DegeneracyRule:
             locked = locked | too_low.any(axis=2)
             spike = bottomed | (too_low | (touching & ~freed)).any(axis=2)
         # A component of censored rows alone has no support, and has only run off past the bound.
-        few = (support < self.fewest) & ((rows < self.fewest) | (support > _EMPTY))
-        collapsed = spike | (few & (scales.shape[1] > 1))
-        slight = self._slight(scales, support, rows) & ~collapsed
+        beyond = (support <= _EMPTY) & (rows >= self.fewest)
+        collapsed = (spike | ((support < self.fewest) & (scales.shape[1] > 1))) & ~beyond
+        slight = self._slight(scales, support, rows) & ~collapsed & ~beyond
         causes = np.where(slight, Cause.CHANCE, collapsed * Cause.FEW_ROWS)
-        gain = self.spike_gain(scales, rows, causes)
-        return Verdict(wanted, locked, collapsed, held, slight, gain)
+        gain = self.spike_gain(scales, rows, support, causes)
+        return Verdict(wanted, locked, collapsed, held & ~beyond, slight, gain)
 
     def _narrowness(self, scales: np.ndarray, support: np.ndarray) -> np.ndarray:
         """(..., k): ln of the spread of the widest component, or of one regression, over each's."""
@@ -187,10 +187,14 @@ class DegeneracyRule:
         finer = layout.p * (layout.d + 1) * self._narrowness(theta[:, layout.scales], support)
         return gains < layout.width * math.log(flat.unit_weights.sum()) / 2 + finer
 
-    def spike_gain(self, scales: np.ndarray, rows: np.ndarray, causes: np.ndarray) -> np.ndarray:
+    def spike_gain(
+        self, scales: np.ndarray, rows: np.ndarray, support: np.ndarray, causes: np.ndarray
+    ) -> np.ndarray:
         """A collapsed component is credited with no more than an ordinary spread would earn."""
+        total = rows.sum(axis=-1, keepdims=True)
+        rows = support if self.specification.censored else rows  # no censored row gains by a spike
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
-        ignorable = rows < _TOO_BIG_TO_IGNORE * rows.sum(axis=-1, keepdims=True)
+        ignorable = rows < _TOO_BIG_TO_IGNORE * total
         ignorable |= causes == Cause.CHANCE
         ignorable &= rows.shape[-1] not in self._calibrating
         return np.where((causes != Cause.NONE) & ignorable, bonus, 0.0).sum(axis=-1)

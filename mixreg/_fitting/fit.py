@@ -78,6 +78,14 @@ def _digest(engine: Engine, theta: np.ndarray) -> np.ndarray:
     return np.sum(list(engine.pool.map(of_block, engine.blocks())), axis=0)
 
 
+def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    """Each component's predictor summed over its rows, for responses that were not all seen."""
+    data, sample = engine.data, engine.data.sample
+    claims = sample.by_row(engine.posteriors(theta)[data.unit_lanes]).T * sample.row_weights
+    parameters = engine.layout.to_parameters(theta, data.conditioning)
+    return (claims * data.family.predictors(parameters, sample)[..., 0]).sum(axis=1)
+
+
 def describe(
     problem: Problem, outcome: Outcome, *, ordered: bool = True, engine: Engine | None = None
 ) -> Fit:
@@ -87,6 +95,11 @@ def describe(
     data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
     totals, (log_certainty, doubt) = digest[:-2].reshape(3, -1), digest[-2:]
     theta, count = engine.layout.referenced(best.theta), engine.layout.count
+    if engine.layout.specification.censored:  # a bound says little of where its row lies
+        totals[1, : len(theta)] = np.sum(engine.reduce(_latent_totals, theta), axis=0)
+    steepest = outcome.steepest
+    if ordered:
+        theta, steepest = engine.family.canonical(theta), engine.family.canonical(steepest)
     parameters = engine.layout.to_parameters(theta, data.conditioning)
     variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
     if not ((variances > 1e-300) & (variances < 1e300)).all():
@@ -102,7 +115,7 @@ def describe(
     fit = Fit(
         data.conditioning,
         theta,
-        outcome.steepest,
+        steepest,
         best.floors,
         parameters,
         float(best.llf + data.llf_shift),

@@ -12,6 +12,7 @@ from .._kernels.lanes import LANES, tiles
 from .._likelihood.buffers import IMPOSSIBLE, NO_TILES, Table
 from .._likelihood.conditioning import Bases, Conditioning
 from .._likelihood.family import Family
+from .._likelihood.links import IDENTITY
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.parallel import WorkerPool
@@ -22,6 +23,7 @@ Partial = TypeVar("Partial")
 SMALL_ROWS = 30_000  # up to here a sample is sorted, and searched whole
 MOST_OUTLIERS = 10  # more are a cluster of their own, not slips
 _PACKING_TILES = 512  # conditioned at a time, to stay in the cache
+_WIDEST_ON_A_LINK = 1.5  # the spread of ordinary logarithms and log odds
 _GROSS = 100.0  # robust standard deviations from the pilot regression
 _CLUSTERED_RANGE = 5.0  # residuals are clipped here for k-means, which outliers would capture
 
@@ -138,7 +140,10 @@ class TiledRows:
         return np.vstack([designs, *own]) if own else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> Table:
-        return Table(units, rows, first_slice, NO_TILES, NO_TILES, self.conditioning.spread[0, 0])
+        spread = self.conditioning.spread[0, 0]
+        # A link has a unit of its own, which the logarithms of very skewed values far exceed.
+        unit = 1.0 if self.family.link is IDENTITY else min(_WIDEST_ON_A_LINK / spread, 1.0)
+        return Table(units, rows, first_slice, NO_TILES, NO_TILES, spread, unit)
 
     def _tile_rows(self, pool: WorkerPool) -> Table:
         sample, count = self.sample, -(-len(self.sample) // LANES)

@@ -13,6 +13,7 @@ from .._formula.frame import Frame, Rows
 from .._formula.syntax import linear_restrictions
 from .._likelihood.cells import Piecewise
 from .._likelihood.layout import Layout, Parameters
+from .._likelihood.links import IDENTITY
 from .._likelihood.sample import Sample
 from .._likelihood.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
@@ -130,7 +131,11 @@ class Setup:
         return [
             f"The response is a gross outlier in {kind} {labels}: over 100 "
             "typical residuals from the rest. It takes a component for itself or distorts one. "
-            "Check the value, or use family='t'."
+            + (
+                "Check the value, or use family='t'."
+                if self.family.link is IDENTITY
+                else "Check the value."
+            )
         ]
 
 

@@ -7,10 +7,14 @@ been censored. Designs hold finite numbers, so an open end is the largest value 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._likelihood.sample import Sample
 from .._support.checks import LARGEST_VALUE
 from ..exceptions import FormulaError
+from .frame import Rows
+
+_WITH_A_FLAG = "interval(time, np.where(event, time, np.inf))"
 
 
 def _end(values: Any, sign: int) -> np.ndarray:
@@ -55,3 +59,18 @@ def with_ends(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarr
         {"left": left, "right": right} if (left < right).any() else {}
     )
     return np.where(np.isnan(lower), np.nan, y)[:, None], columns
+
+
+def flag_doubts(text: str, expression: Any, rows: Rows) -> list[str]:
+    """R's Surv(time, event) has a flag where these functions have a bound."""
+    doubts = []
+    for name in expression.variables[1:]:
+        values = set(pd.unique(np.ravel(rows.columns[name]))[:3])
+        message = (
+            f"In {text}, {name!r} is taken as a bound, but it looks like an event flag. For times "
+            f"that are censored where there was no event, write {_WITH_A_FLAG}."
+        )
+        if rows.columns[name].dtype.kind == "b":
+            raise FormulaError(message)
+        doubts += [message] * (values in ({0, 1}, {1, 2}))
+    return doubts

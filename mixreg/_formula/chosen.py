@@ -91,12 +91,12 @@ class ChosenRows:
         for option, own in given.items():
             column = frame.aligned(own, option)
             values[option] = checked_values(column, option, own, frame.index, keep)
-            gaps[option] = np.isnan(values[option])
+            gaps[option] = np.isnan(values[option]) | gaps.get(option, False)
             if option not in COLUMN_OPTIONS:
                 keep &= values[option] != 0
         if groups is not None:
             labels = frame.aligned(groups, "groups")
-            gaps["groups"] = labels.isna().to_numpy()
+            gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
         self.partition = coordinate_names(partition)
         if self.partition:  # a row without a place is an error, even where a formula would drop it
             places = positions(frame, self.partition)
@@ -116,6 +116,13 @@ class ChosenRows:
         self.weights = self.columns.pop("freq_weights", None)
         self.sample_weights = self.columns.pop("sample_weight", None)
         self.column_names = {o: given[o] if isinstance(given[o], str) else o for o in self.columns}
+        # Options given as values, where the table has another column of that option's name.
+        self.namesakes = tuple(
+            option
+            for option in self.columns
+            if not isinstance(given[option], str) and option in frame
+            if not np.array_equal(np.asarray(frame.raw(option))[self.keep], self.columns[option])
+        )
         self.groups, self.group_labels = None, None
         if labels is not None:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])

@@ -51,6 +51,10 @@ def coding(declared: Categories, found: list[Any], code: str) -> tuple[list[Any]
         return levels, contrast, []
 
     doubts = []
+    if declared.levels is None and isinstance(
+        dtype := getattr(declared.data, "dtype", None), pd.CategoricalDtype
+    ):
+        wanted = list(dtype.categories)  # as in patsy, a position counts those without rows too
     is_position = isinstance(named, numbers.Integral) and not _matching(named, wanted)
     if is_position and -len(wanted) <= named < len(wanted):
         if named > 0 and all(isinstance(level, numbers.Real) for level in wanted):

@@ -1,8 +1,9 @@
 """The user's own variables behind the designs: what they are like, and designs as one varies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,11 @@ import pandas as pd
 from .._likelihood.cells import POSITION
 from .._likelihood.sample import Sample
 from .coding import plain_level
+from .design import Design
+from .factors import Factor
 from .frame import Rows, tidy
 from .recipes import Recipes
+from .slopes import has_jump, slopes_of
 
 _MOST_LEVELS = 1000  # as many as a design has columns
 
@@ -26,6 +30,26 @@ class Covariate:
     high: float = 0.0
     mean: float = 0.0
     spread: float = 0.0
+    group_mean: float | None = None  # of a trait of the groups, each counted once
+
+    def grid(self, count: int) -> np.ndarray:
+        """About so many values over its range. They crowd where the rows of a skewed one lie."""
+        even = np.linspace(self.low, self.high, count // 2)
+        if not self.low < self.typical < self.high:
+            return np.linspace(self.low, self.high, count)
+        unit = min(self.typical - self.low, self.high - self.typical) / 100
+        ends = np.arcsinh((even[[0, -1]] - self.typical) / unit)
+        crowded = self.typical + unit * np.sinh(np.linspace(*ends, count // 2 + 2)[1:-1])
+        return np.union1d(even, crowded)
+
+
+class Rates(NamedTuple):
+    """The derivatives of the designs in one variable, and what they leave out."""
+
+    designs: Sample
+    jumps: list[str]  # the code of the factors that jump
+    kinks: dict[str, int]  # by code, the rows at a corner of that factor
+    vertical: dict[str, int]  # and those where its slope is infinite
 
 
 def _levels(recipes: Recipes, name: str, rows: Rows) -> list[Any] | None:
@@ -48,12 +72,15 @@ def _levels(recipes: Recipes, name: str, rows: Rows) -> list[Any] | None:
     return [plain_level(values[i]) for i in np.argsort(ranks[: len(values)], kind="stable")]
 
 
-def described(recipes: Recipes, rows: Rows, weights: np.ndarray) -> dict[str, Covariate]:
-    """Each covariate that is a single column."""
+def described(recipes: Recipes, rows: Rows, sample: Sample) -> dict[str, Covariate]:
+    """Each covariate that is a single column. A trait of the groups is typical among groups."""
     found = {}
     for name in recipes.covariates:
         if (column := rows.columns[name]).ndim > 1:
             continue
+        weights = of_rows = sample.row_weights
+        if sample.groups is not None and column.groupby(sample.groups).nunique().max() == 1:
+            weights = sample.by_row(sample.unit_counts / np.bincount(sample.groups))
         if levels := _levels(recipes, name, rows):
             codes, values = pd.factorize(column, use_na_sentinel=False)
             typical = values[np.bincount(codes, weights).argmax()]
@@ -61,8 +88,11 @@ def described(recipes: Recipes, rows: Rows, weights: np.ndarray) -> dict[str, Co
             continue
         values, own = column.to_numpy(float)[column.notna()], weights[column.notna()]
         median = np.quantile(values, 0.5, weights=own, method="inverted_cdf")
-        numbers = values.min(), values.max(), np.average(values, weights=own), values.std()
-        found[name] = Covariate(float(median), None, *map(float, numbers))
+        mean = np.average(values, weights=of_rows[column.notna()])
+        numbers = map(float, (values.min(), values.max(), mean, values.std()))
+        found[name] = Covariate(float(median), None, *numbers)
+        if sample.groups is not None and weights is not of_rows:
+            found[name] = replace(found[name], group_mean=float(np.average(values, weights=own)))
     return found
 
 
@@ -77,27 +107,64 @@ class Variations:
         columns = {n: tidy(pd.Series(v, range(len(self.rows))).array) for n, v in changes.items()}
         return Rows(self.rows.columns | columns, self.rows.index)
 
-    def at(self, changes: Mapping[str, Any], *, within_levels: bool = False) -> Sample:
-        """`within_levels` holds each row in its level and cell, so a derivative meets no jump."""
+    def _columns(self, changes: Mapping[str, Any]) -> dict[str, str]:
+        """By option, such as exposure, the changed variable that it is."""
+        named = self.recipes.columns.items()
+        return {o: n for o, n in named if n in changes and o not in self.recipes.namesakes}
+
+    def _assembled(self, assemble: Callable[[Design], np.ndarray], columns: dict) -> Sample:
+        recipes = self.recipes
+        x = assemble(recipes.mean)
+        z = x if recipes.gate is recipes.mean else assemble(recipes.gate)
+        if recipes.random is not None:
+            columns["random"] = assemble(recipes.random)
+        return replace(self.sample, x=x, z=z, v=assemble(recipes.variance), columns=columns)
+
+    def at(self, changes: Mapping[str, Any]) -> Sample:
+        """The designs where these variables have these values."""
         rows, values, recipes = self._changed(changes), dict(self._values), self.recipes
         for code, factor in recipes.factors.items():
-            held = within_levels and factor.levels is not None
-            if set(changes) & set(factor.expression.variables) and not held:
+            if set(changes) & set(factor.expression.variables):
                 values[code] = factor.values(rows)
-        x = recipes.mean.assemble(values, len(rows))
-        z = x if recipes.gate is recipes.mean else recipes.gate.assemble(values, len(rows))
-        changed = {
-            o: rows.columns[n].to_numpy(float) for o, n in recipes.columns.items() if n in changes
-        }
-        v, columns = (
-            recipes.variance.assemble(values, len(rows)),
-            {**self.sample.columns, **changed},
-        )
-        if recipes.partition and not within_levels:
+        columns = dict(self.sample.columns)
+        columns |= {o: rows.columns[n].to_numpy(float) for o, n in self._columns(changes).items()}
+        if recipes.partition:
             columns[POSITION] = np.column_stack([rows.columns[n] for n in recipes.partition]) * 1.0
-        if recipes.random is not None:
-            columns["random"] = recipes.random.assemble(values, len(rows))
-        return replace(self.sample, x=x, z=z, v=v, columns=columns)
+        return self._assembled(lambda design: design.assemble(values, len(rows)), columns)
+
+    def _evaluate(self, factor: Factor, name: str, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        some = self.rows.some(rows, factor.expression.variables)
+        return factor.values(Rows(some.columns | {name: pd.Series(x)}, some.index))
+
+    def rates(self, name: str, covariate: Covariate) -> Rates:
+        """Each row stays in its level and its cell, so that a derivative meets no jump."""
+        x, count = self.rows.columns[name].to_numpy(float), len(self.rows)
+        slopes, jumps, kinks, vertical = {}, [], {}, {}
+        for code, factor in self.recipes.factors.items():
+            if name not in factor.expression.variables:
+                continue
+            evaluate = partial(self._evaluate, factor, name)
+            if factor.levels is not None:
+                jumps.append(code)
+            elif factor.expression.is_column:
+                slopes[code] = np.ones((count, 1))
+            else:
+                ends = covariate.low, covariate.high
+                found = slopes_of(evaluate, x, self._values[code], ends, covariate.spread)
+                slopes[code], kinks[code] = found.values, int(found.kinks.sum())
+                vertical[code] = int(np.isnan(found.values).any(axis=1).sum())
+                jumps += [code] * has_jump(evaluate, x)
+
+        def assemble(design: Design) -> np.ndarray:
+            """By the product rule. A design is linear in each factor."""
+            total = np.zeros((count, len(design.names)))
+            for code in set(slopes) & set(design.factors):
+                own = design.columns_of([code])
+                total[:, own] += design.assemble(self._values | {code: slopes[code]}, count)[:, own]
+            return total
+
+        columns = dict.fromkeys(self._columns({name: x}), np.ones(count))
+        return Rates(self._assembled(assemble, columns), jumps, kinks, vertical)
 
     def moved(self, changes: Mapping[str, Any]) -> "Variations":
         """Of the rows in which these variables have these values."""

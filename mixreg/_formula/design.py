@@ -1,7 +1,7 @@
 """The recipe of a design matrix. Patsy chooses the columns; the recipe holds no rows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -99,6 +99,11 @@ class Design:
         ]
         ends = [end - sum(j < end for j in self.dropped) for end in accumulate(widths, initial=0)]
         return [range(*pair) for pair in pairwise(ends)]
+
+    def columns_of(self, codes: Collection[str]) -> list[int]:
+        """The columns in which any of these factors has a part."""
+        pairs = zip(self.blocks, self._block_columns(), strict=True)
+        return [j for block, own in pairs if any(code in codes for code, _ in block) for j in own]
 
     @property
     def terms(self) -> dict[str, list[int]]:

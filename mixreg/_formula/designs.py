@@ -54,12 +54,16 @@ class Designs:
         formulas: Formulas,
         response: Built,
         arrays: dict[str, tuple[str, ...]] | None = None,
+        *,
+        gated: bool = True,
     ) -> None:
+        """Without `gated`, the model has one component in all, and so no use for its gate."""
         self.training, self.shared = training, 0
         earlier_drops, terms = len(training.drops), formulas.shared_terms()
         mean = training.independent(*training.design(formulas.mean), "The mean")
         if formulas.gate is None:
             gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
+            gate = gate if gated else training.unused_gate(*gate)
         else:
             gate = training.design(formulas.gate)
         if gate[1] is not mean[1] or training.groups is not None:
@@ -85,6 +89,7 @@ class Designs:
             surveyed=sample.surveyed,
             shared=formulas.shared.text if formulas.shared and terms else None,
             columns=training.column_names,
+            namesakes=training.namesakes,
             random=random,
             partition=training.partition,
         )
@@ -105,7 +110,7 @@ class Designs:
 
     @classmethod
     def of_formulas(
-        cls, training: Training, formulas: Formulas, k: int, *, binary: bool
+        cls, training: Training, formulas: Formulas, k: int, *, binary: bool, gated: bool = True
     ) -> "Designs":
         """`k` is the most components that they will serve. `binary` allows a two-level response."""
         training.check_censoring(formulas.response, formulas.sides[1:])
@@ -121,10 +126,12 @@ class Designs:
             raise FormulaError(
                 "shared has no term. To share the intercept, write '0 +' in the formula as well."
             )
-        return cls(training, formulas, response)
+        return cls(training, formulas, response, gated=gated)
 
     @classmethod
-    def of_arrays(cls, arguments: Mapping[str, Any], *, binary: bool) -> "Designs":
+    def of_arrays(
+        cls, arguments: Mapping[str, Any], *, binary: bool, gated: bool = True
+    ) -> "Designs":
         """From the constructor's arguments by name."""
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
         given = {r: arguments[r] for r in (*roles, "partition") if arguments.get(r) is not None}
@@ -140,7 +147,8 @@ class Designs:
         for role, side in list(sides.items())[1:]:
             training.numeric(side, f"In {role}, the column", way_out)
         formulas = Formulas(**{roles[role]: side for role, side in sides.items()})
-        return cls(training, formulas, training.response(formulas.response, binary=binary), names)
+        response = training.response(formulas.response, binary=binary)
+        return cls(training, formulas, response, names, gated=gated)
 
     @cached_property
     def digests(self) -> np.ndarray:

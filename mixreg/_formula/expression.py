@@ -32,7 +32,21 @@ BUILTINS: dict[str, Any] = {name: getattr(patsy, name) for name in CONTRASTS}
 BUILTINS |= {"C": Categories, "I": patsy.builtins.I, "np": np, "abs": abs}
 BUILTINS |= {"censored": censored, "interval": interval}
 
-_FROM_R = {"factor": "C(...)", "cbind": "y1 + y2 ~ ...", "ns": "cr(...)", "ifelse": "np.where(...)"}
+# R's functions, and what to do in their place.
+_FROM_R = {
+    "factor": "Write C(...).",
+    "ordered": "Write C(..., Poly).",
+    "relevel": "Write C(g, Treatment('level')).",
+    "cbind": "For successes and failures, write the successes alone and pass family='binomial' "
+    "with trials=. For several responses, write y1 + y2 ~ ...",
+    "offset": "Take it out of the formula, and pass offset=, or exposure= for a logarithm.",
+    "Surv": "Write censored(y, right=...), or interval(lower, upper).",
+    "ns": "Write cr(...).",
+    "s": "Write cr(x, df=4, constraints='center') or bs(x, df=4).",
+    "ifelse": "Write np.where(...).",
+    "pmax": "Write np.maximum(...).",
+    "pmin": "Write np.minimum(...).",
+}
 _READ_GAPS = {"fillna", "isna", "isnull", "notna", "notnull", "isnan", "nan_to_num"}
 
 
@@ -103,8 +117,12 @@ class _Binder(ast.NodeTransformer):
             return Site(name, STATEFUL[name][0])
         if name in BUILTINS or hasattr(builtins, name):
             return BUILTINS.get(name) or getattr(builtins, name)
-        other = _FROM_R.get(name) or (f"np.{name}(...)" if hasattr(np, name) else None)
-        hint = f"Write {other}." if other else "Define or import it before the call."
+        hint = (
+            f"Write np.{name}(...)."
+            if hasattr(np, name)
+            else "Define or import it before the call."
+        )
+        hint = _FROM_R.get(name, hint)
         raise FormulaError(f"The formula calls {name!r}, which is not a known function. {hint}")
 
     def _module(self, node: ast.AST) -> Any:
@@ -170,11 +188,15 @@ class Expression:
             tree = ast.parse(f"Q({code!r})" if code in columns else code, mode="eval")
         except SyntaxError:
             hint = f"Write Q({code!r}) for a column with that name, exactly as it is spelt."
+            if code.startswith(("as.", "is.")):
+                hint = "For R's as.factor(x) write C(x), and for is.na(x) write x.isna()."
             if code == ".":
                 hint = "Only a fit can expand the dot: list the columns."
             raise FormulaError(f"The term {code!r} is not valid Python. {hint}") from None
         if not with_coding:
             tree = without_coding(tree, ["C"] if _is_own(scope.get("C")) else [])
+        nodes = list(ast.walk(tree))
+        ranks = any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for node in nodes)
         binder = _Binder(tree, columns, scope)
         tree = ast.fix_missing_locations(binder.visit(tree))
         self._compiled = compile(tree, "<formula>", "eval")
@@ -183,6 +205,11 @@ class Expression:
         self.captured, self.sites = binder.captured, binder.sites
         self.is_column = isinstance(tree.body, ast.Name) and bool(self.variables)
         self.opaque = binder.opaque  # it might look at other rows
+        self.reads_categories = (
+            ranks
+            or any(getattr(node, "attr", "") == "cat" for node in nodes)
+            or any(map(_is_own, self.captured.values()))
+        )
         self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
         outermost = binder.namespace.get(getattr(getattr(tree.body, "func", None), "id", ""))
         self.censoring = outermost if outermost is censored or outermost is interval else None

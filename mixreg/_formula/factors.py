@@ -1,7 +1,8 @@
 """A factor's values on some rows: finite numbers, or codes of the training levels."""
 
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,27 @@ def _factorised(column: Any, code: str, rows: Rows) -> tuple[np.ndarray, list[An
     return codes, list(levels)
 
 
+def _unknown_level(code: str, level: Any, row: str, known: Collection[Any]) -> DataError:
+    way_out = "Correct or drop that row, or refit with the level."
+    if str(level) in map(str, known):
+        way_out = (
+            "One is text and the other is not; Dask turns a column of objects into text. Give the "
+            "column the type that it had in the fit, such as 'boolean' or 'Int64'."
+        )
+    return DataError(
+        f"{code!r} has the value {level!r} in row {row}, which is not one of its known levels: "
+        f"{listed(known)}. {way_out}"
+    )
+
+
+def _in_categories(rows: Rows, name: str, dtype: pd.CategoricalDtype) -> pd.Series:
+    column = rows.columns[name]
+    codes = dtype.categories.get_indexer(column)
+    if len(new := np.flatnonzero((codes < 0) & column.notna())):
+        raise _unknown_level(name, column[new[0]], rows.label(new[0]), dtype.categories)
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+
+
 @dataclass(frozen=True)
 class Factor:
     """What was learnt about one factor. `levels` is None for numbers."""
@@ -63,13 +85,16 @@ class Factor:
     levels: tuple[Any, ...] | None
     width: int
     row_dependent: bool = False
+    # The training categories of the columns whose codes or order the term's own code may read.
+    categories: Mapping[str, pd.CategoricalDtype] = field(default_factory=dict)
 
     def values(self, rows: Rows) -> np.ndarray:
         """A matrix of numbers, or a vector of codes."""
         code = self.expression.code
         if self.row_dependent:
             raise FormulaError(f"{depends_on_rows(code)} Refit before you predict on new data.")
-        value = self.expression.evaluate(rows)
+        recast = {n: _in_categories(rows, n, dtype) for n, dtype in self.categories.items()}
+        value = self.expression.evaluate(Rows(rows.columns | recast, rows.index))
         column = _as_column(value.data if isinstance(value, Categories) else value, code, rows)
         if self.levels is None:
             if column.ndim == 1:
@@ -85,11 +110,8 @@ class Factor:
         found = [plain_level(level) for level in found]
         for position, level in enumerate(found):
             if level not in known:
-                raise DataError(
-                    f"{self.expression.code!r} has the value {level!r} in row "
-                    f"{rows.label((codes == position).argmax())}, which is not one of its known "
-                    f"levels: {listed(known)}. Correct or drop that row, or refit with the level."
-                )
+                row = rows.label((codes == position).argmax())
+                raise _unknown_level(self.expression.code, level, row, known)
         return np.array([known[level] for level in found])[codes]
 
 
@@ -167,6 +189,10 @@ def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Lea
             expression = expression.for_new_rows()
         factor = Factor(expression, tuple(levels), len(levels))
         values = factor.recoded(codes, found, rows)
+    if expression.reads_categories:
+        types = {name: rows.columns[name].dtype for name in expression.variables}
+        read = {n: own for n, own in types.items() if isinstance(own, pd.CategoricalDtype)}
+        factor = replace(factor, categories=read)
     if expression.opaque and _looks_at_other_rows(factor, values, rows):
-        factor = Factor(expression, factor.levels, factor.width, row_dependent=True)
+        factor = replace(factor, row_dependent=True)
     return Learnt(factor, values, contrast, tuple(doubts))

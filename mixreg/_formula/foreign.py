@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -27,17 +28,28 @@ def outline(data: Any) -> Any:
 def _converted(column: Any) -> Any:
     import narwhals as nw
 
+    if getattr(getattr(column.to_native(), "type", None), "ordered", False):  # Arrow's dictionary
+        return column.to_native().to_pandas().array
     gaps = column.is_null().to_numpy()
-    if column.dtype.is_integer():
+    if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), gaps)
     if column.dtype == nw.Boolean:
         return pd.arrays.BooleanArray(column.fill_null(False).to_numpy(), gaps)
     if column.dtype == nw.Enum:
-        return pd.Categorical(column.to_list(), column.dtype.categories)
+        return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
     if column.dtype == nw.Categorical:
         # Its own order is that of first appearance, which would make the reference an accident.
         return pd.Categorical(column.to_list())
     return column.to_numpy() if column.dtype.is_float() else pd.Series(column.to_list()).array
+
+
+def unpacked(values: Any) -> Any:
+    """A sparse array of pandas as a dense one, and Arrow's ordered levels as a Categorical."""
+    if isinstance(values.dtype, pd.SparseDtype):
+        return np.asarray(values)
+    if getattr(getattr(values.dtype, "pyarrow_dtype", None), "ordered", False):
+        return values.__arrow_array__().to_pandas().array
+    return values
 
 
 def as_pandas(values: Any) -> Any:

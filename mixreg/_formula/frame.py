@@ -14,7 +14,7 @@ from pandas.api import types
 
 from .._support.checks import listed, plain
 from ..exceptions import DataError
-from .foreign import as_pandas
+from .foreign import as_pandas, unpacked
 
 Column = Any  # a Series with a default index, or a matrix
 
@@ -28,6 +28,7 @@ class Frame:
 
     table: pd.DataFrame
     extra: dict[str, Any] = field(default_factory=dict)
+    made_up: bool = False  # whether the package made it, as for a grid, and not the user
 
     @classmethod
     def of(cls, data: Any, needed: Collection[str] = ()) -> "Frame":
@@ -93,6 +94,10 @@ class Frame:
         if isinstance(column, pd.DataFrame):
             raise DataError(f"The data have several columns named {name!r}. Rename or drop one.")
         return column
+
+    def unshared(self) -> "Frame":
+        """One that later edits of the user's table do not reach. pandas 3 copies on write."""
+        return Frame(self.table.copy(deep=pd.__version__.startswith("2.")), self.extra)
 
     def missing(self, name: str) -> np.ndarray:
         column = self.raw(name)
@@ -197,6 +202,7 @@ def tidy(values: Any) -> Column:
     """Numbers and booleans in NumPy's widest types, however they were held."""
     if values.ndim > 1:
         return values
+    values = unpacked(values)
     dtype = getattr(values.dtype, "numpy_dtype", values.dtype)
     kind = getattr(dtype, "kind", "O")
     if kind == "O" and not isinstance(dtype, pd.CategoricalDtype | pd.StringDtype):

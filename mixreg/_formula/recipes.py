@@ -45,6 +45,7 @@ class Recipes:
     surveyed: bool = False  # whether those weights are sampling weights
     shared: str | None = None  # the formula of the mean's last columns
     columns: Mapping[str, str] = field(default_factory=dict)  # by option, such as exposure
+    namesakes: Sequence[str] = ()  # options whose values were not the column of their name
     random: Design | None = None
     partition: tuple[str, ...] = ()  # the coordinates
 
@@ -135,6 +136,13 @@ class Recipes:
                 raise DataError(
                     f"The model has {option}, so new rows need it too. {frame.not_found(name)}"
                 )
+        for option in () if frame.made_up else self.namesakes:
+            warn(
+                DataWarning,
+                f"The column {option!r} of these rows is taken as their {option}, but the fit was "
+                f"given other values than that column held. Put the {option} in that column, or "
+                "fit with it as the name of a column.",
+            )
         return {o: checked_values(frame.raw(n), o, n, frame.index) for o, n in self.columns.items()}
 
     def with_response(self, sample: Sample) -> Sample:

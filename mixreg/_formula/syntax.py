@@ -19,7 +19,10 @@ Terms = tuple[tuple[str, ...], ...]  # each term's factors, as code; () is the i
 
 _WORD = re.compile(r"(?<![\w.])[^\W\d][\w.]*+(?!\()")  # a name that is not called
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
-_GROUPS_HINT = "For repeated measures, as in flexmix's y ~ x | id, pass groups='id'."
+_GROUPS_HINT = (
+    "For repeated measures, as in flexmix's y ~ x | id, pass groups='id'. For random effects, as "
+    "in lme4's (1 | id), pass random='~ 1' too."
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def _check_responses(node: Any) -> None:
 
 def _check_factor(code: str) -> None:
     try:
-        tree = ast.parse(code, mode="eval").body
+        tree = ast.parse(code.replace("| |", "|"), mode="eval").body
     except SyntaxError:
         return  # it may still be the name of a column
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):

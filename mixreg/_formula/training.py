@@ -10,6 +10,7 @@ import pandas as pd
 from .._likelihood.conditioning import triangular_factor
 from .._support.checks import LARGEST_VALUE, check_limit, listed, one_of
 from ..exceptions import DataError, FormulaError
+from .censoring import flag_doubts
 from .chosen import ChosenRows
 from .design import Design
 from .expression import Expression
@@ -110,7 +111,7 @@ class Training(ChosenRows):
         self._doubts = check_unquoted(sides, frame.names)
         codes = dict.fromkeys(code for side in sides for code in side.factors)
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
-        self.source = frame = Frame(frame.table.copy(deep=False), frame.extra | extra)
+        self.source = frame = Frame(frame.table, frame.extra | extra).unshared()
         self._expressions = bound_expressions(frame, sides, scope)
         super().__init__(frame, self._expressions.values(), **options)
         self.gaps.check(missing)
@@ -219,7 +220,9 @@ class Training(ChosenRows):
         if binary and len(side.terms) == 1 and (coded := self._two_levels(side)):
             return coded
         if self._expressions[side.factors[0]].censoring:
-            return self.design(side)
+            built = self.design(side)
+            self._doubts += flag_doubts(side.text, self._expressions[side.factors[0]], self.rows)
+            return built
         check_limit("responses", len(side.terms), "The formula", "Model fewer at a time.")
         way_out = "It must be a number; for two classes, use family='binomial'."
         design, y = self.numeric(side, "The response", way_out)
@@ -288,6 +291,14 @@ class Training(ChosenRows):
             return Design("1", (), {}, ()), np.zeros((len(self.rows), 0))
         design, v = self.independent(*self.design(side.with_intercept()), "The variance formula")
         return design.without_constant(), v[:, 1:]
+
+    def unused_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
+        """The default gate of a lone component: a constant, unless groups allow the usual one."""
+        try:
+            self.check_within_groups(gate, z)
+        except DataError:
+            return Design("1", ("Intercept",), {}, ((),)), np.ones((len(z), 1))
+        return gate, z
 
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""

@@ -57,6 +57,10 @@ class Average(MixtureSource):
         return self.members[0].responses
 
     @property
+    def column_names(self) -> list[str | None]:
+        return [name for member in self.members for name in member.column_names]
+
+    @property
     def components(self) -> pd.Index:
         return pd.RangeIndex(sum(each.predicted_count for each in self.members), name="component")
 

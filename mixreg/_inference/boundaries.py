@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._formula.covariates import Covariate
 from .._support.caller import warn
 from ..exceptions import InferenceWarning
 from .delta import Band
 from .effects import along, numeric_covariate
 from .estimate import Estimate
 
-_GRID = 4001  # points over the range, and again within each step where the lead changes
+_GRID = 4000  # points over the range, and as many again among the training rows
+_NEAREST = 1e-15  # of the range: how close the grid comes to zero and to the ends
+_CUTS, _ZOOMS = 200, 2  # a change of lead is bracketed by so many points, so many times
+_FINEST = 1e-9  # of its place: a narrower bracket would give its slope too few digits
 
 
 def _crossing(
@@ -24,23 +28,33 @@ def _crossing(
     if not len(changes):
         return near, np.inf
     i = changes[np.abs(grid[changes] - near).argmin()]
-    share, slope = lead[i] / (lead[i] - lead[i + 1]), (lead[i + 1] - lead[i]) / (grid[1] - grid[0])
-    error = np.linalg.norm((z[i] + share * (z[i + 1] - z[i])) @ root) / abs(slope)
-    return grid[i] + share * (grid[1] - grid[0]), error
+    share, step = lead[i] / (lead[i] - lead[i + 1]), grid[i + 1] - grid[i]
+    error = np.linalg.norm((z[i] + share * (z[i + 1] - z[i])) @ root)
+    return grid[i] + share * step, error * step / abs(lead[i + 1] - lead[i])
 
 
 def _changes(
-    design_at: Callable[[np.ndarray], np.ndarray], gate: np.ndarray, grid: np.ndarray, z: np.ndarray
+    design_at: Callable[[np.ndarray], np.ndarray], gate: np.ndarray, grid: np.ndarray, zooms: int
 ) -> list[tuple[int, int, np.ndarray]]:
     """The components on each side of each change, and the two close points that bracket it."""
-    found = []
-    for i in np.flatnonzero(np.diff((z @ gate.T).argmax(axis=1))):
-        fine = np.linspace(grid[i], grid[i + 1], _GRID)
-        leaders = (design_at(fine) @ gate.T).argmax(axis=1)
-        found += [
-            (leaders[j], leaders[j + 1], fine[j : j + 2]) for j in np.flatnonzero(np.diff(leaders))
-        ]
+    leaders, found = (design_at(grid) @ gate.T).argmax(axis=1), []
+    for i in np.flatnonzero(np.diff(leaders)):
+        if zooms and grid[i + 1] - grid[i] > _FINEST * abs(grid[i]):
+            found += _changes(design_at, gate, np.linspace(*grid[i : i + 2], _CUTS), zooms - 1)
+        else:
+            found.append((leaders[i], leaders[i + 1], grid[i : i + 2]))
     return found
+
+
+def _grid(estimate: Estimate, name: str, own: Covariate) -> np.ndarray:
+    """A transform may bend sharply near zero or an end of the range, or wherever the rows lie."""
+    near = np.geomspace(_NEAREST, 1, _GRID // 8) * (own.high - own.low)
+    parts = [own.grid(_GRID), own.low + near, own.high - near, near, -near]
+    if estimate.source is not None:
+        rows = np.unique(estimate.training_rows("boundaries").columns[name].dropna())
+        parts.append(rows[:: len(rows) // _GRID + 1])
+    grid = np.unique(np.concatenate(parts))
+    return grid[(grid >= own.low) & (grid <= own.high)]
 
 
 def boundaries(
@@ -54,14 +68,12 @@ def boundaries(
     def design_at(values: np.ndarray) -> np.ndarray:
         return along(estimate, variable, values, at, data).sample.z
 
-    grid, gate = (
-        np.linspace(own.low, own.high, _GRID),
-        estimate.density.parameters["gate"][: estimate.density.predicted_count],
-    )
+    grid = _grid(estimate, variable, own)
+    gate = estimate.density.parameters["gate"][: estimate.density.predicted_count]
     z, uncertainty, places = design_at(grid), estimate.uncertainty(), layout.gate_positions
     root = np.vstack([uncertainty.root, np.zeros(uncertainty.root.shape[1])])[places]
     invalid = np.append(uncertainty.unidentified, False)[places].any(axis=1)
-    changes = _changes(design_at, gate, grid, z)
+    changes = _changes(design_at, gate, grid, _ZOOMS)
     fields = np.zeros((len(changes), 4))
     for row, (left, right, ends) in zip(fields, changes, strict=True):
         gap, spread = gate[right] - gate[left], root[right] - root[left]

@@ -8,11 +8,28 @@ import pandas as pd
 
 from .._formula.frame import Frame, refuse_disguised, tidy
 from .._likelihood.sample import Sample
+from .._support.caller import warn
 from .._support.checks import one_of
-from ..exceptions import DataError
+from ..exceptions import DataError, DataWarning
 from .estimate import Estimate
 
 _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled only on request
+
+
+def _warn_of_partial_groups(estimate: Estimate, rows: Sample) -> None:
+    """A table of the groups, or of some visits, gives other posteriors than all their rows do."""
+    facts, count = estimate.facts, rows.unit_count
+    partial = len(rows) == count and facts.nobs > (facts.n_groups or facts.nobs)
+    if estimate.source and (fitted := estimate.source.setup.sample).groups is not None:
+        places = fitted.group_labels.get_indexer(rows.group_labels)
+        if (places >= 0).all() and rows.index.isin(fitted.index).all():
+            partial = len(rows) < np.bincount(fitted.groups)[places].sum()
+    if partial:
+        warn(
+            DataWarning,
+            "These data hold only one or some of each group's rows, and the posteriors rest on "
+            "those alone. For the fit's own, merge the columns into the frame of all rows.",
+        )
 
 
 def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
@@ -21,6 +38,8 @@ def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, 
     weights: np.ndarray | None = rows.row_weights
     if data is not None:
         weights = estimate.row_weights(estimate.density.recipes.frame(data))
+        if rows.groups is not None:
+            _warn_of_partial_groups(estimate, rows)
     known = ~np.isnan(posteriors[:, 0])
     if not known.any():
         raise DataError("The data have no complete row.")
@@ -73,6 +92,8 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
     if data is None:
         training = estimate.with_rows("profile").setup.designs.training
         frame = Frame(training.source.table[training.keep])
+        if estimate.recipes.arrays is not None:  # that table shares its memory with the user's
+            frame = Frame(pd.DataFrame({name: training.rows.columns[name] for name in frame.names}))
     else:
         frame = estimate.density.recipes.frame(data)
     recipes = estimate.density.recipes

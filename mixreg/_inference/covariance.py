@@ -20,6 +20,7 @@ from .sandwich import ONE_CLUSTER, scatter_of
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
 _FEW_ROWS = 2.1
+_FEW_CLUSTERS = 15  # with fewer, a test at 5% rejects a true null in over 7% at the best
 _RUNAWAY = 1e-4  # information under which an error would be over 100 on the link's scale
 _NO_UNITS = 0.5
 _SURELY_STEEP = 30.0  # standard errors from a flat gate: then none far gentler is plausible
@@ -63,6 +64,8 @@ class Uncertainty:
     # Beside a step: the gentlest plausible gate (k, q), and a root of its free rows' covariance.
     gentle_gate: np.ndarray | None = None
     gentle_root: np.ndarray | None = None
+    clusters: int | None = None  # behind a sandwich, unless its units are rows
+    untrusted: np.ndarray | None = None  # the parameters whose errors a note calls unreliable
 
     def matrix(self) -> np.ndarray:
         matrix = self.root @ self.root.T
@@ -200,7 +203,7 @@ def uncertainty_of(
     root = to_params @ half
     lost = np.linalg.norm(to_params @ directions[:, ~regular], axis=1)
     singular = lost > _LOADING * np.linalg.norm(root, axis=1)
-    few_clusters = np.zeros(engine.layout.dim, dtype=bool)
+    few_clusters, clusters = np.zeros(engine.layout.dim, dtype=bool), None
     if kind.name != "nonrobust":
         scatter = scatter_of(engine, theta, kind.clusters, sample)
         sizes, axes = np.linalg.eigh(half.T @ scatter.meat @ half)
@@ -208,7 +211,7 @@ def uncertainty_of(
             sizes[: max(len(sizes) - scatter.clusters + 1, 0)] = 0.0  # the scores sum to zero
         plain, root = root, root @ (axes * np.sqrt(np.where(sizes > _ONE_CLUSTER**2, sizes, 0.0)))
         few_clusters = np.linalg.norm(root, axis=1) < _ONE_CLUSTER * np.linalg.norm(plain, axis=1)
-        few_clusters |= scatter.alone
+        few_clusters, clusters = few_clusters | scatter.alone, scatter.clusters
 
     collapsed = layout.owned_by(fit.collapsed, layout.experts)
     if fit.held.any():
@@ -261,6 +264,12 @@ def uncertainty_of(
             "These coefficients rest on two rows or fewer of their component, so trust neither "
             f"them nor their errors: {named(names, fresh)}."
         )
+    if too_few := clusters is not None and clusters < _FEW_CLUSTERS:
+        notes.append(
+            f"The sandwich rests on {clusters} clusters. With fewer than {_FEW_CLUSTERS} its "
+            "errors tend to be too small, so do not trust a test that is close."
+        )
+        doubts.append(notes[-1])
     if fit.parameters.divided:
         notes.append(
             "The errors are conditional on the partition. The cells' gates have none, and nor has "
@@ -271,7 +280,9 @@ def uncertainty_of(
     gentle = (
         (None, None) if certain and regular.all() and not flat.any() else _gentle_gate(engine, fit)
     )
-    return Uncertainty(root, unidentified, tuple(notes), tuple(doubts), *gentle)
+    return Uncertainty(
+        root, unidentified, tuple(notes), tuple(doubts), *gentle, clusters, thin | too_few
+    )
 
 
 def named(names: Sequence[str], positions: np.ndarray) -> str:

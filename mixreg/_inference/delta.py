@@ -8,6 +8,7 @@ import numpy as np
 
 from .._laws.mixtures import Mixtures, log_sum
 from .._likelihood.layout import Layout
+from .._likelihood.links import IDENTITY, Link
 from .._likelihood.sample import Sample
 from .covariance import Uncertainty
 from .density import Density
@@ -100,3 +101,15 @@ class Band(NamedTuple):
             np.maximum(z * self.error, z * self.gentle_error + s * self.shift) for s in (-1, 1)
         ]
         return np.stack([self.value - reach[0], self.value + reach[1]], axis=-1)
+
+    def interval_on(self, link: Link, sizes: np.ndarray | float, alpha: float) -> np.ndarray:
+        """Built on the link's scale of value / sizes, so that it stays in the mean's range."""
+        if link is IDENTITY:
+            return self.interval(alpha)
+        with np.errstate(all="ignore"):
+            centre, moved = (link.of(own / sizes) for own in (self.value, self.value + self.shift))
+            errors = self.error / link.slope(centre), self.gentle_error / link.slope(moved)
+            band = Band(centre, errors[0] / sizes, moved - centre, errors[1] / sizes)
+            ends = link.mean(band.interval(alpha)) * np.asarray(sizes)[..., None]
+        at_an_end = ~np.isfinite(centre + moved) & ~np.isnan(self.error)
+        return np.where(at_an_end[..., None], self.value[..., None], ends)

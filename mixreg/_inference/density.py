@@ -36,6 +36,11 @@ class MixtureSource(ABC):
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         """The mixture in every row of the data, and the rows. Noise needs `response`."""
 
+    @property
+    @abstractmethod
+    def column_names(self) -> list[str | None]:
+        """The names of all columns that it may read of new rows."""
+
     def lazy_rows(self, data: Any) -> Any:
         """The Dask frame that `data` is or stands for, or else None."""
         return data if is_remote(data) else None
@@ -101,6 +106,12 @@ class Density(MixtureSource):
     @property
     def responses(self) -> Sequence[str]:
         return self.recipes.responses
+
+    @property
+    def column_names(self) -> list[str | None]:
+        recipes = self.recipes
+        names = *recipes.inputs, *recipes.response.variables
+        return [*names, recipes.group_column, recipes.weight_column]
 
     @property
     def labels(self) -> list[Label]:

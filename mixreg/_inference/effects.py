@@ -1,32 +1,25 @@
 """The effects of the user's own variables, through their transforms, the means and the gate."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._formula.covariates import Covariate, Variations
-from .._formula.frame import Rows
+from .._formula.frame import Frame, Rows
 from .._likelihood.sample import Sample
 from .._support.checks import listed, one_of
-from .delta import errors_of, quantities
+from .contrasts import Contrast, averaged, by_row
+from .delta import errors_of
 from .density import Density
 from .estimate import Estimate
 
-_STEP = 1e-5  # of a variable's spread, or of its size in a row near zero, where a logarithm bends
-_SMALLEST_STEP = 1e-9  # of its spread
-_PARAMETER_STEP = 1e-3  # in standard errors
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """(prediction at `after` - prediction at `before`) / `run`, in each row."""
-
-    before: Sample
-    after: Sample
-    run: np.ndarray | float = 1.0
+# Standard deviations to each side of a row, across a step of the gate: far enough that many rows
+# cross it, and near enough to follow a curve.
+_STATED_CHANGE = 0.25
 
 
 def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
@@ -44,87 +37,20 @@ def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covaria
     return covariates[one_of(name, "The numeric covariate", numbers)]
 
 
-def jump_notes(estimate: Estimate, data: Any) -> list[str]:
-    """One for each term that cuts a number into classes, whose jumps no derivative sees."""
-    numbers = {name for name, own in estimate.covariates(data).items() if own.levels is None}
-    cells = ["The effects of the coordinates leave out the jumps between cells."]
-    return cells * estimate.density.parameters.divided + [
-        f"The effect of {name} leaves out the jumps of {code}. To see those, make that term a "
-        "column, or compare predictions on each side."
-        for code, factor in estimate.density.recipes.factors.items()
-        for name in factor.expression.variables
-        if factor.levels is not None and name in numbers
-    ]
+def _in_the_gate(estimate: Estimate, marked: np.ndarray) -> list[str]:
+    """The variables in those of the gate's terms that have a marked parameter."""
+    gate, layout = estimate.recipes.gate, estimate.density.layout
+    columns = np.flatnonzero(np.append(marked, False)[layout.gate_positions].any(axis=0))
+    factors = (own for code, own in gate.factors.items() if {*gate.columns_of([code])} & {*columns})
+    return list(dict.fromkeys(name for own in factors for name in own.expression.variables))
 
 
-def derivative(variations: Variations, name: str, covariate: Covariate) -> Contrast:
-    """A central difference, which is one-sided at the ends of the range, where a spline stops."""
-    x = variations.rows.columns[name].to_numpy(float)
-    step = _STEP * np.where(x == 0, covariate.spread, np.minimum(np.abs(x), covariate.spread))
-    if covariate.low < 0 < covariate.high:
-        step = np.full(len(x), _STEP * covariate.spread)
-    step = np.maximum(step, _SMALLEST_STEP * covariate.spread)
-    below = np.where(x >= covariate.low, np.maximum(x - step, covariate.low), x - step)
-    above = np.where(x <= covariate.high, np.minimum(x + step, covariate.high), x + step)
-    before, after = (variations.at({name: end}, within_levels=True) for end in (below, above))
-    return Contrast(before, after, above - below)
-
-
-def _contrasts(
-    variations: Variations, covariates: Mapping[str, Covariate]
-) -> Iterator[tuple[str, Contrast]]:
-    for name, covariate in covariates.items():
-        if covariate.levels is not None:
-            reference = variations.at({name: covariate.levels[0]})
-            for level in covariate.levels[1:]:
-                yield f"{name}[T.{level}]", Contrast(reference, variations.at({name: level}))
-        elif covariate.high > covariate.low:
-            yield name, derivative(variations, name, covariate)
-
-
-def _mean_row(sample: Sample) -> Sample:
-    def mean(values: np.ndarray) -> np.ndarray:
-        return (np.average(values, axis=0, weights=sample.row_weights))[None]
-
-    columns = {role: mean(own) for role, own in sample.columns.items() if np.isfinite(own).all()}
-    return Sample(np.zeros((1, 0)), mean(sample.x), mean(sample.z), mean(sample.v), columns=columns)
-
-
-def _of_variances(
-    density: Density, root: np.ndarray, contrast: Contrast, shares: np.ndarray
-) -> np.ndarray:
-    """Every parameter may move a variance, so its slopes along `root` are found by differences."""
-
-    def effect(shift: np.ndarray | float) -> np.ndarray:
-        moved = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
-        parameters = replace(density.parameters, matrix=moved.matrix)
-        before, after = (
-            density.family.mixtures(parameters, rows).predictive().covariance().diagonal(0, 1, 2)
-            for rows in (contrast.before, contrast.after)
-        )
-        return (shares / contrast.run) @ (after - before)
-
-    with np.errstate(invalid="ignore"):
-        value = effect(0.0)
-        return np.column_stack(
-            [value, *((effect(own) - value) / _PARAMETER_STEP for own in root.T)]
-        )
-
-
-def _with_slopes(
-    density: Density, contrast: Contrast, which: str, shares: np.ndarray | None
-) -> np.ndarray:
-    """(effects, 1 + dim): each with its gradient, averaged with the shares, or else row by row."""
-    sides, found = (contrast.before, contrast.after), []
-    before, after = (quantities(density, rows, density.mixtures(rows)[0], which) for rows in sides)
-    rates = None if shares is None else shares / contrast.run
-    for low, high in zip(before, after, strict=True):
-        value, gradient = high.value - low.value, high.gradient(rates) - low.gradient(rates)
-        if rates is None:
-            found.append((np.column_stack([value, gradient]).T / contrast.run).T)
-        else:
-            found.append(np.column_stack([rates @ value, gradient]))
-    return np.vstack(found)
+def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast:
+    """The stated change, which stops at the ends of the range, where a spline does."""
+    x, half = variations.rows.columns[name].to_numpy(float), _STATED_CHANGE * covariate.spread
+    below = np.maximum(x - half, np.minimum(covariate.low, x))
+    above = np.minimum(x + half, np.maximum(covariate.high, x))
+    return Contrast(variations.at({name: below}), variations.at({name: above}), above - below)
 
 
 def _with_errors(estimate: Estimate, slopes: np.ndarray, which: str) -> np.ndarray:
@@ -141,9 +67,35 @@ def _with_errors(estimate: Estimate, slopes: np.ndarray, which: str) -> np.ndarr
     return np.column_stack([slopes[:, 0], errors])
 
 
-def measured(estimate: Estimate, contrast: Contrast, which: str) -> np.ndarray:
-    """(effects, 2): each row's, with its error."""
-    return _with_errors(estimate, _with_slopes(estimate.density, contrast, which, None), which)
+def slopes_along(
+    estimate: Estimate, variations: Variations, name: str, covariate: Covariate, which: str
+) -> np.ndarray:
+    """(quantities * rows, 2): the derivative in each row, with its error."""
+    contrast = Contrast(variations.sample, variations.rates(name, covariate).designs, None)
+    return _with_errors(estimate, by_row(estimate.density, contrast, which), which)
+
+
+_JUMP = (
+    "The effect of {name} leaves out the jumps of {code}. To see those, make that term a column, "
+    "or compare predictions on each side."
+)
+_KINK = (
+    "{code} has a corner in {rows} of the rows, where the effect of {name} is the mean of the "
+    "slopes on both sides."
+)
+_VERTICAL = (
+    "{name} has no average effect, since the slope of {code} is infinite in {rows} of the rows. "
+    "Give at= a value of {name} away from those, or compare predictions at two values."
+)
+
+
+@dataclass
+class _Part:
+    """What some rows give: by effect its slopes, or else its contrast of mean rows."""
+
+    weight: float
+    effects: dict[str, Any] = field(default_factory=dict)
+    flaws: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by note, name and code
 
 
 @dataclass(frozen=True)
@@ -153,52 +105,67 @@ class _Averager:
     density: Density
     root: np.ndarray
     covariates: Mapping[str, Covariate]
+    stepped: Collection[str]  # the variables along which the gate is a step
     given: Mapping[str, Any]
     which: str
     at_mean: bool
 
-    def slopes(self, contrast: Contrast) -> np.ndarray:
-        shares = contrast.before.row_weights / contrast.before.row_weights.sum()
-        if self.which == "var":
-            return _of_variances(self.density, self.root, contrast, shares)
-        return _with_slopes(self.density, contrast, self.which, shares)
+    def _contrasts(self, variations: Variations, part: _Part) -> Iterator[tuple[str, Contrast]]:
+        for name, covariate in self.covariates.items():
+            if covariate.levels is not None:
+                reference = variations.at({name: covariate.levels[0]})
+                for level in covariate.levels[1:]:
+                    yield f"{name}[T.{level}]", Contrast(reference, variations.at({name: level}))
+            elif name in self.stepped:
+                yield name, _across(variations, name, covariate)
+            elif covariate.high > covariate.low:
+                rates = variations.rates(name, covariate)
+                flaws = dict.fromkeys(rates.jumps, 1), rates.kinks, rates.vertical
+                for note, rows in zip((_JUMP, _KINK, _VERTICAL), flaws, strict=True):
+                    part.flaws += Counter({(note, name, code): n for code, n in rows.items()})
+                yield name, Contrast(variations.sample, rates.designs, None)
 
-    def __call__(self, rows: Rows, sample: Sample) -> tuple[float, dict[str, Any]]:
-        """The part's weight; and by effect, its slopes, or else its contrast of mean rows."""
-        variations, found = (
-            Variations(self.density.recipes, rows, sample).moved(self.given),
-            dict[str, Any](),
-        )
-        for name, own in _contrasts(variations, self.covariates):
-            if self.at_mean:  # each level counts by its share of the rows
-                found[name] = Contrast(
-                    _mean_row(own.before), _mean_row(own.after), np.ravel(own.run)[0]
-                )
-            else:
-                found[name] = self.slopes(own)
-        return sample.row_weights.sum(), found
+    def __call__(self, rows: Rows, sample: Sample) -> _Part:
+        if self.which == "weights" and sample.groups is not None:  # membership is a group's
+            rows, units = (
+                rows.some(np.asarray(sample.leaders), rows.columns),
+                sample.take(sample.leaders),
+            )
+            weights = sample.unit_counts
+            if self.density.recipes.surveyed and sample.group_weights is None:
+                weights = units.counts
+            sample = replace(units, weights=weights, groups=None, group_weights=None)
+        variations = Variations(self.density.recipes, rows, sample).moved(self.given)
+        part = _Part(sample.row_weights.sum())
+        for name, own in self._contrasts(variations, part):
+            part.effects[name] = own.at_mean() if self.at_mean else self._slopes(own)
+        return part
 
-    def joined(self, parts: Sequence[Any], weights: np.ndarray) -> np.ndarray:
+    def _slopes(self, contrast: Contrast) -> np.ndarray:
+        return averaged(self.density, self.root, contrast, self.which)
+
+    def joined(self, parts: Collection[_Part], name: str) -> np.ndarray:
         """One effect's slopes over all parts."""
-        if not self.at_mean:
-            return np.average(parts, axis=0, weights=weights)
-        before, after = (
-            _mean_row(replace(Sample.joined([getattr(own, end) for own in parts]), weights=weights))
-            for end in ("before", "after")
-        )
-        return self.slopes(Contrast(before, after, parts[0].run))
+        effects, weights = [p.effects[name] for p in parts], np.array([p.weight for p in parts])
+        if self.at_mean:
+            return self._slopes(Contrast.joined(effects, weights))
+        return np.average(effects, axis=0, weights=weights)
 
 
-def _held(estimate: Estimate, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
+def _held(estimate: Estimate, which: str, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
     """The values that are set, and the data. One made-up row serves where all is given."""
     recipes, covariates = estimate.density.recipes, estimate.covariates(data)
     given = dict(at) if isinstance(at, Mapping) else {}
     _check_values(given, recipes.inputs)
     if at == "mean":
-        given = {name: own.mean for name, own in covariates.items() if own.levels is None}
+        given = {
+            name: own.mean if which != "weights" or own.group_mean is None else own.group_mean
+            for name, own in covariates.items()
+            if own.levels is None
+        }
     given |= {n: c.low for n, c in covariates.items() if c.levels is None and c.low == c.high}
     if data is None and set(given) >= set(recipes.inputs):
-        data = pd.DataFrame(given, range(1))
+        data = Frame(pd.DataFrame(given, range(1)), made_up=True)
     elif data is None and estimate.source is None:
         raise ValueError(
             "These effects are averages over rows, which a saved file does not hold. Pass data=, "
@@ -207,32 +174,55 @@ def _held(estimate: Estimate, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
     return given, data
 
 
-def marginal_effects(estimate: Estimate, which: str, at: Any, data: Any) -> pd.DataFrame:
-    """The columns coef and std_err."""
+def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], list[str]]:
+    """The numeric variables along which the gate is a step, and what a reader must know."""
+    uncertainty, covariates = estimate.uncertainty(quiet=True), estimate.covariates(data)
+    if which == "component_means":
+        return [], []
+    if estimate.density.parameters.divided:
+        return [], ["The effects of the coordinates leave out the jumps between cells."]
+    marked = _in_the_gate(estimate, uncertainty.unidentified)
+    stepped = [n for n in marked if n in covariates and covariates[n].high > covariates[n].low]
+    notes = [
+        f"The gate is a step along {name}, where the prediction jumps and has no derivative. Its "
+        f"effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below each row "
+        f"to as far above it (within the range of {name}), per unit."
+        for name in stepped
+    ]
+    if uncertainty.gentle_gate is not None and not stepped:
+        notes.append(
+            "The gate is close to a jump, and the data hardly fix its steepness. An effect through "
+            "it rests on the few rows nearby: see boundaries, or compare predictions."
+        )
+    return stepped, notes
+
+
+def marginal_effects(
+    estimate: Estimate, which: str, at: Any, data: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns coef and std_err, and notes on what the effects are."""
+    if which == "overall":
+        raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
     one_of(which, "which", ("mean", "var", "weights", "component_means"))
     if not isinstance(at, Mapping):
         one_of(at, "at, unless it is a dict of values,", ("overall", "mean"))
-    covariates, (given, data) = estimate.covariates(data), _held(estimate, at, data)
+    covariates, (stepped, notes) = estimate.covariates(data), _gate_notes(estimate, which, data)
+    given, data = _held(estimate, which, at, data)
     if matrices := [name for name in estimate.recipes.covariates if name not in covariates]:
         raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
     root = estimate.uncertainty(quiet=True).root
-    averager = _Averager(estimate.density, root, covariates, given, which, at == "mean")
+    averager = _Averager(estimate.density, root, covariates, stepped, given, which, at == "mean")
     if data is None:
-        weights, parts = zip(*estimate.with_rows("Effects").setup.map_rows(averager), strict=True)
+        parts = estimate.with_rows("Effects").setup.map_rows(averager)
     else:
-        weights, parts = zip(averager(*estimate.columns(data)), strict=True)
-    names = list(parts[0])
-    found = [
-        _with_errors(
-            estimate, averager.joined([own[name] for own in parts], np.array(weights)), which
-        )
-        for name in names
-    ]
-    if not names:
+        parts = [averager(*estimate.columns(data))]
+    if not (names := list(parts[0].effects)):
         raise ValueError("The model has no covariate that varies, so there is no effect to give.")
-    return pd.DataFrame(
-        np.vstack(found), _index(estimate, names, which, len(found[0])), ["coef", "std_err"]
-    )
+    found = [_with_errors(estimate, averager.joined(parts, name), which) for name in names]
+    flaws = sum((part.flaws for part in parts), Counter())
+    notes += [note.format(name=n, code=code, rows=rows) for (note, n, code), rows in flaws.items()]
+    index = _index(estimate, names, which, len(found[0]))
+    return pd.DataFrame(np.vstack(found), index, ["coef", "std_err"]), notes
 
 
 def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.Index:
@@ -257,6 +247,6 @@ def along(
 ) -> Variations:
     """Rows in which one variable has these values, and the others are held."""
     recipes = estimate.density.recipes
-    frame = pd.DataFrame(held_values(estimate, at, data) | {name: values})
+    frame = Frame(pd.DataFrame(held_values(estimate, at, data) | {name: values}), made_up=True)
     rows = recipes.frame(frame).take(recipes.covariates, np.ones(len(frame), dtype=bool))
     return Variations(recipes, rows, recipes.encode(frame))

@@ -24,7 +24,7 @@ from .._support.parallel import one_blas_thread
 from ..exceptions import DataError, DataWarning, InferenceWarning
 from .covariance import CovarianceType, Uncertainty, uncertainty_of
 from .density import Density, MixtureSource
-from .facts import Facts
+from .facts import LASSO_NOTE, Facts
 from .hypotheses import coefficient_table
 
 
@@ -58,6 +58,12 @@ class Source:
         )
 
 
+def _group_codes(labels: pd.Series) -> np.ndarray:
+    """A row without a label is a group of its own."""
+    codes = pd.factorize(labels)[0]
+    return np.where(codes < 0, codes.max(initial=0) + 1 + np.arange(len(codes)), codes)
+
+
 @dataclass
 class Estimate(MixtureSource):
     """Its uncertainty is computed on first use."""
@@ -82,6 +88,10 @@ class Estimate(MixtureSource):
     @property
     def components(self) -> pd.Index:
         return self.density.components
+
+    @property
+    def column_names(self) -> list[str | None]:
+        return self.density.column_names
 
     @property
     def penalties(self) -> dict[str, float]:
@@ -143,6 +153,8 @@ class Estimate(MixtureSource):
         recipes = self.density.recipes
         frame = recipes.frame(data)
         sample = recipes.encode(frame)
+        if recipes.group_column is not None and recipes.group_column in frame:
+            sample = replace(sample, groups=_group_codes(frame.raw(recipes.group_column)))
         if not (complete := ~np.isnan(sample.x[:, 0])).any():
             raise DataError("The data have no row in which all covariates are known.")
         sample = replace(sample, weights=self.row_weights(frame)).take(complete)
@@ -169,7 +181,7 @@ class Estimate(MixtureSource):
         if self.known_covariates is not None:
             return self.known_covariates
         rows, sample = self.columns(None if self.source else data)
-        found = described(self.density.recipes, rows, sample.row_weights)
+        found = described(self.density.recipes, rows, sample)
         if self.source:
             means = self.source.setup.designs.training.covariate_means()
             found = {n: replace(own, mean=means.get(n, own.mean)) for n, own in found.items()}
@@ -197,6 +209,13 @@ class Estimate(MixtureSource):
         if not quiet:
             warn(InferenceWarning, *self.known_uncertainty.doubts)
         return self.known_uncertainty
+
+    @property
+    def untrusted(self) -> np.ndarray:
+        """The parameters whose tests a note warns against."""
+        marked = self.uncertainty(quiet=True).untrusted
+        whole = self.facts.status != "ok" or LASSO_NOTE in self.facts.notes
+        return np.full(self.density.layout.dim, whole) | (False if marked is None else marked)
 
     def coefficients(self, alpha: float, *, quiet: bool = False) -> pd.DataFrame:
         """Each parameter with its error, test and interval."""

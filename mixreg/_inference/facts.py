@@ -9,6 +9,7 @@ from .._fitting.degeneracy import Cause
 from .._fitting.fit import Fit
 from .._fitting.settings import SearchSettings
 from .._fitting.setup import Setup
+from .._likelihood.family import CENSORED
 from .._support.caller import warn
 from ..exceptions import ConvergenceWarning, DegenerateFitWarning
 
@@ -17,6 +18,10 @@ NOT_CONVERGED = (
     "start_params, or use fewer components."
 )
 
+LASSO_NOTE = (
+    "The lasso chose these terms on the same rows. The standard errors and tests ignore that "
+    "selection, so they overstate the evidence."
+)
 TWIN_ADVICE = "With fewer components, more cells draw that border."
 MORE_EFFORT = 5  # the factor that a note suggests
 SEEN_ONCE = (
@@ -62,7 +67,7 @@ class Facts:
     def of(
         cls, setup: Setup, fit: Fit, settings: SearchSettings, cov_type: str, doubts: Sequence[str]
     ) -> "Facts":
-        census, collapse = setup.census, _collapse(fit)
+        census, collapse = setup.census, _collapse(setup, fit)
         notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
         if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
             notes.append(SEEN_ONCE.format(MORE_EFFORT * settings.effort))
@@ -110,7 +115,7 @@ class Facts:
             warn(ConvergenceWarning, NOT_CONVERGED)
 
 
-def _collapse(fit: Fit) -> str:
+def _collapse(setup: Setup, fit: Fit) -> str:
     causes = [
         f"Component {k} has collapsed: {_CAUSES[Cause(fit.causes[k])].format(fit.support[k])}"
         + (", and its variance is held at a floor." if fit.held[k] else ".")
@@ -120,15 +125,21 @@ def _collapse(fit: Fit) -> str:
         return ""
     if set(fit.causes) <= {Cause.NONE, Cause.TWIN}:
         return " ".join([*causes, TWIN_ADVICE])
-    mass = (
-        " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
-        "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
+    family, model = setup.family, setup.specification
+    advice = " The fit is degenerate, and its likelihood does not compare with a sound fit's."
+    if family.discrete:
+        return " ".join(causes) + advice + " Use fewer components."
+    advice += " Look for repeated, rounded or outlying responses, "
+    has_floor = "min_variance" in family.options and not model.spectral
+    advice += (
+        "use fewer components, or set min_variance." if has_floor else "or use fewer components."
     )
-    advice = (
-        " The fit is degenerate, and its likelihood does not compare with a sound fit's. Look "
-        "for repeated, rounded or outlying responses, use fewer components, or set min_variance."
-    )
-    return " ".join(causes) + advice + mass * bool((fit.causes == Cause.EQUAL_VALUES).any())
+    if (fit.causes == Cause.EQUAL_VALUES).any() and model.p == 1 and CENSORED in family.options:
+        advice += (
+            " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
+            "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
+        )
+    return " ".join(causes) + advice
 
 
 def _remarks(setup: Setup, fit: Fit) -> list[str]:

@@ -19,6 +19,10 @@ _MATTERS = 0.01  # the weight from which a component's missing error spoils a ro
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 
 
+def _trials(rows: Sample) -> np.ndarray:
+    return np.broadcast_to(rows.columns.get("trials", 1.0), len(rows))
+
+
 def _lacks_error(own: Quantity, mixtures: Mixtures, uncertainty: Uncertainty) -> np.ndarray:
     """The rows in which the quantity rests on a parameter without a valid error."""
     layout, invalid = own.layout, uncertainty.unidentified
@@ -83,6 +87,7 @@ class ComponentPredictionResults:
     ) -> None:
         # A weight's interval is symmetric in its log odds, which keeps it inside [0, 1].
         self._on_log_odds = which == "weights"
+        self._link, self._trials = density.family.link, _trials(rows)
         self._band = band_of(
             density, rows, uncertainty, "log_odds" if which == "weights" else which
         )
@@ -99,8 +104,9 @@ class ComponentPredictionResults:
 
     def conf_int(self, alpha: float = 0.05) -> np.ndarray:
         """Intervals at the level 1 - `alpha`, along a last axis of length two."""
-        ends = self._band.interval(alpha)
-        return expit(ends) if self._on_log_odds else ends
+        if self._on_log_odds:
+            return expit(self._band.interval(alpha))
+        return self._band.interval_on(self._link, self._trials[:, None], alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each row of the data and component: the mean, its error and its interval."""
@@ -131,6 +137,7 @@ class PredictionResults:
         band = band_of(density, rows, uncertainty, "mean")
         self._band = Band(*(field.reshape(self.predicted_mean.shape) for field in band))
         self.se_mean = self._band.widened_error
+        self._link, self._trials = density.family.link, _trials(rows)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> np.ndarray:
         """Intervals along a last axis of length two.
@@ -138,16 +145,19 @@ class PredictionResults:
         Parameters
         ----------
         obs : bool
-            False for the mean. True for a new response, from the quantiles of the fitted density,
-            which leave out the uncertainty of the parameters.
+            False for the mean, whose interval is built on the link's scale. True for a new
+            response, from the quantiles of the fitted density, which leave out the
+            uncertainty of the parameters.
         alpha : float
             One minus the level.
         """
+        if obs not in (True, False):
+            raise ValueError(f"The first argument is obs, True or False. Write alpha={obs!r:.20}.")
         law, level = self._law, 1 - probability(alpha, "alpha")
         if obs:
             ends = np.array([law.marginal(name).interval(level) for name in self._responses])
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
-        return self._band.interval(alpha)
+        return self._band.interval_on(self._link, self._trials, alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean, its error and both intervals. Several responses add an outer column level."""

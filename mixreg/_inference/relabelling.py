@@ -56,6 +56,8 @@ def _mapped(uncertainty: Uncertainty, density: Density, order: np.ndarray) -> Un
         tuple(map(reworded, uncertainty.doubts)),
         gentle_gate,
         gentle_root,
+        uncertainty.clusters,
+        None if uncertainty.untrusted is None else np.abs(change) @ uncertainty.untrusted > 0,
     )
 
 

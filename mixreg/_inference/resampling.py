@@ -59,7 +59,7 @@ def replicates(
     if len(outcomes) < 2:
         raise FitError(
             f"Only {len(outcomes)} of {count} resamples gave a sound, converged fit. Use fewer "
-            "components, or set min_variance."
+            "components."
         )
     return outcomes
 

@@ -61,12 +61,14 @@ def _cache_key() -> str:
 
 def _cache_folder() -> Path | None:
     """None if it cannot be written: numba would fall back on folders that lack the key."""
-    home = _CONFIG.CACHE_DIR or platformdirs.user_cache_dir("mixreg", appauthor=False)
-    folder = Path(home, f"kernels-{_cache_key()[:16]}")
     try:
+        home = _CONFIG.CACHE_DIR or platformdirs.user_cache_dir("mixreg", appauthor=False)
+        if str(home).startswith("~"):  # a user without a home
+            return None
+        folder = Path(home, f"kernels-{_cache_key()[:16]}")
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+    except (OSError, RuntimeError):
         return None
     return folder
 

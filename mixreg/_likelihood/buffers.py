@@ -54,6 +54,7 @@ class Table(Record):
     fixed: Cube  # (tiles, 2, LANES), or empty without a fixed component
     logits: Cube  # (tiles, count, LANES): known terms of the gate, or empty
     spread: float  # of the first working response, in its own units
+    unit: float = 1.0  # the longest stretch of theta over which the density changes little
 
 
 class Sums(Record):

@@ -85,7 +85,7 @@ def advance(
                 trial[k, e] = theta[k, e] + BACKTRACK * (trial[k, e] - theta[k, e])
         return 1
     elif level != MOMENTS:  # the family has no closed form, so the M-step is one of Fisher scoring
-        damping, reach = _SCORING_DAMPING, _SCORING_REACH
+        damping, reach = _SCORING_DAMPING, _SCORING_REACH * work.table.unit
         for k in range(shape.k if mode == SEED_EXPERTS else 0):
             for e in range(shape.experts, shape.width):
                 sums.gradient[k, e] = 0.0

@@ -148,6 +148,10 @@ class Family(ABC):
         """(k, p): log scales along each component's axes, where no floor holds those directly."""
         return None
 
+    def canonical(self, theta: np.ndarray) -> np.ndarray:
+        """The one way in which this density is reported, where theta has several."""
+        return theta
+
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
         """(k, width): the entries at an edge of what the user's parameters can be."""
         return np.zeros(theta.shape, dtype=bool)

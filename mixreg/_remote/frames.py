@@ -65,9 +65,16 @@ def computed(delayed: Sequence[Any]) -> Sequence[Any]:
     return values
 
 
-def by_partition(frame: Any, function: Callable[[pd.DataFrame], Any]) -> Any:
-    """The function's result on each partition, lazily. A missing column is an error at once."""
-    return frame.map_partitions(function, meta=function(outline(frame)))
+def by_partition(frame: Any, function: Callable[[pd.DataFrame], Any], names: Sequence[Any]) -> Any:
+    """The function's result on each partition, lazily. A missing column is an error at once.
+
+    Dask fuses Parquet files by the share of columns that are read. The result lines up with the
+    frame's other columns only if it too names those that it reads.
+    """
+    empty = Frame(outline(frame))
+    meta, known = function(empty.table), [n for n in names if isinstance(n, str) and n in empty]
+    labels = list(dict.fromkeys(empty.raw(name).name for name in known))
+    return frame[labels or list(frame.columns[:1])].map_partitions(function, meta=meta)
 
 
 def _distinct(labels: pd.Series) -> pd.Series:
@@ -78,11 +85,16 @@ def check_groups(frame: Any, groups: Any) -> None:
     """Raise unless each group lies within one partition."""
     if groups is None:
         raise DataError("The model has groups: pass groups= as the name of a column.")
+    import dask
+
     labels = frame[column_name(frame, groups, "groups")]
     if frame.npartitions == 1:
         return
     counts = labels.map_partitions(_distinct, meta=outline(frame)[labels.name]).value_counts()
-    if len(split := counts[counts > 1].nlargest(1).compute()):
+    # Unfused: reading more columns fuses fewer files, and fusing never splits a group.
+    with dask.config.set({"optimization.tune.active": False}):
+        split = counts[counts > 1].nlargest(1).compute()
+    if len(split):
         raise DataError(
             f"The group {listed(split.index)} of {groups!r} lies in {split.iloc[0]} partitions, "
             f"and each must lie within one. Arrange that with data.shuffle(on={groups!r}), and "

@@ -41,7 +41,8 @@ def trajectories(shown: PlotData) -> Any:
         raise ValueError("Trajectories are those of groups: fit the model with groups=.")
     if len(shown.responses) > 1:
         raise ValueError(f"Name the response= to draw: {listed(shown.responses)}.")
-    groups, points = rows.groups[shown.complete], np.column_stack([shown.x, shown.y[name]])
+    y, label = shown.rescaled(name)
+    groups, points = rows.groups[shown.complete], np.column_stack([shown.x, y])
     means = shown.mixtures.means[..., list(shown.y).index(name)]
     figure, axes = _panel_for_each(estimate, len(means), 3.0)
     for k, ax in enumerate(axes):
@@ -55,7 +56,7 @@ def trajectories(shown: PlotData) -> Any:
     axes[0].set(xlim=span(shown.x, 0.03), ylim=span(points[:, 1], 0.05))
     axes[0].legend(frameon=False, fontsize="small", loc="upper left")
     figure.supxlabel(text(shown.x_name), fontsize="medium")
-    figure.supylabel(text(name), fontsize="medium")
+    figure.supylabel(text(label), fontsize="medium")
     if shown.caption:
         figure.suptitle(text(shown.caption), fontsize="small")
     return figure

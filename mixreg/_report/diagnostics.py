@@ -7,6 +7,7 @@ from scipy.special import betaincinv, ndtri
 
 from .._laws.summaries import randomised_tails
 from .canvas import colour, dots, panels, text
+from .fit_plots import count_edges
 from .plot_data import PlotData
 
 _MOST_BARS = 40
@@ -17,8 +18,8 @@ def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
     """Observed bars hang from the expected curve, so a good fit brings them down to zero."""
     y = shown.y[name]
     first, last = np.quantile(y, [1 - _SHOWN_SHARE, _SHOWN_SHARE]).round()
-    step = np.ceil((last - first + 1) / _MOST_BARS)
-    edges = np.arange(first, last + step + 1, step) - 0.5
+    edges = count_edges(first, last, _MOST_BARS)
+    step = np.diff(edges)
     expected = np.sqrt(
         np.maximum(np.diff([shown.law.cdf(edge) @ shown.weights for edge in edges]), 0)
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inference.effects import along, derivative, held_values, measured, numeric_covariate
+from .._inference.effects import along, held_values, numeric_covariate, slopes_along
 from .._inference.estimate import Estimate
 from .._inference.hypotheses import normal_quantile
 from .._inference.prediction import ComponentPredictionResults, PredictionResults
@@ -36,7 +36,7 @@ def draw(
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = names.index(response or names[0])
-    grid = np.linspace(own.low, own.high, _GRID)
+    grid = own.grid(_GRID)
     variations = along(estimate, variable, grid, at, data)
     arguments = density, variations.sample, estimate.uncertainty()
     found = (
@@ -44,9 +44,9 @@ def draw(
         if which == "mean"
         else ComponentPredictionResults(*arguments, which)
     )
-    values = found.predicted_mean.reshape(_GRID, -1).T
-    ends = found.conf_int(alpha=alpha).reshape(_GRID, -1, 2).transpose(1, 2, 0)
-    slopes = measured(estimate, derivative(variations, variable, own), which).reshape(-1, _GRID, 2)
+    values = found.predicted_mean.reshape(len(grid), -1).T
+    ends = found.conf_int(alpha=alpha).reshape(len(grid), -1, 2).transpose(1, 2, 0)
+    slopes = slopes_along(estimate, variations, variable, own, which).reshape(-1, len(grid), 2)
 
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
     (top, bottom), chosen = (

@@ -55,16 +55,24 @@ def _grid(shown: PlotData, low: float, high: float) -> np.ndarray:
     return np.unique(grid.round().clip(0)) if shown.fitted.discrete else grid
 
 
+def count_edges(first: float, last: float, bars: int) -> np.ndarray:
+    """Of about so many bars over these counts. Zero always has its own."""
+    step, start = np.ceil((last - first + 1) / bars), max(first, 1)
+    return np.append([0] * int(first == 0), np.arange(start, last + step + 1, step)) - 0.5
+
+
 def _histogram(shown: PlotData, name: str, ax: Any) -> np.ndarray:
     """Returns a grid over the response."""
-    y = shown.y[name]
+    y, discrete = shown.adjusted(name, by_component=False), shown.fitted.discrete
     bins = int(np.clip(1.5 * len(y) ** 0.5, 8, 60))
-    ax.set(xlabel=text(name), ylabel="Probability" if shown.fitted.discrete else "Density")
-    grid, edges = _grid(shown, *span(y, 0.1)), np.histogram_bin_edges(y, bins)
-    if shown.fitted.discrete:
-        edges = np.arange(y.min(), y.max() + 2, max(np.ptp(y) // bins, 1)) - 0.5
-    ax.hist(y, edges, density=True, weights=shown.weights, histtype="step", color="0.55")
-    return grid
+    ax.set(xlabel=text(name), ylabel="Probability" if discrete else "Density")
+    edges = count_edges(y.min(), y.max(), bins) if discrete else np.histogram_bin_edges(y, bins)
+    # A mass at zero or beyond a bound has no density, but keeps its share of the rows.
+    open_ended = np.isinf(shown.row_columns.get("upper", y) - shown.row_columns.get("lower", y))
+    weights = shown.weights * ~(open_ended | ((y == 0) & shown.fitted.two_part))
+    heights = np.histogram(y, edges, weights=weights)[0] / shown.weights.sum() / np.diff(edges)
+    ax.stairs(heights, edges, color="0.55")
+    return _grid(shown, *span(y, 0.1))
 
 
 def legend_entry(estimate: Estimate, k: int) -> str:
@@ -91,7 +99,8 @@ def _clusters(shown: PlotData, ax: Any) -> Any:
     """Two responses without a covariate."""
     ax = ax or panels(1, 1, (6.8, 4.4))[1][0, 0]
     first, second = shown.responses[:2]
-    ellipses(shown, shown.mixtures.parts[0], shown.y, (first, second), ax)
+    y = {name: shown.adjusted(name, by_component=True) for name in (first, second)}
+    ellipses(shown, shown.mixtures.parts[0], y, (first, second), ax)
     ax.set(xlabel=text(first), ylabel=text(second))
     return ax.figure, [ax]
 
@@ -146,7 +155,7 @@ def _height_that_holds(heights: np.ndarray, mass: float) -> np.ndarray:
 
 
 def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None:
-    law, (y, label) = shown.section.marginal(name), shown.rescaled(name)
+    law, (y, label) = shown.section.marginal(name), shown.rescaled(name, by_component=False)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     # The exact regions of an ensemble would take minutes, and the grid tells their heights too.
     on_grid = shown.fitted.k > MOST_PROBED and not (shown.fitted.discrete or shown.fitted.two_part)

@@ -44,6 +44,7 @@ def _overview(estimate: Estimate) -> Table:
         ("Starts at optimum:", f"{facts.n_starts_at_best} of {facts.n_starts}"),
         ("Status:", facts.status),
     ]
+    clusters = estimate.uncertainty(quiet=True).clusters
     right = [
         ("Log-Likelihood:", fixed(facts.llf)),
         *(
@@ -56,6 +57,7 @@ def _overview(estimate: Estimate) -> Table:
             for name, value in estimate.criteria.items()
         ),
         ("Std. errors:", facts.cov_type),
+        *[("No. Clusters:", str(clusters))] * (facts.cov_type == "cluster" and bool(clusters)),
     ]
     shown = [(key, str(value)) for key, value in left if value is not None]
     pairs = [(*a, *b) for a, b in zip_longest(shown, right, fillvalue=("", ""))]

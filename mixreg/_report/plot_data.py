@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._formula.covariates import Covariate
 from .._formula.factors import Factor
+from .._formula.frame import Frame
 from .._laws.mixtures import Mixtures
+from .._laws.summaries import quantile, randomised_tails
 from .._laws.univariate import MOST_PROBED
 from .._support.checks import listed, one_of
 from ..distribution import ConditionalDistribution
 
+_FARTHEST_TAIL = 1e-100
 _GRID = 600, 150  # points; fewer for an ensemble, which is smooth and slow
 
 
@@ -76,7 +80,12 @@ class PlotData:
     @property
     def x_name(self) -> str:
         name = self._x or self.numeric[0]
-        if not self.has_axis or name not in self.numeric:
+        if self._x is not None and name not in self.numeric:
+            raise ValueError(
+                f"{name!r} is a factor or a constant, and the axis needs a number that varies: "
+                f"{listed(self.numeric) or 'the model has none'}. Hold a level with at=."
+            )
+        if not self.has_axis:
             raise ValueError(
                 f"Name the covariate for the axis as x=, one of {listed(self.numeric)}."
             )
@@ -90,7 +99,8 @@ class PlotData:
     def grid(self) -> np.ndarray:
         if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
             return np.unique(self.columns[self.x_name])  # other values may be unknown levels
-        return np.linspace(self.x.min(), self.x.max(), _GRID[self.fitted.k > MOST_PROBED])
+        spread = Covariate(np.median(self.x), None, self.x.min(), self.x.max())
+        return spread.grid(_GRID[self.fitted.k > MOST_PROBED])
 
     @cached_property
     def held(self) -> dict[str, Any]:
@@ -109,14 +119,48 @@ class PlotData:
                 held[name] = self._at.get(name, typical)
         return held
 
-    def rescaled(self, name: str) -> tuple[np.ndarray, str]:
-        """The response as if each row had the exposure or trials that are held, and its label."""
-        y, label = self.y[name], name
+    @cached_property
+    def _moved(self) -> dict[str, Any]:
+        """The held values that some rows lack. An exposure or the trials are rescaled instead."""
+        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        offset = self.estimate.recipes.columns.get("offset")
+        columns = {n: values for n, values in own.items() if n == offset} | self.columns
+        return {n: v for n, v in self.held.items() if n in columns and (columns[n] != v).any()}
+
+    def adjusted(self, name: str, *, by_component: bool) -> np.ndarray:
+        """Each response at the same quantile of its law, had its row the values that are held.
+
+        That law is the whole mixture, or else the row's likeliest component.
+        """
+        y, j = self.y[name], list(self.y).index(name)
+        if not self._moved:
+            return y
+        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        frame = pd.DataFrame(own | self.columns | self._moved, pd.RangeIndex(len(y)))
+        before = self.fitted.marginal(j)
+        after = self.estimate.mixtures(Frame(frame, made_up=True))[0].marginal(j)
+        with np.errstate(all="ignore"):
+            if by_component:
+                logs = np.log(self.labels.clip(0, before.k - 1) == np.arange(before.k)[:, None])
+                before, after = Mixtures(logs, before.parts), Mixtures(logs, after.parts)
+            shares = np.random.default_rng(0).random(len(y))
+            below, above = randomised_tails(before, y, {}, shares)
+            lower = below < above
+            moved = np.empty(len(y))
+            moved[lower] = quantile(after.take(lower), below[lower])
+            moved[~lower] = quantile(after.take(~lower), above[~lower], upper=True)
+            # A gross outlier has no quantile to keep, so it moves with the mean.
+            lost = (np.minimum(below, above) < _FARTHEST_TAIL) | ~np.isfinite(moved)
+            return np.where(lost, y + (after.mean() - before.mean())[:, 0], moved)
+
+    def rescaled(self, name: str, *, by_component: bool = True) -> tuple[np.ndarray, str]:
+        """The response as if each row had all the values that are held, and its label."""
+        y, label = self.adjusted(name, by_component=by_component), name
         for option, column in self.estimate.recipes.columns.items():
             if option != "offset" and column in self.held:
                 y = y * self.held[column] / np.maximum(self.row_columns[option], 1e-300)
                 label = f"{name} per {self.held[column]:.4g} {column}"
-        return y, label
+        return y, label + ", adjusted to the values held" * bool(self._moved)
 
     @property
     def caption(self) -> str:
@@ -132,7 +176,9 @@ class PlotData:
         """The fit along the grid; a single row if no covariate is a number."""
         along = {self.x_name: self.grid} if self.numeric else {}
         index = pd.RangeIndex(len(self.grid) if self.numeric else 1)
-        return self.estimate.mixtures(pd.DataFrame(self.held | along, index))[0]
+        return self.estimate.mixtures(Frame(pd.DataFrame(self.held | along, index), made_up=True))[
+            0
+        ]
 
     @property
     def section(self) -> ConditionalDistribution:

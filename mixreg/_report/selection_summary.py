@@ -24,7 +24,9 @@ def summarise(selection: Comparison) -> Summary:
     used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
     overview = [[f"{titles[name]}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
-    overview += [["No. Observations:", str(best.facts.nobs)], ["Criterion:", chosen_by]]
+    overview += [["No. Observations:", str(best.facts.nobs)]]
+    overview += [["No. Groups:", str(best.facts.n_groups)]] * bool(best.facts.n_groups)
+    overview += [["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)

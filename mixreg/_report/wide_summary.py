@@ -9,7 +9,6 @@ from .._likelihood.cells import Piecewise
 from .fit_summary import caption, short_name
 from .tables import Number, Summary, Table, fixed
 
-_STARS = np.array([0.05, 0.01, 0.001])
 _BLANK = Number("")
 _MEANS, _SPREADS, _GATE = range(3)
 
@@ -20,17 +19,21 @@ def _rounded(value: float) -> Number:
     return Number(f"{value:#.3g}")
 
 
-def _parameters(fits: Sequence[Estimate], firsts: np.ndarray, stars: bool) -> list[list[list[str]]]:
+def _parameters(
+    fits: Sequence[Estimate], firsts: np.ndarray, stars: np.ndarray
+) -> list[list[list[str]]]:
     """The rows of the means, of the spreads and of the gate."""
     sections: list[dict[str, list[list[str]]]] = [{}, {}, {}]
     for fit, first in zip(fits, firsts, strict=False):
         table = fit.coefficients(0.05, quiet=True)
-        for label, row in zip(fit.density.labels, table.itertuples(), strict=True):
+        for label, row, untrusted in zip(
+            fit.density.labels, table.itertuples(), fit.untrusted, strict=True
+        ):
             section = {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS)
             name = caption(label)
             blank: list[list[str]] = [[name, *[_BLANK] * firsts[-1]], [_BLANK] * (1 + firsts[-1])]
             values, errors = sections[section].setdefault(name, blank)
-            marks = "*" * int(stars and not label.positive and (row.pvalue < _STARS).sum())
+            marks = "*" * int(not (label.positive or untrusted) and (row.pvalue < stars).sum())
             own = range(fit.density.layout.k) if label.component is None else [label.component]
             for k in own:
                 values[1 + first + k] = Number(_rounded(row.coef) + marks)
@@ -52,10 +55,12 @@ def _statistics(fit: Estimate) -> dict[str, str]:
     }
 
 
-def _notes(fits: Sequence[Estimate], names: Sequence[str], stars: bool) -> list[str]:
+def _notes(fits: Sequence[Estimate], names: Sequence[str], stars: np.ndarray) -> list[str]:
     kinds = ", ".join(dict.fromkeys(fit.facts.cov_type for fit in fits))
     notes = [f"Standard errors ({kinds}) in parentheses."]
-    notes[0] += " * p < 0.05, ** p < 0.01, *** p < 0.001." * stars
+    if len(stars):
+        notes[0] += " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(stars, 1)) + "."
+        notes[0] += " What a note warns against has none." * any(f.untrusted.any() for f in fits)
     by_note: dict[str, list[str]] = {}
     for fit, name in zip(fits, names, strict=True):
         shared = [caption(label) for label in fit.density.labels if label.component is None]
@@ -67,11 +72,18 @@ def _notes(fits: Sequence[Estimate], names: Sequence[str], stars: bool) -> list[
 
 
 def summarise(
-    fits: Sequence[Estimate], model_names: Sequence[str] | None, stars: bool, title: str
+    fits: Sequence[Estimate], model_names: Sequence[str] | None, stars: np.ndarray, title: str
 ) -> Summary:
     names = [f"K = {fit.density.layout.k}" for fit in fits]
     if model_names is not None or len(set(names)) < len(names):
-        names = list(map(str, model_names or (f"({i + 1})" for i in range(len(fits)))))
+        names = list(
+            map(
+                str,
+                model_names
+                if model_names is not None
+                else (f"({i + 1})" for i in range(len(fits))),
+            )
+        )
     firsts = np.cumsum([0] + [len(fit.components) for fit in fits])
 
     def by_fit(stub: str, values: Sequence[str]) -> list[str]:

@@ -24,6 +24,7 @@ from .._inference.covariance import CovarianceType
 from .._inference.entries import Entry, described, descriptions
 from .._inference.estimate import Estimate, Source
 from .._inference.estimation import PASSES, remote_estimates
+from .._inference.facts import LASSO_NOTE
 from .._likelihood.specification import Specification
 from .._remote.frames import refuse
 from .._remote.setup import RemoteSetup, setup_of
@@ -38,7 +39,7 @@ from ..results import MixtureResults
 from .grid import GRID_OPTIONS, all_structures, formula_grid, several, specification_grid
 from .selection import ModelSelection
 from .shapes import shape_values
-from .terms import LASSO_NOTE, by_lasso
+from .terms import by_lasso
 
 _NOT_CANDIDATES = (
     "select_model takes formulas or fits, as in select_model('y ~ x', data). For arrays, pass "
@@ -117,11 +118,13 @@ def _all_series(
 ) -> list[_Series]:
     binary = all(takes(each.family, "trials") for each in options)
     training.response(grid[0].response, binary=binary)  # its errors concern every model
-    collection = []
+    collection, gated = [], ks != [1] or any(each.fixed for each in options)
     for formulas in grid:
         designs: Designs | Exception
         try:
-            designs = Designs.of_formulas(training, formulas, max(ks or [1]), binary=binary)
+            designs = Designs.of_formulas(
+                training, formulas, max(ks or [1]), binary=binary, gated=gated
+            )
             sides = designs.recipes.texts
         except (DataError, FormulaError) as error:
             designs, sides = error, formulas.texts

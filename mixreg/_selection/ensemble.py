@@ -16,6 +16,7 @@ from .._formula.training import Training
 from .._inference.ensemble import Ensemble, stacked
 from .._predictor import Predictor
 from .._storage.files import save
+from .._support.advice import advice_for
 from .._support.caller import caller_scope, warn
 from .._support.facade import wrap
 from ..exceptions import DataError, DataWarning
@@ -144,12 +145,15 @@ def fit_ensemble(
     """
     arguments = {"covariance": "full", "noise": False, "random": None} | locals()
     lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}
-    options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
-    formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
-    training = Training(data, formulas.sides, scope, **row_options(arguments | {"groups": None}))
-    binary = all(takes(each.family, "trials") for each in options)
-    designs = Designs.of_formulas(training, formulas, 1, binary=binary)
-    setups = [Setup(designs, each) for each in options]
-    ensemble = stacked(setups, _held_together(training, groups), arguments)
-    warn(DataWarning, *(doubt for doubt in training.finish() if doubt not in designs.notes))
+    with advice_for(fit_ensemble):
+        options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
+        formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
+        training = Training(
+            data, formulas.sides, scope, **row_options(arguments | {"groups": None})
+        )
+        binary = all(takes(each.family, "trials") for each in options)
+        designs = Designs.of_formulas(training, formulas, 1, binary=binary)
+        setups = [Setup(designs, each) for each in options]
+        ensemble = stacked(setups, _held_together(training, groups), arguments)
+        warn(DataWarning, *(doubt for doubt in training.finish() if doubt not in designs.notes))
     return wrap(EnsembleDensity, ensemble)

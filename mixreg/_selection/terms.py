@@ -14,11 +14,6 @@ from .._formula.training import Training
 from .._likelihood.specification import Specification
 from .._support.parallel import WorkerPool
 
-LASSO_NOTE = (
-    "The lasso chose these terms on the same rows. The standard errors and tests ignore that "
-    "selection, so they overstate the evidence."
-)
-
 
 def _side(terms: Terms) -> Side:
     named = [":".join(term) for term in terms if term]

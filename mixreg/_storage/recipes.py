@@ -79,7 +79,8 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 
 def to_record(recipes: Recipes) -> dict[str, Any]:
     record = {
-        name: getattr(recipes, name) for name in ("arrays", "columns", "partition", *_ROW_OPTIONS)
+        name: getattr(recipes, name)
+        for name in ("arrays", "columns", "partition", "namesakes", *_ROW_OPTIONS)
     }
     for role in _ROLES:
         if (design := getattr(recipes, role)) is None:
@@ -146,5 +147,5 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
-    fields["partition"] = tuple(record.get("partition", ()))
+    fields |= {name: tuple(record.get(name, ())) for name in ("partition", "namesakes")}
     return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

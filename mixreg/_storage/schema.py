@@ -72,6 +72,8 @@ _ERRORS = {
     "warnings": "doubts",
     "gentle_gate": "gentle_gate",
     "gentle_gate_root": "gentle_root",
+    "clusters": "clusters",
+    "untrusted": "untrusted",
 }
 _GUARD = {
     "predictor_limits": "limits",
@@ -91,6 +93,7 @@ _COVARIATE = {
     "highest": "high",
     "mean": "mean",
     "standard_deviation": "spread",
+    "mean_over_groups": "group_mean",
 }
 
 

@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from ..exceptions import ArgumentWarning
+from .advice import reworded
 
 
 def _user_frame() -> tuple[FrameType, int]:
@@ -42,7 +43,9 @@ def caller_scope(eval_env: int | Mapping[str, Any]) -> Mapping[str, Any]:
 def warn(category: type[Warning], *messages: str) -> None:
     """One warning that holds all the messages, or none if there are none."""
     if messages:
-        warnings.warn(" ".join(dict.fromkeys(messages)), category, stacklevel=_user_frame()[1])
+        warnings.warn(
+            " ".join(map(reworded, dict.fromkeys(messages))), category, stacklevel=_user_frame()[1]
+        )
 
 
 def warn_of_no_effect(reason: str, **given: bool) -> None:

@@ -173,7 +173,7 @@ class Errors(Facade[Estimate]):
             warn(
                 InferenceWarning,
                 f"{failed} of {count} resamples collapsed or did not converge and are left out, so "
-                "the errors may be too small. Use fewer components, or set min_variance.",
+                "the errors may be too small. Use fewer components.",
             )
         table = pd.DataFrame(samples, columns=params.index)
         alone = scatter_of(source.engine(), source.fit.theta, clusters, sample).alone

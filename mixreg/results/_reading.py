@@ -1,22 +1,26 @@
 """The part of the results that a paper reports: effects, classes and tests of terms."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import pandas as pd
 
 from .._inference import classes
 from .._inference.boundaries import boundaries
-from .._inference.effects import jump_notes, marginal_effects
+from .._inference.effects import marginal_effects
 from .._inference.estimate import Estimate
 from .._inference.hypotheses import coefficient_table
 from .._inference.relabelling import relabelled
 from .._inference.terms import equality_test, term_tests
+from .._support.caller import warn
 from .._support.facade import Facade, wrap
+from ..exceptions import ArgumentWarning
 
 if TYPE_CHECKING:
     from .._report.tables import Summary
 
+Method = TypeVar("Method", bound=Callable[..., Any])
 _NO_ERROR = "An effect has no standard error if it rests on a parameter that has none."
 
 
@@ -28,15 +32,14 @@ class MarginalEffects:
     margeff, margeff_se : ndarray
         The effects and their standard errors, in the order of `summary_frame`.
     notes : list of str
-        Why some errors are NaN, and which jumps the derivatives leave out.
+        Where a derivative does not exist and what stands in for it, and why some errors are NaN.
     """
 
     def __init__(self, estimate: Estimate, which: str, at: Any, data: Any) -> None:
-        self._table = marginal_effects(estimate, which, at, data)
+        self._table, notes = marginal_effects(estimate, which, at, data)
         self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
-        lacking = self._table["std_err"].isna().any()
-        self.notes = [_NO_ERROR, *estimate.uncertainty().notes] if lacking else []
-        self.notes += jump_notes(estimate, data)
+        lacking = (self._table["std_err"].isna() & self._table["coef"].notna()).any()
+        self.notes = notes + ([_NO_ERROR, *estimate.uncertainty().notes] if lacking else [])
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
         self._about = {
             "Formula": estimate.density.recipes.formula,
@@ -66,20 +69,38 @@ class MarginalEffects:
         return summarise_effects(self.summary_frame(alpha), alpha, self._about, self.notes)
 
 
+def _warns_of_a_lone_mean(method: Method) -> Method:
+    """In statsmodels the first argument is `at`, and "mean" is a value of both."""
+
+    @wraps(method)
+    def checked(self: Any, *arguments: Any, **options: Any) -> Any:
+        if len(arguments) == 1 and arguments[0] == "mean" and "at" not in options:
+            warn(
+                ArgumentWarning,
+                "get_margeff('mean') is the average effect on the mean. For the effect at the "
+                "covariates' means, as in statsmodels, write at='mean'; or else which='mean'.",
+            )
+        return method(self, *arguments, **options)
+
+    return cast(Method, checked)
+
+
 class Reading(Facade[Estimate]):
     """Effects, classes and tests of whole terms."""
 
+    @_warns_of_a_lone_mean
     def get_margeff(
         self, which: str = "mean", at: str | Mapping[str, Any] = "overall", *, data: Any = None
     ) -> MarginalEffects:
         """The effect of each variable, through its transforms, the means and the gate.
 
         That of a number is a derivative; that of a level, the change from the reference level.
+        Across a step of the gate it is a change that the notes state.
 
         Parameters
         ----------
         which : {"mean", "var", "weights", "component_means"}
-            What is affected, as in `predict`.
+            What is affected, as in `predict`. Effects on the weights count each group once.
         at : "overall", "mean" or dict
             Average the effect over the rows; or take it where each number has its mean and each
             level counts by its share; or set some variables, and average over the others.

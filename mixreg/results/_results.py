@@ -11,6 +11,7 @@ import pandas as pd
 from .._inference.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
+from .._support.checks import probability
 from .._support.facade import unwrap, wrap
 from ..density import MixtureDensity
 from ._errors import Errors
@@ -19,6 +20,9 @@ from ._reading import Reading
 
 if TYPE_CHECKING:
     from .._report.tables import Summary
+
+
+_STARS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
@@ -221,7 +225,7 @@ def summary_wide(
     results: MixtureResults | Sequence[MixtureResults],
     *,
     model_names: Sequence[str] | None = None,
-    stars: bool = False,
+    stars: bool | Sequence[float] = False,
     title: str = "",
 ) -> "Summary":
     """A table as a paper prints it: components side by side, with errors under the estimates.
@@ -232,8 +236,9 @@ def summary_wide(
         The fits.
     model_names : list of str, optional
         A heading for each fit; by default its K.
-    stars : bool
-        Mark p-values under 0.05, 0.01 and 0.001.
+    stars : bool or list of float
+        Mark p-values under 0.05, 0.01 and 0.001, or under these levels. An estimate whose test a
+        note warns against is not marked.
     title : str
         Printed above the table.
 
@@ -254,4 +259,6 @@ def summary_wide(
         raise ValueError(
             f"model_names must be a list with a name for each of the {len(fits)} fits."
         )
-    return summarise([unwrap(fit) for fit in fits], model_names, stars, title)
+    levels = (_STARS if stars else ()) if np.ndim(stars) == 0 else stars
+    ranked = sorted((probability(level, "Each of stars") for level in levels), reverse=True)  # type: ignore[union-attr]
+    return summarise([unwrap(fit) for fit in fits], model_names, np.array(ranked), title)

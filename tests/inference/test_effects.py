@@ -29,7 +29,7 @@ def by_differences(results, data, name, which):
 
 @pytest.mark.parametrize("which", WHICH)
 def test_effects_are_differences_of_predict(results, which):
-    table = results.get_margeff(which).summary_frame()["coef"]
+    table = results.get_margeff(which=which).summary_frame()["coef"]
     for name in ("x", "pos"):
         expected = by_differences(results, DATA, name, which)
         np.testing.assert_allclose(np.ravel(table[name]), expected, rtol=1e-4, atol=1e-6)

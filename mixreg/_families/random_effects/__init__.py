@@ -22,6 +22,7 @@ from .. import gaussian
 from ..gaussian import Gaussian, GaussianLaws
 from . import kernels
 
+_NONE_LEFT = 1e-11  # of a column's length: what rounding leaves of it
 _ZERO = 1e-3  # of the residual standard deviation, for an effect of ordinary size
 
 
@@ -134,7 +135,8 @@ class RandomEffects(Gaussian):
         """Each entry of D, and sigma2, must move the groups' covariances in a way of its own."""
         design, m = sample.columns["random"], self.specification.m
         check_limit("random effects", m, "random", "Use fewer terms.")
-        products = _products(sample, design @ np.linalg.inv(triangular_factor(design)))
+        design = design @ np.linalg.inv(triangular_factor(design))
+        products = _products(sample, design)
         moves = (
             RandomCovariance(self.specification).shaped(np.eye(m * (m + 1) // 2)).reshape(-1, m * m)
         )
@@ -150,6 +152,26 @@ class RandomEffects(Gaussian):
                 "The rows of the groups cannot identify the terms of random: groups need more rows "
                 "than random terms, and those terms must vary within them. Use fewer, as in "
                 "random='~ 1'."
+            )
+        self._check_variation(sample, name, design)
+
+    def _check_variation(self, sample: Sample, name: str, design: np.ndarray) -> None:
+        """Without residuals within the groups, the likelihood has no maximum."""
+        columns = np.column_stack([sample.x, sample.y - sample.offset])
+        sums = np.array([[sample.by_unit(a * b) for a in columns.T] for b in design.T])
+        effects = np.linalg.pinv(_products(sample, design), 1e-12, hermitian=True) @ sums.transpose(
+            2, 0, 1
+        )
+        within = columns - np.einsum("nm,nmc->nc", design, sample.by_row(effects))
+        sizes = np.linalg.norm(columns, axis=0)
+        varying = within[:, :-1][
+            :, np.linalg.norm(within[:, :-1], axis=0) > _NONE_LEFT * sizes[:-1]
+        ]
+        left = within[:, -1] - varying @ np.linalg.lstsq(varying, within[:, -1])[0]
+        if np.linalg.norm(left) < _NONE_LEFT * sizes[-1]:
+            raise DataError(
+                f"{name!r} does not vary within the groups, beyond what the random terms and the "
+                "means give exactly. Use one row for each group, without groups and random."
             )
 
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:

@@ -95,6 +95,30 @@ def _with_last(log_shapes: np.ndarray) -> np.ndarray:
     return np.column_stack([log_shapes, -log_shapes.sum(axis=1)])
 
 
+def _turn(matrices: np.ndarray, i: int, j: int, angles: np.ndarray) -> None:
+    first, second = matrices[..., i], matrices[..., j]
+    cos, sin = np.cos(angles)[:, None], np.sin(angles)[:, None]
+    matrices[..., i], matrices[..., j] = cos * first + sin * second, cos * second - sin * first
+
+
+def _axes(angles: np.ndarray, p: int) -> np.ndarray:
+    """(k, p, p), with an axis in each column."""
+    axes = np.tile(np.eye(p), (len(angles), 1, 1))
+    for (i, j), own in zip(combinations(range(p), 2), angles.T, strict=False):
+        _turn(axes, i, j, own)
+    return axes
+
+
+def _angles(axes: np.ndarray) -> np.ndarray:
+    """The inverse of `_axes`. An axis may be reversed, so each is within a quarter turn."""
+    left, angles = axes.swapaxes(1, 2).copy(), []
+    for i, j in combinations(range(axes.shape[1]), 2):
+        pivot = left[:, i, i]
+        angles.append(np.arctan2(left[:, i, j] * np.copysign(1.0, pivot), np.abs(pivot)))
+        _turn(left, i, j, angles[-1])
+    return np.array(angles).T
+
+
 class Spectral(Gaussian):
     """The eight of mclust's structures that a tied or a free Cholesky factor cannot give."""
 
@@ -119,13 +143,20 @@ class Spectral(Gaussian):
         layout = self.layout(len(theta))
         return theta[:, layout["volume"]] + _with_last(theta[:, layout["shape"]])
 
+    def canonical(self, theta: np.ndarray) -> np.ndarray:
+        """The longest axis comes first, by the components' mean where they share their axes."""
+        layout, orientation = self.layout(len(theta)), self.specification.structure[2]
+        if orientation == "I":
+            return theta
+        theta, logs = theta.copy(), _with_last(theta[:, layout["shape"]])
+        ranked = logs.mean(axis=0, keepdims=True) if orientation == "E" else logs
+        order = np.argsort(-ranked, axis=1, kind="stable")
+        axes = _axes(theta[:, layout["angle"]], layout.p)
+        theta[:, layout["shape"]] = np.take_along_axis(logs, order, 1)[:, :-1]
+        theta[:, layout["angle"]] = _angles(np.take_along_axis(axes, order[:, None], 2))
+        return theta
+
     def covariances(self, parameters: Parameters) -> np.ndarray:
-        p = self.specification.p
-        axes = np.tile(np.eye(p), (parameters.layout.k, 1, 1))
-        for (i, j), angle in zip(
-            combinations(range(p), 2), parameters["angle"].T[..., None], strict=False
-        ):
-            first, second, cos, sin = axes[..., i], axes[..., j], np.cos(angle), np.sin(angle)
-            axes[..., i], axes[..., j] = cos * first + sin * second, cos * second - sin * first
+        axes = _axes(parameters["angle"], self.specification.p)
         variances = parameters["volume"][:, None] * np.exp(_with_last(np.log(parameters["shape"])))
         return definite((axes * variances[:, None]) @ axes.swapaxes(1, 2))
