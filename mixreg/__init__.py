@@ -1,7 +1,7 @@
 """Mixtures of Gaussian regressions with logistic weights, by formula."""
 
 from . import datasets, divergences, exceptions
-from ._inference.calibration import dimension_jump, slope_heuristic
+from ._inference.criteria.calibration import dimension_jump, slope_heuristic
 from ._loading import load
 from ._selection.averaging import AveragedDensity
 from ._selection.collection import select_model

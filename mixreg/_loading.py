@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ._inference.average import Average
-from ._inference.density import Density
-from ._inference.ensemble import Ensemble
-from ._inference.estimate import Estimate
+from ._inference.fitted.average import Average
+from ._inference.fitted.density import Density
+from ._inference.fitted.ensemble import Ensemble
+from ._inference.fitted.estimate import Estimate
 from ._selection.averaging import AveragedDensity
 from ._selection.ensemble import EnsembleDensity
 from ._storage.files import read

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ._inference.density import MixtureSource, component_columns
+from ._inference.fitted.density import MixtureSource, component_columns
 from ._laws.mixtures import Deferred, Mixtures, in_blocks, log_sum
-from ._likelihood.sample import Sample
+from ._likelihood.model.sample import Sample
 from ._remote.frames import by_partition
 from ._support.checks import one_of
 from ._support.facade import Facade, wrap

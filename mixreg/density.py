@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from ._families import family_of
-from ._formula.foreign import is_remote
-from ._formula.given import given_recipes
-from ._inference.density import Density, component_columns
-from ._likelihood.cells import Piecewise
-from ._likelihood.specification import Specification
+from ._formula.tables.foreign import is_remote
+from ._formula.training.given import given_recipes
+from ._inference.fitted.density import Density, component_columns
+from ._likelihood.model.cells import Piecewise
+from ._likelihood.model.specification import Specification
 from ._predictor import Predictor
 from ._remote.frames import by_partition, check_groups
 from ._storage.files import save

@@ -8,12 +8,12 @@ import numpy as np
 
 from ._families import checked, takes
 from ._fitting.setup import Model, Setup, checked_k
-from ._formula.designs import Designs, row_options
-from ._formula.dots import without_dots
-from ._formula.syntax import Formulas
-from ._inference.estimation import fitted
-from ._inference.likelihood import natural_derivatives
-from ._likelihood.buffers import HESSIAN, LLF, SCORES
+from ._formula.language.syntax import Formulas
+from ._formula.training.designs import Designs, row_options
+from ._formula.training.dots import without_dots
+from ._inference.errors.likelihood import natural_derivatives
+from ._inference.fitted.estimation import fitted
+from ._likelihood.compiled.buffers import HESSIAN, LLF, SCORES
 from ._remote.setup import setup_of
 from ._remote.training import training_of
 from ._support.advice import advice_for
@@ -220,7 +220,7 @@ class MixtureRegression(Facade[Model]):
     @property
     def nobs(self) -> int:
         """The number of rows used, counted with their frequency weights."""
-        return self._core.setup.census.nobs
+        return self._core.setup.row_counts.nobs
 
     @property
     def formula(self) -> str:

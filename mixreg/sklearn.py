@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._families import checked
 from ._fitting.setup import Model, Setup, checked_k
-from ._formula.designs import Designs
-from ._inference.ensemble import stacked
+from ._formula.training.designs import Designs
+from ._inference.fitted.ensemble import stacked
 from ._selection.ensemble import EnsembleDensity
 from ._support.advice import advice_for
 from ._support.checks import one_of
@@ -69,7 +69,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the features `X`, (rows, columns), to the response `y`."""
-        vars(self).pop("density_", None)  # a fit that fails leaves no earlier one behind
+        self.__dict__.pop("density_", None)  # a fit that fails leaves no earlier one behind
         X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         with advice_for(MixtureRegressor):
             return self._fitted(X, y)

@@ -14,7 +14,7 @@ import pandas as pd
 from common import parser, peak_gb, sample, show, side_by_side, three_lines, timed
 
 from mixreg import MixtureDensity, MixtureRegression, MixtureResults, datasets, select_model
-from mixreg._likelihood.buffers import LLF
+from mixreg._likelihood.compiled.buffers import LLF
 from mixreg._support.facade import unwrap
 
 SMALL_FIT = (

@@ -10,8 +10,8 @@ import numpy as np
 
 from .._laws.fixed import bounding_volume
 from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, Family
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .._support.checks import listed, one_of
 
 # Each family's name, and its class as "file:name" within this folder.

@@ -8,13 +8,13 @@ from scipy.special import betainc, betaln, log_expit, log_ndtr
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, log, polynomial, store
 from .._kernels.special import LOG_ROOT_2PI, log_near_one, magnitude, mills_ratio, normal_density
-from .._likelihood.blocks import Block, Mean
-from .._likelihood.buffers import Workspace
-from .._likelihood.conditioning import Conditioning
-from .._likelihood.layout import Parameters
-from .._likelihood.links import CLOGLOG, LOGIT, PROBIT, bounded_exp
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._likelihood.compiled.buffers import Workspace
+from .._likelihood.model.blocks import Block, Mean
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.links import CLOGLOG, LOGIT, PROBIT, bounded_exp
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from ..exceptions import DataError
 from . import linear
 from .counts import CountLaws, check_counts

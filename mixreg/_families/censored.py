@@ -8,9 +8,9 @@ import numpy as np
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import exp, if_less, load, log, store
 from .._kernels.special import LOG_ROOT_2PI, magnitude, mills_ratio, normal_density
-from .._likelihood.buffers import LLF, Workspace
-from .._likelihood.conditioning import Conditioning
-from .._likelihood.sample import Sample
+from .._likelihood.compiled.buffers import LLF, Workspace
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.sample import Sample
 from ..exceptions import DataError
 from . import linear
 from .gaussian import Gaussian

@@ -8,9 +8,9 @@ from scipy.special import gammaln, xlogy
 
 from .._laws.discrete import first_count
 from .._laws.mixtures import Laws
-from .._likelihood.conditioning import Conditioning
-from .._likelihood.links import LOG
-from .._likelihood.sample import Sample
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.links import LOG
+from .._likelihood.model.sample import Sample
 from .linear import LinearFamily
 
 _LARGEST_COUNT = 1e12  # beyond it, rounding in the kernels outweighs the spread of a count

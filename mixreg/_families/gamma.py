@@ -10,12 +10,12 @@ from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, log, repeat, store
 from .._kernels.special import LOG_ROOT_2PI, stirling_remainder
 from .._laws.mixtures import Laws
-from .._likelihood.blocks import Block, Entries, Mean, Positive
-from .._likelihood.buffers import Workspace
-from .._likelihood.conditioning import Conditioning
-from .._likelihood.layout import Parameters
-from .._likelihood.links import LOG
-from .._likelihood.sample import Sample
+from .._likelihood.compiled.buffers import Workspace
+from .._likelihood.model.blocks import Block, Entries, Mean, Positive
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.links import LOG
+from .._likelihood.model.sample import Sample
 from . import linear
 from .linear import COLUMNS, LinearFamily, capped_exp
 

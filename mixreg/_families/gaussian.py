@@ -16,14 +16,14 @@ from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, load, repeat, store, total
 from .._laws.mixtures import Laws
-from .._likelihood.blocks import Block, Mean
-from .._likelihood.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
-from .._likelihood.conditioning import Conditioning
+from .._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
 from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, Family
-from .._likelihood.layout import Parameters
-from .._likelihood.links import bounded_exp
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._likelihood.model.blocks import Block, Mean
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.links import bounded_exp
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .elliptical import density as general
 from .elliptical import information as general_information
 from .elliptical.blocks import Covariance, VarianceSlopes

@@ -13,11 +13,19 @@ import numpy as np
 from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, call, helper, inlined, plain_int
 from .._kernels.lanes import Lanes, exp, if_less, load, repeat, store, total
-from .._likelihood.buffers import BLOCK, LLF, MOMENTS, PRODUCTS, SCORES, FamilySizes, Workspace
-from .._likelihood.conditioning import Conditioning
+from .._likelihood.compiled.buffers import (
+    BLOCK,
+    LLF,
+    MOMENTS,
+    PRODUCTS,
+    SCORES,
+    FamilySizes,
+    Workspace,
+)
 from .._likelihood.family import Family
-from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.sample import Sample
 
 # Row features. The dispersion is the entry of theta after the mean's, where the family has one.
 (

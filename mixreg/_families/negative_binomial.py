@@ -9,10 +9,10 @@ from scipy.special import betainc, betaincc, betaln, xlogy
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import if_less, load, repeat, store
 from .._kernels.special import log_near_one, stirling_remainder
-from .._likelihood.blocks import Block, Mean, Positive
-from .._likelihood.buffers import LLF, Workspace
-from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
+from .._likelihood.compiled.buffers import LLF, Workspace
+from .._likelihood.model.blocks import Block, Mean, Positive
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.sample import Sample
 from . import linear
 from .counts import CountLaws, RateFamily, poisson_draws
 from .linear import COLUMNS, capped_exp

@@ -7,10 +7,10 @@ from scipy.special import gammaln, pdtr, pdtrc, xlogy
 
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, store
-from .._likelihood.blocks import Block, Mean
-from .._likelihood.buffers import Workspace
-from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
+from .._likelihood.compiled.buffers import Workspace
+from .._likelihood.model.blocks import Block, Mean
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.sample import Sample
 from .counts import CountLaws, RateFamily, poisson_draws
 from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, capped_exp
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaln, gammaln, stdtr, stdtrit
 
-from .._likelihood.blocks import Block, Positive, numbered
-from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
+from .._likelihood.model.blocks import Block, Positive, numbered
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.sample import Sample
 from .gaussian import ELLIPTICAL_OPTIONS, Gaussian, GaussianLaws
 
 DF_RANGE = (0.5, 1000.0)

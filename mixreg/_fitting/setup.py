@@ -8,21 +8,21 @@ import numpy as np
 import pandas as pd
 
 from .._families import family_of, with_widths
-from .._formula.designs import Designs, check_parameters
-from .._formula.frame import Frame, Rows
-from .._formula.syntax import linear_restrictions
-from .._likelihood.cells import Piecewise
-from .._likelihood.layout import Layout, Parameters
-from .._likelihood.links import IDENTITY
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._formula.language.syntax import linear_restrictions
+from .._formula.tables.frame import Frame, Rows
+from .._formula.training.designs import Designs, check_parameters
+from .._likelihood.model.cells import Piecewise
+from .._likelihood.model.layout import Layout, Parameters
+from .._likelihood.model.links import IDENTITY
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
 from .._support.parallel import WorkerPool, one_blas_thread
 from ..exceptions import DataError
-from .cell_engine import ErrorEngine
-from .constraints import Restrictions
-from .engine import Engine
-from .rows import MOST_OUTLIERS, Partial, TiledRows
+from .engine.engine import Engine
+from .engine.rows import MOST_OUTLIERS, Partial, TiledRows
+from .partition.cell_engine import ErrorEngine
+from .search.constraints import Restrictions
 
 
 def checked_k(value: Any) -> int:
@@ -36,7 +36,7 @@ class Setup:
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
         self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
-        self.census = designs.training.census
+        self.row_counts = designs.training.row_counts
         self.specification = with_widths(specification, self.sample, designs.shared)
         self.family = family_of(self.specification)
         self.family.check_response(self.sample, self.recipes.response.text)
@@ -104,21 +104,21 @@ class Setup:
 
     def check_rows(self, k: int) -> None:
         self.family.check_components(self.sample, k)
-        dim, rows = self.family.layout(k).dim, self.census.nobs
+        dim, rows = self.family.layout(k).dim, self.row_counts.nobs
         if rows < dim:
-            dropped = self.census.dropped
+            dropped = self.row_counts.dropped
             lost = f" ({dropped} more have missing values)" if dropped else ""
             raise DataError(
                 f"With k_components={k} the model has {dim} parameters, but there are only {rows} "
                 f"rows{lost}. Use fewer components or terms, or more rows."
             )
-        if self.census.groups is not None and self.census.groups < k:
+        if self.row_counts.groups is not None and self.row_counts.groups < k:
             raise DataError(
-                f"There are {self.census.groups} groups, fewer than the {k} components. Use "
+                f"There are {self.row_counts.groups} groups, fewer than the {k} components. Use "
                 "fewer components."
             )
 
-    def outlier_doubts(self, outliers: Sequence[int] | np.ndarray) -> list[str]:
+    def outlier_warnings(self, outliers: Sequence[int] | np.ndarray) -> list[str]:
         """A warning about these units, unless they are many or the family expects them."""
         if (
             not 0 < len(outliers) < MOST_OUTLIERS

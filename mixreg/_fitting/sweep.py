@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._likelihood.cells import POSITION
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._likelihood.model.cells import POSITION
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .._support.parallel import WorkerPool
 from ..exceptions import FitError
-from .fit import Fit, describe
-from .problem import Problem
-from .rows import TiledRows
-from .search import Outcome, search
-from .settings import SearchSettings
-from .spatial import partitioned
+from .engine.rows import TiledRows
+from .partition.spatial import partitioned
+from .search.fit import Fit, describe
+from .search.problem import Problem
+from .search.search import Outcome, search
+from .search.settings import SearchSettings
 
 
 def fit_each(

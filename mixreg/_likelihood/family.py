@@ -10,13 +10,13 @@ import numpy as np
 from .._kernels.compiling import Kernel
 from .._laws.fixed import Noise, ZeroMass
 from .._laws.mixtures import Laws, Mixtures, normalised
-from .blocks import Block
-from .buffers import FamilySizes
-from .conditioning import Conditioning
-from .layout import Layout, Parameters
-from .links import IDENTITY, Link
-from .sample import Sample
-from .specification import Specification
+from .compiled.buffers import FamilySizes
+from .model.blocks import Block
+from .model.conditioning import Conditioning
+from .model.layout import Layout, Parameters
+from .model.links import IDENTITY, Link
+from .model.sample import Sample
+from .model.specification import Specification
 
 # Options that are no argument of their own, as messages name them.
 SEVERAL, CENSORED = "More than one response", "A censored response"

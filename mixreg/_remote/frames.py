@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from .._formula.foreign import outline
-from .._formula.frame import Frame
+from .._formula.tables.foreign import outline
+from .._formula.tables.frame import Frame
 from .._support.checks import listed
 from .._support.parallel import one_blas_thread
 from ..exceptions import DataError, MixregError

@@ -1,4 +1,4 @@
-"""Partitions as the optimiser's `Rows`: kept on the workers if they fit, and else built anew."""
+"""Partitions as a `RowSource`: kept on the workers if they fit, and else built anew."""
 
 import queue
 from collections.abc import Callable, Iterator, Sequence
@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from .._families import family_of
-from .._fitting.rows import Partial, TiledRows
-from .._formula.chosen import ChosenRows
-from .._formula.frame import Frame, Rows
-from .._formula.recipes import Recipes
-from .._likelihood.conditioning import Conditioning
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._fitting.engine.rows import Partial, TiledRows
+from .._formula.encoding.recipes import Recipes
+from .._formula.tables.frame import Frame, Rows
+from .._formula.training.chosen import ChosenRows
+from .._likelihood.model.conditioning import Conditioning
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .._support.parallel import WorkerPool
 from .frames import chunks, computed, tasks
-from .survey import Surveyor
+from .scan import Scanner
 
 _KEPT_SHARE = 0.25  # of the workers' memory; the rest is for reading, and for a worker's loss
 
@@ -58,7 +58,7 @@ def row_bytes(model: Specification) -> int:
 class Encoder:
     """Turns a partition into designs, with the checks that rows in memory get."""
 
-    surveyor: Surveyor
+    scanner: Scanner
     recipes: Recipes
     specification: Specification
     weight_scale: float
@@ -80,7 +80,7 @@ class Encoder:
 
     def encoded(self, partition: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, ChosenRows, Sample]]:
         for table in chunks(partition, whole=self.recipes.grouped):
-            if len((chosen := self.surveyor.chosen(table)).rows):
+            if len((chosen := self.scanner.chosen(table)).rows):
                 yield table, chosen, self._sample(chosen)
 
     def mapped(

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from .._fitting.candidates import Optimum
-from .._fitting.engine import Engine
-from .._fitting.fit import Fit, describe
-from .._fitting.leaderboard import Leaderboard
-from .._fitting.problem import Problem
-from .._fitting.search import (
+from .._fitting.engine.candidates import Optimum
+from .._fitting.engine.engine import Engine
+from .._fitting.search.fit import Fit, describe
+from .._fitting.search.optima import Optima
+from .._fitting.search.problem import Problem
+from .._fitting.search.search import (
     FEWEST_MISFITS,
     finished,
     misfits_of,
@@ -23,7 +23,7 @@ from .._fitting.search import (
     subsample_size,
     winner,
 )
-from .._fitting.settings import SearchSettings
+from .._fitting.search.settings import SearchSettings
 from .._support.parallel import WorkerPool
 from ..exceptions import FitError
 from .frames import refuse
@@ -50,10 +50,10 @@ def _count_misfits(engine: Engine, theta: np.ndarray, typical: float) -> int:
     return len(np.setdiff1d(misfits_of(engine, theta, typical), engine.data.outliers))
 
 
-def _fit(problem: Problem, board: Leaderboard, rough: Optimum, lowest_llf: float) -> Fit | str:
+def _fit(problem: Problem, known: Optima, rough: Optimum, lowest_llf: float) -> Fit | str:
     try:
         return describe(
-            problem, outcome_of(problem, board, rough, finished(problem, rough), lowest_llf)
+            problem, outcome_of(problem, known, rough, finished(problem, rough), lowest_llf)
         )
     except (FitError, np.linalg.LinAlgError) as error:
         return str(error)
@@ -76,17 +76,15 @@ class RemoteSearch:
         problem.rule.row_share = drawn.sample.row_weights.sum() / self.setup.total_weight
         return problem
 
-    def _boards(
-        self, searched: Problem, ks: Sequence[int]
-    ) -> dict[int, tuple[Problem, Leaderboard]]:
+    def _optima(self, searched: Problem, ks: Sequence[int]) -> dict[int, tuple[Problem, Optima]]:
         with self.pool.unreported():
             found = rough_optima(searched, ks)
-        problems, boards = [_OnAllRows(searched, self.rows) for _ in ks], [found[k] for k in ks]
+        problems, optima = [_OnAllRows(searched, self.rows) for _ in ks], [found[k] for k in ks]
         if self.thinned:
-            boards = self.rows.together(
-                list(map(partial, [on_all_rows] * len(ks), problems, boards))
+            optima = self.rows.together(
+                list(map(partial, [on_all_rows] * len(ks), problems, optima))
             )
-        return dict(zip(ks, zip(problems, boards, strict=True), strict=True))
+        return dict(zip(ks, zip(problems, optima, strict=True), strict=True))
 
     def resumed(self, theta: np.ndarray) -> Fit:
         problem = _OnAllRows(self._subsample(), self.rows)
@@ -94,23 +92,23 @@ class RemoteSearch:
 
     def fits(self, ks: Sequence[int]) -> list[Fit | str]:
         """One for each K in increasing order, or the reason why there is none."""
-        found = self._boards(self._subsample(), ks)
-        problem, board = found[ks[-1]]
-        if self.thinned and board and ks[-1] > 1 and not self.rows.family.heavy_tailed:
+        found = self._optima(self._subsample(), ks)
+        problem, known = found[ks[-1]]
+        if self.thinned and known and ks[-1] > 1 and not self.rows.family.heavy_tailed:
             misfit = (
-                board.best.theta,
-                (board.best.llf + self.rows.llf_shift) / self.setup.total_weight,
+                known.best.theta,
+                (known.best.llf + self.rows.llf_shift) / self.setup.total_weight,
             )
             count = sum(problem.engine(ks[-1]).reduce(_count_misfits, *misfit))
             if count >= FEWEST_MISFITS + _CHANCE_MISFITS * self.setup.training.row_count:
-                again = self._boards(self._subsample(misfit), ks)
+                again = self._optima(self._subsample(misfit), ks)
                 found = {k: max(found[k], again[k], key=lambda own: own[1].top) for k in ks}
         jobs, smaller = [], None
-        for k, (problem, board) in found.items():
-            if not board:
+        for k, (problem, known) in found.items():
+            if not known:
                 jobs.append(partial(str, no_optimum(k)))
                 continue
-            rough = winner(problem, board, smaller)
-            jobs.append(partial(_fit, problem, board, rough, smaller.llf if smaller else -math.inf))  # type: ignore[arg-type]
+            rough = winner(problem, known, smaller)
+            jobs.append(partial(_fit, problem, known, rough, smaller.llf if smaller else -math.inf))  # type: ignore[arg-type]
             smaller = rough
         return self.rows.together(jobs)  # type: ignore[arg-type]

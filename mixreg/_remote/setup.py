@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._fitting.engine import Engine, Optimiser
-from .._fitting.rows import MOST_OUTLIERS, Partial, TiledRows
-from .._fitting.search import misfits_of, subsample_size
+from .._fitting.engine.engine import Engine, Optimiser
+from .._fitting.engine.rows import MOST_OUTLIERS, Partial, TiledRows
+from .._fitting.engine.subsampling import informative_subsample, with_mean_weight_one
+from .._fitting.search.search import misfits_of, subsample_size
 from .._fitting.setup import Setup
-from .._fitting.subsampling import informative_subsample, with_mean_weight_one
-from .._formula.designs import Designs, digests_of
-from .._formula.frame import Rows
-from .._likelihood.buffers import Sums, filled
-from .._likelihood.climbing import Batch
-from .._likelihood.conditioning import Bases, triangular_factor
-from .._likelihood.layout import Parameters
-from .._likelihood.sample import Sample
-from .._likelihood.specification import Specification
+from .._formula.tables.frame import Rows
+from .._formula.training.designs import Designs, digests_of
+from .._likelihood.compiled.buffers import Sums, filled
+from .._likelihood.compiled.climbing import Batch
+from .._likelihood.model.conditioning import Bases, triangular_factor
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .._support.parallel import WorkerPool
 from .frames import column_name, computed, refuse, tasks
 from .rows import Encoder, Part, RemoteRows
@@ -91,7 +91,7 @@ def _gate_root(rows: Rows, sample: Sample) -> np.ndarray:
 
 
 class RemoteSetup(Setup):
-    """Its `sample` is the specimen's, which sets the engine's units."""
+    """Its `sample` is the design sample's, which sets the engine's units."""
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
         if specification.noise == np.inf:
@@ -102,7 +102,7 @@ class RemoteSetup(Setup):
         assert isinstance(designs.training, RemoteTraining)
         self.training = training = designs.training
         self._encoder = Encoder(
-            training.surveyor, self.recipes, self.specification, training.weight_scale
+            training.scanner, self.recipes, self.specification, training.weight_scale
         )
         self._rows: RemoteRows | None = None
         self._first_pass: tuple[TiledRows, float, np.ndarray] | None = None

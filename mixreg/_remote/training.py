@@ -1,4 +1,4 @@
-"""Training rows on other machines. Designs are learnt on a specimen, and corrected by sums."""
+"""Training rows on other machines. Designs are learnt on a design sample, and corrected by sums."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._formula.expression import Expression
-from .._formula.factors import depends_on_rows, learn
-from .._formula.foreign import is_remote, outline
-from .._formula.frame import Frame
-from .._formula.syntax import Side, check_unquoted
-from .._formula.training import Census, Training, bound_expressions
-from .._formula.transforms import Site
+from .._formula.encoding.factors import depends_on_rows, learn
+from .._formula.language.expression import Expression
+from .._formula.language.syntax import Side, check_unquoted
+from .._formula.language.transforms import Site
+from .._formula.tables.foreign import is_remote, outline
+from .._formula.tables.frame import Frame
+from .._formula.training.training import RowCounts, Training, bound_expressions
 from .._support.checks import one_of
 from ..exceptions import FormulaError
 from .frames import check_groups, chunks, column_name, computed, refuse, tasks
-from .survey import Surveyor
+from .scan import Scanner
 
 _PLOTTED_ROWS = 10_000
 
@@ -36,13 +36,13 @@ def _additive_count(expression: Expression) -> int:
 class _Moments:
     """For each transform that has them, in the order of their calls, on one partition."""
 
-    surveyor: Surveyor
+    scanner: Scanner
     expressions: Sequence[Expression]
 
     def __call__(self, partition: pd.DataFrame, number: int) -> list[list[np.ndarray]]:
         found: list[list[np.ndarray]] = []
         for table in chunks(partition, whole=False):
-            chosen, sums = self.surveyor.chosen(table), list[np.ndarray]()
+            chosen, sums = self.scanner.chosen(table), list[np.ndarray]()
             weights = np.ones(len(chosen.rows)) if chosen.weights is None else chosen.weights
 
             def watch(
@@ -60,7 +60,7 @@ class _Moments:
 
 
 class RemoteTraining(Training):
-    """Its `rows` are the specimen, and its `census` is of all rows.
+    """Its `rows` are the design sample, and its `row_counts` is of all rows.
 
     Attributes
     ----------
@@ -92,28 +92,28 @@ class RemoteTraining(Training):
         self.frame, self._columns = data, list(dict.fromkeys(named))
         if "groups" in options:
             check_groups(data, options["groups"])
-        self.surveyor = Surveyor(
+        self.scanner = Scanner(
             [(each.code, each.variables, each.captured) for each in expressions],
             list(dict.fromkeys(term for side in sides for term in side.terms)),
             options,
         )
-        survey = self.surveyor.run(self.partitions())
-        survey.gaps.check(missing)
-        super().__init__(survey.table, sides, scope, collinear=collinear, **options)
+        scan = self.scanner.run(self.partitions())
+        scan.gaps.check(missing)
+        super().__init__(scan.table, sides, scope, collinear=collinear, **options)
         if self.source.extra:
             raise refuse(f"The variable {next(iter(self.source.extra))!r}", "Make it a column.")
         self._priorities, self.totals, self.row_count = (
-            survey.priorities,
-            survey.totals,
-            survey.gaps.complete,
+            scan.priorities,
+            scan.totals,
+            scan.gaps.complete,
         )
         surveyed, units = self.sample_weights is not None, self.totals["units", ""]
         self.weight_scale = units / self.totals["squares", ""] if surveyed else 1.0
-        self.census = Census(
+        self.row_counts = RowCounts(
             int(self.row_count) if surveyed else round(self.totals["weight", ""]),
             None if self.groups is None else round(self.totals["groups", ""]),
             float(units * self.weight_scale) if surveyed else None,
-            int(survey.gaps.chosen - self.row_count),
+            int(scan.gaps.chosen - self.row_count),
         )
         if self.row_count > len(self.rows):
             self._correct_transforms()
@@ -139,7 +139,7 @@ class RemoteTraining(Training):
             expression.evaluate(self.rows, watch)
             learn(expression, self.rows, self.weights)  # a bad row gets its error before any pass
         for _ in range(max((_additive_count(each) for each in expressions), default=0)):
-            parts = computed(tasks(_Moments(self.surveyor, expressions), self.partitions()))
+            parts = computed(tasks(_Moments(self.scanner, expressions), self.partitions()))
             by_call = zip(*(sums for partition in parts for sums in partition), strict=True)
             for correct, sums in zip(calls, by_call, strict=True):
                 correct(np.sum(sums, axis=0))
@@ -164,7 +164,7 @@ class RemoteTraining(Training):
     def complete_rows(self) -> Any:
         """Those that the model uses, lazily."""
         used = self.frame[self._columns]
-        return used.map_partitions(self.surveyor.complete, meta=outline(used))
+        return used.map_partitions(self.scanner.complete, meta=outline(used))
 
     def plotted_rows(self) -> tuple[pd.DataFrame, str]:
         """A random sample, and a line that says so."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._inference.average import Average
-from .._inference.density import Density
-from .._inference.estimate import Estimate
+from .._inference.fitted.average import Average
+from .._inference.fitted.density import Density
+from .._inference.fitted.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.facade import wrap
@@ -24,7 +24,7 @@ class AveragedDensity(Predictor[Average]):
         members: list[Density] = []
         rows = []
         for position, fit in fits.items():
-            optima = [(fit.density, fit.facts.llf)]
+            optima = [(fit.density, fit.statistics.llf)]
             if fit.source is not None:
                 found = fit.source.fit
                 for theta, llf in found.rivals:
@@ -37,7 +37,7 @@ class AveragedDensity(Predictor[Average]):
                         position,
                         fit.density.layout.k,
                         llf,
-                        fit.criteria["bic"] + 2 * (fit.facts.llf - llf),
+                        fit.criteria["bic"] + 2 * (fit.statistics.llf - llf),
                     )
                 )
         table = pd.DataFrame(rows, columns=["model", "k_components", "llf", "bic"])

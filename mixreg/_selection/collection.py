@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 
 from .._families import check_comparable, takes
-from .._fitting.fit import Fit
-from .._fitting.settings import SearchSettings
+from .._fitting.search.fit import Fit
+from .._fitting.search.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
 from .._fitting.sweep import Sweep
-from .._formula.designs import Designs, row_options
-from .._formula.dots import without_dots
-from .._formula.foreign import is_remote
-from .._formula.syntax import Formulas
-from .._formula.training import Training
-from .._inference.comparison import Comparison, Folding, checked_criterion
-from .._inference.covariance import CovarianceType
-from .._inference.entries import Entry, described, descriptions
-from .._inference.estimate import Estimate, Source
-from .._inference.estimation import PASSES, remote_estimates
-from .._inference.facts import LASSO_NOTE
-from .._likelihood.specification import Specification
+from .._formula.language.syntax import Formulas
+from .._formula.tables.foreign import is_remote
+from .._formula.training.designs import Designs, row_options
+from .._formula.training.dots import without_dots
+from .._formula.training.training import Training
+from .._inference.criteria.comparison import Comparison, Folding, checked_criterion
+from .._inference.criteria.entries import Entry, described, descriptions
+from .._inference.errors.covariance import CovarianceType
+from .._inference.fitted.estimate import Estimate, Source
+from .._inference.fitted.estimation import PASSES, remote_estimates
+from .._inference.fitted.statistics import LASSO_NOTE
+from .._likelihood.model.specification import Specification
 from .._remote.frames import refuse
 from .._remote.setup import RemoteSetup, setup_of
 from .._remote.training import training_of
@@ -98,7 +98,7 @@ def _is_identified(setup: Setup, k: int) -> bool:
 def _default_ks(setup: Setup | Exception, most: int) -> list[int]:
     if isinstance(setup, Exception):
         return [1]
-    rows, units = setup.census.nobs, setup.census.units
+    rows, units = setup.row_counts.nobs, setup.row_counts.units
     return [1] + [
         k
         for k in range(2, most + 1)
@@ -145,7 +145,7 @@ def _fitted(
     n_jobs: int | None,
     progress: bool | None,
 ) -> tuple[list[Entry], list[str]]:
-    """The entries, and doubts about the data."""
+    """The entries, and warnings about the data."""
     plans = [
         (series, series.setup, ks)
         for series in collection
@@ -157,22 +157,24 @@ def _fitted(
         model = wrap(MixtureRegression, Model(setup, len(fit.theta), fit.parameters))
         return Source(model, setup, fit, settings, covariance_type)
 
-    estimates, all_doubts = list[list[Estimate | str]](), list[str]()
+    estimates, all_warnings = list[list[Estimate | str]](), list[str]()
     if remote := [(setup, ks) for _, setup, ks in plans if isinstance(setup, RemoteSetup)]:
         with working(n_jobs, progress, PASSES) as pool:
             for own, ks in remote:
                 search = settings, covariance_type, None
                 estimates.append(remote_estimates(own, ks, partial(source_of, own), search, pool))
-                all_doubts += own.outlier_doubts(own.outliers)
+                all_warnings += own.outlier_warnings(own.outliers)
     else:
         sweeps = [Sweep(setup.sample, setup.specification, ks, settings) for _, setup, ks in plans]
         with working(n_jobs, progress, "Fitting models", sum(len(c.ks) for c in sweeps)) as pool:
             outcomes = run_tasks(Sweep.run, sweeps, pool, n_jobs)
         for (_, setup, _), (fits, outliers) in zip(plans, outcomes, strict=True):
-            all_doubts += (doubts := setup.outlier_doubts(outliers))
+            all_warnings += (warnings := setup.outlier_warnings(outliers))
             estimates.append(
                 [
-                    f if isinstance(f, str) else Estimate.of(source_of(setup, f), [*doubts, *notes])
+                    f
+                    if isinstance(f, str)
+                    else Estimate.of(source_of(setup, f), [*warnings, *notes])
                     for f in fits
                 ]
             )
@@ -185,7 +187,7 @@ def _fitted(
                 found[id(series), k] = estimate
     if not found:
         raise next(iter(plans[0][0].errors.values()))
-    return [f.entry(k, found.get((id(f), k))) for f in collection for k in f.ks], all_doubts[:1]
+    return [f.entry(k, found.get((id(f), k))) for f in collection for k in f.ks], all_warnings[:1]
 
 
 def _given(fits: Sequence[Any]) -> list[Entry]:
@@ -193,8 +195,8 @@ def _given(fits: Sequence[Any]) -> list[Entry]:
         raise TypeError("candidates must be all formulas or all fitted results, not a mix.")
     estimates = [unwrap(fit) for fit in fits]
     check_comparable([estimate.density.layout.specification for estimate in estimates])
-    first = estimates[0].facts
-    for position, fit in enumerate(each.facts for each in estimates):
+    first = estimates[0].statistics
+    for position, fit in enumerate(each.statistics for each in estimates):
         if (fit.nobs, fit.n_groups) != (first.nobs, first.n_groups):
             cause = f"use different rows or groups ({first.nobs} and {fit.nobs} rows)"
         elif fit.fingerprint != first.fingerprint:
@@ -313,7 +315,7 @@ def select_model(
         _check_for_fits(arguments)
         entries = _given(candidates)
         shape = shape_values(
-            penalty_shape, described(entries) | {"nobs": unwrap(candidates[0]).facts.units}
+            penalty_shape, described(entries) | {"nobs": unwrap(candidates[0]).statistics.units}
         )
     else:
         ks = (
@@ -351,12 +353,12 @@ def select_model(
             notes.append(LASSO_NOTE)
         collection = _all_series(training, grid, options, ks, most)
         models = described([each.entry(k) for each in collection for k in each.ks])
-        shape = shape_values(penalty_shape, models | {"nobs": training.census.units})
-        entries, doubts = _fitted(collection, settings, covariance_type, notes, n_jobs, progress)
-        warn(DataWarning, *training.finish(), *doubts)
+        shape = shape_values(penalty_shape, models | {"nobs": training.row_counts.units})
+        entries, warnings = _fitted(collection, settings, covariance_type, notes, n_jobs, progress)
+        warn(DataWarning, *training.finish(), *warnings)
         if partition is not None:  # dim is known only now
             shape = shape_values(
-                penalty_shape, described(entries) | {"nobs": training.census.units}
+                penalty_shape, described(entries) | {"nobs": training.row_counts.units}
             )
     comparison = Comparison(entries, criterion, shape, folding)
     comparison.warn(criterion, *comparison.failures())

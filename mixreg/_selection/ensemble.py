@@ -9,11 +9,11 @@ import pandas as pd
 
 from .._families import takes
 from .._fitting.setup import Setup
-from .._formula.designs import Designs, row_options
-from .._formula.dots import without_dots
-from .._formula.syntax import Formulas
-from .._formula.training import Training
-from .._inference.ensemble import Ensemble, stacked
+from .._formula.language.syntax import Formulas
+from .._formula.training.designs import Designs, row_options
+from .._formula.training.dots import without_dots
+from .._formula.training.training import Training
+from .._inference.fitted.ensemble import Ensemble, stacked
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.advice import advice_for
@@ -24,7 +24,7 @@ from ..results import DensityPlots
 from .grid import GRID_OPTIONS, several, specification_grid
 
 if TYPE_CHECKING:
-    from .._report.tables import Summary
+    from .._report.tables.tables import Summary
 
 
 class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
@@ -66,7 +66,7 @@ class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
         -------
         statsmodels.iolib.summary.Summary
         """
-        from .._report.ensemble_summary import summarise
+        from .._report.tables.ensemble_summary import summarise
 
         return summarise(self._core)
 
@@ -155,5 +155,7 @@ def fit_ensemble(
         designs = Designs.of_formulas(training, formulas, 1, binary=binary)
         setups = [Setup(designs, each) for each in options]
         ensemble = stacked(setups, _held_together(training, groups), arguments)
-        warn(DataWarning, *(doubt for doubt in training.finish() if doubt not in designs.notes))
+        warn(
+            DataWarning, *(warning for warning in training.finish() if warning not in designs.notes)
+        )
     return wrap(EnsembleDensity, ensemble)

@@ -6,9 +6,9 @@ from itertools import islice, product
 from typing import Any
 
 from .._families import ABSENT, check_comparable, checked, takes
-from .._formula.syntax import Formulas
+from .._formula.language.syntax import Formulas
 from .._likelihood.family import SPECTRAL
-from .._likelihood.specification import NAMED_STRUCTURES, STRUCTURES, Specification
+from .._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES, Specification
 from .._support.checks import LIMITS, check_limit
 from ..exceptions import FormulaError
 

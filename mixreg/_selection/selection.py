@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from .._fitting.setup import checked_k
-from .._inference.comparison import Comparison, checked_criterion
-from .._inference.outcomes import LikelihoodRatioResults
-from .._inference.resampling import LikelihoodRatio, replicates
+from .._inference.criteria.comparison import Comparison, checked_criterion
+from .._inference.resampling.outcomes import LikelihoodRatioResults
+from .._inference.resampling.resampling import LikelihoodRatio, replicates
 from .._support.caller import warn
 from .._support.checks import entropy_of, real_number, resample_count
 from .._support.facade import Facade, wrap
@@ -20,7 +20,7 @@ from .averaging import AveragedDensity
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .._report.tables import Summary
+    from .._report.tables.tables import Summary
 
 
 class ModelSelection(Facade[Comparison]):
@@ -59,7 +59,7 @@ class ModelSelection(Facade[Comparison]):
 
     @property
     def notes(self) -> list[str]:
-        """Failures and doubts, as `summary` prints them."""
+        """Failures and warnings, as `summary` prints them."""
         return self._core.notes
 
     def _fit(self, criterion: str | float) -> MixtureResults:
@@ -97,7 +97,7 @@ class ModelSelection(Facade[Comparison]):
         -------
         statsmodels.iolib.summary.Summary
         """
-        from .._report.selection_summary import summarise
+        from .._report.tables.selection_summary import summarise
 
         return summarise(self._core)
 
@@ -111,7 +111,7 @@ class ModelSelection(Facade[Comparison]):
 
     def plot(self) -> "Figure":
         """The criteria across K and, where calibrated, the slope fit and the dimension jump."""
-        from .._report.selection_plot import draw
+        from .._report.plots.selection_plot import draw
 
         return draw(self._core)
 
@@ -130,7 +130,7 @@ class ModelSelection(Facade[Comparison]):
         """
         temperature = real_number(temperature, "temperature")
         fits = {i: fit for i, fit in enumerate(self._core.estimates) if fit is not None}
-        sound = {i: fit for i, fit in fits.items() if fit.facts.status != "degenerate"}
+        sound = {i: fit for i, fit in fits.items() if fit.statistics.status != "degenerate"}
         if not sound:
             warn(DegenerateFitWarning, "No fit is sound, so the average is of degenerate ones.")
         return AveragedDensity(sound or fits, temperature)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._families import takes
-from .._fitting.lasso import GATE, MEAN, Candidates, Term
-from .._fitting.settings import SearchSettings
+from .._fitting.search.settings import SearchSettings
 from .._fitting.setup import Setup
-from .._fitting.term_search import TermSearch
-from .._formula.designs import Designs
-from .._formula.syntax import Formulas, Side, Terms
-from .._formula.training import Training
-from .._likelihood.specification import Specification
+from .._fitting.terms.lasso import GATE, MEAN, Term, TermPool
+from .._fitting.terms.term_search import TermSearch
+from .._formula.language.syntax import Formulas, Side, Terms
+from .._formula.training.designs import Designs
+from .._formula.training.training import Training
+from .._likelihood.model.specification import Specification
 from .._support.parallel import WorkerPool
 
 
@@ -49,7 +49,7 @@ def _chosen(
                 if side == GATE:
                     training.check_within_groups(design, matrix)
                 columns[Term(side, number)] = matrix
-    search = TermSearch(Candidates.of(base.sample, base.specification, columns), settings, pool)
+    search = TermSearch(TermPool.of(base.sample, base.specification, columns), settings, pool)
     return [with_terms(support) for support in search.run(ks)], search.largest_k
 
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._formula.design import Design
-from .._formula.expression import Expression
-from .._formula.factors import Factor
-from .._formula.recipes import Recipes
-from .._formula.safety import NUMPY_FUNCTIONS, check_term
-from .._formula.transforms import STATEFUL, Site
+from .._formula.encoding.design import Design
+from .._formula.encoding.factors import Factor
+from .._formula.encoding.recipes import Recipes
+from .._formula.language.expression import Expression
+from .._formula.language.safety import NUMPY_FUNCTIONS, check_term
+from .._formula.language.transforms import STATEFUL, Site
 from .._support.checks import listed
 from ..exceptions import SavedModelError
 

@@ -10,17 +10,17 @@ from typing import Any
 import pandas as pd
 
 from .._families import FAMILIES, family_of
-from .._fitting.guard import Guarded
-from .._formula.covariates import Covariate
-from .._formula.recipes import Recipes
-from .._inference.average import Average
-from .._inference.covariance import Uncertainty
-from .._inference.density import Density
-from .._inference.ensemble import Ensemble
-from .._inference.estimate import Estimate
-from .._inference.facts import Facts
-from .._likelihood.cells import Piecewise, Tree
-from .._likelihood.specification import Specification
+from .._fitting.ensemble.clipping import Clipped
+from .._formula.encoding.covariates import Covariate
+from .._formula.encoding.recipes import Recipes
+from .._inference.errors.covariance import Uncertainty
+from .._inference.fitted.average import Average
+from .._inference.fitted.density import Density
+from .._inference.fitted.ensemble import Ensemble
+from .._inference.fitted.estimate import Estimate
+from .._inference.fitted.statistics import FitStatistics
+from .._likelihood.model.cells import Piecewise, Tree
+from .._likelihood.model.specification import Specification
 from ..exceptions import SavedModelError
 from . import recipes
 from .recipes import packed, unpacked
@@ -69,7 +69,7 @@ _ERRORS = {
     "root": "root",
     "invalid": "unidentified",
     "notes": "notes",
-    "warnings": "doubts",
+    "warnings": "warnings",
     "gentle_gate": "gentle_gate",
     "gentle_gate_root": "gentle_root",
     "clusters": "clusters",
@@ -132,7 +132,7 @@ def to_content(saved: Saved) -> dict[str, Any]:
         "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
         "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
     }
-    if isinstance(density.parameters, Guarded):
+    if isinstance(density.parameters, Clipped):
         content["guard"] = _section(density.parameters, _GUARD)
     if isinstance(own := density.parameters, Piecewise):
         content["cells"] = _section(own.tree, _TREE) | _section(own, _CELLS)
@@ -146,7 +146,7 @@ def to_content(saved: Saved) -> dict[str, Any]:
                 {"name": name} | _section(own, _COVARIATE)
                 for name, own in saved.covariates().items()
             ]
-        content["fit"] = _section(saved.facts, _FIT)
+        content["fit"] = _section(saved.statistics, _FIT)
         content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
     return content
 
@@ -175,7 +175,7 @@ def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:
         (tree := Tree(**_fields(content["cells"], _TREE))).check()
         parameters = Piecewise(layout, parameters.matrix, tree, **_fields(content["cells"], _CELLS))
     if "guard" in content:
-        parameters = Guarded(layout, parameters.matrix, **_fields(content["guard"], _GUARD))
+        parameters = Clipped(layout, parameters.matrix, **_fields(content["guard"], _GUARD))
     return Density(
         own_recipes,
         parameters,
@@ -196,7 +196,7 @@ def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Sa
     if "fit" not in content:
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
-    estimate = Estimate(density, Facts(**_fields(content["fit"], _FIT)), None, uncertainty)
+    estimate = Estimate(density, FitStatistics(**_fields(content["fit"], _FIT)), None, uncertainty)
     if "covariates" in content:
         estimate.known_covariates = {
             own["name"]: Covariate(**_fields(own, _COVARIATE)) for own in content["covariates"]

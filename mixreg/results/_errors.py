@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._inference import hypotheses
-from .._inference.covariance import CovarianceType
-from .._inference.estimate import Estimate
-from .._inference.outcomes import BootstrapResults
-from .._inference.prediction import ComponentPredictionResults, PredictionResults
-from .._inference.resampling import Bootstrap, replicates
-from .._inference.sandwich import scatter_of
+from .._inference.effects.prediction import ComponentPredictionResults, PredictionResults
+from .._inference.errors import hypotheses
+from .._inference.errors.covariance import CovarianceType
+from .._inference.errors.sandwich import scatter_of
+from .._inference.fitted.estimate import Estimate
+from .._inference.resampling.outcomes import BootstrapResults
+from .._inference.resampling.resampling import Bootstrap, replicates
 from .._support.caller import warn
 from .._support.checks import entropy_of, listed, one_of, resample_count
 from .._support.facade import Facade, wrap
@@ -76,9 +76,10 @@ class Errors(Facade[Estimate]):
         """
         estimate, source = self._core, self._core.with_rows("get_robustcov_results")
         kind = CovarianceType.checked(cov_type, cov_kwds, source.setup.designs.training)
-        facts = replace(estimate.facts, cov_type=kind.name)
+        statistics = replace(estimate.statistics, cov_type=kind.name)
         return wrap(
-            type(self), Estimate(estimate.density, facts, replace(source, covariance_type=kind))
+            type(self),
+            Estimate(estimate.density, statistics, replace(source, covariance_type=kind)),
         )
 
     def t_test(self, r_matrix: Any) -> Any:

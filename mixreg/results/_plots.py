@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from .._inference.estimate import Estimate
-from .._report.plot_data import PlotData
+from .._inference.fitted.estimate import Estimate
+from .._report.plots.plot_data import PlotData
 from .._support.facade import Core, Facade, unwrap
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class DensityPlots(Facade[Core]):
         -------
         Figure
         """
-        from .._report import fit_plots
+        from .._report.plots import fit_plots
 
         return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
 
@@ -81,7 +81,7 @@ class DensityPlots(Facade[Core]):
         -------
         Figure
         """
-        from .._report.diagnostics import diagnostics
+        from .._report.plots.diagnostics import diagnostics
 
         return diagnostics(PlotData(self._core, data, x, None, response))
 
@@ -118,7 +118,7 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import fit_plots
+        from .._report.plots import fit_plots
 
         return fit_plots.components(PlotData(self._core, data, x, at, response), ax)
 
@@ -147,7 +147,7 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import effect_plot
+        from .._report.plots import effect_plot
 
         return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
 
@@ -171,7 +171,7 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import class_plots
+        from .._report.plots import class_plots
 
         return class_plots.trajectories(PlotData(self._core, data, x, at, response))
 
@@ -205,7 +205,7 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import map_plot
+        from .._report.plots import map_plot
 
         return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
 
@@ -222,7 +222,7 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import class_plots
+        from .._report.plots import class_plots
 
         return class_plots.pairs(PlotData(self._core, data, None, None, None))
 
@@ -239,6 +239,6 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report import class_plots
+        from .._report.plots import class_plots
 
         return class_plots.posteriors(self._core, data)

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import pandas as pd
 
-from .._inference import classes
-from .._inference.boundaries import boundaries
-from .._inference.effects import marginal_effects
-from .._inference.estimate import Estimate
-from .._inference.hypotheses import coefficient_table
-from .._inference.relabelling import relabelled
-from .._inference.terms import equality_test, term_tests
+from .._inference.effects import classes
+from .._inference.effects.boundaries import boundaries
+from .._inference.effects.effects import marginal_effects
+from .._inference.effects.terms import equality_test, term_tests
+from .._inference.errors.hypotheses import coefficient_table
+from .._inference.fitted.estimate import Estimate
+from .._inference.fitted.relabelling import relabelled
 from .._support.caller import warn
 from .._support.facade import Facade, wrap
 from ..exceptions import ArgumentWarning
 
 if TYPE_CHECKING:
-    from .._report.tables import Summary
+    from .._report.tables.tables import Summary
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _NO_ERROR = "An effect has no standard error if it rests on a parameter that has none."
@@ -45,7 +45,7 @@ class MarginalEffects:
             "Formula": estimate.density.recipes.formula,
             "Effect on": which.replace("_", " "),
             "At": place or "overall",
-            "Std. errors": estimate.facts.cov_type,
+            "Std. errors": estimate.statistics.cov_type,
         }
 
     def __repr__(self) -> str:
@@ -64,7 +64,7 @@ class MarginalEffects:
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The effects as a table, with the exports of `MixtureResults.summary`."""
-        from .._report.fit_summary import summarise_effects
+        from .._report.tables.fit_summary import summarise_effects
 
         return summarise_effects(self.summary_frame(alpha), alpha, self._about, self.notes)
 
@@ -145,7 +145,7 @@ class Reading(Facade[Estimate]):
     @property
     def entropy(self) -> float:
         """1 less the units' mean posterior entropy over ln K. It is NaN for one component."""
-        return self._core.facts.entropy
+        return self._core.statistics.entropy
 
     def classification_table(self, data: Any = None) -> pd.DataFrame:
         """How well the units (groups, or else rows) are assigned to their likeliest component.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._inference.estimate import Estimate
+from .._inference.fitted.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.checks import probability
@@ -19,7 +19,7 @@ from ._plots import Plots
 from ._reading import Reading
 
 if TYPE_CHECKING:
-    from .._report.tables import Summary
+    from .._report.tables.tables import Summary
 
 
 _STARS = (0.05, 0.01, 0.001)
@@ -43,7 +43,7 @@ def _from_density(name: str) -> Any:
 
 
 def _from_facts(name: str, doc: str) -> Any:
-    return property(lambda self: getattr(self._core.facts, name), doc=doc)
+    return property(lambda self: getattr(self._core.statistics, name), doc=doc)
 
 
 class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
@@ -100,7 +100,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     @property
     def status(self) -> str:
         """One of "ok", "not converged" and "degenerate"."""
-        return self._core.facts.status
+        return self._core.statistics.status
 
     @property
     def notes(self) -> list[str]:
@@ -110,21 +110,21 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     @property
     def shares(self) -> pd.Series:
         """Each component's expected share of the training rows."""
-        return pd.Series(self._core.facts.shares, self._core.components, name="share")
+        return pd.Series(self._core.statistics.shares, self._core.components, name="share")
 
     @property
     def group_shares(self) -> pd.Series:
         """Each component's expected share of the groups. Without groups, that of the rows."""
-        facts = self._core.facts
-        if facts.n_groups and facts.group_shares is None:
+        statistics = self._core.statistics
+        if statistics.n_groups and statistics.group_shares is None:
             raise ValueError("This file was saved without its shares of groups. Fit it again.")
-        shares = facts.group_shares or facts.shares
+        shares = statistics.group_shares or statistics.shares
         return pd.Series(shares, self._core.components, name="share")
 
     @property
     def llf_history(self) -> np.ndarray:
         """The log-likelihood of the winning start after each iteration."""
-        return np.array(self._core.facts.llf_history)
+        return np.array(self._core.statistics.llf_history)
 
     @property
     def penalties(self) -> pd.Series:
@@ -209,7 +209,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
         statsmodels.iolib.summary.Summary
             Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
         """
-        from .._report.fit_summary import summarise
+        from .._report.tables.fit_summary import summarise
 
         return summarise(self._core, alpha, title)
 
@@ -247,7 +247,7 @@ def summary_wide(
     statsmodels.iolib.summary.Summary
         Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
     """
-    from .._report.wide_summary import summarise
+    from .._report.tables.wide_summary import summarise
 
     fits = list(results) if isinstance(results, Iterable) else [results]
     if not fits or not all(isinstance(fit, MixtureResults) for fit in fits):

@@ -175,7 +175,7 @@ def test_one_component_is_a_glm(case):
     x, y, options = sm.add_constant(data.x), np.column_stack([data.y, data.n - data.y]), {}
     family = sm.families.Binomial({"probit": links.Probit(), "cloglog": links.CLogLog()}.get(case))
     if case == "poisson":
-        y, family, options = data.y, sm.families.Poisson(), {"exposure": data.n}
+        y, family, options = data.y, sm.families.Poisson(), {"exposure": data.n.to_numpy()}
     if case == "gamma":
         y, family, options = data.y, sm.families.Gamma(links.Log()), {"offset": data.o}
     ours = fit("y ~ x", data, 1, **CASES[case][0])

@@ -8,7 +8,7 @@ import pytest
 from support import fit, plain_llf, quietly, two_lines
 
 from mixreg import MixtureRegression, datasets, select_model
-from mixreg._fitting import starts
+from mixreg._fitting.starts import starts
 from mixreg.exceptions import (
     DataError,
     DataWarning,

@@ -15,7 +15,7 @@ from support import differences, fit, quietly
 
 import mixreg
 from mixreg import MixtureRegression, select_model
-from mixreg._fitting.partitions import Partitioner
+from mixreg._fitting.partition.partitions import Partitioner
 from mixreg._support.parallel import WorkerPool
 from mixreg.exceptions import DataError
 

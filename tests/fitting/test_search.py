@@ -6,7 +6,7 @@ import pytest
 from support import fit, quietly
 
 from mixreg import MixtureDensity, datasets, select_model
-from mixreg._fitting.exploration import Exploration
+from mixreg._fitting.search.exploration import Exploration
 
 
 def test_every_seed_picks_the_same_fit():

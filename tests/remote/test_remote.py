@@ -54,7 +54,7 @@ def assert_same(remote, local):
     assert list(remote.params.index) == list(local.params.index)
     assert ((remote.params - local.params) / local.bse).abs().max() < 1e-2
     np.testing.assert_allclose(remote.bse, local.bse, rtol=1e-3)
-    assert unwrap(remote).facts.fingerprint == unwrap(local).facts.fingerprint
+    assert unwrap(remote).statistics.fingerprint == unwrap(local).statistics.fingerprint
 
 
 @pytest.mark.parametrize(("n", "order"), [(900, "y"), (70_000, None), (70_000, "x")])

@@ -15,7 +15,7 @@ from support import quietly, two_lines
 
 import mixreg
 from mixreg import datasets, fit_ensemble
-from mixreg._fitting.stacking import stacking_weights
+from mixreg._fitting.ensemble.stacking import stacking_weights
 from mixreg.exceptions import DataError
 from mixreg.sklearn import MixtureRegressor
 

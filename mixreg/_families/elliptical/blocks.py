@@ -7,8 +7,8 @@ variance floor is then a plain bound.
 
 import numpy as np
 
-from ..._likelihood.blocks import Block, ColumnNames, Entries, Label, numbered
-from ..._likelihood.conditioning import Conditioning
+from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, numbered
+from ..._likelihood.model.conditioning import Conditioning
 
 # The order of an elliptical family's blocks, for Shape.starts.
 MEAN, COVARIANCE, VARIANCE, DF = range(4)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._kernels.compiling import Kernel
-from ..._likelihood.blocks import Block, ColumnNames, Entries, Label
-from ..._likelihood.buffers import FamilySizes
-from ..._likelihood.conditioning import Conditioning, triangular_factor
-from ..._likelihood.layout import Parameters
-from ..._likelihood.sample import Sample
+from ..._likelihood.compiled.buffers import FamilySizes
+from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label
+from ..._likelihood.model.conditioning import Conditioning, triangular_factor
+from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.sample import Sample
 from ..._support.checks import check_limit
 from ...exceptions import DataError
 from .. import gaussian

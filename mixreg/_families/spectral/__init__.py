@@ -11,10 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from ..._kernels.compiling import Kernel
-from ..._likelihood.blocks import Block, ColumnNames, Entries, Label, Mean, Positive, numbered
-from ..._likelihood.buffers import FamilySizes
-from ..._likelihood.conditioning import Conditioning
-from ..._likelihood.layout import Parameters
+from ..._likelihood.compiled.buffers import FamilySizes
+from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, Mean, Positive, numbered
+from ..._likelihood.model.conditioning import Conditioning
+from ..._likelihood.model.layout import Parameters
 from ..elliptical.blocks import definite
 from ..gaussian import Gaussian
 from . import kernels, m_step

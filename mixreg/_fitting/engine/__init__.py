@@ -1,0 +1,1 @@
+"""Rows in tiles, the optimiser that climbs on their sums, and the rule against collapse."""

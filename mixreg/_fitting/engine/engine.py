@@ -1,0 +1,280 @@
+"""Runs the kernels on some rows for one K, in calls short enough for Ctrl-C."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.compiling import Kernel
+from ..._kernels.lanes import LANES
+from ..._likelihood.compiled import buffers, climbing, derivatives, passes, steps
+from ..._likelihood.compiled.buffers import (
+    HESSIAN,
+    LLF,
+    MOMENTS,
+    NO_TILES,
+    SCORES,
+    Addresses,
+    Solver,
+    Sums,
+    TiledTable,
+    Workspace,
+)
+from ..._likelihood.compiled.climbing import NEWTON, Batch
+from ..._likelihood.model.sample import Sample
+from ..._support.parallel import WorkerPool
+from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
+
+_KERNELS = (
+    *(passes.run_pass, passes.expect, derivatives.objective, derivatives.assemble),
+    *(steps.update_gate, climbing.advance),
+)
+_CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
+_THREAD_WORK = 2e6  # less than this is not worth handing to another thread
+_CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
+_EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
+_OUTPUT_CELLS = 200_000  # of output by unit, held at once
+_FIRST_DAMPING = 0.1
+NO_RIDGE = np.zeros((0, 0))
+
+
+def addresses_of(own: Mapping[str, Kernel]) -> Addresses:
+    """Of a family's kernels, and of those that serve every family."""
+    kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
+    return Addresses(**{role: kernel.address for role, kernel in kernels.items()})
+
+
+def blank_batch(theta: np.ndarray, lower: np.ndarray) -> Batch:
+    """Candidates that have not yet moved."""
+    objective, llf, damping, converged, expected_gain = np.zeros((5, len(theta)))
+    damping += _FIRST_DAMPING
+    (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((len(theta), 0))
+    return Batch(
+        theta, lower, objective, llf, damping, converged, expected_gain, rows, support, trace
+    )
+
+
+class Optimiser:
+    """Climbs on any `RowSource`, which it knows only through sums."""
+
+    def __init__(self, data: RowSource, k: int) -> None:
+        self.source, self.family, self.layout = data, data.family, data.family.layout(k)
+        self._table = TiledTable(
+            NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0
+        )
+        self._workspaces: dict[int, Workspace] = {}
+        self.ridge = NO_RIDGE
+        if strength := self.layout.specification.gate_penalty:  # it spares the constant
+            constant = data.conditioning.bases.gate_constant
+            spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
+            self.ridge = strength * (np.eye(len(constant)) - spared)
+        own = self.family.kernels()
+        self._addresses = addresses_of(own)
+        self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
+
+    def workspace(self) -> Workspace:
+        """This thread's arrays. Each call overwrites them."""
+        if (thread := threading.get_ident()) not in self._workspaces:
+            self._workspaces[thread] = buffers.new_workspace(
+                self.layout, self.family.sizes(), self._table, self._addresses, self.ridge
+            )
+        return self._workspaces[thread]
+
+    @contextmanager
+    def changed(self, **constraints: np.ndarray) -> Iterator[None]:
+        """For one candidate's climb on this thread: another `ridge`, or map of `free` entries."""
+        solver = self.workspace().solver
+        usual = {name: getattr(solver, name) for name in constraints}
+        try:
+            for name, value in constraints.items():
+                setattr(solver, name, value)
+            yield
+        finally:
+            for name, value in usual.items():
+                setattr(solver, name, value)
+
+    def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
+        """function(engine, *arguments), with an `Engine` on each part of the rows."""
+        return self.source.map(partial(_on_part, function, self.layout.k, arguments))
+
+    def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
+        """One pass over all rows. It leaves theta in the workspace."""
+        work, parts = self.workspace(), self.reduce(_all_sums, theta.copy(), level)
+        work.theta[:], work.sums.everything[: len(parts[0])] = theta, np.sum(parts, axis=0)
+        return work.sums
+
+    def derivatives(self, theta: np.ndarray, level: int) -> tuple[float, Sums, Solver]:
+        """The objective, with its gradient, metric and information as far as `level` goes."""
+        sums, work = self.sums(theta, level), self.workspace()
+        value = derivatives.objective(work)
+        derivatives.assemble(work, level)
+        return value, sums, work.solver
+
+    def lower_bounds(self, floors: np.ndarray, count: int = 1) -> np.ndarray:
+        """(count, k, width), with these floors under the log scales."""
+        lower = np.empty((count, self.layout.k, self.layout.width))
+        lower[:], lower[:, :, self.layout.scales] = self.layout.lower, floors
+        return lower
+
+    def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
+        """Candidates (count, k, width), tied and moved within their bounds."""
+        count, theta = len(theta), self.layout.with_ties(theta)
+        lower = np.ascontiguousarray(self.layout.with_ties(self.lower_bounds(floors, count)))
+        inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
+        theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))
+        return blank_batch(theta, lower)
+
+    def climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, passes: int, tolerance: float = 0.0
+    ) -> np.ndarray:
+        """Move the chosen candidates in place, for at most so many passes. Returns the trace."""
+        batch.trace = np.full((len(batch.theta), passes), np.nan)
+        self._climb(batch, chosen, mode, HESSIAN if mode == NEWTON else self.em_level, tolerance)
+        return batch.trace
+
+    def _climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        self.climb_by_passes(batch, chosen, mode, level, tolerance)
+
+    def climb_by_passes(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        """Each step returns to Python for its `sums`."""
+        work = self.workspace()
+        for b in chosen:
+            work.theta[:] = batch.theta[b]
+            for step in range(batch.trace.shape[1]):
+                self.sums(work.theta, level, b)
+                if not climbing.advance(work, batch, b, mode, level, step, tolerance):
+                    break
+
+
+class Engine(Optimiser):
+    """On rows in memory. Sums are split in the same way however many threads share them."""
+
+    def __init__(self, data: TiledRows, k: int, pool: WorkerPool) -> None:
+        super().__init__(data, k)
+        self.data, self.pool, self._table, self._labels = data, pool, data.table, NO_TILES
+        size, rows = k * self.layout.width, len(data.table.rows) * LANES
+        self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
+        parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
+        if parts > 1 or rows > 1.1 * SMALL_ROWS:
+            parts += parts % 2
+        cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()
+        self._parts = list(pairwise(dict.fromkeys(cuts)))
+
+    def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
+        return [function(self, *arguments)]
+
+    def _ready(self, out: np.ndarray = NO_TILES) -> Workspace:
+        work = self.workspace()
+        if work.out is not out:
+            work.out = out
+        if work.labels is not self._labels:
+            work.labels = self._labels
+        return work
+
+    def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
+        theta, split = theta.copy(), len(self._parts) > 1
+
+        def one(part: tuple[int, int]) -> np.ndarray:
+            work = self._ready()
+            work.theta[:] = theta
+            passes.run_pass(work, *part, level, candidate)
+            filled = buffers.filled(work.sums, level)
+            return filled.copy() if split else filled
+
+        parts = self.pool.map(one, self._parts)
+        work, total = self.workspace(), next(parts)
+        for addend in parts:
+            total += addend
+        work.theta[:], work.sums.everything[: len(total)] = theta, total
+        return work.sums
+
+    def _columns(self, scores: bool) -> int:
+        return 1 + self.layout.k + scores * self.layout.k * self.layout.width
+
+    def blocks(self, scores: bool = False) -> list[tuple[int, int]]:
+        """Ranges of tiles whose output is small enough to hold."""
+        count = len(self._table.units)
+        step = max(_OUTPUT_CELLS // (LANES * self._columns(scores)), 1)
+        return [(first, min(first + step, count)) for first in range(0, count, step)]
+
+    def in_block(self, theta: np.ndarray, first: int, last: int, scores: bool) -> np.ndarray:
+        """One row per lane: log-likelihood, posteriors and, if asked, scores."""
+        work = self._ready(np.zeros((last - first, self._columns(scores), LANES)))
+        work.theta[:] = theta
+        passes.run_pass(work, first, last, SCORES if scores else LLF, 0)
+        return untile(work.out)
+
+    def by_unit(self, theta: np.ndarray, scores: bool = False) -> Iterator[np.ndarray]:
+        """`in_block` for every block in turn."""
+        return (self.in_block(theta, *block, scores) for block in self.blocks(scores))
+
+    def posteriors(self, theta: np.ndarray) -> np.ndarray:
+        """(lanes, k)."""
+        return np.vstack([block[:, 1:] for block in self.by_unit(theta)])
+
+    def logits(self, theta: np.ndarray) -> np.ndarray:
+        """(lanes, count): the logarithms of the weights, up to a constant in each lane."""
+        own = self.data.flat.z @ self.layout.logit_rows(theta).T
+        return own + untile(self._table.logits) if len(self._table.logits) else own
+
+    def with_fixed(self, posteriors: np.ndarray) -> np.ndarray:
+        """(lanes, count): the fixed component, if there is one, has the rest."""
+        if self.layout.count == self.layout.k:
+            return posteriors
+        return np.column_stack([posteriors, np.maximum(1 - posteriors.sum(axis=1), 0.0)])
+
+    def lane_loglikes(self, theta: np.ndarray) -> np.ndarray:
+        """For one copy of the unit in each lane, in conditioned units."""
+        return np.concatenate([block[:, 0].copy() for block in self.by_unit(theta)])
+
+    def unit_loglikes(self, theta: np.ndarray, sample: Sample) -> np.ndarray:
+        """For one copy of each unit of the sample that the rows were made from, in its units."""
+        constants = self.family.row_constants(sample, self.data.conditioning)
+        return self.lane_loglikes(theta)[self.data.position] + sample.by_unit(constants)
+
+    @contextmanager
+    def labelled(self, labels: np.ndarray) -> Iterator[None]:
+        """Meanwhile, given components (candidates, tiles, LANES) replace the posteriors."""
+        self._labels = labels
+        try:
+            yield
+        finally:
+            self._labels = NO_TILES
+
+    def _climb(
+        self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
+    ) -> None:
+        size = batch.trace.shape[1] * self.pass_work
+        if len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
+            self.climb_by_passes(batch, chosen, mode, level, tolerance)
+            return
+
+        def some(which: np.ndarray) -> None:
+            work = self._ready()
+            work.chosen = which
+            climbing.climb(work, batch, mode, level, tolerance)
+
+        size *= len(chosen)
+        calls = int(size / _CALL_WORK) + 1
+        if self.pool.threads > 1:
+            calls = max(calls, min(int(size / _THREAD_WORK), _CALLS_PER_THREAD * self.pool.threads))
+        calls = min(calls, len(chosen))
+        list(self.pool.map(some, [chosen[i::calls].astype(np.int64) for i in range(calls)]))
+
+
+def _on_part(
+    function: Callable[..., Partial], k: int, arguments: tuple, part: TiledRows
+) -> Partial:
+    return function(Engine(part, k, WorkerPool()), *arguments)
+
+
+def _all_sums(engine: Engine, theta: np.ndarray, level: int) -> np.ndarray:
+    return buffers.filled(engine.sums(theta, level), level).copy()

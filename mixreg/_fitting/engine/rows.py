@@ -1,0 +1,284 @@
+"""Rows, as the optimiser may use them, and rows in memory made ready for the kernels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ..._families import family_of
+from ..._kernels.lanes import LANES, tiles
+from ..._likelihood.compiled.buffers import IMPOSSIBLE, NO_TILES, TiledTable
+from ..._likelihood.family import Family
+from ..._likelihood.model.conditioning import Bases, Conditioning
+from ..._likelihood.model.links import IDENTITY
+from ..._likelihood.model.sample import Sample
+from ..._likelihood.model.specification import Specification
+from ..._support.parallel import WorkerPool
+from .subsampling import informative_subsample, with_mean_weight_one
+
+Partial = TypeVar("Partial")
+
+SMALL_ROWS = 30_000  # up to here a sample is sorted, and searched whole
+MOST_OUTLIERS = 10  # more are a cluster of their own, not slips
+_PACKING_TILES = 512  # conditioned at a time, to stay in the cache
+_WIDEST_ON_A_LINK = 1.5  # the spread of ordinary logarithms and log odds
+_GROSS = 100.0  # robust standard deviations from the pilot regression
+_CLUSTERED_RANGE = 5.0  # residuals are clipped here for k-means, which outliers would capture
+
+
+class RowSource(Protocol):
+    """All that a climb asks of its data. Sums and other reductions go through `map`."""
+
+    family: Family
+    conditioning: Conditioning
+
+    @property
+    def llf_shift(self) -> float:
+        """Added to the engine's llf, it gives llf in the user's units."""
+
+    def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
+        """The function's value on each part of the rows. A part holds whole units."""
+
+
+class Flat(NamedTuple):
+    """The conditioned table as plain matrices. Padding has weight zero."""
+
+    x: np.ndarray
+    y: np.ndarray
+    v: np.ndarray
+    row_weights: np.ndarray
+    unit_of_row: np.ndarray
+    z: np.ndarray
+    unit_weights: np.ndarray
+
+
+def untile(tiled: np.ndarray) -> np.ndarray:
+    """(tiles, columns, LANES) as (rows, columns)."""
+    return tiled.transpose(0, 2, 1).reshape(len(tiled) * LANES, tiled.shape[1])
+
+
+def _write(target: np.ndarray, columns: np.ndarray) -> None:
+    """Put (columns, rows) into (tiles, columns, LANES)."""
+    whole, rest = divmod(columns.shape[1], LANES)
+    blocks = columns[:, : whole * LANES].reshape(len(columns), whole, LANES)
+    target[:whole] = blocks.transpose(1, 0, 2)
+    if rest:
+        target[whole, :, :rest] = columns[:, whole * LANES :]
+
+
+class TiledRows:
+    """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
+
+    clusters: tuple[Any, Any] = None, None  # of a remote part: each unit's code, and their labels
+
+    def __init__(
+        self,
+        sample: Sample,
+        specification: Specification,
+        pool: WorkerPool,
+        bases: Bases | None = None,
+        conditioning: Conditioning | None = None,
+        *,
+        merging: bool = True,
+    ) -> None:
+        self.specification, self.family = specification, family_of(specification)
+        self.position: np.ndarray | slice = slice(len(sample))
+        leaders = sample.leaders
+        ungrouped = sample.groups is None or (
+            sample.group_weights is None and sample.unit_count == len(sample) == sample.nobs
+        )
+        if ungrouped and merging and len(sample) <= SMALL_ROWS:
+            sample, position = sample.merged()
+            self.position = position[leaders]
+        self.sample = sample
+        if conditioning is None:
+            zeros = self.family.zeros(sample)
+            seen = sample if zeros is None else sample.take(~zeros)
+            working = replace(seen, y=self._working_response(seen))
+            conditioning = Conditioning.of(working, specification, bases or Bases.of(sample))
+        self.conditioning = conditioning
+        self._row_map = self.conditioning.row_map().T
+        self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
+        self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
+        self._mark_special_rows()
+
+    def _working_response(self, sample: Sample) -> np.ndarray:
+        working = self.family.working_response(sample)
+        return working - sample.offset if sample.columns else working
+
+    def _by_lane(self, per_unit: np.ndarray) -> np.ndarray:
+        """(tiles, LANES), from a value for each unit of `sample`."""
+        lanes = np.zeros(len(self.table.units) * LANES)
+        lanes[slice(len(per_unit)) if self.sample.groups is None else self.position] = per_unit
+        return lanes.reshape(-1, LANES)
+
+    def _mark_special_rows(self) -> None:
+        """Those that the fixed component may or must take, and those that hold up no spread."""
+        sample, family, table = self.sample, self.family, self.table
+        if (informative := family.informative(sample)) is not None:
+            table.units[:, -1] = self._by_lane(replace(sample, weights=None).by_unit(informative))
+        for laws in family.fixed_laws(sample):
+            logs = laws.logpdf(sample.y[None])[0, 0] - family.row_constants(
+                sample, self.conditioning
+            )
+            table.fixed = tiles(len(table.units), 2)
+            table.fixed[:, 0] = self._by_lane(np.maximum(sample.by_unit(logs), IMPOSSIBLE))
+        if (zeros := family.zeros(sample)) is not None:
+            table.fixed[:, 1] = IMPOSSIBLE * self._by_lane(zeros)
+            table.rows *= 1 - self._by_lane(zeros)[:, None]
+
+    def _conditioned(self, rows: slice) -> np.ndarray:
+        """(columns, rows): x, the working response, v, and the family's own columns."""
+        sample = self.family.in_support(replace(self.sample, groups=None).take(rows))
+        centred = sample.v - self.conditioning.bases.variance_centre
+        designs = self._row_map @ np.vstack(
+            [sample.x.T, self._working_response(sample).T, centred.T]
+        )
+        own = self.family.row_columns(sample, self.conditioning)
+        return np.vstack([designs, *own]) if own else designs
+
+    def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> TiledTable:
+        spread = self.conditioning.spread[0, 0]
+        # A link has a unit of its own, which the logarithms of very skewed values far exceed.
+        unit = 1.0 if self.family.link is IDENTITY else min(_WIDEST_ON_A_LINK / spread, 1.0)
+        return TiledTable(units, rows, first_slice, NO_TILES, NO_TILES, spread, unit)
+
+    def _tile_rows(self, pool: WorkerPool) -> TiledTable:
+        sample, count = self.sample, -(-len(self.sample) // LANES)
+        units = tiles(count, self.specification.q + 2)
+        rows = tiles(count, len(self._conditioned(slice(1))) + 1)
+
+        def fill(first: int) -> None:
+            part = slice(first * LANES, (first + _PACKING_TILES) * LANES)
+            counts = sample.counts[None, part]
+            _write(rows[first:, :-1], self._conditioned(part))
+            _write(units[first:, :-2], self._gate_map @ sample.z[part].T)
+            _write(units[first:, -2:-1], counts)
+            for present in (rows, units):
+                _write(present[first:, -1:], np.broadcast_to(1.0, counts.shape))
+
+        list(pool.map(fill, range(0, count, _PACKING_TILES)))
+        return self._table(units, rows, np.arange(count + 1))
+
+    def _tile_groups(self) -> TiledTable:
+        """A tile holds groups of similar size, and its slices their first rows, second..."""
+        sample, groups = self.sample, self.sample.groups
+        assert groups is not None
+        sizes = np.bincount(groups)
+        by_size = np.argsort(-sizes, kind="stable")
+        self.position = position = np.argsort(by_size)
+        first_slice = np.concatenate([[0], np.cumsum(sizes[by_size][::LANES])])
+        order = np.argsort(groups, kind="stable")
+        nth = np.empty(len(groups), dtype=int)
+        nth[order] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        tile, lane = np.divmod(position[groups], LANES)
+        values = np.vstack([self._conditioned(slice(None)), sample.counts])
+        rows = tiles(first_slice[-1], len(values))
+        rows[first_slice[tile] + nth, :, lane] = values.T
+        self.lane_of_row = (first_slice[tile] + nth) * LANES + lane
+        units = tiles(len(first_slice) - 1, self.specification.q + 2)
+        gate = self._gate_map @ sample.z[sample.leaders].T
+        _write(units, np.vstack([gate, sample.unit_counts, sizes])[:, by_size])
+        return self._table(units, rows, first_slice)
+
+    @cached_property
+    def lane_of_row(self) -> np.ndarray:
+        """Where each row of `sample` is in `flat`. Tiling groups sets it."""
+        return np.arange(len(self.sample))
+
+    def like(self, sample: Sample, pool: WorkerPool) -> "TiledRows":
+        """Other rows in the same coordinates, so that a theta means the same in both."""
+        return TiledRows(sample, self.specification, pool, conditioning=self.conditioning)
+
+    def with_constant_gate(self, sample: Sample, columns: int, pool: WorkerPool) -> "TiledRows":
+        """Other rows with equal weights (0 columns) or constant ones (1), and the same experts."""
+        bases = replace(
+            self.conditioning.bases, gate=np.eye(columns), gate_constant=np.ones(columns)
+        )
+        return TiledRows(
+            replace(sample, z=np.ones((len(sample), columns))),
+            replace(self.specification, q=columns),
+            pool,
+            conditioning=replace(self.conditioning, bases=bases),
+            merging=False,
+        )
+
+    @cached_property
+    def unit_lanes(self) -> np.ndarray:
+        """The lane of each unit of `sample`."""
+        return (
+            np.arange(len(self.sample)) if self.sample.groups is None else np.asarray(self.position)
+        )
+
+    def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
+        return [function(self)]
+
+    def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
+        """About `size` weighted rows that stand in for all, with the units `certain`."""
+        drawn = informative_subsample(self.sample, self.conditioning.bases, size, certain, rng)
+        return self.like(with_mean_weight_one(drawn), WorkerPool())
+
+    @cached_property
+    def llf_shift(self) -> float:
+        constants = self.family.row_constants(self.sample, self.conditioning)
+        if np.ndim(constants) == 0:
+            return float(self.sample.row_weights.sum() * constants)
+        return float(self.sample.unit_counts @ self.sample.by_unit(constants))
+
+    def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of the units in these lanes: their copies, their rows, and their first response's sum."""
+        sample, lanes = self.sample, slice(first, last)
+        if sample.groups is None:
+            counts = sample.counts[lanes]
+            return counts, counts, counts * sample.y[lanes, 0]
+        lane = np.asarray(self.position)[sample.groups]
+        rows, copies = (
+            np.bincount(lane, sample.row_weights)[lanes],
+            self._by_lane(sample.unit_counts),
+        )
+        y = np.bincount(lane, sample.row_weights * sample.y[:, 0])[lanes]
+        return copies.ravel()[lanes][: len(rows)], rows, y
+
+    @cached_property
+    def outliers(self) -> np.ndarray:
+        """Units of the sample with a gross outlier, the worst first, up to MOST_OUTLIERS."""
+        d, p, rows = self.specification.d, self.specification.p, self.table.rows
+        y = rows[:, d : d + p]
+        slices = np.flatnonzero((y.max(axis=(1, 2)) > _GROSS) | (y.min(axis=(1, 2)) < -_GROSS))
+        sizes = np.abs(y[slices]).max(axis=1).ravel()
+        worst = np.argsort(-sizes)[: min(np.count_nonzero(sizes > _GROSS), MOST_OUTLIERS)]
+        tile = np.searchsorted(self.table.first_slice, slices[worst // LANES], side="right") - 1
+        lanes = tile * LANES + worst % LANES
+        if isinstance(self.position, slice):
+            return lanes
+        return np.array([np.argmax(self.position == lane) for lane in lanes], dtype=int)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Tiles of what k-means sees of each unit: covariates, standardised responses, weight."""
+        flat, conditioning = self.flat, self.conditioning
+        fitted = flat.x @ (conditioning.bases.mean @ conditioning.pilot)
+        y = fitted + np.clip(flat.y, -_CLUSTERED_RANGE, _CLUSTERED_RANGE) @ conditioning.spread
+        y -= np.average(y, axis=0, weights=flat.row_weights)
+        y /= np.sqrt(np.average(y * y, axis=0, weights=flat.row_weights)) + 1e-300
+        columns = y if self.specification.q > 1 else np.hstack([flat.x, y])
+        if self.sample.groups is not None:
+            sums = np.zeros((len(flat.z), columns.shape[1]))
+            np.add.at(sums, flat.unit_of_row, columns * flat.row_weights[:, None])
+            columns = sums / np.maximum(np.bincount(flat.unit_of_row, flat.row_weights), 1)[:, None]
+        seen = np.bincount(flat.unit_of_row, flat.row_weights) > 0
+        columns = np.vstack([flat.z.T, columns.T, flat.unit_weights * seen])
+        points = tiles(len(self.table.units), len(columns))
+        _write(points, columns)
+        return points
+
+    @cached_property
+    def flat(self) -> Flat:
+        d, p, r = self.specification.d, self.specification.p, self.specification.r
+        units, rows = untile(self.table.units), untile(self.table.rows)
+        tile = np.repeat(np.arange(len(self.table.units)), np.diff(self.table.first_slice))
+        unit = (tile[:, None] * LANES + np.arange(LANES)).ravel()
+        x, y, v = rows[:, :d], rows[:, d : d + p], rows[:, d + p : d + p + r]
+        return Flat(x, y, v, rows[:, -1] * units[unit, -2], unit, units[:, :-2], units[:, -2])

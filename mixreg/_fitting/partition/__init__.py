@@ -1,0 +1,1 @@
+"""Gates that differ between the cells of a partition."""

@@ -1,0 +1,263 @@
+"""The default search: a survey of every K, then rounds on those that could win.
+
+Work is counted in multiplications and never timed, so that a seed always gives the same fit.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._support.checks import LIMITS
+from ..engine.candidates import ROUGH, SAME_OPTIMUM
+from ..starts.halving import Starts, halve
+from ..starts.levels import Level, rare_levels, redrawn
+from .optima import Optima
+from .problem import Problem
+from .proposals import Proposals
+
+_LADDER = 4  # fits with up to so many components fewer are surveyed too, as sources of starts
+_LEVEL_ROUNDS, _LEVEL_STEPS = 6, 60
+
+# What things cost, in multiplications. 1e10 of them take about a second.
+_PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
+_ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
+_SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
+_THINNEST_SURVEY = 0.25  # though no fewer than this share
+_DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
+_USUAL_SWEEP = 5  # more values of K get more work
+_DOUBT_WORK, _MOST_WORK = 2.0, 3.75  # times the usual: a selection still takes a second or two
+_ROUND_WORK = 4e8  # enough that Python's share of a round is small
+_ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
+
+# Most optima come from borders that lodge between rows. Constant weights have none, and the
+# components of counts overlap too much for them. A round is then smaller, and one is enough for a
+# best that this share of the independent starts reach.
+_SMALL_ROUND, _CONFIRMED = 0.3, 0.2
+
+_DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
+_SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
+_AMPLE_STARTS = 30  # and one that so many have is seldom beaten after a quiet round
+_CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
+_NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
+_PATIENCE = 3.0  # rounds without news after which a K with full priority is settled
+_LEAST_PATIENCE = 0.2  # a K that would get less of a round gets none
+_CONTENDER = 0.5  # the priority from which any new optimum near the top is news, not only a best
+_NEAR_TOP = 3.0  # in llf
+_NEW_HEIGHT = 0.1  # in llf, from every known optimum
+_BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
+
+# The slope heuristic compares what the first needless component gains with what the last ones do.
+# That is fair only if all are searched alike, so a sweep that could calibrate it keeps them level.
+_CALIBRATING = 10  # values of K, from which a sweep gives it enough fits
+_NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
+_CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
+_COMPONENTS_PER_RETRY, _MOST_RETRIES = 4, 4  # the more components, the more a survey misses
+_CROWDED = 2.0  # three rows per parameter
+
+
+class Exploration:
+    """Fills the list of optima for each K in `ks`, and for the neighbours that give them starts."""
+
+    def __init__(self, problem: Problem, ks: Sequence[int]) -> None:
+        self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
+        self.optima: dict[int, Optima] = defaultdict(Optima)
+        self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
+        self._quiet: Counter[int] = Counter()  # rounds in a row without news
+        self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
+        self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
+        self._calibrating = len(ks) >= _CALIBRATING and problem.settings.budget > 0
+        self._runs = 0
+
+    def run(self) -> dict[int, Optima]:
+        optima, mixtures = self.optima, [k for k in self.ks if k > 1]
+        ladder = {k - step for k in self.ks for step in range(min(_LADDER + 1, k))}
+        for k in sorted(ladder):
+            self._survey(k)
+            self.problem.pool.advance(k in self.ks)
+        if self.problem.settings.budget:
+            for k in sorted(set(mixtures) - self._needless(), reverse=True):
+                if optima[k + 1] and self.effort >= _DESCENT_EFFORT:
+                    self._run_starts(self._proposals(k).from_larger())
+            self._deepen()
+            if self._calibrating:
+                self._raise_crowded()
+        levels = rare_levels(self.problem.data) if mixtures else []
+        for k in mixtures:
+            if optima[k - 1].top > self._split_at[k] + SAME_OPTIMUM:
+                self._run_starts(
+                    self._proposals(k).from_smaller(math.ceil(self._survey_size(k)[1] / 2))
+                )
+            if levels and optima[k]:
+                self._mend_levels(k, levels)
+        return dict(optima)
+
+    def _start_work(self, k: int) -> float:
+        slowness = _ROW_FLOOR_SLOWNESS if self.problem.rule.binds_by_row else 1
+        return slowness * _PASSES_PER_START * (self.problem.engine(k).pass_work + _PASS_OVERHEAD)
+
+    def _rng(self, k: int) -> np.random.Generator:
+        self._runs += 1
+        return self.problem.rng(k, self._runs)
+
+    def _proposals(self, k: int) -> Proposals:
+        return Proposals(self.problem, self.optima, k, self._rng(k))
+
+    def _run_starts(self, kinds: list[Starts]) -> float:
+        """Enter the optima that these starts reach. Returns the work."""
+        sizes = [len(kind.theta) for kind in kinds]
+        candidates, k = self.problem.candidates(Starts.joined(kinds)), kinds[0].theta.shape[1]
+        numbers = np.repeat(np.arange(len(kinds)), sizes)
+        finalists = halve(candidates, numbers, self.problem.starts_mode)
+        independent = np.repeat([kind.independent for kind in kinds], sizes)
+        heights = candidates.batch.objective[independent]
+        self.optima[k].add(candidates.distinct_optima(finalists), heights)
+        return _RACE_OVERHEAD + sum(sizes) * self._start_work(k)
+
+    def _crowding(self, k: int) -> float:
+        """From 1 to 5. With few rows per parameter, optima are many and each pass costs little."""
+        rows, dim = len(self.problem.data.sample), self.problem.data.family.layout(k).dim
+        return min(max(6 * dim / rows, 1.0), 5.0)
+
+    def _survey_size(self, k: int) -> tuple[int, int]:
+        """How many fresh starts of each kind, and how many splits."""
+        rows, crowding = len(self.problem.data.sample), self._crowding(k)
+        # With many rows optima are shallow, and it takes several splits to tell which is highest.
+        splits = max(3 * k * crowding, k * k / 6, min(rows / 50, k**3 / 3, 40), 18)
+        # With few components, starts are cheap and a miss is far below the best.
+        fresh = max(3 * crowding, 18 / k)
+        affordable = _SURVEY_WORK / self._start_work(k) / (2 * fresh + splits)
+        scale = self.effort * min(max(affordable, _THINNEST_SURVEY), 1.0)
+        return math.ceil(scale * fresh), math.ceil(scale * splits)
+
+    def _survey(self, k: int) -> None:
+        if k == 1:
+            self.optima[1] = self.problem.single()
+        else:
+            self._split_at[k] = self.optima[k - 1].top
+            self._run_starts(self._proposals(k).first(*self._survey_size(k)))
+            if self._calibrating and self.optima[k - 1]:
+                self._retry_a_miss(k)
+
+    def _retry_a_miss(self, k: int) -> None:
+        layout, optima = self.problem.data.family.layout, self.optima
+        expected = optima[k - 1].top + _CHANCE_GAIN * (layout(k).dim - layout(k - 1).dim)
+        retries = min((k - 1) // _COMPONENTS_PER_RETRY, _MOST_RETRIES)
+        for _ in range(round(retries * min(self.effort, 1))):
+            if optima[k].top < expected:
+                self._run_starts(self._proposals(k).needless(self._survey_size(k)[1]))
+
+    def _price(self, k: int) -> float:
+        """BIC's penalty, in llf."""
+        units = self.problem.data.sample.unit_counts.sum()
+        return self.problem.data.family.layout(k).dim * math.log(units) / 2
+
+    def _scores(self) -> dict[int, float]:
+        return {k: self.optima[k].top - self._price(k) for k in self.ks if self.optima[k]}
+
+    def _pick(self) -> int:
+        """BIC's, so far."""
+        scores = self._scores()
+        return max(scores, key=scores.__getitem__, default=1)
+
+    def _is_sure(self, k: int) -> bool:
+        return k == 1 or self.optima[k].starts_at_best >= _SURE_STARTS
+
+    def _needless(self) -> set[int]:
+        """The K past BIC's pick that are there only for the slope, and not as sources of starts."""
+        if not self._calibrating or not self._is_sure(pick := self._pick()):
+            return set()
+        scores = self._scores()
+        margins = {k: (1 - _NEEDLESS) * (self._price(k) - self._price(pick)) for k in scores}
+        return {
+            k
+            for k in scores
+            if k > pick and scores[pick] - scores[k] > max(margins[k], _CLOSE_CALL)
+        }
+
+    def _priorities(self) -> dict[int, float]:
+        """From 0 to 1: near 1 where BIC could pick K, and a part of that for its neighbours."""
+        layout, sample = self.problem.data.family.layout, self.problem.data.sample
+        scores = self._scores()
+        gaps = {k: (max(scores.values()) - score) / _CLOSE_CALL for k, score in scores.items()}
+        own = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
+        return {
+            k: max(own[k], _NEIGHBOUR * max(own[k - 1], own[k + 1]))
+            for k in sorted(
+                {k + step for k in scores for step in (-1, 0, 1)} - {0, 1} - self._needless()
+            )
+            if k in scores
+            or (k * layout(1).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
+        }
+
+    def _wants_a_round(self, k: int, priority: float) -> bool:
+        if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self.effort:
+            return False
+        known = self.optima[k]
+        reached = known.starts_at_best
+        if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k] >= self.effort:
+            return False
+        confirmed = known and reached >= _CONFIRMED * len(known.heights)
+        if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
+            return False
+        if _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK:
+            return True
+        # A round that would take all the work is only for a best that no second start reached.
+        return k in self.ks and bool(known) and reached < 2
+
+    def _allowed_work(self) -> float:
+        """More for a long sweep, and for a selection whose pick is in doubt."""
+        in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
+        factor = np.clip(len(self.ks) / _USUAL_SWEEP, _DOUBT_WORK if in_doubt else 1.0, _MOST_WORK)
+        return self.effort * factor * _DEEP_WORK
+
+    def _deepen(self) -> None:
+        """Rounds go on until every K that matters is settled, or the work is spent."""
+        while sum(self._work.values()) < self._allowed_work():
+            priorities = self._priorities()
+            unsettled = [k for k, own in priorities.items() if self._wants_a_round(k, own)]
+            if not unsettled:
+                return
+            k = max(unsettled, key=lambda k: priorities[k] / (self._work[k] + _ROUND_WORK))
+            self._round(k, priorities[k])
+
+    def _raise_crowded(self) -> None:
+        """With few rows, sound optima run out at large K, and would give too low a slope."""
+        if not self.optima[pick := self._pick()]:
+            return
+        crowded = [k for k in self.ks if k > pick + 1 and self._crowding(k) >= _CROWDED]
+        scales = self.problem.data.family.layout(pick).scales
+        self.problem.rule.calibrate(crowded, self.optima[pick].best.theta[:, scales])
+        for k in crowded * round(self.effort):
+            if _ROUND_STARTS[0] * self._start_work(k) < _ROUND_WORK:
+                self._round(k, 0.0)
+
+    def _round(self, k: int, priority: float) -> None:
+        known, count = self.optima[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
+        if self._few_optima:
+            count = max(count * _SMALL_ROUND, _ROUND_STARTS[0])
+        top, earlier = known.top, known.sound_objectives
+        self._split_at[k] = self.optima[k - 1].top
+        work = self._run_starts(self._proposals(k).of_every_kind(count * min(self.effort, 1)))
+        if top == -math.inf or known.top < top + _BREAKTHROUGH:
+            self._work[k] += work
+        high = known.sound_objectives[known.sound_objectives > known.top - _NEAR_TOP]
+        new = np.abs(high[:, None] - earlier).min(axis=1, initial=np.inf) > _NEW_HEIGHT
+        self._quiet[k] = 0 if new.any() and priority > _CONTENDER else self._quiet[k] + 1
+        if known.top > top + _NEW_HEIGHT:
+            self._quiet[k - 1] = self._quiet[k] = self._quiet[k + 1] = 0
+
+    def _mend_levels(self, k: int, levels: list[list[Level]]) -> None:
+        known, problem, rng = self.optima[k], self.problem, self._rng(k)
+        for _ in range(_LEVEL_ROUNDS):
+            before = known.top
+            for disjoint in levels:
+                best = known.best
+                theta = redrawn(problem.engine(k), best.theta, best.floors, disjoint, rng)
+                if theta is not None:
+                    candidates = problem.candidates(Starts.at(theta[None], best.floors))
+                    candidates.settle(candidates.everyone, problem.starts_mode, _LEVEL_STEPS, ROUGH)
+                    known.add(candidates.optima(candidates.everyone))
+            if known.top < before + SAME_OPTIMUM:
+                break

@@ -1,0 +1,138 @@
+"""A finished fit as plain values in the user's units, free of rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._kernels.lanes import LANES
+from ..._likelihood.model.conditioning import Conditioning
+from ..._likelihood.model.layout import Parameters
+from ...exceptions import FitError
+from ..engine.degeneracy import Cause
+from ..engine.engine import Engine
+from .constraints import Restrictions
+from .problem import Problem
+from .search import Outcome
+
+_RIVALS = 8  # other optima that are kept for averaging
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Components are in their reported order."""
+
+    conditioning: Conditioning
+    theta: np.ndarray
+    steepest: np.ndarray  # theta before a separating gate was smoothed
+    floors: np.ndarray
+    parameters: Parameters
+    llf: float
+    converged: bool
+    causes: np.ndarray
+    held: np.ndarray
+    support: np.ndarray
+    shares: np.ndarray
+    unit_shares: np.ndarray
+    centres: np.ndarray  # the mean first response of each component's rows
+    log_certainty: float  # the sum of ln max posterior
+    entropy: float  # 1 where every unit's component is certain, and 0 where nothing is known
+    history: np.ndarray
+    starts: int
+    starts_at_best: int
+    rivals: tuple[tuple[np.ndarray, float], ...]  # theta and llf of other sound optima
+    restrictions: Restrictions | None = None
+
+    @property
+    def collapsed(self) -> np.ndarray:
+        return self.causes != Cause.NONE
+
+    def reordered(self, order: np.ndarray) -> "Fit":
+        """The same fit, in which component j is the old order[j]."""
+        layout = self.parameters.layout
+        listed = np.concatenate([order, np.arange(layout.k, layout.count)])
+        return replace(
+            self,
+            theta=layout.referenced(self.theta[order]),
+            steepest=layout.referenced(self.steepest[order]),
+            floors=self.floors[order],
+            parameters=self.parameters.reordered(order),
+            causes=self.causes[order],
+            held=self.held[order],
+            support=self.support[order],
+            shares=self.shares[listed],
+            unit_shares=self.unit_shares[listed],
+            centres=self.centres[listed],
+        )
+
+
+def _digest(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    """Each component's rows, first response and units; then the log certainty and the entropy."""
+
+    def of_block(block: tuple[int, int]) -> np.ndarray:
+        copies, rows, y = engine.data.lane_totals(block[0] * LANES, block[1] * LANES)
+        posteriors = engine.with_fixed(engine.in_block(theta, *block, False)[: len(y), 1:]).T.copy()
+        logs = np.log(posteriors + 1e-300)
+        totals = np.array([rows, y, copies]) @ posteriors.T
+        return np.append(totals, [copies @ logs.max(axis=0), -((posteriors * logs) @ copies).sum()])
+
+    return np.sum(list(engine.pool.map(of_block, engine.blocks())), axis=0)
+
+
+def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
+    """Each component's predictor summed over its rows, for responses that were not all seen."""
+    data, sample = engine.data, engine.data.sample
+    claims = sample.by_row(engine.posteriors(theta)[data.unit_lanes]).T * sample.row_weights
+    parameters = engine.layout.to_parameters(theta, data.conditioning)
+    return (claims * data.family.predictors(parameters, sample)[..., 0]).sum(axis=1)
+
+
+def describe(
+    problem: Problem, outcome: Outcome, *, ordered: bool = True, engine: Engine | None = None
+) -> Fit:
+    """Order the components by the mean first response of their rows, and change units back."""
+    best = outcome.best
+    engine = engine or problem.engine(len(best.theta))
+    data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
+    totals, (log_certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
+    theta, count = engine.layout.referenced(best.theta), engine.layout.count
+    if engine.layout.specification.censored:  # a bound says little of where its row lies
+        totals[1, : len(theta)] = np.sum(engine.reduce(_latent_totals, theta), axis=0)
+    steepest = outcome.steepest
+    if ordered:
+        theta, steepest = engine.family.canonical(theta), engine.family.canonical(steepest)
+    parameters = engine.layout.to_parameters(theta, data.conditioning)
+    variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
+    if not ((variances > 1e-300) & (variances < 1e300)).all():
+        raise FitError(
+            "The variances overflow where the variance covariates are zero. Centre them, as in "
+            "variance='~ center(x)'."
+        )
+    rivals, seen = [], [best.llf, best.objective]
+    for other in outcome.others:
+        if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
+            rivals.append((other.theta.copy(), other.llf + data.llf_shift))
+            seen.append(other.llf)
+    fit = Fit(
+        data.conditioning,
+        theta,
+        steepest,
+        best.floors,
+        parameters,
+        float(best.llf + data.llf_shift),
+        best.converged,
+        best.causes,
+        best.held,
+        best.support,
+        totals[0] / totals[0].sum(),
+        totals[2] / totals[2].sum(),
+        totals[1] / (totals[0] + 1e-300),
+        float(log_certainty),
+        float(1 - entropy / (totals[2].sum() * np.log(count))) if count > 1 else np.nan,
+        best.history + data.llf_shift,
+        outcome.starts,
+        outcome.starts_at_best,
+        tuple(rivals[:_RIVALS]),
+    )
+    return (
+        fit.reordered(np.argsort(fit.centres[: engine.layout.k], kind="stable")) if ordered else fit
+    )

@@ -1,0 +1,63 @@
+"""Rows, settings and the degeneracy rule: what every part of a search works with."""
+
+import numpy as np
+
+from ..._likelihood.compiled.climbing import EM, NEWTON, SEED
+from ..._support.parallel import WorkerPool
+from ..engine.candidates import CLASSIC_EM, ROUGH, Candidates
+from ..engine.degeneracy import DegeneracyRule
+from ..engine.engine import Engine
+from ..engine.rows import TiledRows
+from ..starts import starts
+from ..starts.halving import Starts
+from .optima import Optima
+from .settings import SearchSettings
+
+_NEAR = 3  # engines are kept for so many components more or fewer than the last one used
+_SINGLE_STEPS = 100
+
+
+class Problem:
+    """Makes engines and candidates on one set of rows.
+
+    Attributes
+    ----------
+    mode, starts_mode : int
+        How a winner climbs, and how the many starts do.
+    """
+
+    def __init__(self, data: TiledRows, settings: SearchSettings, pool: WorkerPool) -> None:
+        self.data, self.settings, self.pool, self.rule = data, settings, pool, DegeneracyRule(data)
+        self.mode, self.starts_mode = (
+            (CLASSIC_EM, EM) if settings.method == "em" else (NEWTON, NEWTON)
+        )
+        self._engines: dict[int, Engine] = {}
+
+    def engine(self, k: int) -> Engine:
+        if k not in self._engines:
+            self._engines = {near: e for near, e in self._engines.items() if abs(near - k) <= _NEAR}
+            self._engines[k] = Engine(self.data, k, self.pool)
+        return self._engines[k]
+
+    def rng(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.settings.entropy, *stream])
+
+    def candidates(self, chosen: Starts) -> Candidates:
+        engine = self.engine(chosen.theta.shape[1])
+        return Candidates(engine, self.rule, chosen.theta, chosen.floors, self.settings.budget)
+
+    def new_floor(self, smaller: Optima | None = None) -> np.ndarray:
+        """The floor of a component that joins the best fit with fewer."""
+        if not smaller:
+            return self.rule.thin_floor(np.zeros((1, len(self.rule.deep))), np.zeros(1))
+        best = smaller.best
+        scales = best.theta[:, self.data.family.layout(len(best.theta)).scales]
+        return self.rule.thin_floor(scales, best.support * ~best.collapsed)
+
+    def single(self) -> Optima:
+        """One component, which needs one start."""
+        engine = self.engine(1)
+        candidates = self.candidates(Starts.at(starts.blank(engine, 1), self.rule.single_floor()))
+        engine.climb(candidates.batch, candidates.everyone, SEED, 1)
+        candidates.settle(candidates.everyone, self.mode, _SINGLE_STEPS, ROUGH)
+        return Optima(candidates.optima(candidates.everyone), candidates.batch.objective)

@@ -1,0 +1,1 @@
+"""Starting points, and the halving that thins them out."""

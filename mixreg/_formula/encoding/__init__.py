@@ -1,0 +1,1 @@
+"""Recipes that turn any rows into designs."""

@@ -1,0 +1,202 @@
+"""All of a model's designs together, and their application to new rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._likelihood.model.blocks import ColumnNames
+from ..._likelihood.model.cells import POSITION
+from ..._likelihood.model.sample import Sample
+from ..._support.caller import warn
+from ...exceptions import DataError, DataWarning
+from ..language.censoring import with_ends
+from ..tables.arrays import named_columns
+from ..tables.frame import Frame
+from ..tables.per_row import checked_values, positions
+from .design import Design
+from .factors import Factor
+
+
+def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
+    if len(values) == len(complete):
+        return values
+    padded = np.full((len(complete), values.shape[1]), np.nan)
+    padded[complete] = values
+    return padded
+
+
+@dataclass(frozen=True)
+class Recipes:
+    """The response and the three designs."""
+
+    response: Design
+    mean: Design
+    gate: Design
+    variance: Design
+    # For a model built from arrays, the names given to each array's columns.
+    arrays: dict[str, tuple[str, ...]] | None = None
+    grouped: bool = False
+    group_column: str | None = None
+    weight_column: str | None = None
+    weighted: bool = False
+    surveyed: bool = False  # whether those weights are sampling weights
+    shared: str | None = None  # the formula of the mean's last columns
+    columns: Mapping[str, str] = field(default_factory=dict)  # by option, such as exposure
+    namesakes: Sequence[str] = ()  # options whose values were not the column of their name
+    random: Design | None = None
+    partition: tuple[str, ...] = ()  # the coordinates
+
+    @property
+    def designs(self) -> list[Design]:
+        """Those of the covariates."""
+        return [self.mean, self.gate, self.variance, *filter(None, [self.random])]
+
+    @property
+    def censored(self) -> bool:
+        return any(factor.expression.censoring for factor in self.response.factors.values())
+
+    @property
+    def responses(self) -> Sequence[str]:
+        if self.censored:
+            return [factor.expression.subject for factor in self.response.factors.values()]
+        return self.response.names
+
+    @property
+    def levels(self) -> Sequence[Any] | None:
+        """A failure and a success, if the response is a factor."""
+        return next(iter(self.response.factors.values())).levels
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return list(dict.fromkeys([*self.covariates, *self.columns.values()]))
+
+    @property
+    def texts(self) -> dict[str, str]:
+        sides = {
+            "gate": self.gate.text,
+            "variance": self.variance.text,
+            "shared": self.shared,
+            "random": self.random.text if self.random else None,
+        }
+        return {"formula": self.formula} | {n: f"~ {text}" for n, text in sides.items() if text}
+
+    @property
+    def covariates(self) -> list[str]:
+        names = (name for design in self.designs for name in design.variables)
+        return list(dict.fromkeys([*names, *self.partition]))
+
+    @property
+    def factors(self) -> dict[str, Factor]:
+        """Those of the covariates, by their code."""
+        return {code: own for design in self.designs for code, own in design.factors.items()}
+
+    @property
+    def formula(self) -> str:
+        return f"{self.response.text} ~ {self.mean.text}"
+
+    @property
+    def names(self) -> ColumnNames:
+        return ColumnNames(
+            self.responses,
+            self.mean.names,
+            self.gate.names,
+            self.variance.names,
+            self.random.names if self.random else (),
+        )
+
+    def frame(self, data: Any) -> Frame:
+        if data is None:
+            raise TypeError("Pass data: this object holds no training rows.")
+        if self.arrays is not None:
+            if isinstance(data, np.ndarray | list | tuple):
+                data = {"exog": data}
+            if isinstance(data, Mapping) and set() < set(data) - set(self.columns) <= set(
+                self.arrays
+            ):
+                others = {o: np.asarray(data[o]) for o in self.columns if o in data}
+                designs = {role: own for role, own in data.items() if role not in others}
+                data = named_columns(designs, self.arrays)[0].assign(**others)
+            absent = [
+                name for name in self.covariates if name not in Frame.of(data, self.covariates)
+            ]
+            if absent:
+                raise DataError(
+                    f"The data lack {absent[0]!r}. This model was built from arrays: pass a dict "
+                    f"with the keys {', '.join(self.arrays)}, or a frame with the same names."
+                )
+        return Frame.of(data, self.inputs)
+
+    def _columns(self, frame: Frame) -> dict[str, np.ndarray]:
+        for option, name in self.columns.items():
+            if name not in frame:
+                raise DataError(
+                    f"The model has {option}, so new rows need it too. {frame.not_found(name)}"
+                )
+        for option in () if frame.made_up else self.namesakes:
+            warn(
+                DataWarning,
+                f"The column {option!r} of these rows is taken as their {option}, but the fit was "
+                f"given other values than that column held. Put the {option} in that column, or "
+                "fit with it as the name of a column.",
+            )
+        return {o: checked_values(frame.raw(n), o, n, frame.index) for o, n in self.columns.items()}
+
+    def with_response(self, sample: Sample) -> Sample:
+        """A censored response's design becomes one column, and its ends."""
+        if not self.censored:
+            return sample
+        y, ends = with_ends(sample, self.response.text)
+        return replace(sample, y=y, columns={**sample.columns, **ends})
+
+    def encode(
+        self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None
+    ) -> Sample:
+        """The designs on some data, with the response and the groups if they are asked for."""
+        if isinstance(data, Sample):
+            return data
+        frame = self.frame(data)
+        designs = self.designs + [self.response] * response
+        complete = np.ones(len(frame), dtype=bool)
+        columns = self._columns(frame)
+        expressions = [
+            factor.expression for design in designs for factor in design.factors.values()
+        ]
+        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
+        for gap in [*gaps.values(), *map(np.isnan, columns.values())]:
+            complete &= ~gap
+        if self.partition:
+            columns[POSITION] = positions(frame, self.partition)
+            complete &= ~np.isnan(columns[POSITION]).any(axis=1)
+        codes = weights = labels = None
+        if groups is not None or (by_group and self.grouped):
+            groups = self.group_column if groups is None else groups
+            if groups is None:
+                raise DataError("The model has groups: pass groups= for these rows too.")
+            codes, labels = pd.factorize(column := frame.aligned(groups, "groups"))
+            labels = labels.rename(column.name)
+            complete &= codes >= 0
+            repeats = self.weighted and not self.surveyed
+            if repeats and self.weight_column is not None and self.weight_column in frame:
+                complete &= ~frame.missing(self.weight_column)
+                weights = frame.raw(self.weight_column).to_numpy(float, na_value=np.nan)
+            elif repeats and response:
+                warn(
+                    DataWarning,
+                    "The fit had freq_weights, and these rows bring none, so each counts once in "
+                    "its group's posterior. Fit with freq_weights as the name of a column, and "
+                    "keep that column in the data.",
+                )
+            codes = np.where(complete, codes, -1)
+        rows = frame.take({name for design in designs for name in design.variables}, complete)
+        x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
+        if self.random is not None:
+            columns["random"] = y.pop(0)
+        labelled = {"index": frame.index, "group_labels": labels}
+        sample = Sample(
+            y[0] if y else x[:, :0], x, z, v, weights, codes, columns=columns, **labelled
+        )
+        return self.with_response(sample) if response else sample

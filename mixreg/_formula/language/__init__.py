@@ -1,0 +1,1 @@
+"""What a formula may say, and the evaluation of its terms."""

@@ -1,0 +1,76 @@
+"""Responses that are known only to lie between two ends.
+
+In a design they are four columns: the two ends, and the limits at which another value would have
+been censored. Designs hold finite numbers, so an open end is the largest value allowed.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._likelihood.model.sample import Sample
+from ..._support.checks import LARGEST_VALUE
+from ...exceptions import FormulaError
+from ..tables.frame import Rows
+
+_WITH_A_FLAG = "interval(time, np.where(event, time, np.inf))"
+
+
+def _end(values: Any, sign: int) -> np.ndarray:
+    """A missing end is open."""
+    values = np.asarray(np.nan if values is None else values, dtype=float)
+    return np.clip(np.where(np.isnan(values), sign * np.inf, values), -LARGEST_VALUE, LARGEST_VALUE)
+
+
+def censored(y: Any, left: Any = None, right: Any = None) -> np.ndarray:
+    """A value at or past a bound is censored there."""
+    if left is None and right is None:
+        raise FormulaError("censored needs a bound, as in censored(y, left=0).")
+    y, left, right = np.broadcast_arrays(np.asarray(y, dtype=float), _end(left, -1), _end(right, 1))
+    if (left >= right).any():
+        where = (left >= right).argmax()
+        raise FormulaError(f"left must be under right; got {left[where]:g} and {right[where]:g}.")
+    y = np.clip(y, left, right)
+    lower, upper = np.where(y <= left, -LARGEST_VALUE, y), np.where(y >= right, LARGEST_VALUE, y)
+    return np.column_stack([lower, upper, left, right])
+
+
+def interval(lower: Any, upper: Any) -> np.ndarray:
+    """Equal ends are an exact value. The limits are unknown, which equal ones stand for."""
+    lower, upper = np.broadcast_arrays(_end(lower, -1), _end(upper, 1))
+    return np.column_stack([lower, upper, 0.0 * lower, 0.0 * lower])
+
+
+def with_ends(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """From those four columns as `sample.y`: a value within each row's ends, and the columns."""
+    wide = np.where(np.abs(sample.y) == LARGEST_VALUE, np.copysign(np.inf, sample.y), sample.y)
+    lower, upper, left, right = wide.T
+    wrong = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+    rule = (
+        f"In {text}, the lower end must not be above the upper, and an exact value must be finite"
+    )
+    sample.refuse(lower, wrong, rule, "Correct that row, or swap the two columns.")
+    closed = np.isfinite(wide[:, :2])
+    y = np.where(closed, wide[:, :2], 0.0).sum(axis=1) / np.maximum(closed.sum(axis=1), 1)
+    if closed.any():
+        y[~closed.any(axis=1)] = np.median(y[closed.any(axis=1)])
+    columns = {"lower": lower, "upper": upper} | (
+        {"left": left, "right": right} if (left < right).any() else {}
+    )
+    return np.where(np.isnan(lower), np.nan, y)[:, None], columns
+
+
+def flag_warnings(text: str, expression: Any, rows: Rows) -> list[str]:
+    """R's Surv(time, event) has a flag where these functions have a bound."""
+    warnings = []
+    for name in expression.variables[1:]:
+        values = set(pd.unique(np.ravel(rows.columns[name]))[:3])
+        message = (
+            f"In {text}, {name!r} is taken as a bound, but it looks like an event flag. For times "
+            f"that are censored where there was no event, write {_WITH_A_FLAG}."
+        )
+        if rows.columns[name].dtype.kind == "b":
+            raise FormulaError(message)
+        warnings += [message] * (values in ({0, 1}, {1, 2}))
+    return warnings

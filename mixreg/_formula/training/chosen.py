@@ -1,0 +1,202 @@
+"""The rows of a table that all of a model's formulas can use, with their weights and groups."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._likelihood.model.cells import POSITION
+from ..._likelihood.model.sample import Sample
+from ..._support.checks import listed
+from ...exceptions import DataError
+from ..encoding.design import Design
+from ..language.expression import Expression
+from ..tables.frame import Frame, tidy
+from ..tables.per_row import (
+    COLUMN_OPTIONS,
+    check_positions,
+    checked_values,
+    coordinate_names,
+    positions,
+)
+
+
+def _chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
+    if subset is None:
+        return np.ones(len(frame), dtype=bool)
+    if np.ndim(subset) != 1:
+        raise TypeError("subset must hold one boolean per row, as in data.x > 0, or row labels.")
+    values = pd.Series(subset).dropna()
+    if tidy(values.array).dtype.kind == "b":
+        return frame.aligned(subset, "subset").to_numpy(bool, na_value=False).copy()
+    if len(values) > 2 and values.isin([0, 1]).all():
+        raise DataError(
+            "subset holds 0 and 1, which could be row labels. Pass booleans: subset.astype(bool)."
+        )
+    unknown = values[~values.isin(frame.index)]
+    if len(unknown):
+        raise DataError(f"subset has labels that the index lacks: {listed(unknown.tolist())}.")
+    return np.array(frame.index.isin(values))
+
+
+class Gaps(NamedTuple):
+    """How many rows were asked for and are complete; by name, those missing and the first few."""
+
+    chosen: int
+    complete: int
+    missing: dict[str, tuple[int, list[Any]]]
+
+    def joined(self, later: "Gaps") -> "Gaps":
+        missing = {
+            name: (count + later.missing[name][0], [*labels, *later.missing[name][1]][:3])
+            for name, (count, labels) in self.missing.items()
+        }
+        return Gaps(self.chosen + later.chosen, self.complete + later.complete, missing)
+
+    def check(self, missing: str) -> None:
+        if not self.chosen:
+            raise DataError("The data have no rows, or subset and the weights leave none.")
+        for name, (count, labels) in self.missing.items():
+            if count and missing == "raise":
+                more = f" and {count - len(labels)} more" * (count > len(labels))
+                raise DataError(
+                    f"{name!r} is missing in {count} of the rows: {listed(labels)}{more}. Fill "
+                    "them, or pass missing='drop'."
+                )
+        if not self.complete:
+            name = max(self.missing, key=lambda name: self.missing[name][0])
+            raise DataError(
+                f"No row is complete: {name!r} is missing in {self.missing[name][0]} of "
+                f"{self.chosen}. Leave that column out. If the file's lines end in a separator, "
+                "pass index_col=False to read_csv."
+            )
+
+
+class ChosenRows:
+    """There may be none. `sample_weights` has one for each unit, on the user's scale."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        expressions: Collection[Expression],
+        *,
+        subset: Any = None,
+        freq_weights: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        partition: Any = None,
+        **columns: Any,
+    ) -> None:
+        """`columns` are among COLUMN_OPTIONS."""
+        keep = _chosen_rows(frame, subset)
+        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
+        given = {"freq_weights": freq_weights, "sample_weight": sample_weight} | columns
+        given = {option: own for option, own in given.items() if own is not None}
+        values, labels = {}, None
+        for option, own in given.items():
+            column = frame.aligned(own, option)
+            values[option] = checked_values(column, option, own, frame.index, keep)
+            gaps[option] = np.isnan(values[option]) | gaps.get(option, False)
+            if option not in COLUMN_OPTIONS:
+                keep &= values[option] != 0
+        if groups is not None:
+            labels = frame.aligned(groups, "groups")
+            gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
+        self.partition = coordinate_names(partition)
+        if self.partition:  # a row without a place is an error, even where a formula would drop it
+            places = positions(frame, self.partition)
+            others = [gap for name, gap in gaps.items() if name not in self.partition]
+            if (placed := keep & ~np.any(others, axis=0)).any():
+                check_positions(places[placed], self.partition, frame.index[placed])
+        self.keep, missing = keep.copy(), {}
+        for name, gap in gaps.items():
+            self.keep &= ~gap
+            rows = np.flatnonzero(gap & keep)
+            missing[name] = len(rows), list(frame.index[rows[:3]])
+        self.gaps = Gaps(int(np.count_nonzero(keep)), int(np.count_nonzero(self.keep)), missing)
+
+        names = {name for each in expressions for name in each.variables} | {*self.partition}
+        self.rows = frame.take(names, self.keep)
+        self.columns = {option: own[self.keep] for option, own in values.items()}
+        self.weights = self.columns.pop("freq_weights", None)
+        self.sample_weights = self.columns.pop("sample_weight", None)
+        self.column_names = {o: given[o] if isinstance(given[o], str) else o for o in self.columns}
+        # Options given as values, where the table has another column of that option's name.
+        self.namesakes = tuple(
+            option
+            for option in self.columns
+            if not isinstance(given[option], str) and option in frame
+            if not np.array_equal(np.asarray(frame.raw(option))[self.keep], self.columns[option])
+        )
+        self.groups, self.group_labels = None, None
+        if labels is not None:
+            self.groups, self.group_labels = pd.factorize(labels[self.keep])
+            self.group_labels = self.group_labels.rename(labels.name)
+        if self.partition:
+            self.columns[POSITION] = self._by_place(places[self.keep])
+        self.group_column = groups if isinstance(groups, str) else None
+        self.weight_column = next(
+            (w for w in (freq_weights, sample_weight) if isinstance(w, str)), None
+        )
+        if self.sample_weights is not None:
+            self.sample_weights = self._by_unit(self.sample_weights)
+
+    def _by_place(self, places: np.ndarray) -> np.ndarray:
+        if self.groups is not None and len(
+            odd := np.argwhere(places != places[self.leaders][self.groups])
+        ):
+            raise DataError(
+                f"The coordinate {self.partition[odd[0, 1]]!r} is not constant within the group of "
+                f"row {self.rows.label(odd[0, 0])}. Give each group one place."
+            )
+        return places
+
+    def _by_unit(self, weights: np.ndarray) -> np.ndarray:
+        if self.groups is None:
+            return weights
+        of_groups = weights[np.unique(self.groups, return_index=True)[1]]
+        if len(odd := np.flatnonzero(~np.isclose(of_groups[self.groups], weights, 1e-9, 0))):
+            raise DataError(
+                f"sample_weight must be constant within a group; it has {weights[odd[0]]:g} in row "
+                f"{self.rows.label(odd[0])}, and {of_groups[self.groups[odd[0]]]:g} in the first "
+                "row of that group. Give each group one weight."
+            )
+        return of_groups
+
+    def sample(self, y: np.ndarray, x: np.ndarray, z: np.ndarray, v: np.ndarray) -> Sample:
+        """These designs with the rows' weights, groups and columns."""
+        weights, of_groups = self.weights, self.sample_weights
+        if surveyed := self.sample_weights is not None:
+            weights, of_groups = (of_groups, None) if self.groups is None else (None, of_groups)
+        labels = self.rows.index, self.group_labels
+        return Sample(y, x, z, v, weights, self.groups, of_groups, self.columns, surveyed, *labels)
+
+    @property
+    def leaders(self) -> np.ndarray | slice:
+        """The first row of each group, or else all rows."""
+        return slice(None) if self.groups is None else np.unique(self.groups, return_index=True)[1]
+
+    def check_within_groups(self, gate: Design, z: np.ndarray) -> None:
+        """A gate's columns must be constant in each group."""
+        if self.groups is None:
+            return
+        gaps = np.abs(z - z[self.leaders][self.groups])
+        if len(varying := np.argwhere(gaps > 1e-12 * np.abs(z).max(axis=0))):
+            row, column = varying[0]
+            group = listed(self.group_labels[self.groups[[row]]])  # type: ignore[index]
+            raise DataError(
+                f"The gate covariate {gate.names[column]!r} is not constant within group "
+                f"{group}. A group has one component, so the gate may use only what is "
+                "constant within groups: pass gate='~ 1', or such covariates."
+            )
+
+    def cluster_codes(self, labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
+        """From a label for each row to a code for each unit, and the codes' labels."""
+        codes, names = pd.factorize(labels)
+        if codes.min() < 0:
+            row = self.rows.label(codes.argmin())
+            raise DataError(f"cov_kwds['groups'] is missing in row {row}. Fill it or drop the row.")
+        if self.groups is not None and (codes[self.leaders][self.groups] != codes).any():
+            raise DataError("cov_kwds['groups'] splits one of the model's groups. Keep them whole.")
+        return codes[self.leaders], names

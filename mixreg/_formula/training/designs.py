@@ -1,0 +1,171 @@
+"""All the checked designs of one model on its training rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._likelihood.model.sample import Sample
+from ..._support.checks import check_limit
+from ...exceptions import FormulaError
+from ..encoding.design import Design
+from ..encoding.recipes import Recipes
+from ..language.syntax import Formulas, Side
+from ..tables.arrays import named_columns
+from ..tables.per_row import COLUMN_OPTIONS
+from .training import Training
+
+Built = tuple[Design, np.ndarray]
+
+# The arguments that choose and describe rows, which `Training` takes.
+ROW_OPTIONS = ("subset", "freq_weights", "groups", "sample_weight", *COLUMN_OPTIONS)
+
+
+def row_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: arguments[name]
+        for name in (*ROW_OPTIONS, "missing", "collinear", "partition")
+        if name in arguments
+    }
+
+
+def check_parameters(k: int, count: int) -> None:
+    where = f"The model with {k} components (tied parameters counted in each)"
+    check_limit("parameters", count, where, "Use fewer components or terms.")
+
+
+class Designs:
+    """Several specifications may share them.
+
+    Attributes
+    ----------
+    shared : int
+        How many of the mean's last columns have one coefficient for all components.
+    notes : list of str
+        Which columns were dropped.
+    """
+
+    def __init__(
+        self,
+        training: Training,
+        formulas: Formulas,
+        response: Built,
+        arrays: dict[str, tuple[str, ...]] | None = None,
+        *,
+        gated: bool = True,
+    ) -> None:
+        """Without `gated`, the model has one component in all, and so no use for its gate."""
+        self.training, self.shared = training, 0
+        earlier_drops, terms = len(training.drops), formulas.shared_terms()
+        mean = training.independent(*training.design(formulas.mean), "The mean")
+        if formulas.gate is None:
+            gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
+            gate = gate if gated else training.unused_gate(*gate)
+        else:
+            gate = training.design(formulas.gate)
+        if gate[1] is not mean[1] or training.groups is not None:
+            gate = training.checked_gate(*gate)
+        if terms:
+            mean = self._with_shared(formulas)
+        variance = training.variance(formulas.variance)
+        designs = response[0], mean[0], gate[0], variance[0]
+        matrices = response[1], mean[1], gate[1], variance[1]
+        for matrix in matrices:
+            matrix.setflags(write=False)
+        sample, random = training.sample(*matrices), None
+        if formulas.random is not None:
+            random, matrix = training.independent(*training.design(formulas.random), "random")
+            sample = replace(sample, columns={**sample.columns, "random": matrix})
+        self.recipes = Recipes(
+            *designs,
+            arrays=arrays,
+            grouped=training.groups is not None,
+            group_column=training.group_column,
+            weight_column=training.weight_column,
+            weighted=sample.surveyed or training.weights is not None,
+            surveyed=sample.surveyed,
+            shared=formulas.shared.text if formulas.shared and terms else None,
+            columns=training.column_names,
+            namesakes=training.namesakes,
+            random=random,
+            partition=training.partition,
+        )
+        self.sample = self.recipes.with_response(sample)
+        self.notes = training.drops[earlier_drops:]
+
+    def _with_shared(self, formulas: Formulas) -> Built:
+        own, shared = formulas.mean.terms, formulas.shared_terms()
+        whole, matrix = self.training.design(Side(formulas.mean.text, own + shared))
+        design, count = whole.with_last(shared, own)
+        if count == len(design.names):
+            raise FormulaError("shared leaves the components no term of their own. Share fewer.")
+        matrix = np.asfortranarray(matrix[:, [whole.names.index(name) for name in design.names]])
+        last = set(design.names[len(design.names) - count :])
+        design, matrix = self.training.independent(design, matrix, "The mean with its shared terms")
+        self.shared = len(last & set(design.names))
+        return design, matrix
+
+    @classmethod
+    def of_formulas(
+        cls, training: Training, formulas: Formulas, k: int, *, binary: bool, gated: bool = True
+    ) -> "Designs":
+        """`k` is the most components that they will serve. `binary` allows a two-level response."""
+        training.check_censoring(formulas.response, formulas.sides[1:])
+        response, variance = training.response(formulas.response, binary=binary), formulas.variance
+        sides = (
+            formulas.mean,
+            formulas.gate or formulas.mean,
+            variance and variance.with_intercept(),
+        )
+        d, q, scales = (len(training.recipe(side).names) if side else 1 for side in sides)
+        check_parameters(k, k * (d * len(formulas.response.terms) + q + scales))  # at least
+        if formulas.shared is not None and not formulas.shared_terms():
+            raise FormulaError(
+                "shared has no term. To share the intercept, write '0 +' in the formula as well."
+            )
+        return cls(training, formulas, response, gated=gated)
+
+    @classmethod
+    def of_arrays(
+        cls, arguments: Mapping[str, Any], *, binary: bool, gated: bool = True
+    ) -> "Designs":
+        """From the constructor's arguments by name."""
+        roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
+        given = {r: arguments[r] for r in (*roles, "partition") if arguments.get(r) is not None}
+        frame, names = named_columns(given)
+        options: dict[str, Any] = row_options(arguments) | {"partition": names.get("partition")}
+        sides = {
+            role: Side(" + ".join(own), tuple((n,) for n in own))
+            for role, own in names.items()
+            if role in roles
+        }
+        training = Training(frame, list(sides.values()), {}, **options)
+        way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
+        for role, side in list(sides.items())[1:]:
+            training.numeric(side, f"In {role}, the column", way_out)
+        formulas = Formulas(**{roles[role]: side for role, side in sides.items()})
+        response = training.response(formulas.response, binary=binary)
+        return cls(training, formulas, response, names, gated=gated)
+
+    @cached_property
+    def digests(self) -> np.ndarray:
+        return digests_of(self.sample)
+
+
+def digests_of(sample: Sample) -> np.ndarray:
+    """Two hashes, which add up over parts of the rows, whatever their order and their repeats.
+
+    The first is equal for the same responses, and the second for the same split into groups.
+    """
+    hashes = pd.util.hash_array(sample.y.ravel() + 0.0).reshape(sample.y.shape).sum(axis=1)
+    if "lower" in sample.columns:
+        hashes += pd.util.hash_array(sample.columns["upper"] - sample.columns["lower"])
+    # Each row's repeats, or its sampling weight to six digits.
+    times = np.round(sample.row_weights * (1e6 if sample.surveyed else 1)).astype(np.uint64)
+    by_group = np.zeros(0 if sample.groups is None else sample.unit_count, dtype=np.uint64)
+    if sample.groups is not None:
+        np.add.at(by_group, sample.groups, pd.util.hash_array(sample.y[:, 0] + 0.0) * times)
+    return np.array([(hashes * times).sum(), pd.util.hash_array(by_group).sum()], dtype=np.uint64)

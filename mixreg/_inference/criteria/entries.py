@@ -1,0 +1,104 @@
+"""The models of a collection: how each is described, and how its fits can be made again."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._families import family_of
+from ..._likelihood.model.specification import Specification
+from ..._support.parallel import run_tasks, working
+from ..fitted.estimate import Estimate, Source
+from ..resampling.folds import fold_counts, held_out
+
+DESCRIPTORS = (
+    "formula",
+    "gate",
+    "covariance",
+    "variance",
+    "shared",
+    "random",
+    "family",
+    "link",
+    "zero_inflated",
+    "noise",
+)
+# Columns that the table has only if some model differs from these.
+_PLAIN = {
+    "variance": "~ 1",
+    "shared": "",
+    "random": "",
+    "noise": False,
+    "family": "gaussian",
+    "link": "",
+    "zero_inflated": False,
+}
+
+
+def descriptions(formulas: Mapping[str, str], model: Specification) -> dict[str, Any]:
+    """A model's value for each of DESCRIPTORS."""
+    options = {name: value for name, value in vars(model).items() if name in DESCRIPTORS and value}
+    return _PLAIN | dict(formulas) | options | {"noise": float(f"{model.noise:.6g}") or False}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the table. `failure` says why there is no fit."""
+
+    k: int
+    texts: Mapping[str, Any]
+    dim: float
+    estimate: Estimate | None = None
+    failure: str = ""
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Entry":
+        recipes, layout = estimate.density.recipes, estimate.density.layout
+        texts = descriptions(recipes.texts, layout.specification)
+        return cls(layout.k, texts, estimate.density.dim, estimate)
+
+
+def described(entries: Sequence[Entry]) -> dict[str, Any]:
+    """The columns of the table that are known before any fit."""
+    columns: dict[str, Any] = {"k_components": [entry.k for entry in entries]}
+    for name in DESCRIPTORS:
+        if set(texts := [entry.texts[name] for entry in entries]) != {_PLAIN.get(name)}:
+            columns[name] = texts
+    if "link" in columns:
+        defaults = [family_of(Specification(entry.texts["family"])).link.name for entry in entries]
+        columns["link"] = [
+            own or usual for own, usual in zip(columns["link"], defaults, strict=True)
+        ]
+    return columns | {"dim": [entry.dim for entry in entries]}
+
+
+def cross_validate(
+    entries: Sequence[Entry], folds: int, entropy: int, n_jobs: int | None, progress: bool | None
+) -> dict[str, np.ndarray]:
+    """For each model, -2 times the summed held-out log density, its error, and the mean per row."""
+    series: dict[tuple[int, object], list[tuple[int, Source]]] = {}
+    for position, entry in enumerate(entries):
+        if entry.estimate is not None:
+            source = entry.estimate.with_rows("Cross-validation")
+            series.setdefault((id(source.setup), source.settings), []).append((position, source))
+    sweeps = [
+        members[0][1].sweep(sorted({entries[position].k for position, _ in members}))
+        for members in series.values()
+    ]
+    sample = sweeps[0].sample
+    units, weight = round(sample.unit_copies.sum()), sample.unit_counts.sum()
+    if folds > units:
+        raise ValueError(f"cv_folds is {folds}, more than the {units} rows or groups.")
+    tasks = [(c, left_out) for c in sweeps for left_out in fold_counts(c.sample, folds, entropy)]
+    with working(n_jobs, progress, "Cross-validating", sum(len(c.ks) for c, _ in tasks)) as pool:
+        sums = iter(run_tasks(held_out, tasks, pool, n_jobs))
+    values = np.full((len(entries), 3), np.nan)
+    for sweep, members in zip(sweeps, series.values(), strict=True):
+        by_k = dict(zip(sweep.ks, np.sum([next(sums) for _ in range(folds)], axis=0), strict=True))
+        for position, _ in members:
+            total, squares = by_k[entries[position].k]
+            error = math.sqrt(abs(squares - total**2 / weight) * weight / max(weight - 1, 1))
+            values[position] = -2 * total, 2 * error, total / sample.row_weights.sum()
+    return dict(zip(("cv", "cv_se", "cv_logpdf"), values.T, strict=True))

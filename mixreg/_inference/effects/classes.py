@@ -1,0 +1,122 @@
+"""Who is in each component, and how surely."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._formula.tables.frame import Frame, refuse_disguised, tidy
+from ..._likelihood.model.sample import Sample
+from ..._support.caller import warn
+from ..._support.checks import one_of
+from ...exceptions import DataError, DataWarning
+from ..fitted.estimate import Estimate
+
+_MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled only on request
+
+
+def _warn_of_partial_groups(estimate: Estimate, rows: Sample) -> None:
+    """A table of the groups, or of some visits, gives other posteriors than all their rows do."""
+    statistics, count = estimate.statistics, rows.unit_count
+    partial = len(rows) == count and statistics.nobs > (statistics.n_groups or statistics.nobs)
+    if estimate.source and (fitted := estimate.source.setup.sample).groups is not None:
+        places = fitted.group_labels.get_indexer(rows.group_labels)
+        if (places >= 0).all() and rows.index.isin(fitted.index).all():
+            partial = len(rows) < np.bincount(fitted.groups)[places].sum()
+    if partial:
+        warn(
+            DataWarning,
+            "These data hold only one or some of each group's rows, and the posteriors rest on "
+            "those alone. For the fit's own, merge the columns into the frame of all rows.",
+        )
+
+
+def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
+    """(rows, k); each row's weight; that of its unit, on the unit's first row; and the rows."""
+    posteriors, rows = estimate.density.posteriors(estimate.rows(data))
+    weights: np.ndarray | None = rows.row_weights
+    if data is not None:
+        weights = estimate.row_weights(estimate.density.recipes.frame(data))
+        if rows.groups is not None:
+            _warn_of_partial_groups(estimate, rows)
+    known = ~np.isnan(posteriors[:, 0])
+    if not known.any():
+        raise DataError("The data have no complete row.")
+    row_weights = unit_weights = known * (1.0 if weights is None else weights)
+    surveyed = estimate.density.recipes.surveyed
+    if rows.groups is not None:
+        unit_weights = np.zeros(len(rows))
+        unit_weights[rows.leaders] = (row_weights if surveyed else known)[rows.leaders]
+    if surveyed:  # counts then add up to the number of units
+        unit_weights = unit_weights / unit_weights[unit_weights > 0].mean()
+    return np.nan_to_num(posteriors), row_weights, unit_weights, rows
+
+
+def unit_posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(units, k), and how much each unit counts."""
+    posteriors, _, weights, _ = _posteriors(estimate, data)
+    return posteriors[weights > 0], weights[weights > 0]
+
+
+def classification_table(estimate: Estimate, data: Any) -> pd.DataFrame:
+    posteriors, weights = unit_posteriors(estimate, data)
+    components, shares = estimate.components, np.average(posteriors, axis=0, weights=weights)
+    members = (posteriors.argmax(axis=1) == np.arange(len(components))[:, None]) * weights
+    counts = members.sum(axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means = members @ posteriors / counts[:, None]
+        odds = np.diag(means) / (1 - np.diag(means)) / (shares / (1 - shares))
+    whole = (counts == counts.round()).all()
+    columns = {"count": counts.astype(int) if whole else counts, "share": counts / counts.sum()}
+    columns |= {f"posterior[{name}]": own for name, own in zip(components, means.T, strict=True)}
+    return pd.DataFrame(columns | {"occ": odds}, components)
+
+
+def _statistics(column: pd.Series, claims: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    """`claims` is (rows, k), and sums to one over the rows."""
+    if column.dtype.kind in "iuf":
+        values = column.to_numpy(float)
+        mean = values @ claims
+        yield "mean", mean
+        yield "std", np.sqrt(((values[:, None] - mean) ** 2 * claims).sum(axis=0))
+    else:
+        codes, levels = pd.factorize(column, sort=True)
+        yield from zip(
+            levels, np.array([np.bincount(codes, own) for own in claims.T]).T, strict=True
+        )
+
+
+def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
+    posteriors, row_weights, unit_weights, rows = _posteriors(estimate, data)
+    if data is None:
+        training = estimate.with_rows("profile").setup.designs.training
+        frame = Frame(training.source.table[training.keep])
+        if estimate.recipes.arrays is not None:  # that table shares its memory with the user's
+            frame = Frame(pd.DataFrame({name: training.rows.columns[name] for name in frame.names}))
+    else:
+        frame = estimate.density.recipes.frame(data)
+    recipes = estimate.density.recipes
+    names = [n for n in frame.names if n not in (recipes.group_column, recipes.weight_column)]
+    if variables is not None:
+        names = [one_of(str(name), "A variable", frame.names) for name in np.ravel(variables)]
+    table: dict[tuple[str, Any], np.ndarray] = {}
+    for name in names:
+        used = (row_weights > 0) & ~frame.missing(name)
+        if frame.raw(name).ndim > 1 or not used.any():
+            continue
+        column, weights = tidy(frame.raw(name).array[used]), row_weights[used]
+        if column.dtype.kind not in "iufb":
+            if variables is None and column.nunique() > _MOST_LEVELS:
+                continue
+            if variables is not None and column.nunique() > _MOST_LEVELS:
+                refuse_disguised(column, name)
+        if rows.groups is not None and (column.groupby(rows.groups[used]).nunique() == 1).all():
+            groups = rows.groups[used]  # a trait of the groups counts once for each
+            of_group = np.bincount(rows.groups + 1, unit_weights)[1:]
+            weights = of_group[groups] / np.bincount(groups)[groups]
+        claims = posteriors[used] * weights[:, None]
+        with np.errstate(invalid="ignore"):
+            table |= {(name, key): own for key, own in _statistics(column, claims / claims.sum(0))}
+    index = pd.MultiIndex.from_tuples(list(table), names=["variable", "statistic"])
+    return pd.DataFrame(list(table.values()), index, estimate.components)

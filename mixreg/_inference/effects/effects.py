@@ -1,0 +1,252 @@
+"""The effects of the user's own variables, through their transforms, the means and the gate."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._formula.encoding.covariates import Covariate, Variations
+from ..._formula.tables.frame import Frame, Rows
+from ..._likelihood.model.sample import Sample
+from ..._support.checks import listed, one_of
+from ..fitted.density import Density
+from ..fitted.estimate import Estimate
+from .contrasts import Contrast, averaged, by_row
+from .delta import errors_of
+
+# Standard deviations to each side of a row, across a step of the gate: far enough that many rows
+# cross it, and near enough to follow a curve.
+_STATED_CHANGE = 0.25
+
+
+def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
+    for name, value in at.items():
+        one_of(name, "A variable in at", known)
+        if np.ndim(value) or pd.isna(value):
+            raise ValueError(f"at takes one value for each variable; {name!r} has {value!r:.60}.")
+
+
+def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covariate:
+    """The covariate, if it is a number that varies."""
+    numbers = [each for each, own in covariates.items() if own.high > own.low]
+    if not numbers:
+        raise ValueError(f"The model has no numeric covariate, so it has none named {name!r}.")
+    return covariates[one_of(name, "The numeric covariate", numbers)]
+
+
+def _in_the_gate(estimate: Estimate, marked: np.ndarray) -> list[str]:
+    """The variables in those of the gate's terms that have a marked parameter."""
+    gate, layout = estimate.recipes.gate, estimate.density.layout
+    columns = np.flatnonzero(np.append(marked, False)[layout.gate_positions].any(axis=0))
+    factors = (own for code, own in gate.factors.items() if {*gate.columns_of([code])} & {*columns})
+    return list(dict.fromkeys(name for own in factors for name in own.expression.variables))
+
+
+def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast:
+    """The stated change, which stops at the ends of the range, where a spline does."""
+    x, half = variations.rows.columns[name].to_numpy(float), _STATED_CHANGE * covariate.spread
+    below = np.maximum(x - half, np.minimum(covariate.low, x))
+    above = np.minimum(x + half, np.maximum(covariate.high, x))
+    return Contrast(variations.at({name: below}), variations.at({name: above}), above - below)
+
+
+def _with_errors(estimate: Estimate, slopes: np.ndarray, which: str) -> np.ndarray:
+    """(effects, 2), from those with their slopes."""
+    density, uncertainty = estimate.density, estimate.uncertainty(quiet=True)
+    if which == "var":
+        errors = np.linalg.norm(slopes[:, 1:], axis=1) + (
+            np.nan if uncertainty.unidentified.any() else 0
+        )
+    else:
+        errors = errors_of(slopes[:, 1:], density, uncertainty)
+    if density.parameters.divided and which != "component_means":
+        errors[:] = np.nan  # the cells' weights have none
+    return np.column_stack([slopes[:, 0], errors])
+
+
+def slopes_along(
+    estimate: Estimate, variations: Variations, name: str, covariate: Covariate, which: str
+) -> np.ndarray:
+    """(quantities * rows, 2): the derivative in each row, with its error."""
+    contrast = Contrast(variations.sample, variations.rates(name, covariate).designs, None)
+    return _with_errors(estimate, by_row(estimate.density, contrast, which), which)
+
+
+_JUMP = (
+    "The effect of {name} leaves out the jumps of {code}. To see those, make that term a column, "
+    "or compare predictions on each side."
+)
+_KINK = (
+    "{code} has a corner in {rows} of the rows, where the effect of {name} is the mean of the "
+    "slopes on both sides."
+)
+_VERTICAL = (
+    "{name} has no average effect, since the slope of {code} is infinite in {rows} of the rows. "
+    "Give at= a value of {name} away from those, or compare predictions at two values."
+)
+
+
+@dataclass
+class _Part:
+    """What some rows give: by effect its slopes, or else its contrast of mean rows."""
+
+    weight: float
+    effects: dict[str, Any] = field(default_factory=dict)
+    flaws: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # by note, name and code
+
+
+@dataclass(frozen=True)
+class _Averager:
+    """Averages the effects over a part of the rows. It holds none, so it runs anywhere."""
+
+    density: Density
+    root: np.ndarray
+    covariates: Mapping[str, Covariate]
+    stepped: Collection[str]  # the variables along which the gate is a step
+    given: Mapping[str, Any]
+    which: str
+    at_mean: bool
+
+    def _contrasts(self, variations: Variations, part: _Part) -> Iterator[tuple[str, Contrast]]:
+        for name, covariate in self.covariates.items():
+            if covariate.levels is not None:
+                reference = variations.at({name: covariate.levels[0]})
+                for level in covariate.levels[1:]:
+                    yield f"{name}[T.{level}]", Contrast(reference, variations.at({name: level}))
+            elif name in self.stepped:
+                yield name, _across(variations, name, covariate)
+            elif covariate.high > covariate.low:
+                rates = variations.rates(name, covariate)
+                flaws = dict.fromkeys(rates.jumps, 1), rates.kinks, rates.vertical
+                for note, rows in zip((_JUMP, _KINK, _VERTICAL), flaws, strict=True):
+                    part.flaws += Counter({(note, name, code): n for code, n in rows.items()})
+                yield name, Contrast(variations.sample, rates.designs, None)
+
+    def __call__(self, rows: Rows, sample: Sample) -> _Part:
+        if self.which == "weights" and sample.groups is not None:  # membership is a group's
+            rows, units = (
+                rows.some(np.asarray(sample.leaders), rows.columns),
+                sample.take(sample.leaders),
+            )
+            weights = sample.unit_counts
+            if self.density.recipes.surveyed and sample.group_weights is None:
+                weights = units.counts
+            sample = replace(units, weights=weights, groups=None, group_weights=None)
+        variations = Variations(self.density.recipes, rows, sample).moved(self.given)
+        part = _Part(sample.row_weights.sum())
+        for name, own in self._contrasts(variations, part):
+            part.effects[name] = own.at_mean() if self.at_mean else self._slopes(own)
+        return part
+
+    def _slopes(self, contrast: Contrast) -> np.ndarray:
+        return averaged(self.density, self.root, contrast, self.which)
+
+    def joined(self, parts: Collection[_Part], name: str) -> np.ndarray:
+        """One effect's slopes over all parts."""
+        effects, weights = [p.effects[name] for p in parts], np.array([p.weight for p in parts])
+        if self.at_mean:
+            return self._slopes(Contrast.joined(effects, weights))
+        return np.average(effects, axis=0, weights=weights)
+
+
+def _held(estimate: Estimate, which: str, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
+    """The values that are set, and the data. One made-up row serves where all is given."""
+    recipes, covariates = estimate.density.recipes, estimate.covariates(data)
+    given = dict(at) if isinstance(at, Mapping) else {}
+    _check_values(given, recipes.inputs)
+    if at == "mean":
+        given = {
+            name: own.mean if which != "weights" or own.group_mean is None else own.group_mean
+            for name, own in covariates.items()
+            if own.levels is None
+        }
+    given |= {n: c.low for n, c in covariates.items() if c.levels is None and c.low == c.high}
+    if data is None and set(given) >= set(recipes.inputs):
+        data = Frame(pd.DataFrame(given, range(1)), made_up=True)
+    elif data is None and estimate.source is None:
+        raise ValueError(
+            "These effects are averages over rows, which a saved file does not hold. Pass data=, "
+            f"or give at= a value for each of {listed(recipes.inputs)}."
+        )
+    return given, data
+
+
+def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], list[str]]:
+    """The numeric variables along which the gate is a step, and what a reader must know."""
+    uncertainty, covariates = estimate.uncertainty(quiet=True), estimate.covariates(data)
+    if which == "component_means":
+        return [], []
+    if estimate.density.parameters.divided:
+        return [], ["The effects of the coordinates leave out the jumps between cells."]
+    marked = _in_the_gate(estimate, uncertainty.unidentified)
+    stepped = [n for n in marked if n in covariates and covariates[n].high > covariates[n].low]
+    notes = [
+        f"The gate is a step along {name}, where the prediction jumps and has no derivative. Its "
+        f"effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below each row "
+        f"to as far above it (within the range of {name}), per unit."
+        for name in stepped
+    ]
+    if uncertainty.gentle_gate is not None and not stepped:
+        notes.append(
+            "The gate is close to a jump, and the data hardly fix its steepness. An effect through "
+            "it rests on the few rows nearby: see boundaries, or compare predictions."
+        )
+    return stepped, notes
+
+
+def marginal_effects(
+    estimate: Estimate, which: str, at: Any, data: Any
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns coef and std_err, and notes on what the effects are."""
+    if which == "overall":
+        raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
+    one_of(which, "which", ("mean", "var", "weights", "component_means"))
+    if not isinstance(at, Mapping):
+        one_of(at, "at, unless it is a dict of values,", ("overall", "mean"))
+    covariates, (stepped, notes) = estimate.covariates(data), _gate_notes(estimate, which, data)
+    given, data = _held(estimate, which, at, data)
+    if matrices := [name for name in estimate.recipes.covariates if name not in covariates]:
+        raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
+    root = estimate.uncertainty(quiet=True).root
+    averager = _Averager(estimate.density, root, covariates, stepped, given, which, at == "mean")
+    if data is None:
+        parts = estimate.with_rows("Effects").setup.map_rows(averager)
+    else:
+        parts = [averager(*estimate.columns(data))]
+    if not (names := list(parts[0].effects)):
+        raise ValueError("The model has no covariate that varies, so there is no effect to give.")
+    found = [_with_errors(estimate, averager.joined(parts, name), which) for name in names]
+    flaws = sum((part.flaws for part in parts), Counter())
+    notes += [note.format(name=n, code=code, rows=rows) for (note, n, code), rows in flaws.items()]
+    index = _index(estimate, names, which, len(found[0]))
+    return pd.DataFrame(np.vstack(found), index, ["coef", "std_err"]), notes
+
+
+def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.Index:
+    several = len(estimate.responses) > 1 and which != "weights"
+    levels = [pd.Index(names, name="variable")]
+    if which in ("weights", "component_means"):
+        levels.append(estimate.components[: count // (len(estimate.responses) if several else 1)])
+    levels += [pd.Index(estimate.responses, name="response")] * several
+    return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
+
+
+def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[str, Any]:
+    """Those of `at`; or else typical covariates, one trial or unit of exposure, and no offset."""
+    recipes = estimate.density.recipes
+    _check_values(at, recipes.inputs)
+    units = {name: float(option != "offset") for option, name in recipes.columns.items()}
+    return units | {n: own.typical for n, own in estimate.covariates(data).items()} | dict(at)
+
+
+def along(
+    estimate: Estimate, name: str, values: np.ndarray, at: Mapping[str, Any], data: Any
+) -> Variations:
+    """Rows in which one variable has these values, and the others are held."""
+    recipes = estimate.density.recipes
+    frame = Frame(pd.DataFrame(held_values(estimate, at, data) | {name: values}), made_up=True)
+    rows = recipes.frame(frame).take(recipes.covariates, np.ones(len(frame), dtype=bool))
+    return Variations(recipes, rows, recipes.encode(frame))

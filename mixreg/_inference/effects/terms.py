@@ -1,0 +1,73 @@
+"""Wald tests of whole terms: all the columns of a factor or a spline at once."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._support.caller import warn
+from ..._support.checks import listed, one_of
+from ...exceptions import InferenceWarning
+from ..errors.hypotheses import chi2_result, wald_test
+from ..fitted.density import Density
+from ..fitted.estimate import Estimate
+
+
+def _positions(density: Density) -> dict[str, np.ndarray]:
+    """For each term, (components, coefficients): where they are in `params`."""
+    layout, recipes = density.layout, density.recipes
+    blocks = (
+        ("", recipes.mean, layout.mean_positions),
+        ("gate.", recipes.gate, layout.gate_positions[1:]),
+        ("variance.", recipes.variance, layout.free[:, layout["variance"]]),
+    )
+    return {
+        prefix + term: places[..., columns].reshape(len(places), -1)
+        for prefix, design, places in blocks
+        for term, columns in design.terms.items()
+        if places.size
+    }
+
+
+def _test(estimate: Estimate, matrix: np.ndarray, term: str) -> Any:
+    """With NaN and the reason, where the errors cannot carry it."""
+    try:
+        return wald_test(matrix, estimate.density.params, estimate.uncertainty(quiet=True))
+    except ValueError as reason:
+        warn(InferenceWarning, f"The test of {term!r} is NaN. {reason}")
+        return chi2_result(np.nan, len(matrix))
+
+
+def equality_test(estimate: Estimate, term: Any) -> Any:
+    density, layout = estimate.density, estimate.density.layout
+    known = {name: own for name, own in _positions(density).items() if not name.startswith("gate.")}
+    for label, position in zip(density.labels, range(layout.dim), strict=True):
+        if label.positive and not label.parts and not label.component:
+            known.setdefault(label.kind, layout.free[:, layout.free[0] == position][:, :1])
+    columns = {
+        name: layout.mean_positions[..., j] for j, name in enumerate(density.recipes.mean.names)
+    }
+
+    def key(name: Any) -> list[str]:
+        return sorted("".join(str(name).split()).split(":"))
+
+    alike = [own for name, own in (columns | known).items() if key(name) == key(term)]
+    places = alike[-1] if alike else known[one_of(term, "term", known)]
+    if (places == places[0]).all():
+        raise ValueError(
+            f"{term!r} has a single value for all components, so there is nothing to compare."
+            + (f" The terms are {listed(known)}." if layout.k > 1 else " Fit at least two.")
+        )
+    unit = np.eye(layout.dim)
+    return _test(estimate, (unit[places[1:]] - unit[places[0]]).reshape(-1, layout.dim), term)
+
+
+def term_tests(estimate: Estimate) -> Any:
+    from statsmodels.stats.contrast import WaldTestResults
+
+    unit, rows = np.eye(estimate.density.layout.dim), {}
+    for term, places in _positions(estimate.density).items():
+        test = _test(estimate, unit[np.unique(places)], term)
+        rows[term] = test.statistic, float(test.pvalue), test.df_denom
+    table = pd.DataFrame(rows.values(), list(rows), ["statistic", "pvalue", "df_constraint"])
+    return WaldTestResults(None, "chi2", None, table=table)

@@ -1,0 +1,102 @@
+"""The middle of a sandwich: the scatter of the scores of units or of clusters."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._fitting.engine.engine import Engine
+from ..._kernels.lanes import LANES
+from ..._likelihood.model.sample import Sample
+from ...exceptions import DataError
+
+ONE_CLUSTER = "cov_kwds['groups'] has one cluster; the sandwich needs many."
+_FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
+
+
+class Scatter(NamedTuple):
+    meat: np.ndarray
+    clusters: int | None  # or groups; None where the units are rows
+    alone: np.ndarray  # the free parameters of components with nearly all their rows in one
+
+
+def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of lanes, with their scores in the free parameters."""
+    from scipy import sparse
+
+    free, first = engine.layout.free.ravel(), 0
+    entries = np.flatnonzero(free >= 0)
+    gather = sparse.csr_array(
+        (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.layout.dim)
+    )
+    for block in engine.by_unit(theta, scores=True):
+        yield slice(first, first + len(block)), block[:, 1 + engine.layout.k :] @ gather
+        first += len(block)
+
+
+def _of_units(engine: Engine, theta: np.ndarray, sample: Sample, lanes: np.ndarray) -> np.ndarray:
+    counts, meat = sample.unit_counts, np.zeros((engine.layout.dim, engine.layout.dim))
+    weights = np.bincount(
+        lanes, counts * counts / sample.unit_copies, len(engine.data.table.units) * LANES
+    )
+    for some, scores in _scores(engine, theta):
+        meat += scores.T @ (scores * weights[some, None])
+    return meat
+
+
+def _totals(
+    engine: Engine, theta: np.ndarray, sample: Sample | None = None, clusters: Any = None
+) -> Any:
+    """By cluster, the scores and each component's rows. Without clusters, sums over the units.
+
+    A part of rows on another machine brings its own sample and clusters.
+    """
+    from scipy import sparse
+
+    data, labels, lanes_in_all = engine.data, None, len(engine.data.table.units) * LANES
+    if sample is None:
+        sample, (clusters, labels) = data.sample, data.clusters
+    lanes, counts = np.arange(lanes_in_all)[data.position], sample.unit_counts
+    claims = np.zeros((engine.layout.k, 0))
+    if clusters is not None or data.sample.groups is not None:
+        rows = counts if data.sample.groups is None else data.lane_totals(0, lanes_in_all)[1][lanes]
+        claims = engine.posteriors(theta)[lanes].T * rows
+    if clusters is None:
+        return (
+            _of_units(engine, theta, sample, lanes),
+            claims.shape[1],
+            claims.sum(axis=1),
+            (claims**2).sum(axis=1),
+        )
+    members = sparse.csr_array(
+        (counts, (lanes, clusters)), shape=(lanes_in_all, clusters.max() + 1)
+    )
+    sums = np.zeros((clusters.max() + 1, engine.layout.dim))
+    for own, scores in _scores(engine, theta):
+        some = members[own]
+        present = np.unique(some.indices)
+        sums[present] += some[:, present].T @ scores
+    return pd.DataFrame(
+        np.column_stack([sums, *(np.bincount(clusters, own) for own in claims)]), labels
+    )
+
+
+def scatter_of(engine: Engine, theta: np.ndarray, clusters: Any, sample: Sample) -> Scatter:
+    """`clusters` is None, or a code for each unit of the sample, or the name of a remote column."""
+    layout, in_memory = engine.layout, engine.source is engine.data
+    parts = engine.reduce(_totals, theta, *(sample, clusters) * in_memory)
+    if clusters is None:
+        meat, count, rows, squares = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
+    else:
+        table = pd.concat(parts).groupby(level=0, sort=False, observed=True).sum().to_numpy()
+        (sums, claims), count = np.hsplit(table, [layout.dim]), len(table)
+        if count < 2:
+            raise DataError(ONE_CLUSTER)
+        meat, rows, squares = (
+            sums.T @ sums * count / (count - 1),
+            claims.sum(axis=0),
+            (claims**2).sum(axis=0),
+        )
+    alone = (rows**2 < _FEWEST_CLUSTERS * squares) & (layout.k > 1)
+    return Scatter(meat, int(count) or None, layout.owned_by(alone, layout.experts))

@@ -1,0 +1,1 @@
+"""Densities and fits as the package holds them."""

@@ -1,0 +1,87 @@
+"""Several densities as one larger mixture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._laws.mixtures import Deferred, Mixtures
+from ..._likelihood.model.sample import Sample
+from .density import Density, MixtureSource
+from .estimate import Estimate
+
+
+def _pooled(
+    members: Sequence[Density],
+    samples: Sequence[Sample],
+    weights: np.ndarray,
+    response: bool,
+    rows: np.ndarray | slice,
+) -> Mixtures:
+    distinct = {id(sample): sample for sample in samples}
+    taken = {key: sample.take(rows) for key, sample in distinct.items()}
+    parts = [
+        member.mixtures(taken[id(sample)], response=response)[0]
+        for member, sample in zip(members, samples, strict=True)
+    ]
+    return Mixtures.pooled(parts, weights)
+
+
+@dataclass(frozen=True)
+class Average(MixtureSource):
+    """Densities with their weights, and the fits whose training rows each may use."""
+
+    members: Sequence[Density]
+    table: pd.DataFrame  # a row for each member, with its weight
+    fits: Sequence[Estimate] = ()  # none once it has been saved
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.table["weight"].to_numpy()
+
+    def _with_rows(self, data: Any) -> list[tuple[Density, Any]]:
+        rows = [fit.rows(data) for fit in self.fits] or [data] * len(self.members)
+        return list(zip(self.members, rows, strict=True))
+
+    def lazy_rows(self, data: Any) -> Any:
+        return self.fits[0].lazy_rows(data) if self.fits else super().lazy_rows(data)
+
+    def without_rows(self) -> "Average":
+        return Average(self.members, self.table)
+
+    @property
+    def responses(self) -> Sequence[str]:
+        return self.members[0].responses
+
+    @property
+    def column_names(self) -> list[str | None]:
+        return [name for member in self.members for name in member.column_names]
+
+    @property
+    def components(self) -> pd.Index:
+        return pd.RangeIndex(sum(each.predicted_count for each in self.members), name="component")
+
+    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        deferred, rows = self.deferred(data, response=response)
+        return deferred.take(slice(None)), rows
+
+    def deferred(self, data: Any, *, response: bool = False) -> tuple[Deferred, Sample]:
+        encoded: dict[int, Sample] = {}
+        for member, own in self._with_rows(data):
+            if id(member.recipes) not in encoded:
+                encoded[id(member.recipes)] = member.recipes.encode(own, response=response)
+        rows, *others = encoded.values()
+        if not all(other.index.equals(rows.index) for other in others):
+            raise ValueError("The fits hold their rows in different orders: pass data.")
+        samples = [encoded[id(member.recipes)] for member in self.members]
+        take = partial(_pooled, self.members, samples, self.weights, response)
+        return Deferred.of(take, len(rows)), rows
+
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        parts, rows = zip(
+            *(member.given(own, history) for member, own in self._with_rows(data)), strict=True
+        )
+        return Mixtures.pooled(parts, self.weights), rows[0]

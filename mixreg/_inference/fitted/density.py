@@ -1,0 +1,187 @@
+"""A conditional density as the package holds it: recipes and parameters, without rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._families import family_of
+from ..._formula.encoding.recipes import Recipes
+from ..._formula.tables.foreign import is_remote
+from ..._laws.mixtures import Deferred, Mixtures, normalised
+from ..._likelihood.family import Family
+from ..._likelihood.model.blocks import Label
+from ..._likelihood.model.layout import Layout, Parameters
+from ..._likelihood.model.sample import Sample
+from ..._support.caller import warn
+from ..._support.checks import listed
+from ...exceptions import DataError, DataWarning
+
+
+class MixtureSource(ABC):
+    """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
+
+    @property
+    @abstractmethod
+    def responses(self) -> Sequence[str]: ...
+
+    @property
+    @abstractmethod
+    def components(self) -> pd.Index: ...
+
+    @abstractmethod
+    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        """The mixture in every row of the data, and the rows. Noise needs `response`."""
+
+    @property
+    @abstractmethod
+    def column_names(self) -> list[str | None]:
+        """The names of all columns that it may read of new rows."""
+
+    def lazy_rows(self, data: Any) -> Any:
+        """The Dask frame that `data` is or stands for, or else None."""
+        return data if is_remote(data) else None
+
+    def without_rows(self) -> "MixtureSource":
+        """What is sent to the machines that hold such a frame."""
+        return self
+
+    def deferred(self, data: Any, *, response: bool = False) -> tuple[Mixtures | Deferred, Sample]:
+        """The same, for a caller that goes through the rows in blocks."""
+        return self.mixtures(data, response=response)
+
+    @abstractmethod
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        """Likewise, with each weight multiplied by the density of its group's history."""
+
+
+def component_columns(components: pd.Index, responses: Sequence[str] = ()) -> pd.Index:
+    """The columns of a table with one for each component, or for each of its responses."""
+    if len(responses) > 1:
+        return pd.MultiIndex.from_product([components, responses], names=["component", "response"])
+    return components
+
+
+@dataclass(frozen=True)
+class Density(MixtureSource):
+    """How to encode rows, and the parameters of their laws."""
+
+    recipes: Recipes
+    parameters: Parameters
+    names: Sequence[str] | None = None  # the user's, for the components
+    restrictions: int = 0  # how many the parameters were fitted under
+
+    @property
+    def components(self) -> pd.Index:
+        """Their names, or else their numbers."""
+        names = self.names and [*self.names, *self.fixed_name]
+        return pd.Index(names or range(self.layout.count), name="component")
+
+    @property
+    def predicted_count(self) -> int:
+        """The components that predictions describe: all but noise."""
+        return self.layout.k + self.layout.specification.zero_inflated
+
+    @property
+    def fixed_name(self) -> list[str]:
+        """What the component without parameters is, if there is one."""
+        model = self.layout.specification
+        return ["zeros" if model.zero_inflated else "noise"] * model.fixed
+
+    @property
+    def layout(self) -> Layout:
+        return self.parameters.layout
+
+    @property
+    def dim(self) -> int:
+        return self.parameters.dim - self.restrictions
+
+    @property
+    def family(self) -> Family:
+        return family_of(self.layout.specification)
+
+    @property
+    def responses(self) -> Sequence[str]:
+        return self.recipes.responses
+
+    @property
+    def column_names(self) -> list[str | None]:
+        recipes = self.recipes
+        names = *recipes.inputs, *recipes.response.variables
+        return [*names, recipes.group_column, recipes.weight_column]
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.layout.labels(self.recipes.names)
+
+    @property
+    def params(self) -> pd.Series:
+        return pd.Series(self.parameters.flat(), list(map(str, self.labels)))
+
+    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+        rows = self.recipes.encode(data, response=response)
+        mixtures = self.family.mixtures(self.parameters, rows)
+        return mixtures if response else mixtures.predictive(), rows
+
+    def by_unit(self, rows: Sample) -> tuple[Sample, np.ndarray, np.ndarray]:
+        """The complete rows, each group's code among them, and (count, groups) their evidence."""
+        assert rows.groups is not None
+        past = rows.take(rows.groups >= 0)
+        if not len(past):
+            raise DataError("No row has all of its response, covariates and group.")
+        return (
+            past,
+            np.unique(rows.groups[rows.groups >= 0]),
+            self.family.group_evidence(self.parameters, past),
+        )
+
+    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+        """The mixtures once each group's history is known, with weights that are not yet scaled."""
+        if (column := self.recipes.group_column) is None:
+            raise ValueError(
+                "history needs a model that was fitted with groups= as a column's name."
+            )
+        rows, seen = self.recipes.encode(data), self.by_group(history, None, True)[1]
+        past, codes, evidence = self.by_unit(seen)
+        labels = (
+            rows.group_labels[rows.groups] if data is rows else self.recipes.frame(data).raw(column)
+        )
+        groups = seen.group_labels[codes].get_indexer(labels)
+        if len(rows) and (groups < 0).all():
+            warn(
+                DataWarning, f"No value of {column!r} in data is in history, so it changes nothing."
+            )
+        logits = (
+            self.mixtures(rows)[0].log_weights
+            + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
+        )
+        laws = self.family.given(self.parameters, rows, past, groups)
+        return Mixtures(logits, (laws, *self.mixtures(rows)[0].parts[1:])), rows
+
+    def by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Sample, Any]:
+        """As `mixtures`, with the first row of each row's group if there are groups."""
+        rows = self.recipes.encode(data, response=response, by_group=True, groups=groups)
+        mixtures = self.mixtures(rows, response=response)[0]
+        if rows.groups is None:
+            return mixtures, rows, slice(None)
+        _, firsts, codes = np.unique(rows.groups, return_index=True, return_inverse=True)
+        varying = np.argwhere(np.abs(rows.z - rows.z[firsts[codes]]) > 1e-9 * np.abs(rows.z))
+        if len(varying):
+            raise DataError(
+                f"The gate covariate {self.recipes.gate.names[varying[0, 1]]!r} is not constant "
+                f"within the group of row {listed(rows.index[varying[0, :1]])}."
+            )
+        return mixtures, rows, firsts[codes]
+
+    def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
+        """(rows, k), given the responses of each row's whole group; and the rows."""
+        mixtures, rows, _ = self.by_group(data, groups, True)
+        if rows.groups is None or (rows.groups < 0).all():
+            evidence = mixtures.evidence(rows.y, rows.columns)
+        else:
+            _, codes, of_groups = self.by_unit(rows)
+            evidence = of_groups[:, np.searchsorted(codes, rows.groups)]
+        return np.exp(normalised(np.maximum(evidence, -1e307) + mixtures.log_weights).T), rows

@@ -1,0 +1,1 @@
+"""Refits on resampled, simulated or held-out rows."""

@@ -1,0 +1,82 @@
+"""Cross-validation's folds, and the log density of the rows that each holds out."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ..._families import family_of
+from ..._fitting.engine.engine import Engine
+from ..._fitting.engine.rows import TiledRows
+from ..._fitting.search.fit import Fit
+from ..._fitting.sweep import Sweep, fit_each
+from ..._laws.mixtures import log_sum
+from ..._likelihood.model.conditioning import Bases, triangular_factor
+from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.sample import Sample
+from ..._support.parallel import WorkerPool
+
+
+def fold_counts(sample: Sample, folds: int, entropy: int) -> np.ndarray:
+    """(folds, units): how many copies of each unit each fold holds out."""
+    rng, counts = np.random.default_rng([entropy, 0, 2]), sample.unit_copies.astype(np.int64)
+    if counts.max() > 1:
+        return rng.multinomial(counts, np.full(folds, 1 / folds)).T
+    return (rng.permutation(len(counts)) % folds == np.arange(folds)[:, None]).astype(np.int8)
+
+
+def _smallest_effects(whole: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Takes coefficients to those with the smallest effects that agree on the `seen` rows."""
+    inverse = np.linalg.inv(triangular_factor(whole))
+    _, sizes, axes = np.linalg.svd(triangular_factor(seen) @ inverse)
+    unseen, spreads = inverse @ axes[sizes < 1e-7].T, whole.std(axis=0)
+    return np.eye(len(spreads)) - unseen @ np.linalg.pinv(spreads[:, None] * unseen) * spreads
+
+
+class _Neutraliser:
+    """A level that is wholly held out gets no effect, in place of whatever its start had."""
+
+    def __init__(self, sample: Sample, training: Sample) -> None:
+        designs = [(s.x, s.z, np.hstack([np.ones((len(s), 1)), s.v])) for s in (sample, training)]
+        self.mean, self.gate, self.variance = map(_smallest_effects, *designs)
+
+    def __call__(self, fitted: Parameters) -> Parameters:
+        blocks = {name: fitted[name] for name in fitted.layout.blocks}
+        blocks |= {"mean": self.mean @ blocks["mean"], "gate": blocks["gate"] @ self.gate.T}
+        if fitted.layout.r:
+            shifts = blocks["variance"] @ self.variance[:, 1:].T
+            covariance = blocks["covariance"] * np.exp(shifts[:, :1, None])
+            blocks |= {"covariance": covariance, "variance": shifts[:, 1:]}
+        return fitted.layout.from_blocks(blocks)
+
+
+def _in_cells(fitted: Parameters, sample: Sample) -> np.ndarray:
+    """The log density of each unit, for a gate that no engine on these rows knows."""
+    family = family_of(fitted.layout.specification)
+    mixtures = family.mixtures(fitted, sample)
+    if sample.groups is None:
+        return log_sum(mixtures.log_weights + mixtures.evidence(sample.y, sample.columns))
+    return log_sum(mixtures.log_weights[:, sample.leaders] + family.group_evidence(fitted, sample))
+
+
+def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple[float, float]]:
+    """For each K, the sum and the sum of squares of the held-out units' log densities."""
+    sweep, left_out = task
+    sample = sweep.sample
+    if not left_out.any():
+        return [(0.0, 0.0)] * len(sweep.ks)
+    # The bases of all rows keep a design usable when a rare level is wholly held out.
+    training = sample.with_units(sample.unit_copies - left_out)
+    data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
+    testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
+    tested, sums = data.like(testing, pool), []
+    for k, fit in zip(sweep.ks, fit_each(data, sweep.ks, sweep.settings, pool), strict=True):
+        values = np.full(testing.unit_count, np.nan)
+        if isinstance(fit, Fit) and fit.parameters.divided:
+            values = _in_cells(fit.parameters, testing)
+        elif isinstance(fit, Fit):
+            with suppress(np.linalg.LinAlgError):  # a covariance that has collapsed altogether
+                theta = fit.parameters.layout.to_theta(neutral(fit.parameters), data.conditioning)
+                values = Engine(tested, k, pool).unit_loglikes(theta, testing)
+        sums.append((testing.unit_counts @ values, testing.unit_counts @ values**2))
+    return sums

@@ -1,0 +1,162 @@
+"""Refits on resampled or simulated rows. They index designs that were built once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..._families import family_of
+from ..._fitting.engine.rows import TiledRows
+from ..._fitting.partition.spatial import Alternation
+from ..._fitting.search.constraints import restricted
+from ..._fitting.search.fit import Fit
+from ..._fitting.search.problem import Problem
+from ..._fitting.search.search import resume
+from ..._fitting.search.settings import SearchSettings
+from ..._fitting.sweep import Sweep
+from ..._laws.fixed import NO_PLACE
+from ..._likelihood.model.cells import Piecewise
+from ..._likelihood.model.conditioning import Bases
+from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.sample import Sample
+from ..._likelihood.model.specification import Specification
+from ..._support.parallel import WorkerPool, run_tasks, working
+from ...exceptions import FitError
+
+_TASK_SIZE = 5
+
+
+def _run_some(
+    replicate: Callable[[np.random.Generator, WorkerPool], Any],
+    entropy: int,
+    numbers: range,
+    pool: WorkerPool,
+) -> list[Any]:
+    outcomes = []
+    for number in numbers:
+        try:
+            outcomes.append(replicate(np.random.default_rng([entropy, number, 1]), pool))
+        except (FitError, np.linalg.LinAlgError):
+            outcomes.append(None)
+        pool.advance()
+    return outcomes
+
+
+def replicates(
+    replicate: Callable[[np.random.Generator, WorkerPool], Any],
+    count: int,
+    entropy: int,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> list[Any]:
+    """The outcomes of the replicates that succeed. Each has its own random stream."""
+    tasks = [range(first, min(first + _TASK_SIZE, count)) for first in range(0, count, _TASK_SIZE)]
+    with working(n_jobs, progress, "Resampling", count) as pool:
+        done = run_tasks(partial(_run_some, replicate, entropy), tasks, pool, n_jobs)
+    outcomes = [outcome for some in done for outcome in some if outcome is not None]
+    if len(outcomes) < 2:
+        raise FitError(
+            f"Only {len(outcomes)} of {count} resamples gave a sound, converged fit. Use fewer "
+            "components."
+        )
+    return outcomes
+
+
+def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) -> Sample:
+    """The same covariates with responses drawn from the model."""
+    sample = sample.expanded()
+    family = family_of(parameters.layout.specification)
+    mixtures = family.mixtures(parameters, sample)
+    if family.specification.noise:
+        raise ValueError(NO_PLACE)
+    components = sample.by_row(mixtures.draw_components(rng, 1)[0, sample.leaders])
+    return family.observed(sample, family.group_draws(parameters, sample, components, rng))
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """One replicate climbs from the original fit, so that it follows the same optimum."""
+
+    sample: Sample
+    specification: Specification
+    fit: Fit
+    parametric: bool
+    clusters: np.ndarray | None
+
+    def _resampled(self, rng: np.random.Generator) -> Sample:
+        counts = self.sample.unit_copies
+        if self.clusters is None:
+            return self.sample.with_units(
+                rng.multinomial(round(counts.sum()), counts / counts.sum())
+            )
+        total = self.clusters.max() + 1
+        drawn = np.bincount(rng.integers(total, size=total), minlength=total)
+        return self.sample.with_units(counts * drawn[self.clusters])
+
+    def _in_cells(self, sample: Sample, fitted: Piecewise, pool: WorkerPool) -> np.ndarray | None:
+        """The partition stays, and holds each component to its place. The gates are refitted."""
+        whole = Bases.of(self.sample)
+        bases = replace(
+            self.fit.conditioning.bases, gate=whole.gate, gate_constant=whole.gate_constant
+        )
+        data = TiledRows(
+            sample,
+            self.specification,
+            pool,
+            conditioning=replace(self.fit.conditioning, bases=bases),
+        )
+        alternation = Alternation(
+            Problem(data, SearchSettings(0), pool), data, fitted.layout.k, fitted.tree.box
+        )
+        alternation.engine.resume(fitted)
+        found = alternation.settled(self.fit)
+        if not found or not found.optimum.converged or found.optimum.collapsed.any():
+            return None
+        return alternation.engine.parameters(found.optimum.theta).flat()
+
+    def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> np.ndarray | None:
+        from scipy.optimize import linear_sum_assignment
+
+        fit = self.fit
+        sample = (
+            simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
+        )
+        if isinstance(fit.parameters, Piecewise) and fit.parameters.divided:
+            return self._in_cells(sample, fit.parameters, pool)
+        data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
+        problem = Problem(data, SearchSettings(0), pool)
+        if fit.restrictions is not None:
+            found = restricted(problem, fit.restrictions, fit.theta, fit.floors)
+            if found is None or not found.converged or found.collapsed.any():
+                return None
+            return fit.parameters.layout.to_parameters(found.theta, fit.conditioning).flat()
+        best = resume(problem, fit.theta).best
+        if not best.converged or best.collapsed.any():
+            return None
+        # Components are matched to the original ones by the rows that they share.
+        engine, weights = problem.engine(len(fit.theta)), data.table.units[:, -2].reshape(-1, 1)
+        shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)
+        order = linear_sum_assignment(shared, maximize=True)[1]
+        return engine.layout.to_parameters(best.theta, fit.conditioning).reordered(order).flat()
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """Twice the gain from K to K + 1, by the same search on real and on simulated rows."""
+
+    sweep: Sweep
+    null: Parameters | None = None
+
+    def fits(self, sample: Sample, settings: SearchSettings, pool: WorkerPool) -> tuple[Fit, Fit]:
+        smaller, larger = replace(self.sweep, sample=sample, settings=settings).run(pool)[0][-2:]
+        if isinstance(smaller, str) or isinstance(larger, str):
+            raise FitError(smaller if isinstance(smaller, str) else larger)
+        return smaller, larger
+
+    def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> float:
+        assert self.null is not None
+        settings = replace(self.sweep.settings, entropy=int(rng.integers(2**63)))
+        smaller, larger = self.fits(simulated(self.sweep.sample, self.null, rng), settings, pool)
+        return 2 * (larger.llf - smaller.llf)

@@ -1,0 +1,206 @@
+"""One pass over the data: the log-likelihood, and the sums behind its derivatives.
+
+This is the only place where components are mixed. A family supplies their log densities and scores.
+"""
+
+import numpy as np
+
+from ..._kernels.algebra import add_gram
+from ..._kernels.compiling import Kernel, call, call_for_float, helper, inlined
+from ..._kernels.lanes import Lanes, exp, if_less, load, log, repeat, store, total
+from .buffers import (
+    BLOCK,
+    DISTINCT_ROWS,
+    FIXED_DENSITY,
+    LLF,
+    MOMENTS,
+    OTHERS_DENSITY,
+    OWN_ONLY,
+    PRODUCTS,
+    SCORES,
+    UNIT_WEIGHT,
+    Workspace,
+    filled_size,
+)
+
+# A component whose weights sum to less than this over a block adds nothing to the derivatives.
+_NEGLIGIBLE = 1e-13
+
+
+@inlined
+def _exponentiate(shares: np.ndarray, first: int, count: int, at: int, top: Lanes) -> Lanes:
+    """Replace logarithms by exp(logarithm - top), and return their sum."""
+    mass = repeat(0.0)
+    for k in range(first, first + count):
+        share = exp(load(shares, k, at) - top)
+        store(shares, k, at, share)
+        mass += share
+    return mass
+
+
+@Kernel
+def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> None:
+    """The E-step on one block: add to llf, and leave posteriors and weights in work.shares."""
+    shape, units, theta, shares, out = (
+        work.shape,
+        work.table.units,
+        work.theta,
+        work.shares,
+        work.out,
+    )
+    count, q, fixed = shape.count, shape.q, work.table.fixed
+    call(work.kernels.log_density, work, start, stop)
+    llf = normalisers = repeat(0.0)
+    for t in range(start, stop):
+        at = t - start
+        top_gate = top_joint = repeat(-np.inf)
+        for k in range(count):
+            logit, joint = repeat(0.0), load(shares, k, at)
+            if work.table.logits.shape[0]:
+                logit = load(work.table.logits, t, k)
+            if k == shape.k:
+                joint = load(fixed, t, FIXED_DENSITY) + logit
+            else:
+                for c in range(q):
+                    logit += theta[np.uintp(k), np.uintp(shape.experts + c)] * load(units, t, c)
+                joint += logit + load(fixed, t, OTHERS_DENSITY) if count > shape.k else logit
+            store(shares, k, at, joint)
+            store(shares, count + k, at, logit)
+            top_joint = if_less(top_joint, joint, joint, top_joint)
+            top_gate = if_less(top_gate, logit, logit, top_gate)
+        joint_mass = _exponentiate(shares, 0, count, at, top_joint)
+        gate_mass = _exponentiate(shares, count, count, at, top_gate)
+        per_gate = 1.0 / gate_mass
+        weight = load(units, t, q + UNIT_WEIGHT)
+        unit_llf = top_joint - top_gate + log(joint_mass * per_gate)
+        llf += weight * unit_llf
+        if level != LLF or out.shape[0]:
+            per_joint = 1.0 / joint_mass
+            for k in range(count):
+                store(shares, k, at, load(shares, k, at) * per_joint)
+                store(shares, count + k, at, load(shares, count + k, at) * per_gate)
+        if level == MOMENTS:  # only EM's own objective needs them
+            normalisers += weight * (top_gate + log(gate_mass))
+        if out.shape[0]:
+            store(out, t - origin, 0, unit_llf)
+            for k in range(shape.k):
+                store(out, t - origin, 1 + k, load(shares, k, at))
+    work.sums.llf[0] += total(llf)
+    work.sums.log_normaliser[0] += total(normalisers)
+
+
+@inlined
+def _follow_labels(work: Workspace, candidate: int, start: int, stop: int) -> None:
+    """In place of the E-step: each unit belongs to its label, and the weights are equal."""
+    count, tile_count = work.shape.count, work.labels.shape[1]
+    for t in range(start, min(stop, tile_count)):
+        for k in range(count):
+            gap = load(work.labels, candidate, t) - k
+            store(work.shares, k, t - start, if_less(gap * gap, 0.5, 1.0, 0.0))
+            store(work.shares, count + k, t - start, repeat(1.0 / count))
+
+
+@helper
+def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, slot: int) -> bool:
+    """Write z times shares[share] from features[slot] on, and sum. False if it is negligible."""
+    units, shares, q, count = work.table.units, work.shares, work.shape.q, work.shape.count
+    mass = distinct = repeat(0.0)
+    for at in range(length):
+        mass += load(shares, share, at)
+        distinct += load(shares, share, at) * load(units, start + at, q + DISTINCT_ROWS)
+    if total(mass) < _NEGLIGIBLE:
+        return False
+    summed, k = work.sums.prior_gate, share - count
+    if share < count:
+        summed, k = work.sums.posterior_gate, share
+        work.sums.support[k] += total(distinct)
+    for c in range(q):
+        column = repeat(0.0)
+        for at in range(length):
+            value = load(shares, share, at) * load(units, start + at, c)
+            store(work.features, slot + c, at, value)
+            column += value * load(units, start + at, q + UNIT_WEIGHT)
+        summed[k, c] += total(column)
+    return True
+
+
+@inlined
+def _write_scores(
+    work: Workspace, tile: int, length: int, slot: int, entry: int, sign: float
+) -> None:
+    """Add a feature to each unit's score for one entry of theta, in work.out."""
+    column = 1 + work.shape.k + entry
+    for at in range(length):
+        so_far = load(work.out, tile + at, column)
+        store(work.out, tile + at, column, so_far + sign * load(work.features, slot, at))
+
+
+@Kernel
+def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int) -> None:
+    """Fill work.sums at work.theta from the tiles first to last, as far as `level` asks.
+
+    If work.labels is not empty, those of `candidate` replace the posteriors. If work.out is not,
+    it receives each unit's log-likelihood and posteriors and, at the level SCORES, its scores.
+    """
+    shape, sums, units, kernels = work.shape, work.sums, work.table.units, work.kernels
+    count, q, width, experts = shape.count, shape.q, shape.width, shape.experts
+    shares, own, features, in_use = work.shares, work.own, work.features, work.in_use
+    weight_slot, written = count * width, level == SCORES and work.out.shape[0] > 0
+    call(kernels.prepare, work)
+    for i in range(filled_size(sums, level)):
+        sums.everything[np.uintp(i)] = 0.0
+
+    for start in range(first, last, BLOCK):
+        stop = min(start + BLOCK, last)
+        length = stop - start
+        if work.labels.shape[0]:
+            _follow_labels(work, candidate, start, stop)
+        else:
+            call(kernels.expect, work, start, stop, level, first)
+        if level == LLF:
+            continue
+        for at in range(length):
+            store(features, weight_slot, at, load(units, start + at, q + UNIT_WEIGHT))
+
+        used = 0
+        for k in range(count):
+            if _weigh_gate_columns(work, start, length, count + k, k * q):
+                for c in range(q):
+                    in_use[used] = k * q + c
+                    used += 1
+                    entry = k * width + experts + c
+                    tile_count = length * written * (k < shape.k)
+                    _write_scores(work, start - first, tile_count, k * q + c, entry, -1.0)
+        if level & (MOMENTS | OWN_ONLY) == MOMENTS and used > q:
+            add_gram(sums.gate_products, features, in_use, used, length, weight_slot)
+
+        used = 0
+        for k in range(count):
+            if not _weigh_gate_columns(work, start, length, k, k * width + experts):
+                continue
+            if k == shape.k:
+                for c in range(q):
+                    in_use[used] = k * width + experts + c
+                    used += 1
+                continue
+            for at in range(length):
+                store(own, experts, at, load(features, weight_slot, at) * load(shares, k, at))
+                for e in range(experts if level & SCORES else 0):
+                    store(own, e, at, repeat(0.0))
+            sums.rows[k] += call_for_float(kernels.accumulate, work, k, start, stop, level)
+            if not level & SCORES:
+                continue
+            for e in range(experts):
+                score = repeat(0.0)
+                for at in range(length):
+                    store(features, k * width + e, at, load(own, e, at) * load(shares, k, at))
+                    score += load(own, e, at) * load(own, experts, at)
+                sums.gradient[k, e] += total(score)
+            if level & PRODUCTS:
+                add_gram(sums.own_products[k], own, work.in_order, experts, length, experts)
+            for slot in range(k * width, (k + 1) * width):
+                in_use[used] = slot
+                used += 1
+                _write_scores(work, start - first, length * written, slot, slot, 1.0)
+        if level & PRODUCTS:
+            add_gram(sums.cross_products, features, in_use, used, length, weight_slot)

@@ -1,0 +1,1 @@
+"""What a model is, and where its parameters lie."""

@@ -1,0 +1,1 @@
+"""Plots. Matplotlib loads when the first is drawn."""

@@ -1,0 +1,79 @@
+"""A prediction along one variable, above its slope there, each with its band."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..._inference.effects.effects import along, held_values, numeric_covariate, slopes_along
+from ..._inference.effects.prediction import ComponentPredictionResults, PredictionResults
+from ..._inference.errors.hypotheses import normal_quantile
+from ..._inference.fitted.estimate import Estimate
+from ..._support.checks import one_of
+from .canvas import colour, panels, text
+from .fit_plots import legend_entry
+from .plot_data import held_caption
+
+_GRID = 300
+
+
+def draw(
+    estimate: Estimate,
+    variable: str,
+    which: str,
+    at: Mapping[str, Any],
+    response: str | None,
+    alpha: float,
+    data: Any,
+) -> Any:
+    one_of(which, "which", ("mean", "weights", "component_means"))
+    density, covariates, names = (
+        estimate.density,
+        estimate.covariates(data),
+        list(estimate.responses),
+    )
+    own = numeric_covariate(covariates, variable)
+    if (len(names) > 1 and which != "weights") or response is not None:
+        one_of(response, "response", names)
+    j = names.index(response or names[0])
+    grid = own.grid(_GRID)
+    variations = along(estimate, variable, grid, at, data)
+    arguments = density, variations.sample, estimate.uncertainty()
+    found = (
+        PredictionResults(*arguments)
+        if which == "mean"
+        else ComponentPredictionResults(*arguments, which)
+    )
+    values = found.predicted_mean.reshape(len(grid), -1).T
+    ends = found.conf_int(alpha=alpha).reshape(len(grid), -1, 2).transpose(1, 2, 0)
+    slopes = slopes_along(estimate, variations, variable, own, which).reshape(-1, len(grid), 2)
+
+    figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
+    (top, bottom), chosen = (
+        axes[:, 0],
+        slice(None) if which == "weights" else slice(j, None, len(names)),
+    )
+    for k, (value, band, slope) in enumerate(
+        zip(values[chosen], ends[chosen], slopes[chosen], strict=True)
+    ):
+        reach = normal_quantile(alpha) * slope[:, 1]
+        top.plot(grid, value, color=colour(k), label=legend_entry(estimate, k))
+        bottom.plot(grid, slope[:, 0], color=colour(k))
+        for ax, sides in ((top, band), (bottom, (slope[:, 0] - reach, slope[:, 0] + reach))):
+            ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
+    bottom.axhline(0, color="0.5", linewidth=0.8)
+    top.set_ylabel("Weight" if which == "weights" else f"Mean of {text(names[j])}")
+    bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
+    if which != "mean":
+        top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    unvaried = [n for n, c in covariates.items() if not c.levels and c.high == c.low]
+    held = {
+        n: v for n, v in held_values(estimate, at, data).items() if n not in [variable, *unvaried]
+    }
+    lacking = np.isnan(ends[chosen]).any() or np.isnan(slopes[chosen]).any()
+    bands = f"{100 * (1 - alpha):g}% pointwise bands" + ", where the errors are valid" * bool(
+        lacking
+    )
+    top.set_title(text(f"{bands}. {held_caption(held)}"), loc="left", fontsize="small", wrap=True)
+    figure.align_ylabels()
+    return figure

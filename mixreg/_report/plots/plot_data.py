@@ -1,0 +1,193 @@
+"""What a plot of a fit shows: rows, a covariate for the axis, and a grid along it."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._formula.encoding.covariates import Covariate
+from ..._formula.encoding.factors import Factor
+from ..._formula.tables.frame import Frame
+from ..._laws.mixtures import Mixtures
+from ..._laws.summaries import quantile, randomised_tails
+from ..._laws.univariate import MOST_PROBED
+from ..._support.checks import listed, one_of
+from ...distribution import ConditionalDistribution
+
+_FARTHEST_TAIL = 1e-100
+_GRID = 600, 150  # points; fewer for an ensemble, which is smooth and slow
+
+
+def _is_level(factor: Factor) -> bool:
+    """Whether the factor's values are levels, and not a test such as I(x > 1)."""
+    return factor.levels is not None and not isinstance(factor.levels[0], bool)
+
+
+def held_caption(held: Mapping[str, Any]) -> str:
+    values = [f"{n} = {v:.4g}" if isinstance(v, float) else f"{n} = {v}" for n, v in held.items()]
+    return "Other covariates held at " + ", ".join(values) if values else ""
+
+
+class PlotData:
+    """The complete rows of the data, with their responses `y` by name."""
+
+    def __init__(
+        self,
+        estimate: Any,  # a fit; an ensemble has all that the density and diagnostics need
+        data: Any,
+        x: str | None,
+        at: Mapping[str, Any] | None,
+        response: str | None,
+    ) -> None:
+        self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
+        recipes, names = estimate.recipes, list(estimate.responses)
+        self.rows = rows = recipes.encode(estimate.rows(data), response=True)
+        self.complete = ~np.isnan(rows.y[:, 0])
+        if not self.complete.any():
+            raise ValueError("The data have no complete row to plot.")
+        self.responses = names if response is None else [one_of(response, "response", names)]
+        self.y = dict(zip(names, rows.y[self.complete].T, strict=True))
+        self.weights = rows.row_weights[self.complete]
+        self.row_columns = {role: own[self.complete] for role, own in rows.columns.items()}
+        mixtures = estimate.mixtures(rows)[0].take(self.complete)
+        self.fitted = mixtures
+        self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
+        if data is None:
+            columns = estimate.training_rows("A plot").columns
+        else:
+            columns = recipes.frame(data).take(recipes.covariates, self.complete).columns
+        self.columns = {name: columns[name] for name in recipes.covariates}
+        for name in [*self._at, *([] if x is None else [x])]:
+            one_of(name, "A covariate", recipes.inputs)
+        numeric = [n for n, c in self.columns.items() if c.ndim == 1 and c.dtype.kind in "iuf"]
+        self._factors = list(recipes.factors.values())
+        # Numbers that only name levels, as in C(g), go on the axis only when asked for.
+        measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
+        measured |= {*recipes.partition} if not measured else set()
+        self.numeric = [
+            name
+            for name in numeric
+            if np.ptp(self.columns[name].to_numpy()) > 0 and name in {*measured, x}
+        ]
+
+    @property
+    def has_axis(self) -> bool:
+        """Whether the user named a covariate, or there is just one to take."""
+        return self._x is not None or len(self.numeric) == 1
+
+    @property
+    def x_name(self) -> str:
+        name = self._x or self.numeric[0]
+        if self._x is not None and name not in self.numeric:
+            raise ValueError(
+                f"{name!r} is a factor or a constant, and the axis needs a number that varies: "
+                f"{listed(self.numeric) or 'the model has none'}. Hold a level with at=."
+            )
+        if not self.has_axis:
+            raise ValueError(
+                f"Name the covariate for the axis as x=, one of {listed(self.numeric)}."
+            )
+        return name
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.columns[self.x_name].to_numpy(float)
+
+    @cached_property
+    def grid(self) -> np.ndarray:
+        if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
+            return np.unique(self.columns[self.x_name])  # other values may be unknown levels
+        spread = Covariate(np.median(self.x), None, self.x.min(), self.x.max())
+        return spread.grid(_GRID[self.fitted.k > MOST_PROBED])
+
+    @cached_property
+    def held(self) -> dict[str, Any]:
+        """The values of the covariates that are not on the axis."""
+        held = {
+            name: self._at.get(name, np.quantile(self.row_columns[option], 0.5, method="lower"))
+            for option, name in self.estimate.recipes.columns.items()
+            if not (self.numeric and name == self.x_name)
+        }
+        for name, column in self.columns.items():
+            if not (self.numeric and name == self.x_name):
+                if column.ndim > 1:
+                    raise ValueError(f"The covariate {name!r} is a matrix: plot from its columns.")
+                ordered = name in self.numeric
+                typical = column.quantile(0.5, "lower") if ordered else column.mode()[0]
+                held[name] = self._at.get(name, typical)
+        return held
+
+    @cached_property
+    def _moved(self) -> dict[str, Any]:
+        """The held values that some rows lack. An exposure or the trials are rescaled instead."""
+        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        offset = self.estimate.recipes.columns.get("offset")
+        columns = {n: values for n, values in own.items() if n == offset} | self.columns
+        return {n: v for n, v in self.held.items() if n in columns and (columns[n] != v).any()}
+
+    def adjusted(self, name: str, *, by_component: bool) -> np.ndarray:
+        """Each response at the same quantile of its law, had its row the values that are held.
+
+        That law is the whole mixture, or else the row's likeliest component.
+        """
+        y, j = self.y[name], list(self.y).index(name)
+        if not self._moved:
+            return y
+        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        frame = pd.DataFrame(own | self.columns | self._moved, pd.RangeIndex(len(y)))
+        before = self.fitted.marginal(j)
+        after = self.estimate.mixtures(Frame(frame, made_up=True))[0].marginal(j)
+        with np.errstate(all="ignore"):
+            if by_component:
+                logs = np.log(self.labels.clip(0, before.k - 1) == np.arange(before.k)[:, None])
+                before, after = Mixtures(logs, before.parts), Mixtures(logs, after.parts)
+            shares = np.random.default_rng(0).random(len(y))
+            below, above = randomised_tails(before, y, {}, shares)
+            lower = below < above
+            moved = np.empty(len(y))
+            moved[lower] = quantile(after.take(lower), below[lower])
+            moved[~lower] = quantile(after.take(~lower), above[~lower], upper=True)
+            # A gross outlier has no quantile to keep, so it moves with the mean.
+            lost = (np.minimum(below, above) < _FARTHEST_TAIL) | ~np.isfinite(moved)
+            return np.where(lost, y + (after.mean() - before.mean())[:, 0], moved)
+
+    def rescaled(self, name: str, *, by_component: bool = True) -> tuple[np.ndarray, str]:
+        """The response as if each row had all the values that are held, and its label."""
+        y, label = self.adjusted(name, by_component=by_component), name
+        for option, column in self.estimate.recipes.columns.items():
+            if option != "offset" and column in self.held:
+                y = y * self.held[column] / np.maximum(self.row_columns[option], 1e-300)
+                label = f"{name} per {self.held[column]:.4g} {column}"
+        return y, label + ", adjusted to the values held" * bool(self._moved)
+
+    @property
+    def caption(self) -> str:
+        varied = {
+            name: value
+            for name, value in self.held.items()
+            if name in self._at or name not in self.columns or self.columns[name].nunique() > 1
+        }
+        return held_caption(varied)
+
+    @cached_property
+    def mixtures(self) -> Mixtures:
+        """The fit along the grid; a single row if no covariate is a number."""
+        along = {self.x_name: self.grid} if self.numeric else {}
+        index = pd.RangeIndex(len(self.grid) if self.numeric else 1)
+        return self.estimate.mixtures(Frame(pd.DataFrame(self.held | along, index), made_up=True))[
+            0
+        ]
+
+    @property
+    def section(self) -> ConditionalDistribution:
+        """`mixtures` as a distribution."""
+        index = pd.RangeIndex(len(self.mixtures))
+        return ConditionalDistribution(self.mixtures, index, self.estimate.responses)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's most probable component."""
+        posteriors = self.estimate.density.posteriors(self.estimate.rows(self.data))[0]
+        return posteriors[self.complete].argmax(axis=1)

@@ -1,0 +1,130 @@
+"""The plot of a selection."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._inference.criteria.comparison import Comparison
+from ..._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES
+from ..tables.selection_summary import TITLES
+from .canvas import INK, colour, panels
+
+
+def _criteria(selection: Comparison, ax: Any) -> None:
+    """Each criterion above its pick, for the best model of each K."""
+    table, picks = selection.table, selection.picks()
+    lowest, reaches = 0.0, []
+    sound = table["status"] != "degenerate"
+    for position, name in enumerate(n for n in TITLES if n in picks):
+        excess = table[name] - table[name][picks[name]]
+        rows = excess.dropna().sort_values().index
+        rows = rows[np.argsort(~sound[rows].to_numpy(), kind="stable")]
+        rows = table["k_components"][rows].drop_duplicates().sort_values().index
+        k, own = table["k_components"][rows], colour(position)
+        label = f"{TITLES[name]}: K = {table['k_components'][picks[name]]}"
+        ax.plot(k, excess[rows], color=own, linewidth=1.2, label=label)
+        ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
+        shown = excess[rows][k >= table["k_components"][picks["bic"]] - 1]
+        lowest = min(lowest, excess[rows].min())
+        reaches.append(shown.max())
+    if not sound.all():
+        ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
+    # The smallest K, or one wild calibration, can be thousands above and flatten the rest.
+    if (reach := min(max(reaches), 2 * np.median(reaches))) > 0:
+        ax.set_ylim(max(lowest, -reach) - 0.05 * reach, 1.45 * reach)
+    ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel="Components K", ylabel="Criterion above its pick", title="Criteria")
+    ax.legend(
+        frameon=False,
+        fontsize="small",
+        ncols=2,
+        columnspacing=1,
+        handlelength=1.2,
+        loc="upper right",
+    )
+
+
+def _structures(selection: Comparison, ax: Any) -> None:
+    """The criterion of each covariance structure. Those that differ in volume share a colour."""
+    table, name = selection.table, selection.criterion
+    name = name if name in selection.picks() and name in TITLES else "bic"
+    table["excess"] = (table[name] - table[name][selection.pick(name)]).where(
+        table["status"] != "degenerate"
+    )
+    lines = table.pivot_table("excess", "k_components", "covariance", "min")
+    for structure in lines.min().sort_values().index:
+        code = NAMED_STRUCTURES.get(structure, structure)
+        position = [own[1:] for own in STRUCTURES].index(code[1:]) // 2
+        style = "o--" if code[0] == "E" else "o-"
+        ax.plot(
+            lines[structure],
+            style,
+            color=colour(position),
+            linewidth=1.1,
+            markersize=3,
+            label=structure,
+        )
+    # Poor structures can be hundreds above the rest, so the scale is linear only near the pick.
+    ax.set_yscale("symlog", linthresh=10, linscale=0.7)
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.locator_params(axis="x", integer=True)
+    ax.set(
+        xlabel="Components K",
+        ylabel=f"{TITLES[str(name)]} above its pick",
+        title="Structures, best first",
+        ylim=(-1, None),
+    )
+    ax.legend(
+        frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1), labelspacing=0.3
+    )
+
+
+def _slope(selection: Comparison, ax: Any) -> None:
+    models, found = selection.best_by_shape, selection.calibrations["slope"]
+    line = found.path[found.path["slope"] == found.kappa_min].iloc[0]
+    used, ends = models.shape >= line["shape"], models.shape[[0, -1]]
+    ax.scatter(models.shape[~used], models.llf[~used], 18, "0.6")
+    ax.scatter(models.shape[used], models.llf[used], 18, colour(0), label="Used for the slope")
+    heights = line["intercept"] + line["slope"] * ends
+    ax.plot(ends, heights, color=colour(1), linewidth=1.2, label=f"Slope {found.kappa_min:.3g}")
+    pick = selection.pick("slope")
+    point = selection.shape[pick], selection.table["llf"][pick]
+    ax.scatter(*point, 90, "none", edgecolors=INK, label="Pick")
+    rise = max(np.ptp(heights), models.llf.max() - point[1])
+    if models.llf.min() < heights[0] - 3 * rise:
+        ax.set_ylim(min(heights[0], point[1]) - 1.5 * rise, models.llf.max() + 0.2 * rise)
+    size = "Penalty shape" if selection.has_shape else "Dimension"
+    ax.set(xlabel=size, ylabel="Log-likelihood", title="Slope heuristic")
+    ax.legend(frameon=False, fontsize="small", loc="lower right")
+
+
+def _jump(selection: Comparison, ax: Any) -> None:
+    found = selection.calibrations["jump"]
+    end = 2 * found.kappa
+    path = found.path[found.path["kappa"] < end]
+    ax.stairs(path["dim"], [*path["kappa"], end], baseline=None, color=colour(0), linewidth=1.5)
+    for kappa, name, style in ((found.kappa_min, "Jump", ":"), (found.kappa, "Twice that", "--")):
+        ax.axvline(
+            kappa, color=colour(1), linestyle=style, linewidth=1.2, label=f"{name}: {kappa:.3g}"
+        )
+    ax.set(
+        xlabel="κ",
+        ylabel="Selected dimension",
+        title="Dimension jump",
+        xlim=(0, end),
+        ylim=(0, None),
+    )
+    ax.legend(frameon=False, fontsize="small", loc="upper right", handlelength=1.5)
+
+
+def draw(selection: Comparison) -> Any:
+    painters = [_criteria] + [{"slope": _slope, "jump": _jump}[n] for n in selection.calibrations]
+    painters[1:1] = [_structures] * (selection.table["covariance"].nunique() > 2)
+    rows = 1 + len(painters) // 4
+    columns = len(painters) // rows
+    figure, axes = panels(
+        rows, columns, (1.8 + (3.2 + (_structures in painters)) * columns, 3.6 * rows)
+    )
+    for paint, ax in zip(painters, axes.flat, strict=True):
+        paint(selection, ax)
+    return figure

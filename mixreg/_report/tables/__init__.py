@@ -1,0 +1,1 @@
+"""Tables in text, LaTeX, HTML and CSV."""
