@@ -4,8 +4,8 @@ from . import datasets, divergences, exceptions
 from ._inference.criteria.calibration import dimension_jump, slope_heuristic
 from ._loading import load
 from ._selection.averaging import AveragedDensity
-from ._selection.collection import select_model
 from ._selection.ensemble import EnsembleDensity, fit_ensemble
+from ._selection.select import select_model
 from ._selection.selection import ModelSelection
 from ._selection.shapes import theorem_shape
 from .density import MixtureDensity

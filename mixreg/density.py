@@ -131,7 +131,7 @@ class MixtureDensity(Predictor[Density]):
             "variance": _shaped(slopes, (r, k), "variance_params").T,
             "df": _shaped(tails, (k,), "df"),
         }
-        specification = Specification("gaussian" if df is None else "t", p=p, d=d, q=q, r=r)
+        specification = Specification.plain("gaussian" if df is None else "t", p, d, q, r)
         parameters = family_of(specification).layout(k).from_blocks(blocks)
         parameters.check("the given parameters")
         if not np.allclose(blocks["covariance"], parameters["covariance"], rtol=1e-9, atol=0):

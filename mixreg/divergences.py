@@ -155,9 +155,7 @@ def kl(s: Any, t: Any, data: Any, *, draws: int | None = None, seed: Any = 0) ->
     Divergence
     """
     first, second, *sampling = _pair(s, t, data, draws, seed)
-    if not all(p.has_variance for p in first.parts) and all(
-        p.has_light_tails for p in second.parts
-    ):
+    if not all(p.has_variance for p in first.parts) and all(p.is_gaussian for p in second.parts):
         return Divergence(np.inf)
     return _estimate(*_expectation(first, second, np.subtract, *sampling))  # type: ignore[arg-type]
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ._families import checked, takes
+from ._families import ModelOptions, takes
 from ._fitting.setup import Model, Setup, checked_k
 from ._formula.language.syntax import Formulas
-from ._formula.training.designs import Designs, row_options
+from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
+from ._formula.training.options import RowOptions
 from ._inference.errors.likelihood import natural_derivatives
-from ._inference.fitted.estimation import fitted
+from ._inference.fitted.estimation import FitOptions, fitted
 from ._likelihood.compiled.buffers import HESSIAN, LLF, SCORES
 from ._remote.setup import setup_of
 from ._remote.training import training_of
@@ -117,15 +118,44 @@ class MixtureRegression(Facade[Model]):
         sample_weight: Any = None,
         partition: Any = None,
     ) -> None:
-        arguments = dict(locals())
-        k, specification = checked_k(k_components), checked(arguments)
+        rows = RowOptions(
+            missing=missing,
+            collinear=collinear,
+            partition=partition,
+            freq_weights=freq_weights,
+            sample_weight=sample_weight,
+            groups=groups,
+            offset=offset,
+            exposure=exposure,
+            trials=trials,
+        )
+        options = ModelOptions(
+            family=family,
+            link=link,
+            covariance=covariance,
+            df=df,
+            min_variance=min_variance,
+            zero_inflated=zero_inflated,
+            noise=noise,
+            gate_penalty=gate_penalty,
+        )
+        k = checked_k(k_components)
+        specification = options.specification(
+            [*rows.per_row, *["random"] * (exog_random is not None)]
+        )
         if endog is None or exog is None:
             raise TypeError(
                 "endog and exog are both needed. For constant means, pass exog of ones."
             )
         gated = k + specification.fixed > 1
+        arrays = {"endog": endog, "exog": exog, "exog_gate": exog_gate}
+        arrays |= {
+            "exog_variance": exog_variance,
+            "exog_shared": exog_shared,
+            "exog_random": exog_random,
+        }
         with advice_for(MixtureRegression):
-            designs = Designs.of_arrays(arguments, binary=takes(family, "trials"), gated=gated)
+            designs = Designs.of_arrays(arrays, rows, binary=takes(family, "trials"), gated=gated)
             self._core = Model(Setup(designs, specification), k)
         warn(DataWarning, *designs.training.finish())
 
@@ -198,11 +228,33 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureRegression
         """
-        arguments = dict(locals())
-        k, specification = checked_k(k_components), checked(arguments)
-        scope = caller_scope(eval_env)
-        formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
-        training = training_of(data, formulas.sides, scope, **row_options(arguments))
+        rows = RowOptions(
+            missing=missing,
+            collinear=collinear,
+            subset=subset,
+            partition=partition,
+            freq_weights=freq_weights,
+            sample_weight=sample_weight,
+            groups=groups,
+            offset=offset,
+            exposure=exposure,
+            trials=trials,
+        )
+        options = ModelOptions(
+            family=family,
+            link=link,
+            covariance=covariance,
+            df=df,
+            min_variance=min_variance,
+            zero_inflated=zero_inflated,
+            noise=noise,
+            gate_penalty=gate_penalty,
+        )
+        k, scope = checked_k(k_components), caller_scope(eval_env)
+        specification = options.specification([*rows.per_row, *["random"] * (random is not None)])
+        formulas = Formulas.of(formula, gate=gate, variance=variance, shared=shared, random=random)
+        formulas = without_dots(formulas, data, rows, scope)
+        training = training_of(data, formulas.sides, scope, rows)
         binary, gated = takes(family, "trials"), k + specification.fixed > 1
         designs = Designs.of_formulas(training, formulas, k, binary=binary, gated=gated)
         model = wrap(cls, Model(setup_of(designs, specification), k))
@@ -301,7 +353,20 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureResults
         """
-        return wrap(MixtureResults, fitted(self, self._core, locals()))
+        options = FitOptions(
+            seed=seed,
+            method=method,
+            init=init,
+            start_params=start_params,
+            start_labels=start_labels,
+            maxiter=maxiter,
+            effort=effort,
+            cov_type=cov_type,
+            cov_kwds=cov_kwds,
+            n_jobs=n_jobs,
+            progress=progress,
+        )
+        return wrap(MixtureResults, fitted(self, self._core, options))
 
     def fit_constrained(self, constraints: Any, **options: Any) -> MixtureResults:
         """Fit under linear restrictions. `dim` counts the parameters that stay free.
@@ -320,10 +385,9 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureResults
         """
-        arguments = inspect.signature(self.fit).bind(**options)
-        arguments.apply_defaults()
+        inspect.signature(self.fit).bind(**options)  # refuses what fit would
         restrictions = self._core.restrictions(constraints)
-        return wrap(MixtureResults, fitted(self, self._core, arguments.arguments, restrictions))
+        return wrap(MixtureResults, fitted(self, self._core, FitOptions(**options), restrictions))
 
     def loglike(self, params: Any) -> float:
         """The log-likelihood, without any penalty.

@@ -8,16 +8,19 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._families import checked
+from ._families import ModelOptions
 from ._fitting.setup import Model, Setup, checked_k
 from ._formula.training.designs import Designs
+from ._formula.training.options import RowOptions
 from ._inference.fitted.ensemble import stacked
+from ._inference.fitted.estimation import FitOptions, fitted
 from ._selection.ensemble import EnsembleDensity
 from ._support.advice import advice_for
 from ._support.checks import one_of
 from ._support.facade import wrap
 from .distribution import ConditionalDistribution
 from .model import MixtureRegression
+from .results import MixtureResults
 
 __all__ = ["MixtureRegressor"]
 
@@ -77,26 +80,24 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
     def _fitted(self, X: np.ndarray, y: np.ndarray) -> Self:
         exog = self._with_constant(X)
         constant = one_of(self.gate, "gate", ("linear", "constant")) == "constant"
-        arguments = self.get_params() | {"collinear": "drop"}
-        arguments |= {
+        arrays = {
             "endog": y.astype(float),
             "exog": exog,
             "exog_gate": exog[["const"]] if constant else None,
         }
-        setup = Setup(Designs.of_arrays(arguments, binary=False), checked(arguments))
+        designs = Designs.of_arrays(arrays, RowOptions("raise", "drop"), binary=False)
+        options = ModelOptions(self.family, gate_penalty=self.gate_penalty)
+        setup = Setup(designs, options.specification())
         setup.designs.training.finish()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        search: Any = {
-            "seed": seed,
-            "effort": self.effort,
-            "n_jobs": self.n_jobs,
-            "progress": False,
-        }
+        search = FitOptions(seed=seed, effort=self.effort, n_jobs=self.n_jobs, progress=False)
         if self.k_components is None:
             self.density_: Any = wrap(EnsembleDensity, stacked([setup], np.arange(len(y)), search))
         else:
-            model = wrap(MixtureRegression, Model(setup, checked_k(self.k_components)))
-            self.density_ = model.fit(**search)
+            model = Model(setup, checked_k(self.k_components))
+            self.density_ = wrap(
+                MixtureResults, fitted(wrap(MixtureRegression, model), model, search)
+            )
         return self
 
     def predict_distribution(self, X: Any) -> ConditionalDistribution:

@@ -1,3 +1,5 @@
+import sys
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +16,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _figures_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

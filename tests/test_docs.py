@@ -48,9 +48,7 @@ def test_the_page_on_dask_runs_as_a_script(tmp_path):
     assert "Mixture of Gaussian Regressions" in output(tmp_path / "page.py", folder=tmp_path)
 
 
-@pytest.mark.parametrize(
-    "module", ["model", "density", "_selection.collection", "_selection.ensemble"]
-)
+@pytest.mark.parametrize("module", ["model", "density", "_selection.select", "_selection.ensemble"])
 def test_docstring_examples(module):
     outcome = doctest.testmod(importlib.import_module(f"mixreg.{module}"))
     assert outcome.attempted

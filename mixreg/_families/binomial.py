@@ -9,9 +9,9 @@ from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, log, polynomial, store
 from .._kernels.special import LOG_ROOT_2PI, log_near_one, magnitude, mills_ratio, normal_density
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.model.blocks import Block, Mean
+from .._likelihood.family import CENSORED
+from .._likelihood.law import Predictors
 from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import CLOGLOG, LOGIT, PROBIT, bounded_exp
 from .._likelihood.model.sample import Sample
 from .._likelihood.model.specification import Specification
@@ -130,15 +130,13 @@ class BinomialLaws(CountLaws):
 class Binomial(LinearFamily):
     """The binomial law. Its mean is the expected number of successes."""
 
-    title, discrete, options = "Binomial", True, frozenset({"trials"})
+    title, discrete, options = "Binomial", True, frozenset({"trials", CENSORED})
+    support, density_work = (0, np.inf), 800.0
     links = (LOGIT, PROBIT, CLOGLOG)
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification)
         self.terms, self._logs = _LINKS[self.link.name]
-
-    def blocks(self) -> list[Block]:
-        return [Mean(self.specification)]
 
     def check_response(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)
@@ -159,7 +157,8 @@ class Binomial(LinearFamily):
             )
 
     def working_response(self, sample: Sample) -> np.ndarray:
-        chance = (sample.y + 0.5) / (_trials(sample)[:, None] + 1)
+        trials = _trials(sample)[:, None]
+        chance = (np.minimum(sample.y, trials) + 0.5) / (trials + 1)
         if self.link is CLOGLOG:
             return np.log(-np.log1p(-chance))
         return np.log(chance / (1 - chance)) * (0.6 if self.link is PROBIT else 1.0)
@@ -170,11 +169,8 @@ class Binomial(LinearFamily):
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
         return _log_ways(_trials(sample), sample.y[:, 0])
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
-        return _trials(sample) * super().mean_slopes(parameters, sample)
-
-    def laws(self, parameters: Parameters, sample: Sample) -> BinomialLaws:
+    def at(self, predictors: Predictors, sample: Sample) -> BinomialLaws:
         with np.errstate(invalid="ignore"):
-            logs = self._logs(self.predictors(parameters, sample)[..., 0])
+            logs = self._logs(predictors["mean"])
         trials = np.broadcast_to(_trials(sample), logs[0].shape)
         return BinomialLaws((trials * np.exp(logs[0]))[..., None], trials, *logs)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from .._laws.discrete import first_count
-from .._laws.mixtures import Laws
+from .._laws.laws import MeanLaws
 from .._likelihood.model.conditioning import Conditioning
 from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
@@ -35,7 +35,7 @@ def poisson_draws(rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class RateFamily(LinearFamily):
     """Counts without a ceiling, with a log link. `terms` reads the count and its logarithm."""
 
-    discrete, links = True, (LOG,)
+    discrete, links, support, density_work = True, (LOG,), (0, np.inf), 500.0
 
     def check_response(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)
@@ -53,7 +53,7 @@ class RateFamily(LinearFamily):
 
 
 @dataclass(frozen=True)
-class CountLaws(Laws):
+class CountLaws(MeanLaws):
     """A subclass gives its probabilities and tails at whole numbers from 0."""
 
     discrete = True

@@ -9,11 +9,12 @@ from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammal
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, log, repeat, store
 from .._kernels.special import LOG_ROOT_2PI, stirling_remainder
-from .._laws.mixtures import Laws
+from .._laws.laws import MeanLaws
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.model.blocks import Block, Entries, Mean, Positive
+from .._likelihood.family import CENSORED
+from .._likelihood.law import Predictors
+from .._likelihood.model.blocks import Dispersion
 from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
 from . import linear
@@ -44,33 +45,21 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         store(row, linear.CROSS_CURVATURE, at, 2.0 * shape * (ratio - 1.0))
 
 
-class GammaShape(Positive):
-    """The engine holds the log coefficient of variation, which is floored like any log scale."""
+class GammaShape(Dispersion):
+    """Its predictor is the log coefficient of variation."""
 
-    name, bounds = "shape", (-np.inf, _WIDEST)
-
-    @property
-    def scale_count(self) -> int:
-        return 1
-
-    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        return np.exp(-2 * engine[self.name]) / conditioning.spread**2
-
-    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        return -0.5 * np.log(user[self.name] * conditioning.spread**2)
+    name, power, bounds = "shape", -2.0, (-np.inf, _WIDEST)
 
 
 @dataclass(frozen=True)
-class GammaLaws(Laws):
-    shape: np.ndarray  # (k, 1)
+class GammaLaws(MeanLaws):
+    shape: np.ndarray
+
+    may_vary = ("shape",)
 
     @property
     def scales(self) -> np.ndarray:
         return self.centres / np.sqrt(self.shape)
-
-    @property
-    def has_light_tails(self) -> bool:
-        return False
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         ratio, shape = y[:, None, :, 0] / self.centres, self.shape
@@ -98,30 +87,16 @@ class GammaLaws(Laws):
         return self.centres * (gammainccinv(self.shape, q) / self.shape)
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape, means = (
-            self.shape[components],
-            self.means[components, np.arange(components.shape[1])],
-        )
-        return np.maximum(rng.gamma(shape, means / shape), np.finfo(float).tiny)
+        shape, means = self.drawn(self.shape, components), self.drawn(self.centres, components)
+        return np.maximum(rng.gamma(shape, means / shape), np.finfo(float).tiny)[..., None]
 
 
 class Gamma(LinearFamily):
     """The gamma law, with a log link."""
 
     title, links, terms, has_boundaries = "Gamma", (LOG,), terms, False
-    options = frozenset({"exposure", "covariance"})
-
-    def blocks(self) -> list[Block]:
-        return [Mean(self.specification), GammaShape(self.specification)]
-
-    def check_response(self, sample: Sample, name: str) -> None:
-        y, rule = self.in_support(sample).y[:, 0], f"The gamma response {name!r} must be positive"
-        sample.refuse(
-            y, y <= 0, rule, "Correct that row; for exact zeros, pass zero_inflated=True."
-        )
-
-    def working_response(self, sample: Sample) -> np.ndarray:
-        return np.log(sample.y)
+    parameters, dispersion, support = (GammaShape,), "shape", (0, np.inf)
+    options, density_work = frozenset({"exposure", "covariance", CENSORED}), 500.0
 
     def response_columns(self, sample: Sample) -> list[np.ndarray]:
         return [np.log(sample.y[:, 0])]
@@ -129,5 +104,5 @@ class Gamma(LinearFamily):
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
         return -np.log(sample.y[:, 0])
 
-    def laws(self, parameters: Parameters, sample: Sample) -> GammaLaws:
-        return GammaLaws(self.means(parameters, sample), parameters["shape"][:, None])
+    def at(self, predictors: Predictors, sample: Sample) -> GammaLaws:
+        return GammaLaws(self.means(predictors), np.exp(-2 * predictors["shape"]))

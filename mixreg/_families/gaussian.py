@@ -15,10 +15,11 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, load, repeat, store, total
-from .._laws.mixtures import Laws
+from .._laws.laws import MeanLaws
 from .._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
-from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, Family
-from .._likelihood.model.blocks import Block, Mean
+from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL
+from .._likelihood.law import Law, Predictors
+from .._likelihood.model.blocks import Block, Mean, VarianceSlopes
 from .._likelihood.model.conditioning import Conditioning
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import bounded_exp
@@ -26,10 +27,12 @@ from .._likelihood.model.sample import Sample
 from .._likelihood.model.specification import Specification
 from .elliptical import density as general
 from .elliptical import information as general_information
-from .elliptical.blocks import Covariance, VarianceSlopes
+from .elliptical.blocks import Covariance
 from .least_squares import EMPTY, TINY, least_squares
 
-ELLIPTICAL_OPTIONS = frozenset({"covariance", "variance", "min_variance", "noise", SEVERAL})
+ELLIPTICAL_OPTIONS = frozenset(
+    {"covariance", "variance", "min_variance", "noise", SEVERAL, CENSORED}
+)
 
 PRECISION, _LOG_NORMALISER = range(2)  # the columns of work.constants
 
@@ -120,13 +123,17 @@ def m_step(work: Workspace) -> None:
 
 
 @dataclass(frozen=True)
-class GaussianLaws(Laws):
+class GaussianLaws(MeanLaws):
     """Component k in row i has the scale matrix roots[k] @ roots[k].T * stretch[k, i] ** 2."""
 
     roots: np.ndarray  # (k, p, p), lower triangular
     stretch: np.ndarray  # (k, n)
 
     per_row = ("means", "stretch")
+
+    @property
+    def is_gaussian(self) -> bool:
+        return True
 
     def log_kernel(self, distance: np.ndarray) -> np.ndarray:
         """The log density of the standard law, given squared distances (k, draws, n)."""
@@ -163,11 +170,14 @@ class GaussianLaws(Laws):
     def sf(self, y: np.ndarray) -> np.ndarray:
         return self.standard_cdf((self.centres - y) / self.scales)
 
-    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        low, high = (lower - self.centres) / self.scales, (upper - self.centres) / self.scales
-        with np.errstate(all="ignore"):  # both tails keep their digits as lower tails
-            outer, inner = log_ndtr(np.where(low > -high, [-high, -low], [low, high]))
-            return inner + np.log(-np.expm1(outer - inner))
+    def standard_log_cdf(self, standard: np.ndarray) -> np.ndarray:
+        return log_ndtr(standard)
+
+    def logcdf(self, y: np.ndarray) -> np.ndarray:
+        return self.standard_log_cdf((y - self.centres) / self.scales)
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        return self.standard_log_cdf((self.centres - y) / self.scales)
 
     def ppf(self, q: np.ndarray) -> np.ndarray:
         return self.centres + self.scales * self.standard_ppf(q)
@@ -195,19 +205,17 @@ class GaussianLaws(Laws):
         return self.means[own] + self.noise(components, rng) * self.stretch[own][..., None]
 
 
-class Gaussian(Family):
+class Gaussian(Law):
     """The Gaussian law, of one response or several."""
 
-    title = "Gaussian"
-    options = ELLIPTICAL_OPTIONS | {"random", CENSORED, SPECTRAL}
+    title, dispersion, has_linked_mean, has_boundaries = "Gaussian", "covariance", True, False
+    options = ELLIPTICAL_OPTIONS | {"random", SPECTRAL}
 
     @classmethod
     def variant(cls, specification: Specification) -> str | None:
         if specification.m:
             return "random_effects:RandomEffects"
-        if specification.spectral:
-            return "spectral:Spectral"
-        return "censored:Censored" if specification.censored else None
+        return "spectral:Spectral" if specification.spectral else None
 
     def blocks(self) -> list[Block]:
         return [kind(self.specification) for kind in (Mean, Covariance, VarianceSlopes)]
@@ -231,6 +239,11 @@ class Gaussian(Family):
 
     def covariances(self, parameters: Parameters) -> np.ndarray:
         return parameters["covariance"]
+
+    def at(self, predictors: Predictors, sample: Sample) -> GaussianLaws:
+        means, scales = predictors["mean"], np.exp(predictors["covariance"])
+        roots = np.ones((len(means), 1, 1))
+        return GaussianLaws(means[..., None], roots, np.broadcast_to(scales, means.shape))
 
     def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
         means = self.predictors(parameters, sample)

@@ -1,18 +1,18 @@
-"""Families of one response whose law depends on a linear predictor and at most one dispersion.
+"""The fast path of a law that depends on a linear predictor and at most one dispersion.
 
-Such a family has one kernel, `terms(work, k, length, level)`. For `length` tiles of row features it
+Such a law has one kernel, `terms(work, k, length, level)`. For `length` tiles of row features it
 reads PREDICTOR and its own columns, from COLUMNS on, and writes LOG_DENSITY. Unless the level is
 LLF it also writes the derivatives. The kernels here do the rest by the chain rule.
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
 
 import numpy as np
 
 from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, call, helper, inlined, plain_int
 from .._kernels.lanes import Lanes, exp, if_less, load, repeat, store, total
+from .._likelihood.compiled import given
 from .._likelihood.compiled.buffers import (
     BLOCK,
     LLF,
@@ -22,7 +22,7 @@ from .._likelihood.compiled.buffers import (
     FamilySizes,
     Workspace,
 )
-from .._likelihood.family import Family
+from .._likelihood.law import Law, Predictors
 from .._likelihood.model.conditioning import Conditioning
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.sample import Sample
@@ -43,7 +43,6 @@ from .._likelihood.model.sample import Sample
 ) = range(11)
 _MOST_COLUMNS = 4
 _DESIGN = COLUMNS + _MOST_COLUMNS  # x, and then the weight of its products
-_CONSTANTS = 4  # per component, for a family's own `prepare`
 
 LARGEST_EXPONENT = 150.0  # its exponential, and the square of that, stay finite
 _CHECKED_ROWS = 20_000
@@ -53,11 +52,6 @@ _RUNAWAY = 100.0  # times the largest response
 @inlined
 def capped_exp(x: Lanes) -> Lanes:
     return exp(if_less(LARGEST_EXPONENT, x, LARGEST_EXPONENT, x))
-
-
-@Kernel
-def prepare(work: Workspace) -> None:
-    """For a family that has no constants."""
 
 
 @helper
@@ -150,28 +144,19 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
     return total(count)
 
 
-@Kernel
-def information(work: Workspace, k: int, is_exact: int) -> None:
-    for a in range(work.shape.experts):
-        for b in range(a + 1):
-            work.solver.own_metric[a, b] = work.sums.moments[k, a, b]
-            work.solver.own_information[a, b] = work.sums.curvature[k, a, b]
+class LinearFamily(Law):
+    """A law with a fast path. A subclass gives `terms`, and its `response_columns`."""
 
-
-class LinearFamily(Family):
-    """A subclass gives `terms`, `response_columns`, and the abstract methods that remain."""
-
-    has_boundaries = True
+    has_linked_mean = True
     terms: Kernel
-    prepare: ClassVar[Kernel] = prepare
 
     def kernels(self) -> Mapping[str, Kernel]:
-        shared = {"log_density": log_density, "accumulate": accumulate, "information": information}
-        return shared | {"prepare": self.prepare, "terms": self.terms}
+        own = {"log_density": log_density, "accumulate": accumulate, "terms": self.terms}
+        return given.KERNELS | own
 
     def sizes(self) -> FamilySizes:
         side = self.specification.d + 1
-        return FamilySizes(_CONSTANTS, _DESIGN + side, side, side)
+        return FamilySizes(0, _DESIGN + side, side, side)
 
     def response_columns(self, sample: Sample) -> list[np.ndarray]:
         """The columns that `terms` reads. Rows of zeros must give it finite values."""
@@ -183,9 +168,9 @@ class LinearFamily(Family):
             *self.response_columns(sample),
         ]
 
-    def means(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+    def means(self, predictors: Predictors) -> np.ndarray:
         """(k, rows, 1)."""
-        return self.link.mean(self.predictors(parameters, sample))
+        return self.link.mean(predictors["mean"])[..., None]
 
     def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
         """A component may explode on rows that it does not hold, which a weak gate lets through."""

@@ -10,8 +10,9 @@ from .._kernels.compiling import Kernel
 from .._kernels.lanes import if_less, load, repeat, store
 from .._kernels.special import log_near_one, stirling_remainder
 from .._likelihood.compiled.buffers import LLF, Workspace
-from .._likelihood.model.blocks import Block, Mean, Positive
-from .._likelihood.model.layout import Parameters
+from .._likelihood.family import CENSORED
+from .._likelihood.law import Predictors
+from .._likelihood.model.blocks import Dispersion
 from .._likelihood.model.sample import Sample
 from . import linear
 from .counts import CountLaws, RateFamily, poisson_draws
@@ -50,10 +51,14 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         store(row, linear.CROSS_CURVATURE, at, size * excess * share)
 
 
-class Overdispersion(Positive):
+class Overdispersion(Dispersion):
     """alpha, which is zero for the Poisson law."""
 
     name, bounds = "alpha", (math.log(1e-14), math.log(1e6))
+
+    @property
+    def scale_count(self) -> int:
+        return 0  # a probability is bounded, so it needs no floor
 
     @property
     def start(self) -> float:
@@ -62,40 +67,39 @@ class Overdispersion(Positive):
 
 @dataclass(frozen=True)
 class NegativeBinomialLaws(CountLaws):
-    size: np.ndarray  # (k, 1)
+    shape: np.ndarray  # of the gamma law of the rates: 1 / alpha
+
+    may_vary = ("shape",)
 
     @property
     def scales(self) -> np.ndarray:
-        return np.sqrt(self.centres + self.centres**2 / self.size)
+        return np.sqrt(self.centres + self.centres**2 / self.shape)
 
     @property
     def _chance(self) -> np.ndarray:
-        return self.centres / (self.centres + self.size)
+        return self.centres / (self.centres + self.shape)
 
     def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        ways = -betaln(self.size, counts + 1) - np.log(counts + self.size)
-        return ways + xlogy(counts, self._chance) - self.size * np.log1p(self.centres / self.size)
+        ways = -betaln(self.shape, counts + 1) - np.log(counts + self.shape)
+        return ways + xlogy(counts, self._chance) - self.shape * np.log1p(self.centres / self.shape)
 
     def at_most(self, counts: np.ndarray) -> np.ndarray:
-        return betaincc(counts + 1, self.size, self._chance)
+        return betaincc(counts + 1, self.shape, self._chance)
 
     def above(self, counts: np.ndarray) -> np.ndarray:
-        return betainc(counts + 1, self.size, self._chance)
+        return betainc(counts + 1, self.shape, self._chance)
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        size, means = self.size[components], self.means[components, np.arange(components.shape[1])]
-        return poisson_draws(rng.gamma(size, means / size), rng)
+        shape, means = self.drawn(self.shape, components), self.drawn(self.centres, components)
+        return poisson_draws(rng.gamma(shape, means / shape), rng)[..., None]
 
 
 class NegativeBinomial(RateFamily):
     """The negative binomial law, with a log link."""
 
-    title, options, terms = "Negative Binomial", frozenset({"exposure", "covariance"}), terms
+    title, terms = "Negative Binomial", terms
+    parameters, dispersion = (Overdispersion,), "alpha"
+    options = frozenset({"exposure", "covariance", CENSORED})
 
-    def blocks(self) -> list[Block]:
-        return [Mean(self.specification), Overdispersion(self.specification)]
-
-    def laws(self, parameters: Parameters, sample: Sample) -> NegativeBinomialLaws:
-        return NegativeBinomialLaws(
-            self.means(parameters, sample), 1 / parameters["alpha"][:, None]
-        )
+    def at(self, predictors: Predictors, sample: Sample) -> NegativeBinomialLaws:
+        return NegativeBinomialLaws(self.means(predictors), np.exp(-predictors["alpha"]))

@@ -8,8 +8,8 @@ from scipy.special import gammaln, pdtr, pdtrc, xlogy
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, store
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.model.blocks import Block, Mean
-from .._likelihood.model.layout import Parameters
+from .._likelihood.family import CENSORED
+from .._likelihood.law import Predictors
 from .._likelihood.model.sample import Sample
 from .counts import CountLaws, RateFamily, poisson_draws
 from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, capped_exp
@@ -52,10 +52,7 @@ class PoissonLaws(CountLaws):
 class Poisson(RateFamily):
     """The Poisson law, with a log link."""
 
-    title, options, terms = "Poisson", frozenset({"exposure"}), terms
+    title, options, terms = "Poisson", frozenset({"exposure", CENSORED}), terms
 
-    def blocks(self) -> list[Block]:
-        return [Mean(self.specification)]
-
-    def laws(self, parameters: Parameters, sample: Sample) -> PoissonLaws:
-        return PoissonLaws(self.means(parameters, sample))
+    def at(self, predictors: Predictors, sample: Sample) -> PoissonLaws:
+        return PoissonLaws(self.means(predictors))

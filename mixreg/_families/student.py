@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaln, gammaln, stdtr, stdtrit
 
+from .._likelihood.law import Predictors
 from .._likelihood.model.blocks import Block, Positive, numbered
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.sample import Sample
@@ -22,11 +23,11 @@ class DegreesOfFreedom(Positive):
     name, bounds = "df", (np.log(DF_RANGE[0]), np.log(DF_RANGE[1]))
 
     def free(self, k: int) -> np.ndarray:
-        return numbered(k, 1) if self.specification.df is None else np.full((k, 1), -1)
+        return numbered(k, 1) if self.specification.response.df is None else np.full((k, 1), -1)
 
     @property
     def fixed_value(self) -> float:
-        return self.specification.df or _STARTING_DF
+        return self.specification.response.df or _STARTING_DF
 
     @property
     def start(self) -> float:
@@ -48,7 +49,7 @@ class StudentLaws(GaussianLaws):
         return bool((self.df > 2).all())
 
     @property
-    def has_light_tails(self) -> bool:
+    def is_gaussian(self) -> bool:
         return bool(np.isinf(self.df).all())
 
     def log_kernel(self, distance: np.ndarray) -> np.ndarray:
@@ -58,6 +59,10 @@ class StudentLaws(GaussianLaws):
 
     def standard_cdf(self, standard: np.ndarray) -> np.ndarray:
         return stdtr(self.df, standard)
+
+    def standard_log_cdf(self, standard: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.standard_cdf(standard))
 
     def standard_ppf(self, q: np.ndarray) -> np.ndarray:
         quantiles = np.clip(stdtrit(self.df, q), -_FARTHEST, _FARTHEST)
@@ -90,8 +95,13 @@ class Student(Gaussian):
         True,
     )
 
+    density_work = 500.0
+
     def blocks(self) -> list[Block]:
         return [*super().blocks(), DegreesOfFreedom(self.specification)]
+
+    def at(self, predictors: Predictors, sample: Sample) -> StudentLaws:
+        return StudentLaws(**vars(super().at(predictors, sample)), df=np.exp(predictors["df"]))
 
     def laws(self, parameters: Parameters, sample: Sample) -> StudentLaws:
         return StudentLaws(**vars(super().laws(parameters, sample)), df=parameters["df"][:, None])

@@ -228,7 +228,7 @@ class Model:
     def start(self, params: Any) -> np.ndarray:
         """Theta from start_params. Those of a fit in several cells lack a gate, and get none."""
         plain, model = self.setup.family.layout(self.k), Model(self.setup, self.k)
-        bare = family_of(replace(plain.specification, q=0)).layout(self.k)
+        bare = family_of(plain.specification.with_gate(0)).layout(self.k)
         if self.setup.recipes.partition and np.size(params) == bare.dim:
             model = Model(self.setup, self.k, bare.from_flat(np.zeros(bare.dim)))
         theta = model.theta(params, "start_params")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,29 +14,29 @@ from ..exceptions import FitError
 from .engine.rows import TiledRows
 from .partition.spatial import partitioned
 from .search.fit import Fit, describe
+from .search.policy import Policy
 from .search.problem import Problem
 from .search.search import Outcome, search
 from .search.settings import SearchSettings
 
 
-def fit_each(
-    data: TiledRows, ks: Sequence[int], settings: SearchSettings, pool: WorkerPool
-) -> list[Fit | str]:
-    """A fit for each K in increasing order, or the reason why there is none."""
-    problem = Problem(data, settings, pool)
-    if POSITION in data.sample.columns:
-        with pool.unreported():
-            outcomes = search(problem, ks)
+def _described(problem: Problem, outcome: Outcome | FitError) -> Fit | str:
+    try:
+        return describe(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
+    except (FitError, np.linalg.LinAlgError) as error:
+        return str(error)
+
+
+def fit_each(problem: Problem, ks: Sequence[int]) -> list[Fit | str]:
+    """A fit for each K of a selection, in increasing order, or the reason why there is none."""
+    policy = Policy.of_selection(ks)
+    if POSITION in problem.data.sample.columns:
+        with problem.pool.unreported():
+            outcomes = search(problem, ks, policy)
         return partitioned(problem, outcomes)
-    fits: list[Fit | str] = []
-    for outcome in search(problem, ks):
-        try:
-            fits.append(
-                describe(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
-            )
-        except (FitError, np.linalg.LinAlgError) as error:
-            fits.append(str(error))
-    return fits
+    return problem.together(
+        [partial(_described, problem, own) for own in search(problem, ks, policy)]
+    )
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,4 @@ class Sweep:
     def run(self, pool: WorkerPool) -> tuple[list[Fit | str], np.ndarray]:
         """The fits, and the units that hold gross outliers."""
         data = TiledRows(self.sample, self.specification, pool)
-        return fit_each(data, self.ks, self.settings, pool), data.outliers
+        return fit_each(Problem(data, self.settings, pool), self.ks), data.outliers

@@ -25,6 +25,13 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @inlined
+def add_free(matrix: np.ndarray, i: int, j: int, value: float) -> None:
+    """Add to an entry, unless i or j is negative and so stands for a fixed parameter."""
+    if i >= 0 and j >= 0:
+        matrix[np.uintp(i), np.uintp(j)] += value
+
+
+@inlined
 def symmetric(lower: np.ndarray, i: int, j: int) -> float:
     """An entry of a symmetric matrix of which only the lower triangle is filled."""
     return lower[max(i, j), min(i, j)]

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from . import discrete
-from .mixtures import Laws, Mixtures
+from .laws import Laws
+from .mixtures import Mixtures
 
 Function = Callable[[np.ndarray], np.ndarray]
 

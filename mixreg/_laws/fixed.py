@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .mixtures import Laws
+from .laws import MeanLaws
 
 NO_PLACE = (
     "The noise component has a density but no place, so it cannot be simulated. Use "
@@ -14,7 +14,7 @@ NO_PLACE = (
 
 
 @dataclass(frozen=True)
-class ZeroMass(Laws):
+class ZeroMass(MeanLaws):
     """A point mass at zero. `means` is zero, or NaN in an incomplete row."""
 
     discrete = True
@@ -43,7 +43,7 @@ class ZeroMass(Laws):
 
 
 @dataclass(frozen=True)
-class Noise(Laws):
+class Noise(MeanLaws):
     """The same density everywhere."""
 
     log_volume: np.ndarray  # (1, 1)

@@ -1,13 +1,14 @@
 """One mixture for each row: the arrays behind predictions, distributions and simulation."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import groupby
-from typing import ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
+
+from .laws import Laws
 
 _BLOCK_CELLS = 500_000  # components times rows that are held at once
 
@@ -26,85 +27,19 @@ def normalised(logits: np.ndarray) -> np.ndarray:
     return shifted - log_sum(shifted)
 
 
-@dataclass(frozen=True)
-class Laws(ABC):
-    """k laws of one family in each of n rows. Every field has the components on its first axis.
-
-    The methods from `cdf` on are for one response. They take values that broadcast against (k, n).
-    """
-
-    means: np.ndarray  # (k, n, p)
-
-    per_row: ClassVar[tuple[str, ...]] = ("means",)  # the fields whose second axis is the rows
-    discrete: ClassVar[bool] = False
-    predicts: ClassVar[bool] = True  # False for noise, which has a density and no other property
-
-    @property
-    def p(self) -> int:
-        return self.means.shape[2]
-
-    @property
-    def centres(self) -> np.ndarray:
-        """(k, n), of the first response."""
-        return self.means[..., 0]
-
-    @property
-    @abstractmethod
-    def scales(self) -> np.ndarray:
-        """(k, n): the first response's standard deviation, or its scale if that may not exist."""
-
-    @property
-    def has_variance(self) -> bool:
-        return True
-
-    @property
-    def has_light_tails(self) -> bool:
-        """Whether the log density falls as fast as a square."""
-        return not self.discrete
-
-    def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, **{name: getattr(self, name)[:, rows] for name in self.per_row})
-
-    def marginal(self, j: int) -> Self:
-        """The laws of response j."""
-        return self
-
-    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        """(n, p, p): the covariances summed with the weights (k, n)."""
-        return (weights * self.scales**2).sum(axis=0)[:, None, None]
-
-    @abstractmethod
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        """(k, draws, n) for y of shape (draws, n, p); a log probability for discrete laws."""
-
-    @abstractmethod
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(draws, n, p) from the given components (draws, n)."""
-
-    @abstractmethod
-    def cdf(self, y: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def sf(self, y: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def ppf(self, q: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def isf(self, q: np.ndarray) -> np.ndarray: ...
-
-    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """The log probability of an interval, for laws that may be censored."""
-        raise NotImplementedError
-
-    def log_slope(self, y: np.ndarray) -> np.ndarray:
-        """The derivative of the log density, which only continuous laws have."""
-        raise NotImplementedError
+def _form(laws: Laws) -> object:
+    """Equal for laws whose arrays can be joined."""
+    values = [getattr(laws, own.name) for own in fields(laws)]  # type: ignore[arg-type]
+    return type(laws), [own.shape[1:] if isinstance(own, np.ndarray) else id(own) for own in values]
 
 
-def _joined(alike: Sequence[Laws]) -> Laws:
-    fields = {name: [getattr(each, name) for each in alike] for name in vars(alike[0])}
-    return replace(alike[0], **{name: np.concatenate(parts) for name, parts in fields.items()})
+def _joined(alike: Sequence[Any]) -> Laws:
+    names = [
+        own.name for own in fields(alike[0]) if isinstance(getattr(alike[0], own.name), np.ndarray)
+    ]
+    return replace(
+        alike[0], **{n: np.concatenate([getattr(own, n) for own in alike]) for n in names}
+    )
 
 
 @dataclass(frozen=True)
@@ -118,7 +53,7 @@ class Mixtures:
     def pooled(cls, members: Sequence["Mixtures"], weights: np.ndarray) -> "Mixtures":
         """The weighted average of several densities, as one larger mixture."""
         scaled = [m.log_weights + np.log(w) for m, w in zip(members, weights, strict=True)]
-        runs = groupby((part for member in members for part in member.parts), type)
+        runs = groupby((part for member in members for part in member.parts), _form)
         return cls(np.concatenate(scaled), tuple(_joined(list(alike)) for _, alike in runs))
 
     def __len__(self) -> int:
@@ -172,7 +107,7 @@ class Mixtures:
 
     def split(self, by_component: np.ndarray) -> list[tuple[Laws, np.ndarray]]:
         """Each part with its own rows of an array (k, ...)."""
-        ends = np.cumsum([len(part.means) for part in self.parts[:-1]], dtype=int)
+        ends = np.cumsum([part.size[0] for part in self.parts[:-1]], dtype=int)
         return list(zip(self.parts, np.split(by_component, ends), strict=True))
 
     def take(self, rows: np.ndarray | slice) -> "Mixtures":
@@ -190,13 +125,9 @@ class Mixtures:
 
     def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         """(k, n): the log density of each row's response, or its probability if it is censored."""
-        logs = self.component_logpdf(y[None])[:, 0]
-        if "lower" not in columns:
-            return logs
-        lower, upper = columns["lower"], columns["upper"]
-        return np.where(
-            lower < upper, self.stacked(lambda laws: laws.log_between(lower, upper)), logs
-        )
+        if self.two_part:
+            return self.component_logpdf(y[None])[:, 0]
+        return self.stacked(lambda laws: laws.evidence(y, columns))
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """(draws, n) for y of shape (draws, n, p)."""

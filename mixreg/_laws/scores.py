@@ -58,5 +58,5 @@ def crps(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     """For one response, with one value in each row."""
     if mixtures.discrete:
         return _of_counts(mixtures, y)
-    gaussian = all(part.has_light_tails or part.discrete for part in mixtures.parts)
+    gaussian = all(part.is_gaussian or part.discrete for part in mixtures.parts)
     return _of_gaussians(mixtures, y) if gaussian else _by_quadrature(mixtures, y)

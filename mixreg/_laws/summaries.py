@@ -42,6 +42,6 @@ def randomised_tails(
     """
     lower, upper = (columns.get(end, y) for end in ("lower", "upper"))
     if mixtures.discrete or mixtures.two_part:
-        lower = np.nextafter(y, -np.inf) - 0.5 * mixtures.discrete
+        lower = np.ceil(lower) - 0.5 if mixtures.discrete else np.nextafter(y, -np.inf)
     tails = mixtures.cdf, mixtures.sf
     return np.maximum([shares * tail(lower) + (1 - shares) * tail(upper) for tail in tails], 1e-300)

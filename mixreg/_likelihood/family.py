@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from .._kernels.compiling import Kernel
 from .._laws.fixed import Noise, ZeroMass
-from .._laws.mixtures import Laws, Mixtures, normalised
+from .._laws.laws import Laws
+from .._laws.mixtures import Mixtures, normalised
 from .compiled.buffers import FamilySizes
 from .model.blocks import Block
 from .model.conditioning import Conditioning
@@ -17,14 +18,23 @@ from .model.layout import Layout, Parameters
 from .model.links import IDENTITY, Link
 from .model.sample import Sample
 from .model.specification import Specification
+from .terms import Evaluator
 
 # Options that are no argument of their own, as messages name them.
 SEVERAL, CENSORED = "More than one response", "A censored response"
 SPECTRAL = "A covariance other than the six named ones"
 
 
+class MeanSlope(NamedTuple):
+    """A mean moves with these entries of each component's row at the rates design * slopes."""
+
+    entries: np.ndarray
+    design: np.ndarray  # (rows, entries)
+    slopes: np.ndarray  # (k, rows)
+
+
 class Family(ABC):
-    """The law of one component, for a given specification.
+    """The law of one component, for a given specification. Most are a `Law`, of one response.
 
     Attributes
     ----------
@@ -40,16 +50,18 @@ class Family(ABC):
         Whether a sound component may run off to infinity, as to a rate of zero.
     """
 
-    title: ClassVar[str]
-    options: ClassVar[frozenset[str]] = frozenset()
-    heavy_tailed: ClassVar[bool] = False
-    discrete: ClassVar[bool] = False
-    has_boundaries: ClassVar[bool] = False
+    title: str
+    options: frozenset[str] = frozenset()
+    heavy_tailed: bool = False
+    discrete: bool = False
+    has_boundaries: bool = False
     links: ClassVar[tuple[Link, ...]] = (IDENTITY,)  # the default comes first
 
     def __init__(self, specification: Specification) -> None:
         self.specification = specification
-        self.link = next(link for link in self.links if specification.link in (None, link.name))
+        self.link = next(
+            link for link in self.links if specification.response.link in (None, link.name)
+        )
         self._layouts: dict[int, Layout] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Specification]]:
@@ -70,8 +82,19 @@ class Family(ABC):
         """One component's parameters, with `Mean` first."""
 
     @abstractmethod
+    def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
+        """In NumPy, the log density of each unit and its derivatives, at the experts of theta.
+
+        The sample's groups follow each other.
+        """
+
+    @property
+    @abstractmethod
+    def row_work(self) -> float:
+        """What that costs for one row and component, in multiplications."""
+
     def kernels(self) -> Mapping[str, Kernel]:
-        """The compiled side of the law, by role. All work on a block of tiles at work.theta.
+        """The optional fast path, by role. All work on a block of tiles at work.theta.
 
         prepare(work)
             Fills work.constants, once in each pass.
@@ -86,18 +109,19 @@ class Family(ABC):
         m_step(work), optional
             Moves work.theta to the maximum given sums.moments. Fisher scoring stands in for it.
         """
+        return {}
 
-    @abstractmethod
     def sizes(self) -> FamilySizes:
         """The working space of those kernels."""
+        raise NotImplementedError
 
     @abstractmethod
     def laws(self, parameters: Parameters, sample: Sample) -> Laws:
         """Each component's law in each row, in NumPy and in the user's units."""
 
-    @abstractmethod
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
         """What each row's log density has beyond the kernels', the same in every component."""
+        return 0.0
 
     def check_response(self, sample: Sample, name: str) -> None:  # noqa: B027
         """Raise a DataError if the law cannot give these responses. NaN marks a missing one."""
@@ -127,6 +151,8 @@ class Family(ABC):
 
     def row_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
         """`log_constants`, for the rows that a regression can give."""
+        if not self.kernels():
+            return 0.0
         constants = self.log_constants(self.in_support(sample), conditioning)
         return constants if (zeros := self.zeros(sample)) is None else constants * ~zeros
 
@@ -193,9 +219,12 @@ class Family(ABC):
         """(k, rows, p), on the link's scale."""
         return parameters.predictors(sample) + sample.offset
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> np.ndarray:
-        """(k, rows): the derivative of each component's mean in its predictor."""
-        return self.link.slope(self.predictors(parameters, sample)[..., 0])
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+        """For each of a component's means, its derivatives in the user's parameters."""
+        slopes = self.link.slope(self.predictors(parameters, sample)).transpose(2, 0, 1)
+        entries = np.arange(parameters.layout.means.stop).reshape(len(slopes), -1)
+        slopes = slopes * sample.columns.get("trials", 1.0)
+        return [[MeanSlope(own, sample.x, each)] for own, each in zip(entries, slopes, strict=True)]
 
     def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
         """The whole model in each row."""

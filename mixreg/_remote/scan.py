@@ -4,7 +4,7 @@ The design sample is a random sample, and the rows that it must not lack: some o
 combination of levels, and those where a column, a term or a transform's argument is extreme.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -15,6 +15,7 @@ import pandas as pd
 from .._formula.language.expression import Categories, Expression
 from .._formula.tables.frame import Frame, Rows, tidy
 from .._formula.training.chosen import ChosenRows, Gaps
+from .._formula.training.options import RowOptions
 from .._support.checks import LARGEST_VALUE, LIMITS
 from .frames import caught, chunks, computed, tasks
 
@@ -80,13 +81,13 @@ class Scanner:
 
     factors: Sequence[tuple[str, list[str], dict[str, Any]]]
     terms: Sequence[tuple[str, ...]]
-    options: Mapping[str, str]
+    options: RowOptions
 
     def _expressions(self) -> dict[str, Expression]:
         return {code: Expression(code, columns, scope) for code, columns, scope in self.factors}
 
     def chosen(self, table: pd.DataFrame) -> ChosenRows:
-        return ChosenRows(Frame(table), self._expressions().values(), **self.options)
+        return ChosenRows(Frame(table), self._expressions().values(), self.options)
 
     def complete(self, table: pd.DataFrame) -> pd.DataFrame:
         return table[self.chosen(table).keep]
@@ -159,7 +160,7 @@ class Scanner:
 
     def __call__(self, partition: pd.DataFrame, number: int) -> Scan:
         rng, scans = np.random.default_rng(number), []
-        for table in chunks(partition, whole="groups" in self.options):
+        for table in chunks(partition, whole=self.options.groups is not None):
             chosen = self.chosen(table)
             priorities = rng.random(len(chosen.rows))
             if (groups := chosen.groups) is not None and len(groups):

@@ -10,7 +10,7 @@ import numpy as np
 from .._fitting.engine.engine import Engine, Optimiser
 from .._fitting.engine.rows import MOST_OUTLIERS, Partial, TiledRows
 from .._fitting.engine.subsampling import informative_subsample, with_mean_weight_one
-from .._fitting.search.search import misfits_of, subsample_size
+from .._fitting.search.large import misfits_of, subsample_size
 from .._fitting.setup import Setup
 from .._formula.tables.frame import Rows
 from .._formula.training.designs import Designs, digests_of
@@ -97,7 +97,7 @@ class RemoteSetup(Setup):
         if specification.noise == np.inf:
             raise refuse("noise=True", "Give the volume as a number.")
         super().__init__(designs, specification)
-        if self.specification.min_variance is not None and self.specification.r:
+        if self.specification.response.min_variance is not None and self.specification.r:
             raise refuse("min_variance with a variance formula", "Leave one of them out.")
         assert isinstance(designs.training, RemoteTraining)
         self.training = training = designs.training
@@ -124,9 +124,7 @@ class RemoteSetup(Setup):
     def tiled(self, pool: WorkerPool | None = None) -> TiledRows:
         if self._tiled is None:
             bases = Bases.of(self.sample)
-            if (
-                self.specification.penalised
-            ):  # the ridge's strength is set by the spread of all rows
+            if self.specification.penalty:  # its strength is set by the spread of all rows
                 root = np.vstack(self.map_rows(_gate_root))
                 root /= np.linalg.norm(root[:, 0])
                 gate = triangular_factor(root[:, 1:]) * np.sqrt(len(root))

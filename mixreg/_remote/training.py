@@ -13,8 +13,8 @@ from .._formula.language.syntax import Side, check_unquoted
 from .._formula.language.transforms import Site
 from .._formula.tables.foreign import is_remote, outline
 from .._formula.tables.frame import Frame
+from .._formula.training.options import RowOptions
 from .._formula.training.training import RowCounts, Training, bound_expressions
-from .._support.checks import one_of
 from ..exceptions import FormulaError
 from .frames import check_groups, chunks, column_name, computed, refuse, tasks
 from .scan import Scanner
@@ -23,9 +23,9 @@ _PLOTTED_ROWS = 10_000
 
 
 def training_of(
-    data: Any, sides: Sequence[Side], scope: Mapping[str, Any], **options: Any
+    data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
 ) -> Training:
-    return (RemoteTraining if is_remote(data) else Training)(data, sides, scope, **options)
+    return (RemoteTraining if is_remote(data) else Training)(data, sides, scope, options)
 
 
 def _additive_count(expression: Expression) -> int:
@@ -69,37 +69,28 @@ class RemoteTraining(Training):
     """
 
     def __init__(
-        self,
-        data: Any,
-        sides: Sequence[Side],
-        scope: Mapping[str, Any],
-        *,
-        missing: str = "drop",
-        collinear: str = "raise",
-        **options: Any,
+        self, data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
     ) -> None:
-        one_of(missing, "missing", ("drop", "raise"))
-        options = {name: value for name, value in options.items() if value is not None}
-        if "subset" in options:
+        if options.subset is not None:
             raise refuse("subset", "Filter the frame instead, as in data[data.x > 0].")
-        if "partition" in options:
+        if options.partition is not None:
             raise refuse("partition")
         frame = Frame(outline(data))
         check_unquoted(sides, frame.names)
         expressions = bound_expressions(frame, sides, scope).values()
         named = [frame.raw(name).name for each in expressions for name in each.variables]
-        named += [column_name(data, value, option) for option, value in options.items()]
+        named += [column_name(data, value, option) for option, value in options.per_row.items()]
         self.frame, self._columns = data, list(dict.fromkeys(named))
-        if "groups" in options:
-            check_groups(data, options["groups"])
+        if options.groups is not None:
+            check_groups(data, options.groups)
         self.scanner = Scanner(
             [(each.code, each.variables, each.captured) for each in expressions],
             list(dict.fromkeys(term for side in sides for term in side.terms)),
             options,
         )
         scan = self.scanner.run(self.partitions())
-        scan.gaps.check(missing)
-        super().__init__(scan.table, sides, scope, collinear=collinear, **options)
+        scan.gaps.check(options.missing)
+        super().__init__(scan.table, sides, scope, options)
         if self.source.extra:
             raise refuse(f"The variable {next(iter(self.source.extra))!r}", "Make it a column.")
         self._priorities, self.totals, self.row_count = (

@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._families import takes
+from .._families import ModelOptions, takes
 from .._fitting.setup import Setup
 from .._formula.language.syntax import Formulas
-from .._formula.training.designs import Designs, row_options
+from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
+from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
 from .._inference.fitted.ensemble import Ensemble, stacked
+from .._inference.fitted.estimation import FitOptions
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.advice import advice_for
@@ -21,7 +24,7 @@ from .._support.caller import caller_scope, warn
 from .._support.facade import wrap
 from ..exceptions import DataError, DataWarning
 from ..results import DensityPlots
-from .grid import GRID_OPTIONS, several, specification_grid
+from .grid import specification_grid
 
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
@@ -143,18 +146,27 @@ def fit_ensemble(
     >>> bool(before < during)
     True
     """
-    arguments = {"covariance": "full", "noise": False, "random": None} | locals()
-    lists = {name: several(arguments[name], name) for name in (*GRID_OPTIONS, "random")}
+    rows = RowOptions(
+        missing=missing,
+        collinear=collinear,
+        subset=subset,
+        freq_weights=freq_weights,
+        sample_weight=sample_weight,
+        groups=groups,
+        offset=offset,
+        exposure=exposure,
+        trials=trials,
+    )
+    model = ModelOptions(family=family, link=link, df=df, zero_inflated=zero_inflated)
+    search = FitOptions(seed=seed, effort=effort, n_jobs=n_jobs, progress=progress)
     with advice_for(fit_ensemble):
-        options, scope = specification_grid(arguments, lists), caller_scope(eval_env)
-        formulas = without_dots(Formulas.of(formula, arguments), arguments, scope)
-        training = Training(
-            data, formulas.sides, scope, **row_options(arguments | {"groups": None})
-        )
+        options, scope = specification_grid(model, rows.per_row), caller_scope(eval_env)
+        formulas = without_dots(Formulas.of(formula, gate=gate), data, rows, scope)
+        training = Training(data, formulas.sides, scope, replace(rows, groups=None))
         binary = all(takes(each.family, "trials") for each in options)
         designs = Designs.of_formulas(training, formulas, 1, binary=binary)
         setups = [Setup(designs, each) for each in options]
-        ensemble = stacked(setups, _held_together(training, groups), arguments)
+        ensemble = stacked(setups, _held_together(training, groups), search)
         warn(
             DataWarning, *(warning for warning in training.finish() if warning not in designs.notes)
         )

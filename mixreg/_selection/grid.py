@@ -1,11 +1,11 @@
 """From the arguments that may be lists to the formulas and specifications of a grid."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import islice, product
 from typing import Any
 
-from .._families import ABSENT, check_comparable, checked, takes
+from .._families import ABSENT, ModelOptions, check_comparable, takes
 from .._formula.language.syntax import Formulas
 from .._likelihood.family import SPECTRAL
 from .._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES, Specification
@@ -28,14 +28,12 @@ def several(value: Any, name: str) -> list[Any]:
     return [each for position, each in enumerate(values) if each not in values[:position]]
 
 
-def all_structures(grid: Sequence[Formulas], arguments: Mapping[str, Any]) -> list[str]:
+def all_structures(grid: Sequence[Formulas], options: ModelOptions) -> list[str]:
     """Those that differ for the response, and that the other options allow."""
     if len(grid[0].response.terms) == 1:
         return ["tied", "full"]
-    plain = arguments["min_variance"] is None and not any(formulas.variance for formulas in grid)
-    spectral = plain and all(
-        takes(family, SPECTRAL) for family in several(arguments["family"], "family")
-    )
+    plain = options.min_variance is None and not any(formulas.variance for formulas in grid)
+    spectral = plain and all(takes(own, SPECTRAL) for own in several(options.family, "family"))
     return [code for code in STRUCTURES if spectral or code in NAMED_STRUCTURES.values()]
 
 
@@ -43,25 +41,27 @@ def _combinations(lists: Mapping[str, Sequence[Any]], names: Sequence[str]) -> l
     return [dict(zip(names, values, strict=True)) for values in product(*(lists[n] for n in names))]
 
 
-def specification_grid(
-    arguments: Mapping[str, Any], lists: Mapping[str, Sequence[Any]]
-) -> list[Specification]:
+def option_lists(options: ModelOptions) -> dict[str, list[Any]]:
+    return {name: several(getattr(options, name), name) for name in GRID_OPTIONS}
+
+
+def specification_grid(options: ModelOptions, others: Collection[str]) -> list[Specification]:
     """The grid of options. In a list of families, each gets only the options that it takes."""
-    grid = []
+    grid, lists = [], option_lists(options)
     for chosen in _combinations(lists, GRID_OPTIONS):
-        own = {**arguments, **chosen, "random": next(filter(None, lists["random"]), None)}
+        own = replace(options, **chosen)
         for option, absent in ABSENT.items():
-            taken = {family: takes(family, option, own.get(option)) for family in lists["family"]}
-            if not taken[own["family"]] and any(taken.values()):
-                own[option] = absent
-        grid.append(checked(own))
+            takers = [each for each in lists["family"] if takes(each, option, getattr(own, option))]
+            if takers and own.family not in takers:
+                own = replace(own, **{option: absent})
+        grid.append(own.specification(others))
     check_comparable(grid)
     return list(dict.fromkeys(grid))
 
 
 def formula_grid(candidates: Sequence[str], lists: Mapping[str, Sequence[Any]]) -> list[Formulas]:
     others = _combinations(lists, Formulas.OPTIONAL)
-    grid = [Formulas.of(formula, chosen) for formula in candidates for chosen in others]
+    grid = [Formulas.of(formula, **chosen) for formula in candidates for chosen in others]
     response = grid[0].response
     for other in (formulas.response for formulas in grid):
         if other.terms != response.terms:

@@ -19,10 +19,10 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     model = _renamed(old["structure"], **widths)
     model["components"] = old["parameters"]["mean"]["shape"][0]
     new = {"recipes": old["recipes"], "model": model, "parameters": old["parameters"]}
-    if "statistics" in old:
-        model["gate_penalty"] = old["statistics"].pop("gate_penalty")
+    if "facts" in old:
+        model["gate_penalty"] = old["facts"].pop("gate_penalty")
         new["fit"] = _renamed(
-            old["statistics"],
+            old["facts"],
             n_groups="groups",
             n_dropped="dropped_rows",
             fingerprint="response_digest",

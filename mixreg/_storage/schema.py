@@ -20,29 +20,36 @@ from .._inference.fitted.ensemble import Ensemble
 from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.statistics import FitStatistics
 from .._likelihood.model.cells import Piecewise, Tree
-from .._likelihood.model.specification import Specification
+from .._likelihood.model.penalty import Penalty
+from .._likelihood.model.specification import (
+    NOISE,
+    ZEROS,
+    Membership,
+    Predictors,
+    Response,
+    Specification,
+)
 from ..exceptions import SavedModelError
 from . import recipes
 from .recipes import packed, unpacked
 
 # For each section: the file's key, and the attribute that holds its value.
-_MODEL = {
+_RESPONSE = {
     "family": "family",
     "covariance": "covariance",
     "fixed_df": "df",
-    "gate_penalty": "gate_penalty",
     "min_variance": "min_variance",
     "link": "link",
-    "zero_inflated": "zero_inflated",
-    "noise_volume": "noise",
-    "random_columns": "m",
     "censored": "censored",
-    "shared_columns": "s",
-    "responses": "p",
-    "mean_columns": "d",
-    "gate_columns": "q",
-    "variance_columns": "r",
 }
+_PREDICTORS = {
+    "mean_columns": "mean",
+    "shared_columns": "shared",
+    "variance_columns": "variance",
+    "random_columns": "random",
+}
+_MEMBERSHIP = {"gate_columns": "columns", "noise_volume": "volume"}
+_PENALTY = {"gate_penalty": "gate_ridge"}
 _FIT = {
     "llf": "llf",
     "llf_history": "llf_history",
@@ -118,6 +125,16 @@ def all_recipes(content: Mapping[str, Any]) -> list[Any]:
     return [own["recipes"] for own in (content, *content.get("members", ())) if "recipes" in own]
 
 
+def _model_section(model: Specification) -> dict[str, Any]:
+    return (
+        _section(model.response, _RESPONSE)
+        | _section(model.predictors, _PREDICTORS)
+        | _section(model.membership, _MEMBERSHIP)
+        | _section(model.penalty, _PENALTY)
+        | {"responses": model.p, "zero_inflated": model.zero_inflated}
+    )
+
+
 def to_content(saved: Saved) -> dict[str, Any]:
     if isinstance(saved, Average):
         table = {name: packed(column.tolist()) for name, column in saved.table.items()}
@@ -129,7 +146,7 @@ def to_content(saved: Saved) -> dict[str, Any]:
     density = saved if isinstance(saved, Density) else saved.density
     content: dict[str, Any] = {
         "recipes": recipes.to_record(density.recipes),
-        "model": _section(density.layout.specification, _MODEL) | {"components": density.layout.k},
+        "model": _model_section(density.layout.specification) | {"components": density.layout.k},
         "parameters": {name: packed(density.parameters[name]) for name in density.layout.blocks},
     }
     if isinstance(density.parameters, Clipped):
@@ -153,17 +170,23 @@ def to_content(saved: Saved) -> dict[str, Any]:
 
 def _specification(model: Mapping[str, Any]) -> Specification:
     """Every key of this section shapes the density, so an unknown one cannot be passed over."""
-    unknown = sorted(set(model) - {*_MODEL, "components"}) + [model["family"]] * (
-        model["family"] not in FAMILIES
-    )
+    unknown = sorted(set(model) - {*_model_section(Specification()), "components"}) + [
+        model["family"]
+    ] * (model["family"] not in FAMILIES)
     if unknown:
         raise SavedModelError(
             f"The model uses {unknown[0]!r:.80}, which this mixreg does not know. If a newer "
             "mixreg saved it, upgrade."
         )
-    fields = _fields(model, _MODEL)
+    fields = _fields(model, _RESPONSE)
     fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Specification(**fields)
+    fixed = ZEROS if model.get("zero_inflated") else NOISE * bool(model.get("noise_volume"))
+    return Specification(
+        ((Response(**fields, columns=tuple(range(model["responses"]))),),),
+        Predictors(**_fields(model, _PREDICTORS)),
+        Membership(**_fields(model, _MEMBERSHIP), fixed=fixed),
+        Penalty(**_fields(model, _PENALTY)),
+    )
 
 
 def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:

@@ -56,6 +56,12 @@ class WorkerPool:
         finally:
             self.bar = bar
 
+    def silent(self) -> "WorkerPool":
+        """The same threads without the bar, for work that the bar does not count."""
+        pool = WorkerPool(self.executor, self.threads)
+        pool.stopped = self.stopped
+        return pool
+
     def alone(self) -> "WorkerPool":
         """The same links without the threads, for one of many tasks that run side by side."""
         pool = WorkerPool(bar=self.bar)

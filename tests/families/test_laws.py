@@ -159,7 +159,9 @@ def test_each_comes_whole(case, inflated, tmp_path):
         (above - below).mean() / 2e-6
     )
     for kind in ("rows", "parametric"):
-        np.testing.assert_allclose(results.bootstrap(30, kind=kind).bse / results.bse, 1, atol=0.6)
+        ratios = results.bootstrap(150, kind=kind).bse / results.bse  # each within about 6%
+        np.testing.assert_allclose(ratios, 1, atol=0.25)
+        assert ratios.mean() == pytest.approx(1, abs=0.12)
     other = results.model.fit(start_params=0.9 * results.params, maxiter=1000).density
     assert mixreg.divergences.kl(results, other, data[:5]) < 1e-9
     residuals = results.plot_diagnostics("x").axes[0].collections[0].get_offsets()[:, 1]

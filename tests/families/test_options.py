@@ -6,12 +6,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import ROOT, fit, quietly
 
 import mixreg
-from mixreg.exceptions import MixregError
+from mixreg.exceptions import DataError
 
 OPTIONS = {
     "several responses": {"formula": "y + y2 ~ x"},
@@ -50,6 +48,8 @@ def model(data, names, family):
     if "censored" in names and {"spectral", "several responses"} & set(names):
         options["formula"] = "censored(y, left=0) + y2 ~ x"
     y = data.y * (data.id % 5 > 0) if {"zero_inflated", "censored"} & set(names) else data.y
+    if "censored" in names:  # a bound that every law can reach
+        options["formula"] = options["formula"].replace("left=0", "left=0.05")
     return options, data.assign(y=y)
 
 
@@ -95,11 +95,11 @@ def test_the_manuals_table_is_true():
             )
 
 
-def check_draw(seed, path):
-    rng = np.random.default_rng(seed)
-    family = rng.choice([*FAMILIES, "gaussian", "gaussian"])
-    allowed = [name for name, (families, _) in documented().items() if family in families]
-    names = [*rng.choice(allowed, 2), *["trials"] * (family == "binomial")]
+def check_draw(pair, seed, path):
+    """False if the data drawn do not suit the model."""
+    rng, table = np.random.default_rng(seed), documented()
+    family = str(rng.choice([own for own in table[pair[0]][0] if own in table[pair[1]][0]]))
+    names = [*pair, *["trials"] * (family == "binomial")]
     options, data = model(rows(rng, rng.choice([24, 60, 200]), family), names, family)
     if "groups" not in options:
         options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"]["partition" in names :])
@@ -109,8 +109,8 @@ def check_draw(seed, path):
                 data=data, k=int(rng.integers(1, 4)), fit_options={"effort": 0.1}, **options
             )
         except ValueError as error:
-            if isinstance(error, MixregError) or "does not combine" in str(error):
-                return
+            if isinstance(error, DataError) or "for a continuous family" in str(error):
+                return False
             raise
         results.save(path)
         loaded = mixreg.load(path)
@@ -122,9 +122,19 @@ def check_draw(seed, path):
         assert results.logpdf(data).sum() == pytest.approx(results.llf, abs=1e-4)
     if results.status == "ok" and np.abs(results.predict()).max(axis=None) > 1e4 * data.y.max():
         assert "far above every response" in " ".join(results.notes)
+    return True
 
 
-@settings(max_examples=40)
-@given(st.integers(0, 10**6))
-def test_any_pair_fits_predicts_and_saves(tmp_path_factory, seed):
-    check_draw(seed, tmp_path_factory.mktemp("fit") / "model.json")
+def allowed_pairs():
+    table = documented()
+    return [
+        (first, second)
+        for first, second in combinations(table, 2)
+        if second not in table[first][1] and set(table[first][0]) & set(table[second][0])
+    ]
+
+
+@pytest.mark.parametrize("pair", allowed_pairs(), ids=" and ".join)
+def test_every_allowed_pair_fits_predicts_and_saves(pair, tmp_path):
+    seeds = ([*"".join(pair).encode(), attempt] for attempt in range(8))
+    assert any(check_draw(pair, seed, tmp_path / "model.json") for seed in seeds)

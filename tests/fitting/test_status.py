@@ -1,16 +1,18 @@
 """A status says what the fit is, and every fit can be used."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import norm
 from support import fit, quietly, two_lines
 
 import mixreg
-from mixreg.exceptions import DegenerateFitWarning, MixregError
+from mixreg.exceptions import DataError, DegenerateFitWarning
 
 
 @pytest.mark.parametrize("value", [0.0, 7.5])
@@ -79,8 +81,10 @@ def test_every_fit_predicts_and_survives_saving(tmp_path_factory, seed):
     with quietly():
         try:
             results = fit(data=data, fit_options={"effort": 0.2}, **options)
-        except MixregError:
-            return
+        except DataError as error:
+            refusals = "parameters, but there are only|collinear|more than its"
+            assert re.search(refusals, str(error))  # noqa: PT017
+            assume(False)  # hypothesis fails the test if few draws are left
         results.save(path := tmp_path_factory.mktemp("fit") / "model.json")
     assert np.isfinite(results.predict()).all(axis=None)
     np.testing.assert_allclose(mixreg.load(path).predict(data), results.predict())

@@ -7,14 +7,13 @@ variance floor is then a plain bound.
 
 import numpy as np
 
-from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, numbered
+from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, VarianceSlopes, numbered
 from ..._likelihood.model.conditioning import Conditioning
 
 # The order of an elliptical family's blocks, for Shape.starts.
 MEAN, COVARIANCE, VARIANCE, DF = range(4)
 
 _ROUNDING = 1e-15
-_SLOPE_BOUND = 30.0  # on log variance per standard deviation of a covariate
 
 
 def definite(covariances: np.ndarray) -> np.ndarray:
@@ -27,25 +26,6 @@ def definite(covariances: np.ndarray) -> np.ndarray:
         return covariances
     shortfall = np.maximum(p * _ROUNDING - np.linalg.eigvalsh(correlations)[:, 0], 0.0)
     return covariances * (1 + shortfall[:, None, None] * np.eye(p))
-
-
-class VarianceSlopes(Block):
-    """The coefficients of the variance formula, which multiply a covariance by exp(v'slopes)."""
-
-    name, bounds = "variance", (-_SLOPE_BOUND, _SLOPE_BOUND)
-
-    @property
-    def size(self) -> int:
-        return self.specification.r
-
-    def labels(self, names: ColumnNames) -> list[Label]:
-        return [Label("variance", (v,), caption=f"ln variance: {v}") for v in names.variance]
-
-    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        return engine["variance"] @ np.linalg.inv(conditioning.bases.variance).T
-
-    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        return user["variance"] @ conditioning.bases.variance.T
 
 
 class Covariance(Block):

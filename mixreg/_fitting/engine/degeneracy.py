@@ -80,7 +80,7 @@ class DegeneracyRule:
         recorded = np.minimum(conditioning.grid[own] / spread / 4, 0.25)
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
         self._calibrating: dict[int, np.ndarray] = {}  # by K, the floor of thin components
-        chosen = data.specification.min_variance
+        chosen = data.specification.response.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
 
     @property

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._kernels.compiling import Kernel
 from ..._kernels.lanes import LANES
-from ..._likelihood.compiled import buffers, climbing, derivatives, passes, steps
+from ..._likelihood.compiled import buffers, climbing, derivatives, given, passes, steps
 from ..._likelihood.compiled.buffers import (
     HESSIAN,
     LLF,
@@ -19,14 +19,17 @@ from ..._likelihood.compiled.buffers import (
     NO_TILES,
     SCORES,
     Addresses,
+    FamilySizes,
     Solver,
     Sums,
     TiledTable,
     Workspace,
 )
 from ..._likelihood.compiled.climbing import NEWTON, Batch
+from ..._likelihood.compiled.penalties import terms_of
 from ..._likelihood.model.sample import Sample
 from ..._support.parallel import WorkerPool
+from . import numpy_pass
 from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
 
 _KERNELS = (
@@ -39,7 +42,6 @@ _CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
 _EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
 _FIRST_DAMPING = 0.1
-NO_RIDGE = np.zeros((0, 0))
 
 
 def addresses_of(own: Mapping[str, Kernel]) -> Addresses:
@@ -67,26 +69,27 @@ class Optimiser:
             NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0
         )
         self._workspaces: dict[int, Workspace] = {}
-        self.ridge = NO_RIDGE
-        if strength := self.layout.specification.gate_penalty:  # it spares the constant
-            constant = data.conditioning.bases.gate_constant
-            spared = np.outer(constant, constant) * (constant @ constant > 1 - 1e-6)
-            self.ridge = strength * (np.eye(len(constant)) - spared)
-        own = self.family.kernels()
-        self._addresses = addresses_of(own)
+        constant = data.conditioning.bases.gate_constant
+        self.penalty = terms_of(
+            self.layout.specification.penalty.on_gate(self.layout.gate.start, constant)
+        )
+        own, experts = self.family.kernels(), self.layout.gate.start
+        self._compiled = bool(own)
+        self._sizes = self.family.sizes() if own else FamilySizes(0, 0, experts, experts)
+        self._addresses = addresses_of(own or given.KERNELS)
         self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
 
     def workspace(self) -> Workspace:
         """This thread's arrays. Each call overwrites them."""
         if (thread := threading.get_ident()) not in self._workspaces:
             self._workspaces[thread] = buffers.new_workspace(
-                self.layout, self.family.sizes(), self._table, self._addresses, self.ridge
+                self.layout, self._sizes, self._table, self._addresses, self.penalty
             )
         return self._workspaces[thread]
 
     @contextmanager
-    def changed(self, **constraints: np.ndarray) -> Iterator[None]:
-        """For one candidate's climb on this thread: another `ridge`, or map of `free` entries."""
+    def changed(self, **constraints: Any) -> Iterator[None]:
+        """For one candidate's climb on this thread: another `penalty`, or map of `free` entries."""
         solver = self.workspace().solver
         usual = {name: getattr(solver, name) for name in constraints}
         try:
@@ -163,6 +166,15 @@ class Engine(Optimiser):
         size, rows = k * self.layout.width, len(data.table.rows) * LANES
         self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
         parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
+        self._run_pass: Callable[..., None] = passes.run_pass
+        self._most_tiles = len(data.table.units)  # in one call
+        if not self._compiled:
+            self._run_pass, parts = (
+                partial(numpy_pass.run_pass, data),
+                max(parts, rows // numpy_pass.ROWS_AT_ONCE),
+            )
+            self.pass_work += rows * k * self.family.row_work + parts * numpy_pass.OVERHEAD
+            self._most_tiles = -(-self._most_tiles // parts)
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()
@@ -185,7 +197,7 @@ class Engine(Optimiser):
         def one(part: tuple[int, int]) -> np.ndarray:
             work = self._ready()
             work.theta[:] = theta
-            passes.run_pass(work, *part, level, candidate)
+            self._run_pass(work, *part, level, candidate)
             filled = buffers.filled(work.sums, level)
             return filled.copy() if split else filled
 
@@ -202,14 +214,14 @@ class Engine(Optimiser):
     def blocks(self, scores: bool = False) -> list[tuple[int, int]]:
         """Ranges of tiles whose output is small enough to hold."""
         count = len(self._table.units)
-        step = max(_OUTPUT_CELLS // (LANES * self._columns(scores)), 1)
+        step = max(min(_OUTPUT_CELLS // (LANES * self._columns(scores)), self._most_tiles), 1)
         return [(first, min(first + step, count)) for first in range(0, count, step)]
 
     def in_block(self, theta: np.ndarray, first: int, last: int, scores: bool) -> np.ndarray:
         """One row per lane: log-likelihood, posteriors and, if asked, scores."""
         work = self._ready(np.zeros((last - first, self._columns(scores), LANES)))
         work.theta[:] = theta
-        passes.run_pass(work, first, last, SCORES if scores else LLF, 0)
+        self._run_pass(work, first, last, SCORES if scores else LLF, 0)
         return untile(work.out)
 
     def by_unit(self, theta: np.ndarray, scores: bool = False) -> Iterator[np.ndarray]:
@@ -253,7 +265,7 @@ class Engine(Optimiser):
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
     ) -> None:
         size = batch.trace.shape[1] * self.pass_work
-        if len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
+        if not self._compiled or len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
             self.climb_by_passes(batch, chosen, mode, level, tolerance)
             return
 

@@ -15,6 +15,7 @@ from ..._likelihood.model.conditioning import Bases, Conditioning
 from ..._likelihood.model.links import IDENTITY
 from ..._likelihood.model.sample import Sample
 from ..._likelihood.model.specification import Specification
+from ..._likelihood.terms import Evaluator
 from ..._support.parallel import WorkerPool
 from .subsampling import informative_subsample, with_mean_weight_one
 
@@ -99,6 +100,7 @@ class TiledRows:
             working = replace(seen, y=self._working_response(seen))
             conditioning = Conditioning.of(working, specification, bases or Bases.of(sample))
         self.conditioning = conditioning
+        self._evaluators: dict[tuple[int, int], Evaluator] = {}
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
         self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
@@ -120,7 +122,7 @@ class TiledRows:
         if (informative := family.informative(sample)) is not None:
             table.units[:, -1] = self._by_lane(replace(sample, weights=None).by_unit(informative))
         for laws in family.fixed_laws(sample):
-            logs = laws.logpdf(sample.y[None])[0, 0] - family.row_constants(
+            logs = laws.evidence(sample.y, sample.columns)[0] - family.row_constants(
                 sample, self.conditioning
             )
             table.fixed = tiles(len(table.units), 2)
@@ -136,7 +138,7 @@ class TiledRows:
         designs = self._row_map @ np.vstack(
             [sample.x.T, self._working_response(sample).T, centred.T]
         )
-        own = self.family.row_columns(sample, self.conditioning)
+        own = self.family.row_columns(sample, self.conditioning) if self.family.kernels() else []
         return np.vstack([designs, *own]) if own else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> TiledTable:
@@ -188,6 +190,30 @@ class TiledRows:
         """Where each row of `sample` is in `flat`. Tiling groups sets it."""
         return np.arange(len(self.sample))
 
+    @cached_property
+    def _in_lane_order(self) -> Sample:
+        """With a response that the components can give in every row."""
+        sample = self.family.in_support(self.sample)
+        if sample.groups is None:
+            return sample
+        lanes = np.asarray(self.position)[sample.groups]
+        return replace(sample, groups=lanes, group_weights=None).take(
+            np.argsort(lanes, kind="stable")
+        )
+
+    def evaluator(self, first: int, last: int) -> Evaluator:
+        """The family's in NumPy, on the units of these tiles. It is kept where rows are few."""
+        if (found := self._evaluators.get((first, last))) is None:
+            sample, ends = self._in_lane_order, np.array([first, last]) * LANES
+            ends = ends if sample.groups is None else np.searchsorted(sample.groups, ends)
+            found = self.family.evaluator(sample.take(slice(*ends)), self.conditioning)
+            if len(sample) <= SMALL_ROWS:
+                self._evaluators[first, last] = found
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_evaluators": {}}
+
     def like(self, sample: Sample, pool: WorkerPool) -> "TiledRows":
         """Other rows in the same coordinates, so that a theta means the same in both."""
         return TiledRows(sample, self.specification, pool, conditioning=self.conditioning)
@@ -199,7 +225,7 @@ class TiledRows:
         )
         return TiledRows(
             replace(sample, z=np.ones((len(sample), columns))),
-            replace(self.specification, q=columns),
+            self.specification.with_gate(columns),
             pool,
             conditioning=replace(self.conditioning, bases=bases),
             merging=False,

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..._likelihood.compiled.buffers import LLF, MOMENTS
 from ..._likelihood.compiled.climbing import NEWTON
+from ..._likelihood.compiled.penalties import terms_of
+from ..._likelihood.model.penalty import Quadratic
 from .candidates import Optimum
 from .engine import Engine
 
@@ -60,7 +62,8 @@ def _ridge_path(
     batch, first = engine.new_batch(theta[None], floors), np.zeros(1, dtype=int)
     for ridge in factor ** (rung + np.arange(1, 60)):
         batch.damping[0] = 1e-3
-        with engine.changed(ridge=ridge * np.eye(engine.layout.q)):
+        gentler = Quadratic(engine.layout.gate.start, ridge * np.eye(engine.layout.q), True)
+        with engine.changed(penalty=terms_of([gentler])):
             engine.climb(batch, first, NEWTON, 60, 1e-9)
         if not batch.converged[0]:
             return
@@ -77,7 +80,7 @@ def gentlest_plausible(engine: Engine, theta: np.ndarray, floors: np.ndarray) ->
     def steepness(theta: np.ndarray) -> float:
         return float(np.linalg.norm(_centred(engine, theta)))
 
-    if steepness(theta) < _STEEP or engine.ridge.size:
+    if steepness(theta) < _STEEP or engine.layout.specification.penalty:
         return None
     top, gentle = engine.sums(theta, LLF).llf[0], theta
     for gentle, llf in _ridge_path(engine, theta, floors, MOST_LOSS, _FINE_RIDGE_STEP):

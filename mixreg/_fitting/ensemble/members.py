@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._formula.training.training import independent_columns
+from ..._likelihood.model.penalty import Penalty
 from ..._likelihood.model.sample import Sample
 from ..._support.checks import LIMITS
 from ..._support.parallel import WorkerPool
@@ -130,7 +131,8 @@ def kinds_for(whole: TiledRows, sample: Sample, rows: int, pool: WorkerPool) -> 
     squares, none = (squared, middles[squared]), (squared[:0], middles[:0])
     curved = replace(sample, x=with_squares(sample.x, *squares))
     # The ridge is the searched kind's: a shrunk fit has its own prior, and never reads it.
-    bent = TiledRows(curved, model.for_members(d + len(squared), _GATE_RIDGE), pool)
+    wider = model.predictors._replace(mean=d + len(squared))
+    bent = TiledRows(curved, replace(model, predictors=wider, penalty=Penalty(_GATE_RIDGE)), pool)
     kinds: list[Kind] = [ShrunkKind(whole, sample, none, rows)]
     kinds += (
         [ShrunkKind(bent, curved, squares, rows)]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from ..._likelihood.compiled import given
 from ..._likelihood.compiled.buffers import MOMENTS, OWN_ONLY, SCORES
 from ..engine.degeneracy import DegeneracyRule
 from ..engine.engine import Engine
@@ -150,7 +151,7 @@ class Shrinker:
         engine.sums(theta, MOMENTS | SCORES | OWN_ONLY)
         blocks, own = np.zeros((layout.k, layout.width, layout.width)), work.solver.own_metric
         weights = softmax(layout.logit_rows(theta) @ flat.z.T, axis=0)
-        fill = engine.family.kernels()["information"]
+        fill = (engine.family.kernels() or given.KERNELS)["information"]
         for k, block in enumerate(blocks):
             own[:] = 0.0
             fill(work, k, 0)

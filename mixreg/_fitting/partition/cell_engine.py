@@ -14,7 +14,7 @@ from ..._likelihood.model.cells import POSITION, Piecewise, Tree
 from ..._likelihood.model.sample import Sample
 from ..._support.parallel import WorkerPool
 from ..engine.ascent import metric_root, quasi_newton
-from ..engine.engine import Engine, Optimiser
+from ..engine.engine import Engine
 from ..engine.rows import TiledRows
 from .partitions import Partitioner
 
@@ -41,7 +41,9 @@ class CellEngine(Engine):
             sample.z[leaders] @ np.linalg.inv(self.basis),
             sample.columns[POSITION][leaders],
         )
-        ridge, count = Optimiser(plain, k).ridge, self.layout.count
+        on_gate = plain.specification.penalty.on_gate(0, plain.conditioning.bases.gate_constant)
+        ridge, count = sum((own.matrix for own in on_gate), 0.0 * self.basis), self.layout.count
+        ridge = np.ascontiguousarray(ridge)
         self.partitioner = Partitioner(z, sample.unit_counts, positions, box, count, ridge, pool)
         self._logits = tiles(len(self._table.units), count)
         self.divide(Tree.undivided(box), np.zeros((1, count, len(self.basis))))
@@ -51,7 +53,7 @@ class CellEngine(Engine):
         self.tree, self.gates, self._highest = tree, gates, -np.inf
         self._cells = tree.locate(self.partitioner.positions)
         self._order = np.argsort(self._cells, kind="stable")
-        self._sizes = np.bincount(self._cells, minlength=len(gates))
+        self._cell_sizes = np.bincount(self._cells, minlength=len(gates))
         self._profiled_at: np.ndarray | None = None
         self._set_logits(gates)
 
@@ -92,7 +94,7 @@ class CellEngine(Engine):
         if self._profiled_at is None or not np.array_equal(theta, self._profiled_at):
             self._profiled_at = theta = theta.copy()
             self._show_densities(theta)
-            self._latest = self.partitioner.in_cells(self._order, self._sizes, self.gates)
+            self._latest = self.partitioner.in_cells(self._order, self._cell_sizes, self.gates)
             self.ridge_cost = float((self._latest.llf - self._latest.objective).sum())
             self._set_logits(self._latest.gates)
         sums = super().sums(theta, level, candidate)

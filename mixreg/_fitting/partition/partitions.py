@@ -17,9 +17,11 @@ from ..._likelihood.compiled.buffers import (
 )
 from ..._likelihood.compiled.cell_gates import BELOW, HIGHEST, LOWEST, MIDDLE, Cells
 from ..._likelihood.compiled.climbing import Batch
+from ..._likelihood.compiled.penalties import terms_of
 from ..._likelihood.model.blocks import Mean
 from ..._likelihood.model.cells import BITS, LEAF, Tree, codes_of
 from ..._likelihood.model.layout import Layout
+from ..._likelihood.model.penalty import Quadratic
 from ..._likelihood.model.specification import Specification
 from ..._support.parallel import WorkerPool
 from ..engine.engine import addresses_of, blank_batch
@@ -63,12 +65,9 @@ class Partitioner:
         ridge: np.ndarray,
         pool: WorkerPool,
     ) -> None:
-        q, model = z.shape[1], Specification(p=1, q=z.shape[1])
+        q, model = z.shape[1], Specification.plain(q=z.shape[1])
         self.z, self.weights, self.positions, self.box, self.pool = z, weights, positions, box, pool
-        self.layout, self.ridge = (
-            Layout(model, [Mean(model)], count),
-            ridge if ridge.size else np.zeros((q, q)),
-        )
+        self.layout, self.ridge = Layout(model, [Mean(model)], count), ridge
         self.codes = np.ascontiguousarray(codes_of(positions, box))
         self.units = np.ascontiguousarray(np.column_stack([z, weights, np.zeros((len(z), count))]))
         self.price = cell_price((count - 1) * q, weights.sum(), positions.shape[1])
@@ -91,11 +90,11 @@ class Partitioner:
                 1.0,
             )
             shape = 1, layout.k, layout.q
-            sizes, ridge = FamilySizes(0, 0, 0, 0), np.zeros_like(self.ridge)
+            sizes, penalty = FamilySizes(0, 0, 0, 0), terms_of([Quadratic(0, self.ridge, True)])
             batch = blank_batch(np.zeros(shape), np.full(shape, -np.inf))
             batch.trace = np.zeros((1, _STEPS))
             self._spaces[thread] = (
-                new_workspace(layout, sizes, table, addresses_of(_KERNELS), ridge),
+                new_workspace(layout, sizes, table, addresses_of(_KERNELS), penalty),
                 batch,
             )
         return self._spaces[thread]

@@ -16,6 +16,7 @@ from ..engine.degeneracy import Cause, DegeneracyRule
 from ..engine.engine import Engine
 from ..engine.rows import SMALL_ROWS, TiledRows
 from ..search.fit import Fit, describe
+from ..search.policy import Policy
 from ..search.problem import Problem
 from ..search.search import Outcome, resume, search
 from .cell_engine import CellEngine
@@ -116,7 +117,7 @@ def _block_starts(problem: Problem, ks: Sequence[int], box: np.ndarray) -> dict[
             blocks = replace(sample, groups=ranks // rows, group_weights=None, surveyed=False)
             blocked = data.with_constant_gate(blocks, 1, problem.pool)
             with problem.pool.unreported():
-                outcomes = search(Problem(blocked, settings, problem.pool), sizes)
+                outcomes = search(Problem(blocked, settings, problem.pool), sizes, Policy())
             for k, outcome in zip(sizes, outcomes, strict=True):
                 starts[k] += [outcome.best] if isinstance(outcome, Outcome) else []
     return starts

@@ -14,6 +14,7 @@ from ..engine.candidates import ROUGH, SAME_OPTIMUM
 from ..starts.halving import Starts, halve
 from ..starts.levels import Level, rare_levels, redrawn
 from .optima import Optima
+from .policy import Policy
 from .problem import Problem
 from .proposals import Proposals
 
@@ -50,7 +51,6 @@ _BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
 
 # The slope heuristic compares what the first needless component gains with what the last ones do.
 # That is fair only if all are searched alike, so a sweep that could calibrate it keeps them level.
-_CALIBRATING = 10  # values of K, from which a sweep gives it enough fits
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
 _CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
 _COMPONENTS_PER_RETRY, _MOST_RETRIES = 4, 4  # the more components, the more a survey misses
@@ -60,14 +60,14 @@ _CROWDED = 2.0  # three rows per parameter
 class Exploration:
     """Fills the list of optima for each K in `ks`, and for the neighbours that give them starts."""
 
-    def __init__(self, problem: Problem, ks: Sequence[int]) -> None:
+    def __init__(self, problem: Problem, ks: Sequence[int], policy: Policy = Policy()) -> None:
         self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
         self.optima: dict[int, Optima] = defaultdict(Optima)
         self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
         self._quiet: Counter[int] = Counter()  # rounds in a row without news
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
         self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
-        self._calibrating = len(ks) >= _CALIBRATING and problem.settings.budget > 0
+        self._calibrating = policy.calibrating and problem.settings.budget > 0
         self._runs = 0
 
     def run(self) -> dict[int, Optima]:

@@ -1,15 +1,18 @@
 """Rows, settings and the degeneracy rule: what every part of a search works with."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from ..._likelihood.compiled.climbing import EM, NEWTON, SEED
 from ..._support.parallel import WorkerPool
-from ..engine.candidates import CLASSIC_EM, ROUGH, Candidates
+from ..engine.candidates import CLASSIC_EM, ROUGH, Candidates, Optimum
 from ..engine.degeneracy import DegeneracyRule
 from ..engine.engine import Engine
-from ..engine.rows import TiledRows
+from ..engine.rows import Partial, TiledRows
 from ..starts import starts
 from ..starts.halving import Starts
+from .large import FEWEST_MISFITS, misfits_of, subsample_size
 from .optima import Optima
 from .settings import SearchSettings
 
@@ -38,6 +41,30 @@ class Problem:
             self._engines = {near: e for near, e in self._engines.items() if abs(near - k) <= _NEAR}
             self._engines[k] = Engine(self.data, k, self.pool)
         return self._engines[k]
+
+    @property
+    def subsample_size(self) -> int | None:
+        return subsample_size(self.data.specification, self.settings.effort, len(self.data.sample))
+
+    def to_search(self, best: Optimum | None = None) -> "Problem | None":
+        """This problem, or its subsample if the rows are many.
+
+        Given the `best` of a first search: a subsample with the rows that it leaves unexplained,
+        or None if those are too few.
+        """
+        if (size := self.subsample_size) is None:
+            return self
+        certain = self.data.outliers
+        if best is not None:
+            misfits = misfits_of(self.engine(len(best.theta)), best.theta)
+            if len(np.setdiff1d(misfits, certain)) < FEWEST_MISFITS:
+                return None
+            certain = np.union1d(misfits, certain)
+        return Problem(self.data.subsample(size, certain, self.rng(0)), self.settings, self.pool)
+
+    def together(self, jobs: Sequence[Callable[[], Partial]]) -> list[Partial]:
+        """Jobs for different K, which may share their passes over the rows."""
+        return [job() for job in jobs]
 
     def rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.entropy, *stream])

@@ -3,29 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..._likelihood.compiled.buffers import MOMENTS
 from ..._likelihood.compiled.climbing import EM
-from ..._likelihood.model.specification import Specification
 from ...exceptions import FitError
 from ..engine.candidates import CLASSIC_EM, FINE, ROUGH, Candidates, Optimum
 from ..engine.engine import Engine
-from ..engine.rows import SMALL_ROWS
 from ..engine.separation import MOST_LOSS, ridge_smoothed
 from ..starts import starts
 from ..starts.halving import Starts
 from .exploration import Exploration
 from .optima import Optima
+from .policy import Policy
 from .problem import Problem
 from .published import as_published
 
-_SEARCH_ROWS = 16_000  # a component with 0.5% of the rows still has 80
-_SEARCH_ROWS_PER_COLUMN = 100
-_MISFIT = 15.0  # in log density under the typical row's: 5.5 standard deviations
-_MISFIT_PER_ROOT_ROW = 4.0  # a group's log density spreads with the root of its rows
-FEWEST_MISFITS, _MOST_MISFITS = 3, 2000  # for a second search, and that join its subsample
 _UNDECIDED = 10.0  # in llf: a subsample cannot rank optima that are closer
 _CARRIED, _CARRIED_STEPS = 3, 4  # such optima that are tried on all rows, and their steps there
 
@@ -41,41 +36,38 @@ class Outcome:
     starts_at_best: int
 
 
-def search(problem: Problem, ks: Sequence[int]) -> list[Outcome | FitError]:
+def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome | FitError]:
     """The best fit for each K, in increasing order, or why there is none."""
-    optima, smaller = rough_optima(problem, ks), None
-    outcomes: list[Outcome | FitError] = []
-    for k in ks:
-        if not (known := optima[k]):
-            outcomes.append(no_optimum(k))
-            continue
-        if smaller is None and optima.get(k - 1):
-            smaller = optima[k - 1].best
-        rough, lowest = winner(problem, known, smaller), smaller.llf if smaller else -math.inf
-        smaller = best = finished(problem, rough)
-        outcomes.append(outcome_of(problem, known, rough, best, lowest))
-    return outcomes
+    optima = rough_optima(problem, ks, policy)
+    sizes, below = [k for k in ks if optima[k]], optima.get(ks[0] - 1)
+    rough, smaller = dict[int, Optimum](), below.best if below else None
+    for k in sizes:
+        smaller = rough[k] = winner(problem, optima[k], smaller)
+    tops = problem.together([partial(finished, problem, rough[k]) for k in sizes])
+    jobs, smaller = [], below.best if below else None
+    for k, best in zip(sizes, tops, strict=True):
+        if smaller and rough[k].objective < smaller.objective:  # the smaller one has passed it
+            rough[k] = winner(problem, optima[k], smaller)
+            best = finished(problem, rough[k])
+        lowest, smaller = smaller.llf if smaller else -math.inf, best
+        jobs.append(partial(_outcome, problem, optima[k], rough[k], best, lowest))
+    outcomes = dict(zip(sizes, problem.together(jobs), strict=True))
+    return [outcomes.get(k) or _no_optimum(k) for k in ks]
 
 
-def no_optimum(k: int) -> FitError:
+def _no_optimum(k: int) -> FitError:
     return FitError(
         f"Every start with {k} components ended in a non-finite likelihood. Look for extreme "
         "values in the data, or fit fewer components."
     )
 
 
-def outcome_of(
+def _outcome(
     problem: Problem, known: Optima, rough: Optimum, best: Optimum, lowest_llf: float
 ) -> Outcome:
     """`best` is `rough` once it is finished."""
     counts = len(known.heights), max(known.starts_at(rough), 1)
     return Outcome(_smoothed(problem, best, lowest_llf), best.theta, known.ranked, *counts)
-
-
-def subsample_size(model: Specification, effort: float, rows: int) -> int | None:
-    """None where the rows are few enough to be searched whole."""
-    size = int(max(_SEARCH_ROWS * max(effort, 1), _SEARCH_ROWS_PER_COLUMN * (model.d + model.q)))
-    return size if rows > max(SMALL_ROWS, 2 * size) else None
 
 
 def resume(problem: Problem, theta: np.ndarray) -> Outcome:
@@ -99,42 +91,32 @@ def from_labels(problem: Problem, k: int, labels: np.ndarray) -> Outcome:
     return resume(problem, starts.from_labels(problem.engine(k), labels, problem.new_floor())[0])
 
 
-def _explored(problem: Problem, ks: Sequence[int]) -> dict[int, Optima]:
-    if problem.settings.init == "auto":
-        return Exploration(problem, ks).run()
-    return as_published(problem, ks)
+def rough_optima(problem: Problem, ks: Sequence[int], policy: Policy) -> dict[int, Optima]:
+    """Those of each K, on all rows."""
 
+    def explored(searched: Problem | None) -> dict[int, Optima]:
+        if searched is None:
+            return {k: Optima() for k in ks}
+        if problem.settings.init == "auto":
+            found = Exploration(searched, ks, policy).run()
+        else:
+            found = as_published(searched, ks)
+        if problem.subsample_size is None:
+            return found
+        jobs = [partial(on_all_rows, problem, found[k]) for k in ks]
+        return dict(zip(ks, problem.together(jobs), strict=True))
 
-def rough_optima(problem: Problem, ks: Sequence[int]) -> dict[int, Optima]:
-    """Many rows are searched through a subsample. Those left unexplained join a second one."""
-    data = problem.data
-    rows = subsample_size(data.specification, problem.settings.effort, len(data.sample))
-    if rows is None or ks[-1] == 1:
-        return _explored(problem, ks)
-
-    def through_subsample(certain: np.ndarray, ks: Sequence[int]) -> dict[int, Optima]:
-        drawn = data.subsample(rows, certain, problem.rng(0))
-        found = _explored(Problem(drawn, problem.settings, problem.pool), ks)
-        return {k: problem.single() if k == 1 else on_all_rows(problem, found[k]) for k in ks}
-
-    optima = through_subsample(data.outliers, ks)
-    if optima[ks[-1]] and not data.family.heavy_tailed:
-        misfits = misfits_of(problem.engine(ks[-1]), optima[ks[-1]].best.theta)
-        if len(np.setdiff1d(misfits, data.outliers)) >= FEWEST_MISFITS:
-            with problem.pool.unreported():
-                again = through_subsample(np.union1d(misfits, data.outliers), ks)
-            optima = {k: max(optima[k], again[k], key=lambda known: known.top) for k in ks}
+    optima = explored(problem.to_search())
+    if (
+        problem.subsample_size
+        and optima[ks[-1]]
+        and ks[-1] > 1
+        and not problem.data.family.heavy_tailed
+    ):
+        with problem.pool.unreported():
+            again = explored(problem.to_search(optima[ks[-1]].best))
+        optima = {k: max(optima[k], again[k], key=lambda known: known.top) for k in ks}
     return optima
-
-
-def misfits_of(engine: Engine, theta: np.ndarray, typical: float | None = None) -> np.ndarray:
-    """Units far under the `typical` log density of a row, by default theirs; the worst first."""
-    sample = engine.data.sample
-    loglikes = engine.unit_loglikes(theta, sample)
-    rows = 1.0 if sample.groups is None else sample.by_unit(1.0)
-    shortfall = (np.average(loglikes / rows) if typical is None else typical) * rows - loglikes
-    far = np.flatnonzero(shortfall > _MISFIT + _MISFIT_PER_ROOT_ROW * np.sqrt(rows - 1))
-    return far[np.argsort(-(shortfall * sample.unit_counts)[far])][:_MOST_MISFITS]
 
 
 def on_all_rows(problem: Problem, known: Optima) -> Optima:
@@ -203,7 +185,7 @@ def _is_unused(engine: Engine, best: Optimum) -> bool:
 def _smoothed(problem: Problem, best: Optimum, lowest_llf: float) -> Optimum:
     engine = problem.engine(len(best.theta))
     if (
-        engine.ridge.size
+        engine.layout.specification.penalty
         or problem.mode == CLASSIC_EM
         or not best.converged
         or len(best.theta) == 1

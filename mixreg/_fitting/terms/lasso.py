@@ -75,7 +75,7 @@ class TermPool:
             for side, staying in ((MEAN, self.sample.x), (GATE, self.sample.z))
         )
         sample, model = replace(self.sample, x=x, z=z), self.base.specification
-        return sample, with_widths(model, sample, model.s)
+        return sample, with_widths(model, sample, model.predictors.shared)
 
     def independent(self, terms: Sequence[Term]) -> Support:
         """Without those that repeat a part of earlier ones."""

@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -201,9 +201,9 @@ class Formulas:
     OPTIONAL: ClassVar = ("gate", "variance", "shared", "random")
 
     @classmethod
-    def of(cls, formula: Any, arguments: Mapping[str, Any]) -> "Formulas":
-        """`arguments` holds the optional ones by name."""
-        given = {name: arguments[name] for name in cls.OPTIONAL if arguments.get(name) is not None}
+    def of(cls, formula: Any, **optional: Any) -> "Formulas":
+        """From the user's texts. An optional one may be None."""
+        given = {name: text for name, text in optional.items() if text is not None}
         formulas = cls(*two_sided(formula), **{n: one_sided(text, n) for n, text in given.items()})
         for code in formulas.response.factors:
             if any(code in side.factors for side in formulas.sides[1:]):

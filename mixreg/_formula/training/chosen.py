@@ -20,6 +20,7 @@ from ..tables.per_row import (
     coordinate_names,
     positions,
 )
+from .options import RowOptions
 
 
 def _chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
@@ -77,22 +78,11 @@ class ChosenRows:
     """There may be none. `sample_weights` has one for each unit, on the user's scale."""
 
     def __init__(
-        self,
-        frame: Frame,
-        expressions: Collection[Expression],
-        *,
-        subset: Any = None,
-        freq_weights: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
-        partition: Any = None,
-        **columns: Any,
+        self, frame: Frame, expressions: Collection[Expression], options: RowOptions
     ) -> None:
-        """`columns` are among COLUMN_OPTIONS."""
-        keep = _chosen_rows(frame, subset)
+        keep, given = _chosen_rows(frame, options.subset), options.per_row
+        groups = given.pop("groups", None)
         gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
-        given = {"freq_weights": freq_weights, "sample_weight": sample_weight} | columns
-        given = {option: own for option, own in given.items() if own is not None}
         values, labels = {}, None
         for option, own in given.items():
             column = frame.aligned(own, option)
@@ -103,7 +93,7 @@ class ChosenRows:
         if groups is not None:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
-        self.partition = coordinate_names(partition)
+        self.partition = coordinate_names(options.partition)
         if self.partition:  # a row without a place is an error, even where a formula would drop it
             places = positions(frame, self.partition)
             others = [gap for name, gap in gaps.items() if name not in self.partition]
@@ -137,7 +127,7 @@ class ChosenRows:
             self.columns[POSITION] = self._by_place(places[self.keep])
         self.group_column = groups if isinstance(groups, str) else None
         self.weight_column = next(
-            (w for w in (freq_weights, sample_weight) if isinstance(w, str)), None
+            (w for w in (options.freq_weights, options.sample_weight) if isinstance(w, str)), None
         )
         if self.sample_weights is not None:
             self.sample_weights = self._by_unit(self.sample_weights)

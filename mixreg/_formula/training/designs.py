@@ -15,21 +15,10 @@ from ..encoding.design import Design
 from ..encoding.recipes import Recipes
 from ..language.syntax import Formulas, Side
 from ..tables.arrays import named_columns
-from ..tables.per_row import COLUMN_OPTIONS
+from .options import RowOptions
 from .training import Training
 
 Built = tuple[Design, np.ndarray]
-
-# The arguments that choose and describe rows, which `Training` takes.
-ROW_OPTIONS = ("subset", "freq_weights", "groups", "sample_weight", *COLUMN_OPTIONS)
-
-
-def row_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: arguments[name]
-        for name in (*ROW_OPTIONS, "missing", "collinear", "partition")
-        if name in arguments
-    }
 
 
 def check_parameters(k: int, count: int) -> None:
@@ -130,19 +119,19 @@ class Designs:
 
     @classmethod
     def of_arrays(
-        cls, arguments: Mapping[str, Any], *, binary: bool, gated: bool = True
+        cls, arrays: Mapping[str, Any], options: RowOptions, *, binary: bool, gated: bool = True
     ) -> "Designs":
-        """From the constructor's arguments by name."""
+        """`arrays` has those of the constructor by name, or None."""
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
-        given = {r: arguments[r] for r in (*roles, "partition") if arguments.get(r) is not None}
-        frame, names = named_columns(given)
-        options: dict[str, Any] = row_options(arguments) | {"partition": names.get("partition")}
+        given = {**arrays, "partition": options.partition}
+        frame, names = named_columns({role: own for role, own in given.items() if own is not None})
+        options = replace(options, partition=names.get("partition"))
         sides = {
             role: Side(" + ".join(own), tuple((n,) for n in own))
             for role, own in names.items()
             if role in roles
         }
-        training = Training(frame, list(sides.values()), {}, **options)
+        training = Training(frame, list(sides.values()), {}, options)
         way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
         for role, side in list(sides.items())[1:]:
             training.numeric(side, f"In {role}, the column", way_out)

@@ -12,7 +12,7 @@ from ..language.syntax import Formulas, Side, one_sided
 from ..tables.foreign import outline
 from ..tables.frame import Frame
 from ..tables.per_row import coordinate_names
-from .designs import ROW_OPTIONS
+from .options import RowOptions
 
 # Quoted text is matched first, so that a dot inside it is passed over.
 _DOT = re.compile(r"""('[^']*'|"[^"]*")|(?<![\w.)\]])\.(?![\w.])""")
@@ -27,21 +27,20 @@ def _quoted(name: str) -> str:
 
 
 def without_dots(
-    formulas: Formulas, arguments: Mapping[str, Any], scope: Mapping[str, Any]
+    formulas: Formulas,
+    data: Any,
+    options: RowOptions,
+    scope: Mapping[str, Any],
+    clusters: Any = None,
 ) -> Formulas:
     """Each formula keeps its text as it was written."""
     if not (dotted := {name: side for name, side in vars(formulas).items() if _has_dot(side)}):
         return formulas
     if "response" in dotted:
         raise FormulaError("The dot stands for covariates. Left of ~, name the responses.")
-    frame = Frame.of(outline(arguments["data"]))
-    named = [arguments.get(option) for option in ROW_OPTIONS]
-    taken = {
-        name
-        for name in [*named, *(arguments.get("cov_kwds") or {}).values()]
-        if isinstance(name, str)
-    }
-    taken |= set(coordinate_names(arguments.get("partition")))
+    frame = Frame.of(outline(data))
+    taken = {name for name in [*options.per_row.values(), clusters] if isinstance(name, str)}
+    taken |= set(coordinate_names(options.partition))
     for side in (formulas.response, formulas.shared):
         for code in side.factors if side and not _has_dot(side) else ():
             taken |= set(Expression(code, frame, scope).variables)

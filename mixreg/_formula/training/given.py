@@ -12,6 +12,7 @@ from ..encoding.factors import Factor, Learnt
 from ..encoding.recipes import Recipes
 from ..language.expression import Expression
 from ..language.syntax import Side, one_sided, two_sided
+from .options import RowOptions
 from .training import Training
 
 
@@ -51,7 +52,7 @@ def given_recipes(
         if gate_side is None and () not in mean.terms:
             designs[1] = designs[0].with_constant()
     else:
-        training = Training(data, sides, scope)
+        training = Training(data, sides, scope, RowOptions())
         designs = [training.design(side)[0] for side in sides]
         if gate_side is None:
             designs[1] = training.default_gate(*training.design(mean), "Intercept")[0]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._likelihood.model.conditioning import triangular_factor
-from ..._support.checks import LARGEST_VALUE, check_limit, listed, one_of
+from ..._support.checks import LARGEST_VALUE, check_limit, listed
 from ...exceptions import DataError, FormulaError
 from ..encoding.design import Design
 from ..encoding.factors import Learnt, learn
@@ -18,6 +18,7 @@ from ..language.syntax import Side, check_unquoted
 from ..tables.frame import Frame, one_column, refuse_disguised
 from ..tables.per_row import effective
 from .chosen import ChosenRows
+from .options import RowOptions
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
 
@@ -92,27 +93,18 @@ class Training(ChosenRows):
     """The rows that all the given formulas can use, and the designs learnt on them."""
 
     def __init__(
-        self,
-        data: Any,
-        sides: Sequence[Side],
-        scope: Mapping[str, Any],
-        *,
-        missing: str = "drop",
-        collinear: str = "raise",
-        **options: Any,
+        self, data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
     ) -> None:
-        """`options` are those of `ChosenRows`."""
-        one_of(missing, "missing", ("drop", "raise"))
         self.drops: list[str] = []  # a note for each design that has lost columns
-        self._dropping = one_of(collinear, "collinear", ("raise", "drop")) == "drop"
+        self._dropping = options.collinear == "drop"
         frame = Frame.of(data)
         self._warnings = check_unquoted(sides, frame.names)
         codes = dict.fromkeys(code for side in sides for code in side.factors)
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
         self.source = frame = Frame(frame.table, frame.extra | extra).unshared()
         self._expressions = bound_expressions(frame, sides, scope)
-        super().__init__(frame, self._expressions.values(), **options)
-        self.gaps.check(missing)
+        super().__init__(frame, self._expressions.values(), options)
+        self.gaps.check(options.missing)
         if self.sample_weights is not None:
             self.sample_weights = effective(self.sample_weights)
         self.row_counts = RowCounts(

@@ -39,7 +39,8 @@ _PLAIN = {
 
 def descriptions(formulas: Mapping[str, str], model: Specification) -> dict[str, Any]:
     """A model's value for each of DESCRIPTORS."""
-    options = {name: value for name, value in vars(model).items() if name in DESCRIPTORS and value}
+    options = vars(model.response) | {"zero_inflated": model.zero_inflated}
+    options = {name: value for name, value in options.items() if name in DESCRIPTORS and value}
     return _PLAIN | dict(formulas) | options | {"noise": float(f"{model.noise:.6g}") or False}
 
 
@@ -67,7 +68,9 @@ def described(entries: Sequence[Entry]) -> dict[str, Any]:
         if set(texts := [entry.texts[name] for entry in entries]) != {_PLAIN.get(name)}:
             columns[name] = texts
     if "link" in columns:
-        defaults = [family_of(Specification(entry.texts["family"])).link.name for entry in entries]
+        defaults = [
+            family_of(Specification.plain(entry.texts["family"])).link.name for entry in entries
+        ]
         columns["link"] = [
             own or usual for own, usual in zip(columns["link"], defaults, strict=True)
         ]

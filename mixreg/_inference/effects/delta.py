@@ -1,12 +1,13 @@
 """Predictions with their derivatives in `params`, for the delta method. It serves every family."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._laws.mixtures import Mixtures, log_sum
+from ..._likelihood.family import MeanSlope
 from ..._likelihood.model.layout import Layout
 from ..._likelihood.model.links import IDENTITY, Link
 from ..._likelihood.model.sample import Sample
@@ -19,26 +20,28 @@ _LOADING = 1e-3  # of its error: a quantity that an invalid parameter moves more
 
 @dataclass(frozen=True)
 class Quantity:
-    """One number in each row, which depends on the parameters through the linear predictors."""
+    """One number in each row, with its derivatives in the components' means and in the logits."""
 
     layout: Layout
     rows: Sample
     value: np.ndarray
-    response: int
-    by_predictor: dict[int, np.ndarray]  # derivatives in components' predictors of that response
+    mean_slopes: Sequence[MeanSlope]
+    by_mean: dict[int, np.ndarray | float]  # by component
     by_logit: dict[int, np.ndarray]
 
     def gradient(self, shares: np.ndarray | None = None) -> np.ndarray:
         """(rows, dim); or (1, dim) for the average with these shares."""
         layout, rows = self.layout, self.rows
         gradient = np.zeros((len(rows) if shares is None else 1, layout.dim + 1), order="F")
-        for slopes, design, positions in (
-            (self.by_predictor, rows.x, layout.mean_positions[:, self.response]),
-            (self.by_logit, rows.z[:, : layout.q], layout.gate_positions),
-        ):
-            for k, slope in slopes.items():
-                own = slope[:, None] * design if shares is None else (shares * slope) @ design
-                gradient[:, positions[k]] += own
+        terms = [
+            (layout.free[k, own.entries], own.design, own.slopes[k] * rate)
+            for k, rate in self.by_mean.items()
+            for own in self.mean_slopes
+        ]
+        gate, z = layout.gate_positions, rows.z[:, : layout.q]
+        for positions, design, slope in terms + [(gate[k], z, s) for k, s in self.by_logit.items()]:
+            own = slope[:, None] * design if shares is None else (shares * slope) @ design
+            gradient[:, positions] += own
         return gradient[:, :-1]  # fixed entries landed in the last
 
 
@@ -57,18 +60,19 @@ def quantities(
             value = own - rest
             if which == "weights":
                 value, slopes = weights[k], slopes * np.exp(own + rest)
-            yield Quantity(layout, rows, value, 0, {}, dict(enumerate(slopes)))
+            yield Quantity(layout, rows, value, (), {}, dict(enumerate(slopes)))
         return
     slopes = density.family.mean_slopes(density.parameters, rows)
     if which == "component_means":
         for k, j in np.ndindex(mixtures.k, mixtures.p):
-            own = {k: slopes[k]} if k < layout.k else {}
-            yield Quantity(layout, rows, means[k, :, j], j, own, {})
+            yield Quantity(
+                layout, rows, means[k, :, j], slopes[j], {k: 1.0} if k < layout.k else {}, {}
+            )
         return
     for j, mean in enumerate(mixtures.mean().T):
-        by_predictor, by_logit = weights[: layout.k] * slopes, weights * (means[..., j] - mean)
+        by_mean, by_logit = weights[: layout.k], weights * (means[..., j] - mean)
         yield Quantity(
-            layout, rows, mean, j, dict(enumerate(by_predictor)), dict(enumerate(by_logit))
+            layout, rows, mean, slopes[j], dict(enumerate(by_mean)), dict(enumerate(by_logit))
         )
 
 

@@ -27,8 +27,11 @@ def _lacks_error(own: Quantity, mixtures: Mixtures, uncertainty: Uncertainty) ->
     """The rows in which the quantity rests on a parameter without a valid error."""
     layout, invalid = own.layout, uncertainty.unidentified
     lacking = np.zeros(len(mixtures))
-    for k in own.by_predictor:
-        used = own.rows.x[:, invalid[layout.mean_positions[k, own.response]]].any(axis=1)
+    for k in own.by_mean:
+        marked = np.append(invalid, False)[layout.free[k]]
+        used = np.any(
+            [each.design[:, marked[each.entries]].any(axis=1) for each in own.mean_slopes], 0
+        )
         lacking += used * (mixtures.weights[k] if own.by_logit else 1.0)
     stepped = invalid[layout.positions(layout.gate)].any()
     if own.by_logit and stepped and uncertainty.gentle_gate is None:
@@ -46,7 +49,7 @@ def _band_in_block(
     for j, own in enumerate(found):
         errors = np.linalg.norm(own.gradient() @ root, axis=1)
         if density.parameters.divided and own.by_logit:  # the cells' weights have no errors
-            errors[(mixtures.weights.max(axis=0) < 1 - _MATTERS) | (not own.by_predictor)] = np.nan
+            errors[(mixtures.weights.max(axis=0) < 1 - _MATTERS) | (not own.by_mean)] = np.nan
         band[:2, :, j] = (
             own.value,
             np.where(_lacks_error(own, mixtures, uncertainty), np.nan, errors),

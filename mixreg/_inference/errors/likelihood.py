@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._fitting.engine.engine import NO_RIDGE, Optimiser
-from ..._likelihood.compiled.buffers import HESSIAN
+from ..._fitting.engine.engine import Optimiser
+from ..._likelihood.compiled.buffers import HESSIAN, NO_PENALTY
 
 _STEP = 1e-5  # of a central difference, in the engine's units
 
@@ -11,7 +11,7 @@ _STEP = 1e-5  # of a central difference, in the engine's units
 def natural_derivatives(engine: Optimiser, theta: np.ndarray, level: int) -> np.ndarray:
     """The gradient, or at the level HESSIAN the Hessian, without any penalty."""
     layout, conditioning = engine.layout, engine.source.conditioning
-    with engine.changed(ridge=NO_RIDGE):
+    with engine.changed(penalty=NO_PENALTY):
         solver = engine.derivatives(theta, level)[2]
     inverse = np.linalg.inv(layout.jacobian(theta, conditioning))
     score = inverse.T @ solver.gradient

@@ -89,7 +89,7 @@ class Density(MixtureSource):
     def fixed_name(self) -> list[str]:
         """What the component without parameters is, if there is one."""
         model = self.layout.specification
-        return ["zeros" if model.zero_inflated else "noise"] * model.fixed
+        return [model.membership.fixed] * model.fixed
 
     @property
     def layout(self) -> Layout:

@@ -16,6 +16,7 @@ from ..._support.parallel import working
 from ...exceptions import DataError
 from .average import Average
 from .density import Density
+from .estimation import FitOptions
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _FEWEST_UNITS = 5
@@ -56,11 +57,11 @@ class Ensemble(Average):
         raise ValueError("An ensemble predicts each row on its own, so it takes no history.")
 
 
-def stacked(setups: Sequence[Setup], units: np.ndarray, arguments: Mapping[str, Any]) -> Ensemble:
+def stacked(setups: Sequence[Setup], units: np.ndarray, options: FitOptions) -> Ensemble:
     """One setup for each family, on the same designs. `units` codes what is held out whole."""
-    effort, entropy = real_number(arguments["effort"], "effort"), entropy_of(arguments["seed"])
+    effort, entropy = real_number(options.effort, "effort"), entropy_of(options.seed)
     check_limit("units of effort", effort, "effort", "Three is already a large ensemble.")
-    first, n_jobs = setups[0], arguments["n_jobs"]
+    first, n_jobs = setups[0], options.n_jobs
     if units.max() + 1 < _FEWEST_UNITS:
         raise DataError(
             f"An ensemble needs {_FEWEST_UNITS} rows or groups to cross-validate on; the data have "
@@ -70,7 +71,7 @@ def stacked(setups: Sequence[Setup], units: np.ndarray, arguments: Mapping[str, 
         setup.family.check_components(setup.sample, 1)
     stacking = Stacking(first.sample, units, entropy, effort, n_jobs)
     stages = len(setups) * STAGES
-    with working(n_jobs, arguments["progress"], "Fitting the ensemble", stages) as pool:
+    with working(n_jobs, options.progress, "Fitting the ensemble", stages) as pool:
         stack = stacking.run([setup.tiled(pool) for setup in setups], pool)
 
     shares = stack.scored.counts / stack.scored.counts.sum()

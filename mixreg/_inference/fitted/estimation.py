@@ -1,7 +1,8 @@
 """One model, from the arguments of `fit` to its estimate."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from ..._fitting.partition.spatial import partitioned
 from ..._fitting.search.constraints import Restrictions, constrained
 from ..._fitting.search.fit import Fit, describe
+from ..._fitting.search.policy import Policy
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.search import Outcome, from_labels, resume, search
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.setup import Model
-from ..._remote.search import RemoteSearch
+from ..._fitting.sweep import fit_each
+from ..._remote.search import RemoteProblem
 from ..._remote.setup import RemoteSetup
 from ..._support.caller import warn, warn_of_no_effect
 from ..._support.facade import wrap
@@ -25,9 +28,31 @@ from .estimate import Estimate, Source
 PASSES = "Passes over the rows"  # the title of a remote fit's progress
 
 
+@dataclass(frozen=True)
+class FitOptions:
+    """The arguments of `fit`, as the user gave them."""
+
+    seed: Any = 0
+    method: str = "newton"
+    init: str = "auto"
+    start_params: Any = None
+    start_labels: Any = None
+    maxiter: int | None = None
+    effort: float = 1.0
+    cov_type: str = "nonrobust"
+    cov_kwds: Mapping[str, Any] | None = None
+    n_jobs: int | None = None
+    progress: bool | None = None
+
+    @cached_property
+    def settings(self) -> SearchSettings:
+        """Checked. A seed of None is drawn once."""
+        return SearchSettings.checked(self.seed, self.method, self.init, self.effort, self.maxiter)
+
+
 def _outcome(model: Model, problem: Problem, params: Any, labels: Any) -> Outcome:
     if params is None and labels is None:
-        (found,) = search(problem, [model.k])
+        (found,) = search(problem, [model.k], Policy())
         if isinstance(found, Exception):
             raise found
         return found
@@ -51,9 +76,11 @@ def remote_estimates(
 ) -> list[Estimate | str]:
     """For each K, its estimate or why there is none. `search` ends with the only start, or None."""
     (settings, _, start), rows = search, setup.rows(search[1].clusters)
-    searcher = RemoteSearch(setup, settings, pool)
     with rows.kept(setup.training.row_count, pool):
-        fits = searcher.fits(ks) if start is None else [searcher.resumed(start)]
+        problem = RemoteProblem(setup, settings, pool)
+        fits = (
+            fit_each(problem, ks) if start is None else [describe(problem, resume(problem, start))]
+        )
         warnings = setup.outlier_warnings(setup.outliers)
         found = [
             fit if isinstance(fit, str) else Estimate.of(source_of(fit), warnings) for fit in fits
@@ -69,20 +96,16 @@ def remote_estimates(
 def fitted(
     public: Any,
     model: Model,
-    arguments: Mapping[str, Any],
+    options: FitOptions,
     restrictions: Restrictions | None = None,
 ) -> Estimate:
     """`public` is what the results give as their model."""
-    settings = SearchSettings.checked(
-        *(arguments[name] for name in ("seed", "method", "init", "effort", "maxiter"))
-    )
-    setup, starts = model.setup, (arguments["start_params"], arguments["start_labels"])
-    kind = CovarianceType.checked(
-        arguments["cov_type"], arguments["cov_kwds"], setup.designs.training
-    )
+    settings = options.settings
+    setup, starts = model.setup, (options.start_params, options.start_labels)
+    kind = CovarianceType.checked(options.cov_type, options.cov_kwds, setup.designs.training)
     if isinstance(setup, RemoteSetup):
-        return _fitted_remotely(public, model, setup, settings, kind, arguments)
-    with working(arguments["n_jobs"], arguments["progress"], "Fitting") as pool:
+        return _fitted_remotely(public, model, setup, settings, kind, options)
+    with working(options.n_jobs, options.progress, "Fitting") as pool:
         problem = Problem(setup.tiled(pool), settings, pool)
         outcome = _outcome(model, problem, *starts)
         if setup.recipes.partition:
@@ -110,12 +133,12 @@ def _fitted_remotely(
     setup: RemoteSetup,
     settings: SearchSettings,
     kind: CovarianceType,
-    arguments: Mapping[str, Any],
+    options: FitOptions,
 ) -> Estimate:
-    if arguments["start_labels"] is not None:
+    if options.start_labels is not None:
         setup.all_rows("start_labels")
-    start = None if arguments["start_params"] is None else model.start(arguments["start_params"])
-    with working(arguments["n_jobs"], arguments["progress"], PASSES) as pool:
+    start = None if options.start_params is None else model.start(options.start_params)
+    with working(options.n_jobs, options.progress, PASSES) as pool:
         (estimate,) = remote_estimates(
             setup,
             [model.k],

@@ -9,6 +9,7 @@ from ..._families import family_of
 from ..._fitting.engine.engine import Engine
 from ..._fitting.engine.rows import TiledRows
 from ..._fitting.search.fit import Fit
+from ..._fitting.search.problem import Problem
 from ..._fitting.sweep import Sweep, fit_each
 from ..._laws.mixtures import log_sum
 from ..._likelihood.model.conditioning import Bases, triangular_factor
@@ -70,7 +71,9 @@ def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple
     data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
     testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
     tested, sums = data.like(testing, pool), []
-    for k, fit in zip(sweep.ks, fit_each(data, sweep.ks, sweep.settings, pool), strict=True):
+    for k, fit in zip(
+        sweep.ks, fit_each(Problem(data, sweep.settings, pool), sweep.ks), strict=True
+    ):
         values = np.full(testing.unit_count, np.nan)
         if isinstance(fit, Fit) and fit.parameters.divided:
             values = _in_cells(fit.parameters, testing)

@@ -23,6 +23,7 @@ UNIT_WEIGHT, DISTINCT_ROWS = range(2)
 # Those of TiledTable.fixed: the fixed component's log density, and what is added to the others'.
 FIXED_DENSITY, OTHERS_DENSITY = range(2)
 IMPOSSIBLE = -1e300
+VALUE, CURVATURE = range(2)  # what a penalty is asked for
 
 
 class Shape(Record):
@@ -101,13 +102,21 @@ class Addresses(Record):
     terms: int = 0
 
 
+class PenaltyTerms(Record):
+    """The quadratics of a penalty, which `penalties.py` makes and reads."""
+
+    kernel: int  # zero without a penalty
+    spans: IndexMatrix
+    matrices: Cube
+
+
 class Solver(Record):
     """The constraints on a step, and its working space."""
 
     free: IndexMatrix
     none_free: Indices  # stands for the fixed component's row of that
     upper: Vector
-    ridge: Matrix  # the gate penalty's matrix, or empty
+    penalty: PenaltyTerms
     gradient: Vector
     held: Vector  # 1 where a bound holds the parameter
     step: Vector
@@ -137,10 +146,13 @@ class Workspace(Record):
     in_use: Indices  # the features of the components that matter in this block
     labels: Cube  # (candidates, tiles, LANES): components that replace the posteriors; or empty
     out: Cube  # (tiles, columns, LANES) for each unit's llf, posteriors and scores; or empty
+    given: Cube  # (k (experts + 2), tiles, LANES): what a law in NumPy has computed; or empty
+    first_given: int  # the tile that it starts from
     chosen: Indices  # the candidates that `climb` moves
 
 
 NO_TILES = np.zeros((0, 0, 0))
+NO_PENALTY = PenaltyTerms(0, np.zeros((0, 0), dtype=np.int64), NO_TILES)
 
 
 def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
@@ -169,14 +181,14 @@ def filled(sums: Sums, level: int) -> np.ndarray:
     return sums.everything[: filled_size(sums, level)]
 
 
-def _new_solver(layout: Layout, ridge: np.ndarray) -> Solver:
+def _new_solver(layout: Layout, penalty: PenaltyTerms) -> Solver:
     dim, experts, p = layout.dim, layout.gate.start, layout.p
     side = max(dim, layout.d)
     return Solver(
         free=layout.free,
         none_free=np.full(layout.width, -1),
         upper=layout.upper,
-        ridge=ridge,
+        penalty=penalty,
         gradient=np.zeros(dim),
         held=np.zeros(dim),
         step=np.zeros(dim),
@@ -190,7 +202,7 @@ def _new_solver(layout: Layout, ridge: np.ndarray) -> Solver:
 
 
 def new_workspace(
-    layout: Layout, sizes: FamilySizes, table: TiledTable, kernels: Addresses, ridge: np.ndarray
+    layout: Layout, sizes: FamilySizes, table: TiledTable, kernels: Addresses, penalty: PenaltyTerms
 ) -> Workspace:
     k, width, experts, model = layout.k, layout.width, layout.gate.start, layout.specification
     shape = Shape(
@@ -219,7 +231,7 @@ def new_workspace(
         table=table,
         kernels=kernels,
         sums=new_sums(layout, sizes),
-        solver=_new_solver(layout, ridge),
+        solver=_new_solver(layout, penalty),
         theta=np.zeros((k, width)),
         constants=np.zeros((k, sizes.constants)),
         shares=tiles(2 * layout.count, length),
@@ -230,5 +242,7 @@ def new_workspace(
         in_use=slots.copy(),
         labels=NO_TILES,
         out=NO_TILES,
+        given=NO_TILES,
+        first_given=0,
         chosen=slots[:0],
     )

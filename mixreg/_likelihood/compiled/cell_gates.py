@@ -101,7 +101,8 @@ def _measure(cells: Cells, c: int, size: int) -> None:
 
 @inlined
 def _set_ridge_and_start(work: Workspace, cells: Cells, c: int, size: int) -> None:
-    q, count, units, ridge = work.shape.q, work.shape.k, work.table.units, work.solver.ridge
+    q, count, units = work.shape.q, work.shape.k, work.table.units
+    ridge = work.solver.penalty.matrices[0]
     tiles, gate, mass, squares = -(-size // LANES), cells.gates[c], repeat(1e-300), 0.0
     for t in range(tiles):
         mass += load(units, t, q + UNIT_WEIGHT)

@@ -6,48 +6,38 @@ and the gate's) less the variance of the complete-data score given the responses
 
 import numpy as np
 
-from ..._kernels.algebra import clear, symmetric
-from ..._kernels.compiling import Kernel, call, helper, inlined, plain_int
-from .buffers import MOMENTS, PRODUCTS, Workspace
-
-
-@inlined
-def _add(matrix: np.ndarray, i: int, j: int, value: float) -> None:
-    """Add to an entry, unless i or j is negative and so stands for a fixed parameter."""
-    if i >= 0 and j >= 0:
-        matrix[np.uintp(i), np.uintp(j)] += value
+from ..._kernels.algebra import add_free, clear, symmetric
+from ..._kernels.compiling import Kernel, call, call_for_float, helper, inlined, plain_int
+from .buffers import CURVATURE, MOMENTS, PRODUCTS, VALUE, Workspace
 
 
 @inlined
 def _add_both(matrix: np.ndarray, i: int, j: int, value: float) -> None:
-    _add(matrix, i, j, value)
-    _add(matrix, j, i, value)
+    add_free(matrix, i, j, value)
+    add_free(matrix, j, i, value)
+
+
+@inlined
+def _penalise(work: Workspace, task: int) -> float:
+    kernel = work.solver.penalty.kernel
+    return call_for_float(kernel, work, task) if kernel else 0.0
 
 
 @Kernel
 def objective(work: Workspace) -> float:
-    """llf less the gate penalty. Completes sums.gradient with the gate's part."""
-    shape, sums, theta, ridge = work.shape, work.sums, work.theta, work.solver.ridge
-    gate, value = shape.experts, sums.llf[0]
+    """llf less the penalty. Completes sums.gradient with the gate's part and the penalty's."""
+    shape, sums = work.shape, work.sums
     for k in range(shape.k):
         for c in range(shape.q):
-            sums.gradient[k, gate + c] = sums.posterior_gate[k, c] - sums.prior_gate[k, c]
-    for c in range(ridge.shape[0]):
-        centre = 0.0
-        for k in range(shape.k):
-            centre += theta[k, gate + c] / shape.count
-        for k in range(shape.k):
-            for other in range(shape.q):
-                slope = ridge[other, c] * (theta[k, gate + c] - centre)
-                sums.gradient[k, gate + other] -= slope
-                value -= 0.5 * slope * theta[k, gate + other]
-    return value
+            sums.gradient[k, shape.experts + c] = sums.posterior_gate[k, c] - sums.prior_gate[k, c]
+    return sums.llf[0] - _penalise(work, plain_int(VALUE))
 
 
 @helper
-def add_gate_information(work: Workspace, matrix: np.ndarray, skipped: int) -> None:
-    """Add the gate's information to a matrix that leaves out the first `skipped` parameters."""
-    shape, free, ridge, q = work.shape, work.solver.free, work.solver.ridge, work.shape.q
+def start_metric(work: Workspace) -> None:
+    """Fill solver.metric with the gate's information and the penalty's curvature."""
+    shape, free, matrix, q = work.shape, work.solver.free, work.solver.metric, work.shape.q
+    clear(matrix)
     for k in range(shape.count):
         mine = free[k, shape.experts :] if k < shape.k else work.solver.none_free[:q]
         for other in range(k):
@@ -56,11 +46,10 @@ def add_gate_information(work: Workspace, matrix: np.ndarray, skipped: int) -> N
                 for b in range(q):
                     # Weights sum to one, so each pair's product also builds both diagonal blocks.
                     value = work.sums.gate_products[k * q + a, other * q + b]
-                    if ridge.shape[0]:
-                        value += ridge[a, b] / shape.count
-                    _add(matrix, mine[a] - skipped, mine[b] - skipped, value)
-                    _add(matrix, theirs[a] - skipped, theirs[b] - skipped, value)
-                    _add_both(matrix, mine[a] - skipped, theirs[b] - skipped, -value)
+                    add_free(matrix, mine[a], mine[b], value)
+                    add_free(matrix, theirs[a], theirs[b], value)
+                    _add_both(matrix, mine[a], theirs[b], -value)
+    _penalise(work, plain_int(CURVATURE))
 
 
 @inlined
@@ -78,8 +67,8 @@ def _add_cross_products(work: Workspace) -> None:
                     _add_both(information, mine[a], theirs[b], value)
                     # Posteriors sum to one, so these also give a component's own gate terms.
                     if b >= experts and a >= experts:
-                        _add(information, mine[a], mine[b], -value)
-                        _add(information, theirs[a], theirs[b], -value)
+                        add_free(information, mine[a], mine[b], -value)
+                        add_free(information, theirs[a], theirs[b], -value)
                     elif b >= experts:
                         _add_both(information, mine[a], mine[b], -value)
                     elif a >= experts:
@@ -102,8 +91,7 @@ def assemble(work: Workspace, level: int) -> None:
                 gradient[free[k, e]] += sums.gradient[k, e]
     if not level & MOMENTS:
         return
-    clear(metric)
-    add_gate_information(work, metric, plain_int(0))
+    start_metric(work)
     for i in range(np.uintp(gradient.size)):
         for j in range(np.uintp(gradient.size)):
             information[i, j] = metric[i, j]
@@ -115,11 +103,11 @@ def assemble(work: Workspace, level: int) -> None:
         for a in range(shape.experts):
             for b in range(shape.experts):
                 value = symmetric(solver.own_metric, a, b)
-                _add(metric, free[k, a], free[k, b], value)
+                add_free(metric, free[k, a], free[k, b], value)
                 if level & PRODUCTS:
                     value = symmetric(solver.own_information, a, b)
                     value += symmetric(sums.cross_products, first + a, first + b)
                     value -= symmetric(sums.own_products[k], a, b)
-                _add(information, free[k, a], free[k, b], value)
+                add_free(information, free[k, a], free[k, b], value)
     if level & PRODUCTS:
         _add_cross_products(work)

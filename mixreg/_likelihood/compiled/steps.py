@@ -7,7 +7,7 @@ import numpy as np
 from ..._kernels.algebra import JITTER, solve
 from ..._kernels.compiling import Kernel, inlined, plain_int
 from .buffers import Workspace
-from .derivatives import add_gate_information
+from .derivatives import start_metric
 
 _LEAST_CURVATURE = 1e-6  # bounds the step along a direction that no row sees
 _LEAST_DAMPING, _MOST_DAMPING = 1e-5, 1e12  # once a system has failed; and where to give up
@@ -20,10 +20,10 @@ def update_gate(work: Workspace) -> None:
     """One Newton step of the multinomial regression on the posteriors, applied to work.theta."""
     shape, system, free = work.shape, work.solver.system, work.solver.free
     size = (shape.count - 1) * shape.q
+    start_metric(work)
     for i in range(size):
         for j in range(size):
-            system[i, j] = 0.0
-    add_gate_information(work, system, shape.first_gate)
+            system[i, j] = work.solver.metric[shape.first_gate + i, shape.first_gate + j]
     for k in range(shape.k):
         for e in range(shape.experts, shape.width):
             i = free[k, e] - shape.first_gate

@@ -14,6 +14,9 @@ from .specification import Specification
 Entries = Mapping[str, np.ndarray]
 
 
+_SLOPE_BOUND = 30.0  # on log variance per standard deviation of a covariate
+
+
 class ColumnNames(NamedTuple):
     """The names of the designs' columns."""
 
@@ -52,6 +55,7 @@ class Block(ABC):
 
     name: ClassVar[str]
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # in the engine's units
+    least_size: ClassVar[float] = 0.1  # of an entry, for the step of a difference at zero
 
     @property
     @abstractmethod
@@ -202,6 +206,8 @@ class Gate(Block):
 class Positive(Block):
     """One positive number for each component, which the engine holds as its logarithm."""
 
+    least_size = 0.0
+
     @property
     def size(self) -> int:
         return 1
@@ -221,3 +227,54 @@ class Positive(Block):
     def check(self, values: np.ndarray, where: str) -> None:
         if not (values > 0).all():
             raise ValueError(f"In {where}, {self.name} must be positive.")
+
+
+class VarianceSlopes(Block):
+    """The variance formula's coefficients, which multiply a squared spread by exp(v'slopes)."""
+
+    name, bounds = "variance", (-_SLOPE_BOUND, _SLOPE_BOUND)
+
+    @property
+    def size(self) -> int:
+        return self.specification.r
+
+    def labels(self, names: ColumnNames) -> list[Label]:
+        return [Label("variance", (v,), caption=f"ln variance: {v}") for v in names.variance]
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        return engine["variance"] @ np.linalg.inv(conditioning.bases.variance).T
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        return user["variance"] @ conditioning.bases.variance.T
+
+
+class Dispersion(Positive):
+    """A law's spread, where the variance covariates are zero: exp(power * its linear predictor).
+
+    That predictor is the logarithm of a scale, in the units of the mean's predictor. The engine
+    holds it over the spread of one regression, and keeps it above a floor.
+    """
+
+    power: ClassVar[float] = 1.0
+
+    @property
+    def scale_count(self) -> int:
+        return 1
+
+    def _shift(self, slopes: np.ndarray | None, conditioning: Conditioning) -> np.ndarray:
+        """From the engine's entry to the predictor at zero, given the user's variance slopes."""
+        shift = self.scale_count * np.log(conditioning.spread[0, 0])
+        if slopes is None:
+            return shift
+        return shift - (slopes @ conditioning.bases.variance_centre)[:, None] / (
+            1 + self.scale_count
+        )
+
+    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
+        block = VarianceSlopes(self.specification)
+        slopes = block.to_user(engine, conditioning) if block.size else None
+        return np.exp(self.power * (engine[self.name] + self._shift(slopes, conditioning)))
+
+    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
+        slopes = user["variance"] if self.specification.r else None
+        return np.log(user[self.name]) / self.power - self._shift(slopes, conditioning)

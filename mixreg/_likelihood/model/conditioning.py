@@ -138,6 +138,13 @@ class Conditioning:
             spread = np.eye(p) * np.sqrt(np.mean(np.diag(spread) ** 2))
         return cls(bases, pilot, spread, resolution, grid)
 
+    @classmethod
+    def unit(cls, specification: Specification) -> "Conditioning":
+        """The user's own units."""
+        d, p, q, r, m = (getattr(specification, width) for width in "dpqrm")
+        bases = Bases(np.eye(d), np.eye(q), np.eye(r), np.zeros(r), np.zeros(q), np.eye(m))
+        return cls(bases, np.zeros((d, p)), np.eye(p), np.zeros(p), np.zeros(p))
+
     @property
     def log_jacobian(self) -> float:
         """What each row's log density loses on the way back to the user's units."""

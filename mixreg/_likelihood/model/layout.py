@@ -126,11 +126,11 @@ class Layout:
         parts = [block.flattened(np.asarray(values[name])) for name, block in self.blocks.items()]
         return Parameters(self, np.hstack(parts))
 
-    def _by_block(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+    def by_block(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
         return {name: matrix[:, own] for name, own in self._slices.items()}
 
     def _rows_to_user(self, theta: np.ndarray, conditioning: Conditioning) -> np.ndarray:
-        engine = self._by_block(theta)
+        engine = self.by_block(theta)
         return np.hstack([block.to_user(engine, conditioning) for block in self.blocks.values()])
 
     def referenced(self, theta: np.ndarray) -> np.ndarray:
@@ -156,7 +156,7 @@ class Layout:
 
     def to_theta(self, parameters: "Parameters", conditioning: Conditioning) -> np.ndarray:
         """The inverse of `to_parameters`. Raises LinAlgError if a covariance is not definite."""
-        user = self._by_block(self.rebased(parameters.matrix))
+        user = self.by_block(self.rebased(parameters.matrix))
         parts = [block.to_engine(user, conditioning) for block in self.blocks.values()]
         return np.ascontiguousarray(np.hstack(parts))
 

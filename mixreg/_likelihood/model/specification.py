@@ -1,12 +1,13 @@
-"""What a model is, apart from its rows and its number of components."""
+"""What a model is, apart from its rows and its number of components.
 
-from collections.abc import Mapping
+A model is a membership, its components and a penalty. A component is a list of responses, and a
+response is a law with named linear predictors. All are plain values.
+"""
+
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from ..._support.checks import one_of, real_number
+from .penalty import Penalty
 
 # mclust's codes say whether volume, shape and orientation are Equal, Variable or the Identity.
 NAMED_STRUCTURES = {
@@ -19,86 +20,127 @@ NAMED_STRUCTURES = {
 }
 STRUCTURES = ("EII", "VII", *(v + s + o for o in "IEV" for s in "EV" for v in "EV"))
 
-_LARGEST_DF = 1e6
+ZEROS, NOISE = "zeros", "noise"  # the components without parameters
+
+
+@dataclass(frozen=True)
+class Response:
+    """A law with its options, and how its values were observed."""
+
+    family: str = "gaussian"
+    link: str | None = None  # None for the family's default
+    covariance: str = "full"
+    df: float | None = None  # fixed degrees of freedom
+    min_variance: tuple[float, ...] | None = None  # one for each column
+    columns: tuple[int, ...] = (0,)  # of the sample's y: a Gaussian or t law may join several
+    censored: bool = False
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A logit gate, over the components and at most one more that has no parameters."""
+
+    columns: int = 0
+    fixed: str = ""  # ZEROS or NOISE
+    volume: float = 0.0  # of the noise; infinite until the rows give it
+
+
+class Predictors(NamedTuple):
+    """The columns of each linear predictor of a response. Zero until the designs are built."""
+
+    mean: int = 0
+    shared: int = 0  # the last of the mean's, whose coefficients all components share
+    variance: int = 0
+    random: int = 0
 
 
 @dataclass(frozen=True)
 class Specification:
-    """Plain values. What depends on the designs is zero until they are built."""
+    """The formulas of the code use the textbook's letters for the widths: see `p` and below."""
 
-    family: str = "gaussian"
-    covariance: str = "full"
-    df: float | None = None  # fixed degrees of freedom
-    gate_penalty: float = 0.0
-    min_variance: tuple[float, ...] | None = None  # one for each response
-    link: str | None = None  # None for the family's default
-    zero_inflated: bool = False
-    noise: float = 0.0  # the volume of the uniform component; infinite until the rows give it
-    censored: bool = False
-    p: int = 0  # responses
-    d: int = 0  # columns of the mean
-    q: int = 0  # columns of the gate
-    r: int = 0  # columns of the variance formula
-    s: int = 0  # the last columns of the mean, whose coefficients all components share
-    m: int = 0  # random effects
+    components: tuple[tuple[Response, ...], ...] = ((Response(),),)  # one entry if all are alike
+    predictors: Predictors = Predictors()
+    membership: Membership = Membership()
+    penalty: Penalty = Penalty()
 
     @classmethod
-    def of(cls, arguments: Mapping[str, Any]) -> Self:
-        """From a public call's arguments by name, each checked on its own."""
-        arguments = {**vars(cls()), "noise": False, **arguments}
-        df, floors, inflated = (arguments[name] for name in ("df", "min_variance", "zero_inflated"))
-        if df is not None and (df := real_number(df, "df")) > _LARGEST_DF:
-            raise ValueError("A t with df over 1e6 is Gaussian: use family='gaussian'.")
-        if floors is not None:
-            floors = tuple(real_number(floor, "min_variance") for floor in np.ravel(floors))
-        if not isinstance(inflated, bool | np.bool_):
-            raise ValueError(
-                f"zero_inflated must be True or False; got {inflated!r:.60}. The covariates of the "
-                "zeros' weight go in gate=."
-            )
-        noise = arguments["noise"]
-        if noise is None or isinstance(noise, bool | np.bool_):
-            noise = np.inf if noise else 0.0
-        else:
-            noise = real_number(noise, "noise, unless it is True or False,")
-        covariance = one_of(arguments["covariance"], "covariance", [*NAMED_STRUCTURES, *STRUCTURES])
-        penalty = real_number(arguments["gate_penalty"], "gate_penalty", zero=True)
-        link = arguments["link"]
-        return cls(
-            arguments["family"], covariance, df, penalty, floors, link, bool(inflated), noise
-        )
+    def plain(
+        cls, family: str = "gaussian", p: int = 1, d: int = 0, q: int = 0, r: int = 0
+    ) -> Self:
+        """One law, without options."""
+        response = Response(family, columns=tuple(range(p)))
+        return cls(((response,),), Predictors(d, variance=r), Membership(q))
 
-    def for_members(self, d: int, ridge: float) -> Self:
-        """With another width of the mean, and another penalty on the gate."""
-        return replace(self, d=d, gate_penalty=ridge)
+    def with_responses(self, **changes: Any) -> Self:
+        changed = tuple(tuple(replace(own, **changes) for own in each) for each in self.components)
+        return replace(self, components=changed)
+
+    def with_gate(self, columns: int) -> Self:
+        return replace(self, membership=replace(self.membership, columns=columns))
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """The numbers that the user fixed, by their names in a summary."""
-        return {
-            "Fixed df": self.df,
-            "Gate penalty": self.gate_penalty or None,
-            "Noise volume": (self.noise and f"{self.noise:.6g}") or None,
-        }
+    def response(self) -> Response:
+        """The first, which is the only one in the specification of a single law."""
+        return self.components[0][0]
 
     @property
-    def penalised(self) -> bool:
-        return self.gate_penalty > 0
+    def family(self) -> str:
+        return self.response.family
+
+    @property
+    def censored(self) -> bool:
+        return self.response.censored
+
+    @property
+    def p(self) -> int:
+        """The linear predictors of a component's means."""
+        return len(self.response.columns)
+
+    @property
+    def d(self) -> int:
+        return self.predictors.mean
+
+    @property
+    def q(self) -> int:
+        return self.membership.columns
+
+    @property
+    def r(self) -> int:
+        return self.predictors.variance
+
+    @property
+    def m(self) -> int:
+        return self.predictors.random
 
     @property
     def own(self) -> int:
         """The columns of the mean in which components differ."""
-        return self.d - self.s
+        return self.predictors.mean - self.predictors.shared
 
     @property
     def fixed(self) -> bool:
         """Whether the last component is one without parameters, which K does not count."""
-        return self.zero_inflated or self.noise > 0
+        return bool(self.membership.fixed)
+
+    @property
+    def zero_inflated(self) -> bool:
+        return self.membership.fixed == ZEROS
+
+    @property
+    def noise(self) -> float:
+        """The volume of the uniform component, or zero without one."""
+        return self.membership.volume
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The numbers that the user fixed, by their names in a summary."""
+        noise = {"Noise volume": (self.noise and f"{self.noise:.6g}") or None}
+        return {"Fixed df": self.response.df} | self.penalty.settings | noise
 
     @property
     def structure(self) -> str:
         """The covariance's code. One response has only a volume."""
-        code = NAMED_STRUCTURES.get(self.covariance, self.covariance)
+        code = NAMED_STRUCTURES.get(self.response.covariance, self.response.covariance)
         return code[0] * 3 if self.p == 1 else code
 
     @property

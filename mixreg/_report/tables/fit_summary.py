@@ -34,7 +34,7 @@ def _overview(estimate: Estimate) -> Table:
         ("Components:", layout.k),
         (
             "Covariance:",
-            model.covariance if "covariance" in family.options else None,
+            model.response.covariance if "covariance" in family.options else None,
         ),
         *((f"Share of {name}:", share_text(estimate, layout.k, 1)) for name in fixed_names),
         ("Link:", None if family.link is IDENTITY else family.link.name),

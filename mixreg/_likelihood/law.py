@@ -1,0 +1,243 @@
+"""A law of one response, which needs no more than its density in NumPy."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._laws.laws import Laws
+from .family import CENSORED, Family, MeanSlope
+from .model.blocks import Block, Mean, VarianceSlopes
+from .model.conditioning import Conditioning
+from .model.layout import Parameters
+from .model.links import IDENTITY
+from .model.sample import Sample
+from .terms import Evaluator, LinearTerm, RowTerms, Units, UnitTerms, by_differences, chained
+
+Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
+# Of theta: each free linear predictor's values, and how they move with theta.
+Linearised = Callable[[np.ndarray], tuple[list[np.ndarray], list[LinearTerm]]]
+
+_SLOPE_STEP = 1e-4  # relative, for the derivatives of a mean
+
+
+class Law(Family):
+    """A subclass lists its `parameters` beside the mean, and gives its distributions `at` them.
+
+    Derivatives then come from differences. Kernels are an optional fast path.
+
+    Attributes
+    ----------
+    parameters : tuple of Block classes
+        Each is one number and one linear predictor. The first may be the `dispersion`.
+    dispersion : str or None
+        The parameter that a variance formula moves.
+    support : pair of float
+        The ends of the response's range.
+    has_linked_mean : bool
+        Whether the mean is the link's inverse of its predictor, and depends on nothing else.
+    density_work : float
+        What one density costs, in multiplications, so that the search can count its work.
+    """
+
+    parameters: ClassVar[tuple[type[Block], ...]] = ()
+    dispersion: str | None = None
+    support: tuple[float, float] = (-np.inf, np.inf)
+    has_linked_mean: bool = False
+    density_work: float = 250.0
+    has_boundaries = True
+    options = frozenset({CENSORED})
+
+    @abstractmethod
+    def at(self, predictors: Predictors, sample: Sample) -> Laws:
+        """The distributions. "mean" is on the link's scale, and a dispersion is a logarithm."""
+
+    def blocks(self) -> list[Block]:
+        kinds: list[Any] = [Mean, *self.parameters, *[VarianceSlopes] * bool(self.specification.r)]
+        return [kind(self.specification) for kind in kinds]
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        if self.support[0] == 0:
+            y = self.in_support(sample).y[:, 0]
+            rule = f"The {self.specification.family} response {name!r} must be positive"
+            sample.refuse(
+                y, y <= 0, rule, "Correct that row; for exact zeros, pass zero_inflated=True."
+            )
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return self.link.of(sample.y)
+
+    @cached_property
+    def _others(self) -> list[Block]:
+        """The blocks that are one predictor each."""
+        return [own for own in self.blocks() if own.size and own.name not in ("mean", "variance")]
+
+    @cached_property
+    def _moving(self) -> list[Block]:
+        return [own for own in self._others if own.free(1).max() >= 0]
+
+    @property
+    def row_work(self) -> float:
+        count = 1 + len(self._moving)
+        return self.density_work * (1 + count + count * count)
+
+    @staticmethod
+    def _variance_rate(block: Block) -> float:
+        """A variance formula is for the square of a scale."""
+        return 0.5 if block.scale_count else 1.0
+
+    def laws(self, parameters: Parameters, sample: Sample) -> Laws:
+        return self.at(self.named_predictors(parameters, sample), sample)
+
+    def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
+        """From the user's parameters."""
+        layout, unit = parameters.layout, Conditioning.unit(self.specification)
+        entries = layout.by_block(parameters.matrix)
+        found = {own.name: own.to_engine(entries, unit) for own in self._others}
+        if self.specification.r:
+            block = layout.blocks[str(self.dispersion)]
+            shifts = self._variance_rate(block) * parameters["variance"] @ sample.v.T
+            found[block.name] = found[block.name] + shifts
+        return found | {"mean": self.predictors(parameters, sample)[..., 0]}
+
+    def linearised(self, sample: Sample, conditioning: Conditioning) -> Linearised:
+        """The mean's predictors come first."""
+        layout, bases, ones = self.layout(1), conditioning.bases, np.ones((1, len(sample)))
+        x, places = np.linalg.solve(bases.mean.T, sample.x.T), np.arange(layout.width)
+        offsets = list((sample.x @ conditioning.pilot + sample.offset).T)
+        terms = [
+            LinearTerm(j, places[layout.means].reshape(layout.p, -1)[j], spread * x)
+            for j, spread in enumerate(np.diag(conditioning.spread))
+        ]
+        for block in self._moving:
+            entries, design = places[layout[block.name]], ones
+            if block.name == self.dispersion and layout.r:
+                v = np.linalg.solve(bases.variance.T, (sample.v - bases.variance_centre).T)
+                entries = np.append(entries, places[layout["variance"]])
+                design = np.vstack([ones, self._variance_rate(block) * v])
+            terms.append(LinearTerm(len(terms), entries, design))
+            offsets.append(block.scale_count * np.log(conditioning.spread[0, 0]))
+
+        def at(theta: np.ndarray) -> tuple[list[np.ndarray], list[LinearTerm]]:
+            return [
+                offset
+                + (
+                    theta[:, own.entries]
+                    if own.design is ones
+                    else theta[:, own.entries] @ own.design
+                )
+                for offset, own in zip(offsets, terms, strict=True)
+            ], terms
+
+        return at
+
+    def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
+        """The stretch of the mean's predictor over which the density changes markedly."""
+        scales = [own.name for own in self._others if own.scale_count]
+        if not scales:
+            return 1.0
+        return np.exp(np.minimum(predictors[scales[0]], np.inf if self.link is IDENTITY else 0.0))
+
+    def row_terms(self, values: Sequence[np.ndarray], sample: Sample, level: int) -> RowTerms:
+        """Each row's log density at the `linearised` predictors, with its derivatives in those."""
+        names = ["mean", *(own.name for own in self._moving)]
+
+        def log_density(moved: list[np.ndarray], points: int) -> np.ndarray:
+            known = {b.name: np.full((len(moved[0]), 1), b.start) for b in self._others}
+            laws = self.at(known | dict(zip(names, moved, strict=True)), sample)
+            return laws.evidence(sample.y, sample.columns)
+
+        units = [self.mean_unit(dict(zip(names, values, strict=True))), *[1.0] * len(self._moving)]
+        return by_differences(log_density, values, units, level)
+
+    def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
+        linearised, units = self.linearised(sample, conditioning), Units(sample)
+
+        def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
+            values, terms = linearised(theta)
+            return chained(self.row_terms(values, sample, level), terms, units, theta.shape[1])
+
+        return evaluate
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+        if self.has_linked_mean:
+            return super().mean_slopes(parameters, sample)
+        layout, offset = parameters.layout, sample.columns.get("offset", 0.0)
+
+        def means(matrix: np.ndarray, shift: float = 0.0) -> np.ndarray:
+            moved = replace(
+                sample, columns={**sample.columns, "offset": np.asarray(offset + shift)}
+            )
+            return self.laws(replace(parameters, matrix=matrix), moved).means
+
+        named = self.named_predictors(parameters, sample)
+        step = _SLOPE_STEP * float(np.nanmin(self.mean_unit(named), initial=1e100))
+        rises = means(parameters.matrix, step) - means(parameters.matrix, -step)
+        found = [(np.arange(layout.d), sample.x, rises / (2 * step))]
+        sizes = np.zeros(layout.width)  # under which a parameter's step does not shrink
+        for block in layout.blocks.values():
+            sizes[layout[block.name]] = block.least_size
+        sizes[layout["variance"]] = 1 / np.nanmax(np.abs(sample.v), axis=0, initial=1e-100)
+        for entry in range(layout.means.stop, layout.gate.start):
+            if layout.free[:, entry].max() >= 0:
+                steps = np.zeros_like(parameters.matrix)
+                steps[:, entry] = _SLOPE_STEP * (np.abs(parameters.matrix[:, entry]) + sizes[entry])
+                with np.errstate(invalid="ignore"):
+                    rises = means(parameters.matrix + steps) - means(parameters.matrix - steps)
+                slopes = rises / (2 * steps[:, entry, None, None])
+                found.append((np.array([entry]), np.ones((len(sample), 1)), slopes))
+        outputs = range(found[0][2].shape[2])
+        return [[MeanSlope(*own[:2], own[2][..., j]) for own in found] for j in outputs]
+
+
+class Wrapper(Law):
+    """A law that is made from another. Whatever it does not override is that law's."""
+
+    def __init__(self, law: Law) -> None:
+        self.law, self.specification, self.link, self._layouts = (
+            law,
+            law.specification,
+            law.link,
+            {},
+        )
+        for name in (
+            *("title", "options", "discrete", "heavy_tailed", "dispersion", "support"),
+            *("has_linked_mean", "density_work"),
+        ):
+            setattr(self, name, getattr(law, name))
+
+    def __reduce__(self) -> tuple[type, tuple[Law]]:  # type: ignore[override]
+        return type(self), (self.law,)
+
+    def at(self, predictors: Predictors, sample: Sample) -> Laws:
+        return self.law.at(predictors, sample)
+
+    def laws(self, parameters: Parameters, sample: Sample) -> Laws:
+        return self.law.laws(parameters, sample)
+
+    def blocks(self) -> list[Block]:
+        return self.law.blocks()
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        self.law.check_response(sample, name)
+
+    def check_components(self, sample: Sample, k: int) -> None:
+        self.law.check_components(sample, k)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return self.law.working_response(sample)
+
+    def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
+        return self.law.mean_unit(predictors)
+
+    def covariances(self, parameters: Parameters) -> np.ndarray | None:
+        return self.law.covariances(parameters)
+
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+        return self.law.remarks(parameters, sample)
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+        return Law.mean_slopes(self.law if self.has_linked_mean else self, parameters, sample)
