@@ -16,6 +16,7 @@ FAMILIES = {
     "negative-binomial": "negative_binomial:NegativeBinomial",
     "binomial": "binomial:Binomial",
     "gamma": "gamma:Gamma",
+    "weibull": "weibull:Weibull",
 }
 
 

@@ -41,6 +41,11 @@ CASES = {
         ("shape", 6.0),
         lambda z, d, a: stats.gamma(a, 0, np.exp(z + d.o) / a),
     ),
+    "weibull": (
+        {"family": "weibull"},
+        ("shape", 3.0),
+        lambda z, d, c: stats.weibull_min(c, 0, np.exp(z)),
+    ),
 }
 TRUTH = {
     "mean[0].Intercept": -1.0,
@@ -143,7 +148,7 @@ def test_the_distribution(case, inflated):
     assert one.crps(y)[0] == pytest.approx(squares.sum() * step, abs=3e-3)
 
 
-@pytest.mark.parametrize("case", ["negative-binomial", "probit", "gamma"])
+@pytest.mark.parametrize("case", ["negative-binomial", "probit", "gamma", "weibull"])
 @inflation
 def test_each_comes_whole(case, inflated, tmp_path):
     results, data = fitted(case, inflated), sample(case, inflated)

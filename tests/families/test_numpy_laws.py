@@ -44,10 +44,12 @@ def test_numpy_with_weighted_groups_in_several_parts(without_kernels):
     np.testing.assert_allclose([slow.params, slow.bse], [fast.params, errors], rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("case", ["t", "gamma", "poisson", "negative-binomial", "binomial"])
+@pytest.mark.parametrize(
+    "case", ["t", "gamma", "weibull", "poisson", "negative-binomial", "binomial"]
+)
 @pytest.mark.parametrize("kind", ["censored", "interval"])
 def test_censoring_wraps_any_law(case, kind):
-    data, counts = sample(case), case not in ("t", "gamma")
+    data, counts = sample(case), case not in ("t", "gamma", "weibull")
     low, high = np.quantile(data.y, [0.15, 0.85], method="lower")
     if kind == "censored":
         formula = f"censored(y, left={low}, right={high}) ~ x"
