@@ -81,6 +81,9 @@ class MixtureRegression(Facade[Model]):
     partition : array_like, optional
         One to three coordinates, (n,) or (n, coordinates). The gate then has its own coefficients
         in each cell of a dyadic partition, which the fit chooses.
+    prior : {None, "weak"}
+        With "weak", the estimates are the posterior mode under a weak prior, which keeps them and
+        their errors finite. ``llf`` and the criteria use the plain likelihood at those estimates.
 
     Examples
     --------
@@ -117,6 +120,7 @@ class MixtureRegression(Facade[Model]):
         zero_inflated: bool = False,
         sample_weight: Any = None,
         partition: Any = None,
+        prior: str | None = None,
     ) -> None:
         rows = RowOptions(
             missing=missing,
@@ -138,6 +142,7 @@ class MixtureRegression(Facade[Model]):
             zero_inflated=zero_inflated,
             noise=noise,
             gate_penalty=gate_penalty,
+            prior=prior,
         )
         k = checked_k(k_components)
         specification = options.specification(
@@ -189,6 +194,7 @@ class MixtureRegression(Facade[Model]):
         zero_inflated: bool = False,
         sample_weight: Any = None,
         partition: str | Sequence[str] | None = None,
+        prior: str | None = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -214,6 +220,8 @@ class MixtureRegression(Facade[Model]):
         freq_weights, groups, offset, exposure, trials, sample_weight : str or array_like, optional
             As in the constructor, or the name of a column.
         covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise, collinear
+            As in the constructor.
+        prior
             As in the constructor.
         partition : str or list of str, optional
             The columns that are coordinates, as in the constructor. `gate` holds within a cell.
@@ -249,6 +257,7 @@ class MixtureRegression(Facade[Model]):
             zero_inflated=zero_inflated,
             noise=noise,
             gate_penalty=gate_penalty,
+            prior=prior,
         )
         k, scope = checked_k(k_components), caller_scope(eval_env)
         specification = options.specification([*rows.per_row, *["random"] * (random is not None)])
@@ -319,6 +328,7 @@ class MixtureRegression(Facade[Model]):
         cov_kwds: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
+        min_share: float = 0.0,
     ) -> MixtureResults:
         """Search for the best sound maximum of the likelihood.
 
@@ -348,6 +358,9 @@ class MixtureRegression(Facade[Model]):
             Threads to use; -1 for all cores. The result does not depend on it.
         progress : bool, optional
             Show progress. By default only for long work, in a terminal or notebook.
+        min_share : float
+            Only optima in which every component holds this share of the rows, or of the groups,
+            count as sound.
 
         Returns
         -------
@@ -365,6 +378,7 @@ class MixtureRegression(Facade[Model]):
             cov_kwds=cov_kwds,
             n_jobs=n_jobs,
             progress=progress,
+            min_share=min_share,
         )
         return wrap(MixtureResults, fitted(self, self._core, options))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._laws.fixed import bounding_volume
 from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL
-from .._likelihood.model.penalty import Penalty
+from .._likelihood.model.penalty import PRIORS, Penalty
 from .._likelihood.model.sample import Sample
 from .._likelihood.model.specification import (
     NAMED_STRUCTURES,
@@ -58,6 +58,7 @@ class ModelOptions:
     zero_inflated: Any = False
     noise: Any = False
     gate_penalty: float = 0.0
+    prior: str | None = None
 
     def _response(self) -> Response:
         links, df, floors = (
@@ -93,7 +94,9 @@ class ModelOptions:
 
     def specification(self, others: Collection[str] = ()) -> Specification:
         """Still without its widths. `others` names the call's other options that are given."""
-        penalty = Penalty(real_number(self.gate_penalty, "gate_penalty", zero=True))
+        if self.prior is not None:
+            one_of(self.prior, "prior, unless it is None,", PRIORS)
+        penalty = Penalty(real_number(self.gate_penalty, "gate_penalty", zero=True), self.prior)
         model = Specification(((self._response(),),), Predictors(), self._membership(), penalty)
         if "random" in others:
             _refuse(model.family, ["random"])

@@ -133,6 +133,10 @@ class Family(ABC):
         """(rows, p): a rough value of each row's linear predictor, for units and for starts."""
         return sample.y
 
+    def link_spreads(self, conditioning: Conditioning) -> np.ndarray:
+        """(p,): the engine's unit of each predictor on its link's scale, or NaN without a link."""
+        return np.diag(conditioning.spread) * (np.nan if self.link is IDENTITY else 1.0)
+
     def informative(self, sample: Sample) -> np.ndarray | None:
         """Which rows can hold up a component's spread, or None if all can."""
         return None

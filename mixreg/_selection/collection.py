@@ -10,6 +10,7 @@ import numpy as np
 
 from .._families import ModelOptions, takes
 from .._fitting.search.fit import Fit
+from .._fitting.search.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
 from .._fitting.sweep import Sweep
 from .._formula.language.syntax import Formulas
@@ -53,6 +54,7 @@ class _Series:
     texts: Mapping[str, Any]
     setup: Setup | Exception
     ks: Sequence[int]
+    settings: SearchSettings
 
     def __post_init__(self) -> None:
         self.errors: dict[int, Exception] = {}
@@ -63,6 +65,7 @@ class _Series:
             self.setup.check_size(k)
             try:
                 self.setup.check_rows(k)
+                self.settings.check_components(k)
             except DataError as error:
                 self.errors[k] = error
 
@@ -100,6 +103,7 @@ def _all_series(
     options: Sequence[Specification],
     ks: Sequence[int] | None,
     most: int,
+    settings: SearchSettings,
 ) -> list[_Series]:
     binary = all(takes(each.family, "trials") for each in options)
     training.response(grid[0].response, binary=binary)  # its errors concern every model
@@ -116,7 +120,7 @@ def _all_series(
         for each in options:
             setup = designs if isinstance(designs, Exception) else setup_of(designs, each)
             texts = descriptions(sides, setup.specification if isinstance(setup, Setup) else each)
-            collection.append(_Series(texts, setup, ks or _default_ks(setup, most)))
+            collection.append(_Series(texts, setup, ks or _default_ks(setup, most), settings))
     if all(len(series.errors) == len(series.ks) for series in collection):
         raise next(iter(collection[0].errors.values()))
     return collection
@@ -201,7 +205,8 @@ class Collection:
                 grid, most = by_lasso(
                     self.training, grid, models, ks or _DEFAULT_KS, search.settings, pool
                 )
-        self.series = _all_series(self.training, grid, models, ks, most)
+        most = min(most, int(1 / max(search.settings.min_share, 1e-9)))
+        self.series = _all_series(self.training, grid, models, ks, most, search.settings)
 
     def planned(self) -> dict[str, Any]:
         """The columns of the table that are known before any fit, and `nobs`."""

@@ -91,6 +91,8 @@ def select_model(
     exposure: Any = None,
     trials: Any = None,
     sample_weight: Any = None,
+    prior: str | None = None,
+    min_share: float = 0.0,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -105,7 +107,7 @@ def select_model(
     gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
         ``covariance="all"`` is every structure that differs for the response.
-    criterion : {"bic", "aic", "icl", "slope", "jump", "cv"} or float
+    criterion : {"bic", "aic", "abic", "caic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
     penalty_shape : "theorem", callable or array_like, optional
         Replaces dim for "slope", "jump" and a number: see `theorem_shape`. A callable gets the
@@ -115,11 +117,11 @@ def select_model(
     terms : {None, "lasso"}
         With "lasso", the candidates are the best few sets of the formulas' terms along penalised
         paths, for the mean and for the gate. Each is then fitted without a penalty.
-    df, gate_penalty, min_variance, subset, missing, collinear, eval_env
+    df, prior, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
     freq_weights, groups, sample_weight, offset, exposure, trials, partition
         As in `MixtureRegression.from_formula`.
-    seed, method, init, maxiter, effort, cov_type, cov_kwds, n_jobs, progress
+    seed, method, init, maxiter, effort, min_share, cov_type, cov_kwds, n_jobs, progress
         As in `MixtureRegression.fit`.
 
     Returns
@@ -153,6 +155,7 @@ def select_model(
         zero_inflated=zero_inflated,
         noise=noise,
         gate_penalty=gate_penalty,
+        prior=prior,
     )
     search = FitOptions(
         seed=seed,
@@ -164,6 +167,7 @@ def select_model(
         cov_kwds=cov_kwds,
         n_jobs=n_jobs,
         progress=progress,
+        min_share=min_share,
     )
     sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
     request = Request(data, k_components, sides, options, rows, search, terms)

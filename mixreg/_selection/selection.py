@@ -7,15 +7,18 @@ import pandas as pd
 
 from .._fitting.setup import checked_k
 from .._inference.criteria.comparison import Comparison, checked_criterion
+from .._inference.criteria.reselection import reselected
+from .._inference.fitted.estimate import Source
 from .._inference.resampling.outcomes import LikelihoodRatioResults
-from .._inference.resampling.resampling import LikelihoodRatio, replicates
+from .._inference.resampling.resampling import LikelihoodRatio, Resampling
 from .._support.caller import warn
-from .._support.checks import entropy_of, real_number, resample_count
+from .._support.checks import real_number
 from .._support.facade import Facade, wrap
 from .._support.parallel import working
 from ..exceptions import DegenerateFitWarning
 from ..results import MixtureResults
 from .averaging import AveragedDensity
+from .bootstrap import SelectionBootstrap
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,7 +80,7 @@ class ModelSelection(Facade[Comparison]):
 
         Parameters
         ----------
-        criterion : {"aic", "bic", "icl", "slope", "jump", "cv"} or float
+        criterion : {"aic", "bic", "abic", "caic", "icl", "slope", "jump", "cv"} or float
             A number is the kappa in pen = kappa * dim (or the penalty shape). "cv" runs the
             cross-validation on first use, and adds its columns to `table`.
 
@@ -162,21 +165,80 @@ class ModelSelection(Facade[Comparison]):
         -------
         LikelihoodRatioResults
         """
-        k, count, entropy = checked_k(k), resample_count(n_boot, "n_boot"), entropy_of(seed)
         criterion = "bic" if self.criterion in self._core.uncalibrated else self.criterion
         source = self._core.picked(criterion).with_rows("lr_test")
-        sweep = source.sweep(range(1, checked_k(k + 1) + 1))
-        source.setup.check_size(k + 1)
-        source.setup.check_rows(k + 1)
-        with working(n_jobs, False, "") as pool:
-            smaller, larger = LikelihoodRatio(sweep).fits(sweep.sample, sweep.settings, pool)
-        if smaller.collapsed.any() or larger.collapsed.any():
-            warn(
-                DegenerateFitWarning,
-                f"The fit with {k} or {k + 1} components is degenerate, so the test may reflect a "
-                "spike rather than a component. Set min_variance.",
-            )
-        null = replicates(
-            LikelihoodRatio(sweep, smaller.parameters), count, entropy, n_jobs, progress
+        return _lr_test(source, checked_k(k), Resampling.checked(n_boot, seed, n_jobs, progress))
+
+    def enumeration(
+        self,
+        lr_test: bool = False,
+        *,
+        n_boot: int = 99,
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> "Summary":
+        """The table that papers print: each model's llf, dim, criteria, entropy and smallest share.
+
+        Parameters
+        ----------
+        lr_test : bool
+            Add the p-value of the bootstrap likelihood ratio test of each K against K - 1.
+        n_boot, seed, n_jobs, progress
+            As in `lr_test`.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call ``as_latex``, ``as_html`` or ``as_csv``.
+        """
+        from .._report.tables.selection_summary import enumerate_models
+
+        tests, resampling = {}, Resampling.checked(n_boot, seed, n_jobs, progress)
+        for position, fit in enumerate(self._core.estimates if lr_test else ()):
+            if fit and (k := fit.density.layout.k) > 1 and not fit.statistics.collapse:
+                tests[position] = _lr_test(fit.with_rows("lr_test"), k - 1, resampling).pvalue
+        return enumerate_models(self._core, tests if lr_test else None)
+
+    def bootstrap(
+        self,
+        n_boot: int = 200,
+        seed: Any = 0,
+        n_jobs: int | None = None,
+        *,
+        progress: bool | None = None,
+    ) -> SelectionBootstrap:
+        """Repeat the selection on resamples, for intervals that allow for having chosen the model.
+
+        Rows, or whole groups or clusters, are drawn with replacement. Every model climbs from the
+        optima that the selection found.
+
+        Parameters
+        ----------
+        n_boot : int
+            The number of resamples.
+        seed, n_jobs, progress
+            As in `MixtureRegression.fit`.
+
+        Returns
+        -------
+        SelectionBootstrap
+        """
+        resampled = reselected(self._core, Resampling.checked(n_boot, seed, n_jobs, progress))
+        return wrap(SelectionBootstrap, resampled)
+
+
+def _lr_test(source: Source, k: int, resampling: Resampling) -> LikelihoodRatioResults:
+    sweep = source.sweep(range(1, checked_k(k + 1) + 1))
+    source.setup.check_size(k + 1)
+    source.setup.check_rows(k + 1)
+    with working(resampling.n_jobs, False, "") as pool:
+        smaller, larger = LikelihoodRatio(sweep).fits(sweep.sample, sweep.settings, pool)
+    if smaller.collapsed.any() or larger.collapsed.any():
+        warn(
+            DegenerateFitWarning,
+            f"The fit with {k} or {k + 1} components is degenerate, so the test may reflect a "
+            "spike rather than a component. Its notes say why.",
         )
-        return LikelihoodRatioResults(k, 2 * (larger.llf - smaller.llf), np.array(null))
+    null = resampling.run(LikelihoodRatio(sweep, smaller.parameters))
+    return LikelihoodRatioResults(k, 2 * (larger.llf - smaller.llf), np.array(null))

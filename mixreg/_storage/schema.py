@@ -4,6 +4,7 @@ A later feature only adds keys, and a reader gives an absent key its default.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -49,7 +50,7 @@ _PREDICTORS = {
     "random_columns": "random",
 }
 _MEMBERSHIP = {"gate_columns": "columns", "noise_volume": "volume"}
-_PENALTY = {"gate_penalty": "gate_ridge"}
+_PENALTY = {"gate_penalty": "gate_ridge", "prior": "prior"}
 _FIT = {
     "llf": "llf",
     "llf_history": "llf_history",
@@ -163,7 +164,12 @@ def to_content(saved: Saved) -> dict[str, Any]:
                 {"name": name} | _section(own, _COVARIATE)
                 for name, own in saved.covariates().items()
             ]
-        content["fit"] = _section(saved.statistics, _FIT)
+        notes = [*saved.statistics.notes, *saved.alternatives]
+        content["fit"] = _section(replace(saved.statistics, notes=notes), _FIT)
+        saved.coefficients(0.05, quiet=True)  # the profiles that a summary shows
+        content["profiles"] = [
+            {"alpha": a, "ends": packed(own)} for a, own in saved.known_ends.items()
+        ]
         content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
     return content
 
@@ -220,6 +226,9 @@ def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Sa
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
     estimate = Estimate(density, FitStatistics(**_fields(content["fit"], _FIT)), None, uncertainty)
+    estimate.known_ends = {
+        own["alpha"]: unpacked(own["ends"]) for own in content.get("profiles", ())
+    }
     if "covariates" in content:
         estimate.known_covariates = {
             own["name"]: Covariate(**_fields(own, _COVARIATE)) for own in content["covariates"]

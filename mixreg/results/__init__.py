@@ -1,6 +1,7 @@
 """The results of a fit."""
 
 from ._plots import DensityPlots as DensityPlots
+from ._reading import MarginalEffects as MarginalEffects
 from ._results import MixtureResults, summary_wide
 
 __all__ = ["MixtureResults", "summary_wide"]

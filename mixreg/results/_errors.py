@@ -9,13 +9,13 @@ import pandas as pd
 
 from .._inference.effects.prediction import ComponentPredictionResults, PredictionResults
 from .._inference.errors import hypotheses
-from .._inference.errors.covariance import CovarianceType
+from .._inference.errors.covariance import PRIOR_ADVICE, CovarianceType
 from .._inference.errors.sandwich import scatter_of
 from .._inference.fitted.estimate import Estimate
 from .._inference.resampling.outcomes import BootstrapResults
-from .._inference.resampling.resampling import Bootstrap, replicates
+from .._inference.resampling.resampling import Bootstrap, Resampling
 from .._support.caller import warn
-from .._support.checks import entropy_of, listed, one_of, resample_count
+from .._support.checks import listed, one_of
 from .._support.facade import Facade, wrap
 from ..exceptions import InferenceWarning
 
@@ -36,24 +36,42 @@ class Errors(Facade[Estimate]):
     @property
     def bse(self) -> pd.Series:
         """Standard errors. Where one is NaN, `notes` says why."""
-        return self.summary_frame()["std_err"].rename(None)
+        return self._core.coefficients(0.05, profiles=False)["std_err"].rename(None)
 
     @property
     def tvalues(self) -> pd.Series:
         """Each estimate over its standard error."""
-        return self.summary_frame()["z"].rename(None)
+        return self._core.coefficients(0.05, profiles=False)["z"].rename(None)
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values of `tvalues`, under the normal law."""
-        return self.summary_frame()["pvalue"].rename(None)
+        return self._core.coefficients(0.05, profiles=False)["pvalue"].rename(None)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals at the level 1 - `alpha`, in the columns 0 and 1.
+    def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
+        """Intervals for `params`, in the columns 0 and 1.
 
-        Those of variances and degrees of freedom are symmetric on the log scale, so positive.
+        Parameters
+        ----------
+        alpha : float
+            One minus the level.
+        method : {None, "wald", "profile"}
+            Wald intervals are symmetric, on the log scale for variances and their like. Profile
+            intervals hold the values that a likelihood ratio test does not reject; an end is
+            infinite where the likelihood never falls far enough. By default, a parameter gets its
+            profile interval only if it has no standard error.
         """
-        return self.summary_frame(alpha)[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
+        estimate = self._core
+        if (
+            method is not None
+            and one_of(method, "method, unless it is None,", ("wald", "profile")) == "profile"
+        ):
+            ends = estimate.profile_ends(alpha, np.ones(estimate.density.layout.dim, dtype=bool))
+            if np.isnan(ends).any():
+                warn(InferenceWarning, estimate.why_no_profiles, PRIOR_ADVICE)
+            return pd.DataFrame(ends, estimate.density.params.index)
+        table = estimate.coefficients(alpha, profiles=method is None)
+        return table[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`, of the type that `fit` was asked for."""
@@ -163,12 +181,13 @@ class Errors(Facade[Estimate]):
         -------
         BootstrapResults
         """
-        count, source = resample_count(n_boot, "n_boot"), self._core.with_rows("The bootstrap")
+        resampling = Resampling.checked(n_boot, seed, n_jobs, progress)
+        count, source = resampling.count, self._core.with_rows("The bootstrap")
         parametric = one_of(kind, "kind", ("rows", "parametric")) == "parametric"
         setup, clusters = source.setup, source.covariance_type.clusters
         sample = setup.all_rows("The bootstrap")
         replicate = Bootstrap(sample, setup.specification, source.fit, parametric, clusters)
-        samples = replicates(replicate, count, entropy_of(seed), n_jobs, progress)
+        samples = resampling.run(replicate)
         failed, params = count - len(samples), self._core.density.params
         if failed > 0.05 * count:
             warn(

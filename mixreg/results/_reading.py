@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
 from .._inference.effects import classes
 from .._inference.effects.boundaries import boundaries
-from .._inference.effects.effects import marginal_effects
+from .._inference.effects.effects import EffectRequest, marginal_effects
 from .._inference.effects.terms import equality_test, term_tests
-from .._inference.errors.hypotheses import coefficient_table
+from .._inference.errors.hypotheses import coefficient_table, with_percentiles
 from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.relabelling import relabelled
 from .._support.caller import warn
@@ -35,8 +36,21 @@ class MarginalEffects:
         Where a derivative does not exist and what stands in for it, and why some errors are NaN.
     """
 
-    def __init__(self, estimate: Estimate, which: str, at: Any, data: Any) -> None:
-        self._table, notes = marginal_effects(estimate, which, at, data)
+    def __init__(
+        self, estimate: Estimate, request: EffectRequest, draws: pd.DataFrame | None = None
+    ) -> None:
+        (self._table, notes), which, at = (
+            marginal_effects(estimate, request),
+            request.which,
+            request.at,
+        )
+        self._plain_errors, self._draws = self._table["std_err"].to_numpy(), None
+        if draws is not None:
+            self._draws = draws.reindex(columns=self._table.index).fillna(0.0).to_numpy()
+            errors = np.fmax(self._plain_errors, self._draws.std(axis=0, ddof=1))
+            self._table = self._table.assign(
+                std_err=np.where(self._table["coef"].isna(), np.nan, errors)
+            )
         self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
         lacking = (self._table["std_err"].isna() & self._table["coef"].notna()).any()
         self.notes = notes + ([_NO_ERROR, *estimate.uncertainty().notes] if lacking else [])
@@ -45,7 +59,9 @@ class MarginalEffects:
             "Formula": estimate.density.recipes.formula,
             "Effect on": which.replace("_", " "),
             "At": place or "overall",
-            "Std. errors": estimate.statistics.cov_type,
+            "Std. errors": estimate.statistics.cov_type
+            if draws is None
+            else "bootstrap of the selection",
         }
 
     def __repr__(self) -> str:
@@ -56,7 +72,13 @@ class MarginalEffects:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row per effect: coef, std_err, z, pvalue, ci_lower and ci_upper."""
-        return coefficient_table(self._table["coef"], self._table["std_err"].to_numpy(), alpha)
+        table, ends = (
+            coefficient_table(self._table["coef"], self.margeff_se, alpha),
+            ["ci_lower", "ci_upper"],
+        )
+        plain = coefficient_table(self._table["coef"], self._plain_errors, alpha)[ends].to_numpy()
+        table[ends] = with_percentiles(plain, self._draws, alpha)
+        return table
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at the level 1 - `alpha`, in the columns 0 and 1."""
@@ -111,7 +133,7 @@ class Reading(Facade[Estimate]):
         -------
         MarginalEffects
         """
-        return MarginalEffects(self._core, which, at, data)
+        return MarginalEffects(self._core, EffectRequest(which, at, data))
 
     def boundaries(
         self,

@@ -142,6 +142,16 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
         return self._core.criteria["bic"]
 
     @property
+    def abic(self) -> float:
+        """The BIC adjusted for the sample size, with (n + 2) / 24 in place of n."""
+        return self._core.criteria["abic"]
+
+    @property
+    def caic(self) -> float:
+        """The consistent AIC: `bic` plus dim."""
+        return self._core.criteria["caic"]
+
+    @property
     def icl(self) -> float:
         """`bic` less twice the summed logarithms of the largest posteriors."""
         return self._core.criteria["icl"]

@@ -22,6 +22,7 @@ def metric_root(metric: np.ndarray) -> np.ndarray:
 def _record(batch: Batch, b: int, value: float, sums: Sums) -> None:
     batch.objective[b], batch.llf[b] = value, sums.llf[0]
     batch.rows[b], batch.support[b] = sums.rows, sums.support[: len(sums.rows)]
+    batch.shares[b] = sums.units[: len(sums.rows)] / (sums.units.sum() + 1e-300)
 
 
 def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
@@ -56,8 +57,11 @@ def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
 def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float) -> np.ndarray:
     """The talk's algorithm on candidate b. Returns llf at the start and after each iteration."""
     layout, theta, work, only = engine.layout, batch.theta[b], engine.workspace(), np.array([b])
-    if (m_step := engine.family.kernels().get("m_step")) is None:  # Fisher scoring stands in
-        trace = engine.climb(batch, only, EM, steps + 1, tolerance)[b]
+    if (
+        m_step := engine.family.kernels().get("m_step")
+    ) is None or layout.specification.penalty.prior:
+        # Fisher scoring stands in, also for an M-step that would ignore the prior.
+        trace = engine.climb(batch, only, EM, steps + 1, tolerance, MOMENTS | SCORES)[b]
         batch.converged[b] = np.isnan(trace[-1])
         return trace[~np.isnan(trace)]
     # What has no M-step, such as df, takes Newton steps on llf itself.

@@ -38,6 +38,11 @@ class Optimum:
     history: np.ndarray
 
     @property
+    def sound_llf(self) -> float:
+        """What compares across K, since a penalty differs between them."""
+        return self.llf + self.sound_objective - self.objective
+
+    @property
     def collapsed(self) -> np.ndarray:
         return self.causes != Cause.NONE
 
@@ -123,13 +128,17 @@ class Candidates:
 
     def judge(self, chosen: np.ndarray) -> Verdict:
         batch, scales = self.batch, self.engine.layout.scales
-        return self.rule.judge(
+        verdict = self.rule.judge(
             batch.theta[chosen, :, scales],
             batch.lower[chosen, :, scales],
             batch.rows[chosen],
             batch.support[chosen],
             self.locked[chosen],
         )
+        if not self.rule.min_share:
+            return verdict
+        handicap = self.rule.share_handicap(batch.shares[chosen], batch.rows[chosen])
+        return verdict._replace(spike_gain=verdict.spike_gain + handicap)
 
     def move_floors(self, chosen: np.ndarray, verdict: Verdict) -> np.ndarray:
         """Apply a verdict. Returns the candidates that have to climb again because of it."""
@@ -236,6 +245,10 @@ class Candidates:
                 causes = np.where(seen == Cause.NONE, causes, seen)
             spike_gain = self.rule.spike_gain(
                 theta[:, engine.layout.scales], batch.rows[b], batch.support[b], causes
+            )
+            spike_gain += self.rule.share_handicap(batch.shares[b], batch.rows[b])
+            causes[(batch.shares[b] < self.rule.min_share) & (causes == Cause.NONE)] = (
+                Cause.SMALL_SHARE
             )
             if self.rule.binds_by_row:
                 held = held | (self.rule.margins(theta) < 1e-6)

@@ -5,7 +5,6 @@ are log scales. docs/method.md gives the rule in words.
 """
 
 import math
-from collections.abc import Collection
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +20,7 @@ THIN_FLOOR = 0.5 * math.log(1e-3)
 _DECADE = 0.5 * math.log(10)  # a factor of ten in variance
 _DEEPEST = 1e-7
 _TOO_BIG_TO_IGNORE = 0.25  # a collapsed share of the rows that no sound fit describes
+_SHARE_HANDICAP = 10.0  # in llf per row: more than any component gains
 _EMPTY = 0.5  # expected rows under which a component is not there at all
 _SCREENED_ROWS = 30_000
 _MASS_ROWS = 4  # so many equal responses are a mass
@@ -31,7 +31,6 @@ _WIDEST = 100.0  # times the range of the residuals: no sound component is wider
 # all the narrow components that BIC accepts lie beyond it: see docs/studies/search.py.
 _NARROWNESS_PER_ROW = 1.2
 _LEAST_NARROWNESS = math.log(5)  # chance seldom gains what BIC asks with a wider component
-_NEEDLESS_NARROWNESS = math.log(4)  # under which a needless component gains about 1 per parameter
 
 
 class Cause(IntEnum):
@@ -43,6 +42,7 @@ class Cause(IntEnum):
     EXPLODING_VARIANCE = 3
     CHANCE = 4
     TWIN = 5
+    SMALL_SHARE = 6
 
 
 class Verdict(NamedTuple):
@@ -59,8 +59,8 @@ class Verdict(NamedTuple):
 class DegeneracyRule:
     """Floors and verdicts for one set of rows."""
 
-    def __init__(self, data: TiledRows) -> None:
-        self.data, self.specification = data, data.specification
+    def __init__(self, data: TiledRows, min_share: float = 0.0) -> None:
+        self.data, self.specification, self.min_share = data, data.specification, min_share
         self.row_share = 1.0  # of the rows that it judges, where `data` is only a subsample
         specification, conditioning = data.specification, data.conditioning
         scales = data.family.layout(1).scales
@@ -79,7 +79,6 @@ class DegeneracyRule:
         # not narrower than the one regression is no spike, however coarse the grid.
         recorded = np.minimum(conditioning.grid[own] / spread / 4, 0.25)
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
-        self._calibrating: dict[int, np.ndarray] = {}  # by K, the floor of thin components
         chosen = data.specification.response.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
 
@@ -103,17 +102,7 @@ class DegeneracyRule:
         widest = np.where(sizeable[..., None], scales, -np.inf).max(axis=-2, keepdims=True)
         stepped = (np.floor(widest / _DECADE) - 1) * _DECADE
         thin = np.where(widest > -np.inf, np.minimum(stepped, THIN_FLOOR), THIN_FLOOR)
-        return np.maximum(thin, self._calibrating.get(scales.shape[-2], self.deep))
-
-    def calibrate(self, ks: Collection[int], sound_scales: np.ndarray) -> None:
-        """From now on, these K maximise the likelihood over a floor set by a sound fit's scales.
-
-        They serve the slope heuristic, which measures what needless components gain by chance.
-        """
-        floor = np.minimum(
-            sound_scales.max(axis=0) - _NEEDLESS_NARROWNESS, sound_scales.min(axis=0)
-        )
-        self._calibrating = dict.fromkeys(ks, np.maximum(floor, self.deep))
+        return np.maximum(thin, self.deep)
 
     def judge(
         self,
@@ -187,6 +176,11 @@ class DegeneracyRule:
         finer = layout.p * (layout.d + 1) * self._narrowness(theta[:, layout.scales], support)
         return gains < layout.width * math.log(flat.unit_weights.sum()) / 2 + finer
 
+    def share_handicap(self, shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Ranks a candidate with a component under `min_share` below those without one."""
+        shortfall = np.maximum(self.min_share - shares, 0.0).sum(axis=-1)
+        return (shortfall + (shortfall > 0)) * rows.sum(axis=-1) * _SHARE_HANDICAP
+
     def spike_gain(
         self, scales: np.ndarray, rows: np.ndarray, support: np.ndarray, causes: np.ndarray
     ) -> np.ndarray:
@@ -196,7 +190,6 @@ class DegeneracyRule:
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
         ignorable = rows < _TOO_BIG_TO_IGNORE * total
         ignorable |= causes == Cause.CHANCE
-        ignorable &= rows.shape[-1] not in self._calibrating
         return np.where((causes != Cause.NONE) & ignorable, bonus, 0.0).sum(axis=-1)
 
     @cached_property

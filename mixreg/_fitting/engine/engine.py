@@ -54,9 +54,19 @@ def blank_batch(theta: np.ndarray, lower: np.ndarray) -> Batch:
     """Candidates that have not yet moved."""
     objective, llf, damping, converged, expected_gain = np.zeros((5, len(theta)))
     damping += _FIRST_DAMPING
-    (rows, support), trace = np.zeros((2, *theta.shape[:2])), np.zeros((len(theta), 0))
+    (rows, support, shares), trace = np.zeros((3, *theta.shape[:2])), np.zeros((len(theta), 0))
     return Batch(
-        theta, lower, objective, llf, damping, converged, expected_gain, rows, support, trace
+        theta,
+        lower,
+        objective,
+        llf,
+        damping,
+        converged,
+        expected_gain,
+        rows,
+        support,
+        shares,
+        trace,
     )
 
 
@@ -69,10 +79,10 @@ class Optimiser:
             NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0
         )
         self._workspaces: dict[int, Workspace] = {}
-        constant = data.conditioning.bases.gate_constant
-        self.penalty = terms_of(
-            self.layout.specification.penalty.on_gate(self.layout.gate.start, constant)
-        )
+        penalty, conditioning = self.layout.specification.penalty, data.conditioning
+        self.quadratics = penalty.on_gate(self.layout.gate.start, conditioning.bases.gate_constant)
+        self.quadratics += penalty.on_experts(self.layout, self.family.link_spreads(conditioning))
+        self.penalty = terms_of(self.quadratics)
         own, experts = self.family.kernels(), self.layout.gate.start
         self._compiled = bool(own)
         self._sizes = self.family.sizes() if own else FamilySizes(0, 0, experts, experts)
@@ -132,11 +142,19 @@ class Optimiser:
         return blank_batch(theta, lower)
 
     def climb(
-        self, batch: Batch, chosen: np.ndarray, mode: int, passes: int, tolerance: float = 0.0
+        self,
+        batch: Batch,
+        chosen: np.ndarray,
+        mode: int,
+        passes: int,
+        tolerance: float = 0.0,
+        level: int | None = None,
     ) -> np.ndarray:
         """Move the chosen candidates in place, for at most so many passes. Returns the trace."""
         batch.trace = np.full((len(batch.theta), passes), np.nan)
-        self._climb(batch, chosen, mode, HESSIAN if mode == NEWTON else self.em_level, tolerance)
+        self._climb(
+            batch, chosen, mode, level or (HESSIAN if mode == NEWTON else self.em_level), tolerance
+        )
         return batch.trace
 
     def _climb(

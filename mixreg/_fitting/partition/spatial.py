@@ -61,7 +61,10 @@ class Alternation:
 
     def __init__(self, problem: Problem, data: TiledRows, k: int, box: np.ndarray) -> None:
         self.engine = CellEngine(data, data.sample, k, box, problem.pool)
-        self.rule, self.budget = DegeneracyRule(self.engine.data), problem.settings.budget
+        self.rule, self.budget = (
+            DegeneracyRule(self.engine.data, problem.settings.min_share),
+            problem.settings.budget,
+        )
 
     def settled(
         self, start: Optimum | Fit, steps: int = _STEPS, tolerance: float = FINE

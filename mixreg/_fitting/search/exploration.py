@@ -28,7 +28,9 @@ _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
 _DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
-_DOUBT_WORK, _MOST_WORK = 2.0, 3.75  # times the usual: a selection still takes a second or two
+_MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
+# Times the effort, while a pick is in doubt. A prior leaves fewer optima, so more work settles it.
+_DOUBT_EFFORT, _DOUBT_EFFORT_UNDER_A_PRIOR = 2.5, 2.5
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -38,7 +40,7 @@ _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that ar
 _SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
-_SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
+_SURE_STARTS = 3  # a best that fewer independent starts than this, or K, reach is often beaten
 _AMPLE_STARTS = 30  # and one that so many have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
@@ -49,12 +51,9 @@ _NEAR_TOP = 3.0  # in llf
 _NEW_HEIGHT = 0.1  # in llf, from every known optimum
 _BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
 
-# The slope heuristic compares what the first needless component gains with what the last ones do.
-# That is fair only if all are searched alike, so a sweep that could calibrate it keeps them level.
+# The slope heuristic measures what needless components gain. That is fair only if all are searched
+# alike, so a sweep that could calibrate it gives none of them a deeper search.
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
-_CHANCE_GAIN = 1.2  # in llf per parameter: even a needless component earns it, so less is a miss
-_COMPONENTS_PER_RETRY, _MOST_RETRIES = 4, 4  # the more components, the more a survey misses
-_CROWDED = 2.0  # three rows per parameter
 
 
 class Exploration:
@@ -81,8 +80,6 @@ class Exploration:
                 if optima[k + 1] and self.effort >= _DESCENT_EFFORT:
                     self._run_starts(self._proposals(k).from_larger())
             self._deepen()
-            if self._calibrating:
-                self._raise_crowded()
         levels = rare_levels(self.problem.data) if mixtures else []
         for k in mixtures:
             if optima[k - 1].top > self._split_at[k] + SAME_OPTIMUM:
@@ -137,16 +134,6 @@ class Exploration:
         else:
             self._split_at[k] = self.optima[k - 1].top
             self._run_starts(self._proposals(k).first(*self._survey_size(k)))
-            if self._calibrating and self.optima[k - 1]:
-                self._retry_a_miss(k)
-
-    def _retry_a_miss(self, k: int) -> None:
-        layout, optima = self.problem.data.family.layout, self.optima
-        expected = optima[k - 1].top + _CHANCE_GAIN * (layout(k).dim - layout(k - 1).dim)
-        retries = min((k - 1) // _COMPONENTS_PER_RETRY, _MOST_RETRIES)
-        for _ in range(round(retries * min(self.effort, 1))):
-            if optima[k].top < expected:
-                self._run_starts(self._proposals(k).needless(self._survey_size(k)[1]))
 
     def _price(self, k: int) -> float:
         """BIC's penalty, in llf."""
@@ -154,7 +141,7 @@ class Exploration:
         return self.problem.data.family.layout(k).dim * math.log(units) / 2
 
     def _scores(self) -> dict[int, float]:
-        return {k: self.optima[k].top - self._price(k) for k in self.ks if self.optima[k]}
+        return {k: self.optima[k].llf - self._price(k) for k in self.ks if self.optima[k]}
 
     def _pick(self) -> int:
         """BIC's, so far."""
@@ -192,7 +179,7 @@ class Exploration:
         }
 
     def _wants_a_round(self, k: int, priority: float) -> bool:
-        if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self.effort:
+        if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self._thoroughness():
             return False
         known = self.optima[k]
         reached = known.starts_at_best
@@ -206,11 +193,16 @@ class Exploration:
         # A round that would take all the work is only for a best that no second start reached.
         return k in self.ks and bool(known) and reached < 2
 
-    def _allowed_work(self) -> float:
-        """More for a long sweep, and for a selection whose pick is in doubt."""
+    def _thoroughness(self) -> float:
+        """The user's effort, and more of it while a selection's pick is in doubt."""
         in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
-        factor = np.clip(len(self.ks) / _USUAL_SWEEP, _DOUBT_WORK if in_doubt else 1.0, _MOST_WORK)
-        return self.effort * factor * _DEEP_WORK
+        prior = self.problem.data.specification.penalty.prior
+        factor = _DOUBT_EFFORT_UNDER_A_PRIOR if prior else _DOUBT_EFFORT
+        return self.effort * (factor if in_doubt else 1.0)
+
+    def _allowed_work(self) -> float:
+        length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
+        return self._thoroughness() * length * _DEEP_WORK
 
     def _deepen(self) -> None:
         """Rounds go on until every K that matters is settled, or the work is spent."""
@@ -221,17 +213,6 @@ class Exploration:
                 return
             k = max(unsettled, key=lambda k: priorities[k] / (self._work[k] + _ROUND_WORK))
             self._round(k, priorities[k])
-
-    def _raise_crowded(self) -> None:
-        """With few rows, sound optima run out at large K, and would give too low a slope."""
-        if not self.optima[pick := self._pick()]:
-            return
-        crowded = [k for k in self.ks if k > pick + 1 and self._crowding(k) >= _CROWDED]
-        scales = self.problem.data.family.layout(pick).scales
-        self.problem.rule.calibrate(crowded, self.optima[pick].best.theta[:, scales])
-        for k in crowded * round(self.effort):
-            if _ROUND_STARTS[0] * self._start_work(k) < _ROUND_WORK:
-                self._round(k, 0.0)
 
     def _round(self, k: int, priority: float) -> None:
         known, count = self.optima[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)

@@ -78,6 +78,11 @@ def _digest(engine: Engine, theta: np.ndarray) -> np.ndarray:
     return np.sum(list(engine.pool.map(of_block, engine.blocks())), axis=0)
 
 
+def log_certainty(engine: Engine, theta: np.ndarray) -> float:
+    """The sum of ln max posterior."""
+    return float(_digest(engine, theta)[-2])
+
+
 def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
     """Each component's predictor summed over its rows, for responses that were not all seen."""
     data, sample = engine.data, engine.data.sample
@@ -93,7 +98,7 @@ def describe(
     best = outcome.best
     engine = engine or problem.engine(len(best.theta))
     data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
-    totals, (log_certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
+    totals, (certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
     theta, count = engine.layout.referenced(best.theta), engine.layout.count
     if engine.layout.specification.censored:  # a bound says little of where its row lies
         totals[1, : len(theta)] = np.sum(engine.reduce(_latent_totals, theta), axis=0)
@@ -126,7 +131,7 @@ def describe(
         totals[0] / totals[0].sum(),
         totals[2] / totals[2].sum(),
         totals[1] / (totals[0] + 1e-300),
-        float(log_certainty),
+        float(certainty),
         float(1 - entropy / (totals[2].sum() * np.log(count))) if count > 1 else np.nan,
         best.history + data.llf_shift,
         outcome.starts,

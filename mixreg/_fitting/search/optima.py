@@ -33,6 +33,11 @@ class Optima:
         return self.best.sound_objective if self.ranked else -np.inf
 
     @property
+    def llf(self) -> float:
+        """That of the best, likewise."""
+        return self.best.sound_llf if self.ranked else -np.inf
+
+    @property
     def sound_objectives(self) -> np.ndarray:
         return np.array([found.sound_objective for found in self.ranked])
 

@@ -30,7 +30,12 @@ class Problem:
     """
 
     def __init__(self, data: TiledRows, settings: SearchSettings, pool: WorkerPool) -> None:
-        self.data, self.settings, self.pool, self.rule = data, settings, pool, DegeneracyRule(data)
+        self.data, self.settings, self.pool, self.rule = (
+            data,
+            settings,
+            pool,
+            DegeneracyRule(data, settings.min_share),
+        )
         self.mode, self.starts_mode = (
             (CLASSIC_EM, EM) if settings.method == "em" else (NEWTON, NEWTON)
         )

@@ -79,11 +79,6 @@ class Proposals:
         """For when the smaller fit has improved since it was last split."""
         return [self._split(self.smaller.best, splits), *self._added_to_smaller(self.same, self.k)]
 
-    def needless(self, count: int) -> list[Starts]:
-        """For when the last component can only follow noise."""
-        engine = self.problem.engine(self.k - 1)
-        return [moves.narrow_additions(engine, self.smaller.best, self.floor, count, self.rng)]
-
     def of_every_kind(self, count: float) -> list[Starts]:
         rng, engine = self.rng, self.problem.engine(self.k)
         kinds, borrowed = self._fresh(math.ceil(count * _FRESH)), count * _BORROWED

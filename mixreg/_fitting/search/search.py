@@ -46,7 +46,7 @@ def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome 
     tops = problem.together([partial(finished, problem, rough[k]) for k in sizes])
     jobs, smaller = [], below.best if below else None
     for k, best in zip(sizes, tops, strict=True):
-        if smaller and rough[k].objective < smaller.objective:  # the smaller one has passed it
+        if smaller and rough[k].llf < smaller.llf:  # the smaller one has passed it
             rough[k] = winner(problem, optima[k], smaller)
             best = finished(problem, rough[k])
         lowest, smaller = smaller.llf if smaller else -math.inf, best
@@ -139,7 +139,9 @@ def on_all_rows(problem: Problem, known: Optima) -> Optima:
 
 def winner(problem: Problem, known: Optima, smaller: Optimum | None) -> Optimum:
     """The best among those that are no worse than the fit with fewer components."""
-    enough = [o for o in known.ranked if smaller is None or o.objective >= smaller.objective]
+    if problem.settings.min_share and not known.best.collapsed.any():
+        return known.best
+    enough = [o for o in known.ranked if smaller is None or o.llf >= smaller.llf]
     if enough or smaller is None:
         return enough[0]
     if not problem.data.specification.q:  # with equal weights, models are not nested

@@ -1,9 +1,11 @@
 """The arguments that steer a search."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from ..._support.checks import check_limit, entropy_of, one_of, real_number, whole_number
+from ...exceptions import DataError
 
 METHODS = ("newton", "em")
 INITS = ("auto", "lines", "random", "small-em", "cluster")
@@ -20,10 +22,11 @@ class SearchSettings:
     init: str = "auto"
     effort: float = 1.0
     maxiter: int | None = None
+    min_share: float = 0.0  # of the units, in each component of a sound fit
 
     @classmethod
     def checked(
-        cls, seed: Any, method: str, init: str, effort: Any, maxiter: Any
+        cls, seed: Any, method: str, init: str, effort: Any, maxiter: Any, min_share: Any
     ) -> "SearchSettings":
         effort = real_number(effort, "effort")
         check_limit("units of effort", effort, "effort", "Ten is already a very wide search.")
@@ -31,7 +34,21 @@ class SearchSettings:
             maxiter = whole_number(maxiter, "maxiter", 0)
             check_limit("iterations", maxiter, "maxiter", "Leave it out for the default.")
         method, init = one_of(method, "method", METHODS), one_of(init, "init", INITS)
-        return cls(entropy_of(seed), method, init, effort, maxiter)
+        if (
+            isinstance(min_share, bool)
+            or not isinstance(min_share, Real)
+            or not 0 <= float(min_share) < 1
+        ):
+            raise ValueError(
+                f"min_share must be from 0 to under 1, such as 0.05 for 5%; got {min_share!r}."
+            )
+        return cls(entropy_of(seed), method, init, effort, maxiter, float(min_share))
+
+    def check_components(self, k: int) -> None:
+        if k * self.min_share > 1:
+            raise DataError(
+                f"{k} components cannot each hold min_share={self.min_share:g}. Lower one of them."
+            )
 
     @property
     def budget(self) -> int:

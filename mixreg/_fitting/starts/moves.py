@@ -18,13 +18,6 @@ def split(
     return _grown(engine, parent, starts.splits(engine, parent.theta, count, rng), floor)
 
 
-def narrow_additions(
-    engine: Engine, parent: Optimum, floor: np.ndarray, count: int, rng: np.random.Generator
-) -> Starts:
-    """Starts with one component more, of the kind that gains most where none is needed."""
-    return _grown(engine, parent, starts.narrow_additions(engine, parent.theta, count, rng), floor)
-
-
 def _grown(engine: Engine, parent: Optimum, theta: np.ndarray, floor: np.ndarray) -> Starts:
     floors = np.empty((len(theta), len(parent.theta) + 1, parent.floors.shape[1]))
     floors[:, :-1] = parent.floors if len(parent.theta) > 1 else floor

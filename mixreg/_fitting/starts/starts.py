@@ -15,8 +15,6 @@ _PEELED_ROWS = 100  # per component: enough to see each hyperplane
 _PEELING_DRAWS = 6  # hyperplanes tried, for each component that is still to be found
 _PEELING_REFITS = 5
 _PEELING_REACH = 3.0  # standard deviations within which a hyperplane takes the rows
-# On the log scale, the range of a component that chance makes, beside the one whose rows it takes.
-_LIGHTER, _NARROWER = (2.0, 4.5), (1.0, 3.2)
 
 
 def blank(engine: Engine, count: int) -> np.ndarray:
@@ -220,22 +218,6 @@ def softened(engine: Engine, best: np.ndarray, count: int, rng: np.random.Genera
     )
     theta[..., engine.layout.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
     return theta
-
-
-def narrow_additions(
-    engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Starts that add to `parent` a light, narrow component through random rows."""
-    flat, layout = engine.data.flat, engine.layout
-    claims = engine.posteriors(parent)[flat.unit_of_row] * flat.row_weights[:, None] + 1e-100
-    source = _draw(claims.sum(axis=0), (count,), rng)
-    anchors = np.array([_draw(claims[:, k], (_anchor_count(engine),), rng) for k in source])
-    child, lightness = parent[source], rng.uniform(*_LIGHTER, (count, 1))
-    child[:, layout.means] = _through(engine, child[:, layout.means], anchors)
-    child[:, layout.gate] -= lightness * engine.data.conditioning.bases.gate_constant
-    if not layout.tied:
-        child[:, layout.scales] -= rng.uniform(*_NARROWER, (count, 1))
-    return np.concatenate([np.repeat(parent[None], count, axis=0), child[:, None]], axis=1)
 
 
 def duplicated(engine: Engine, parent: np.ndarray, source: int) -> np.ndarray:

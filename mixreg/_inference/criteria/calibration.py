@@ -12,6 +12,8 @@ from ..._support.checks import check_limit
 from ...exceptions import CalibrationError, CalibrationWarning
 
 _SHORTEST_PLATEAU = 0.15
+_ROWS_PER_PARAMETER = 5  # in a model that shows the slope, unless there would be fewer than
+_FEWEST_NEEDLESS = 4  # these
 _RIVAL_JUMP = 0.75  # of the largest fall in dim
 
 
@@ -27,8 +29,9 @@ class Calibration:
         The slope of the minimal penalty.
     path : DataFrame
         For the slope, one row per regression: the smallest `shape` that it uses, its `intercept`
-        and `slope`, and the model `selected`. For the jump, one row per breakpoint: the model
-        `selected` from this `kappa` on, and its `dim`.
+        and `slope`, and the model `selected`; a selection has one regression, up to `last_shape`.
+        For the jump, one row per breakpoint: the model `selected`
+        from this `kappa` on, and its `dim`.
     doubts : tuple of str
         Reasons not to trust the result.
     """
@@ -154,6 +157,24 @@ def by_slope(models: BestByShape) -> Calibration:
     return Calibration(
         int(models.position[picks[middle]]), float(slopes[middle]), path, tuple(doubts)
     )
+
+
+def by_first_needless(models: BestByShape, units: float) -> Calibration | None:
+    """The slope over the first models past BIC's pick; None if there are too few.
+
+    Farther out llf flattens for want of rows, and its optima differ from seed to seed.
+    """
+    models.require(10, "slope heuristic")
+    first = models.pick(np.log(units) / 2)
+    roomy = int(np.sum(models.dim[first:] * _ROWS_PER_PARAMETER <= units))
+    used = slice(first, first + max(roomy, _FEWEST_NEEDLESS))
+    if used.stop > len(models.dim):
+        return None
+    slope, intercept = np.polyfit(models.shape[used], models.llf[used], 1)
+    pick = models.pick(2 * slope)
+    line = {"shape": models.shape[first], "intercept": intercept, "slope": slope}
+    line |= {"selected": models.position[pick], "last_shape": models.shape[used][-1]}
+    return Calibration(int(models.position[pick]), float(slope), pd.DataFrame([line]), ())
 
 
 def by_jump(models: BestByShape) -> Calibration:

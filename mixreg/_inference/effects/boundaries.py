@@ -11,7 +11,7 @@ from ..._support.caller import warn
 from ...exceptions import InferenceWarning
 from ..fitted.estimate import Estimate
 from .delta import Band
-from .effects import along, numeric_covariate
+from .effects import along, numeric_covariate, stepped_variables
 
 _GRID = 4000  # points over the range, and as many again among the training rows
 _NEAREST = 1e-15  # of the range: how close the grid comes to zero and to the ends
@@ -94,3 +94,33 @@ def boundaries(
     return pd.DataFrame(
         dict(zip(("left", "right", "at", "ci_lower", "ci_upper"), columns, strict=True))
     )
+
+
+def step_notes(estimate: Estimate) -> list[str]:
+    """Where the lead changes along each variable in which the gate is a step."""
+    known = estimate.source is not None or estimate.known_covariates is not None
+    if (
+        not known
+        or estimate.uncertainty(quiet=True).gentle_gate is None
+        or estimate.density.parameters.divided
+    ):
+        return []
+    covariates, notes = estimate.covariates(), []
+    for name in (
+        stepped_variables(estimate) if set(covariates) == set(estimate.recipes.covariates) else ()
+    ):
+        table, own = boundaries(estimate, name, {}, None, 0.05), covariates[name]
+        decimals = max(3 - int(np.floor(np.log10(own.spread))), 0)
+        changes = [
+            f"from {left} to {right} at {at:.{decimals}f} "
+            f"({low:.{decimals}f} to {high:.{decimals}f})"
+            for left, right, at, low, high in table.itertuples(index=False)
+        ]
+        held = ", with the other covariates at typical values" * (
+            len(estimate.recipes.gate.variables) > 1
+        )
+        notes += [
+            f"Along {name}, the likeliest component changes {', '.join(changes)}{held}. In "
+            "brackets are 95% intervals for each boundary."
+        ] * bool(changes)
+    return notes

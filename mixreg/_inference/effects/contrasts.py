@@ -137,10 +137,24 @@ def by_row(density: Density, contrast: Contrast, which: str) -> np.ndarray:
     )
 
 
-def averaged(density: Density, root: np.ndarray, contrast: Contrast, which: str) -> np.ndarray:
+def _change(density: Density, difference: Difference, which: str, shares: np.ndarray) -> np.ndarray:
+    before, after = (density.mixtures(rows)[0] for rows in difference[:2])
+    rise = (
+        after.mean() - before.mean()
+        if which == "mean"
+        else (after.covariance() - before.covariance()).diagonal(0, 1, 2)
+    )
+    return ((shares / difference.run) @ rise)[:, None]
+
+
+def averaged(
+    density: Density, root: np.ndarray | None, contrast: Contrast, which: str
+) -> np.ndarray:
     """(quantities, 1 + slopes). Those of a variance lie along `root`; the others are gradients."""
     shares = contrast.start.row_weights / contrast.start.row_weights.sum()
     differences = contrast.differences(density)
+    if root is None:
+        return np.sum([_change(density, own, which, shares) for own in differences], axis=0)
     if which == "var":
         return np.sum([_of_variances(density, root, own, shares) for own in differences], axis=0)
     return np.sum([_of_means(density, own, which, shares) for own in differences], axis=0)

@@ -1,7 +1,7 @@
 """The effects of the user's own variables, through their transforms, the means and the gate."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,22 @@ from .delta import errors_of
 _STATED_CHANGE = 0.25
 
 
+@dataclass(frozen=True)
+class EffectRequest:
+    """The arguments of `get_margeff`."""
+
+    which: str = "mean"
+    at: Any = "overall"
+    data: Any = None
+
+    def __post_init__(self) -> None:
+        if self.which == "overall":
+            raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
+        one_of(self.which, "which", ("mean", "var", "weights", "component_means"))
+        if not isinstance(self.at, Mapping):
+            one_of(self.at, "at, unless it is a dict of values,", ("overall", "mean"))
+
+
 def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
     for name, value in at.items():
         one_of(name, "A variable in at", known)
@@ -37,12 +53,14 @@ def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covaria
     return covariates[one_of(name, "The numeric covariate", numbers)]
 
 
-def _in_the_gate(estimate: Estimate, marked: np.ndarray) -> list[str]:
-    """The variables in those of the gate's terms that have a marked parameter."""
+def stepped_variables(estimate: Estimate, data: Any = None) -> list[str]:
+    """The numeric ones in those of the gate's terms whose coefficients have no errors."""
+    marked, covariates = estimate.uncertainty(quiet=True).unidentified, estimate.covariates(data)
     gate, layout = estimate.recipes.gate, estimate.density.layout
     columns = np.flatnonzero(np.append(marked, False)[layout.gate_positions].any(axis=0))
     factors = (own for code, own in gate.factors.items() if {*gate.columns_of([code])} & {*columns})
-    return list(dict.fromkeys(name for own in factors for name in own.expression.variables))
+    names = {name for own in factors for name in own.expression.variables}
+    return [name for name, own in covariates.items() if name in names and own.high > own.low]
 
 
 def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast:
@@ -102,13 +120,12 @@ class _Part:
 class _Averager:
     """Averages the effects over a part of the rows. It holds none, so it runs anywhere."""
 
-    density: Density
-    root: np.ndarray
+    densities: Sequence[Density]  # which share their recipes
+    root: np.ndarray | None  # of their covariance; None if no errors are wanted
     covariates: Mapping[str, Covariate]
     stepped: Collection[str]  # the variables along which the gate is a step
     given: Mapping[str, Any]
-    which: str
-    at_mean: bool
+    request: EffectRequest
 
     def _contrasts(self, variations: Variations, part: _Part) -> Iterator[tuple[str, Contrast]]:
         for name, covariate in self.covariates.items():
@@ -126,28 +143,30 @@ class _Averager:
                 yield name, Contrast(variations.sample, rates.designs, None)
 
     def __call__(self, rows: Rows, sample: Sample) -> _Part:
-        if self.which == "weights" and sample.groups is not None:  # membership is a group's
+        if self.request.which == "weights" and sample.groups is not None:  # membership is a group's
             rows, units = (
                 rows.some(np.asarray(sample.leaders), rows.columns),
                 sample.take(sample.leaders),
             )
             weights = sample.unit_counts
-            if self.density.recipes.surveyed and sample.group_weights is None:
+            if self.densities[0].recipes.surveyed and sample.group_weights is None:
                 weights = units.counts
             sample = replace(units, weights=weights, groups=None, group_weights=None)
-        variations = Variations(self.density.recipes, rows, sample).moved(self.given)
+        variations = Variations(self.densities[0].recipes, rows, sample).moved(self.given)
         part = _Part(sample.row_weights.sum())
         for name, own in self._contrasts(variations, part):
-            part.effects[name] = own.at_mean() if self.at_mean else self._slopes(own)
+            part.effects[name] = own.at_mean() if self.request.at == "mean" else self._slopes(own)
         return part
 
     def _slopes(self, contrast: Contrast) -> np.ndarray:
-        return averaged(self.density, self.root, contrast, self.which)
+        return np.array(
+            [averaged(own, self.root, contrast, self.request.which) for own in self.densities]
+        )
 
     def joined(self, parts: Collection[_Part], name: str) -> np.ndarray:
-        """One effect's slopes over all parts."""
+        """One effect with its slopes over all parts, under each density."""
         effects, weights = [p.effects[name] for p in parts], np.array([p.weight for p in parts])
-        if self.at_mean:
+        if self.request.at == "mean":
             return self._slopes(Contrast.joined(effects, weights))
         return np.average(effects, axis=0, weights=weights)
 
@@ -181,8 +200,7 @@ def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], l
         return [], []
     if estimate.density.parameters.divided:
         return [], ["The effects of the coordinates leave out the jumps between cells."]
-    marked = _in_the_gate(estimate, uncertainty.unidentified)
-    stepped = [n for n in marked if n in covariates and covariates[n].high > covariates[n].low]
+    stepped = stepped_variables(estimate, data)
     notes = [
         f"The gate is a step along {name}, where the prediction jumps and has no derivative. Its "
         f"effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below each row "
@@ -197,32 +215,55 @@ def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], l
     return stepped, notes
 
 
-def marginal_effects(
-    estimate: Estimate, which: str, at: Any, data: Any
-) -> tuple[pd.DataFrame, list[str]]:
-    """The columns coef and std_err, and notes on what the effects are."""
-    if which == "overall":
-        raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
-    one_of(which, "which", ("mean", "var", "weights", "component_means"))
-    if not isinstance(at, Mapping):
-        one_of(at, "at, unless it is a dict of values,", ("overall", "mean"))
-    covariates, (stepped, notes) = estimate.covariates(data), _gate_notes(estimate, which, data)
-    given, data = _held(estimate, which, at, data)
+def _averaged(
+    estimate: Estimate,
+    request: EffectRequest,
+    stepped: Collection[str],
+    densities: Sequence[Density],
+) -> tuple[_Averager, list[_Part]]:
+    covariates = estimate.covariates(request.data)
+    given, data = _held(estimate, request.which, request.at, request.data)
     if matrices := [name for name in estimate.recipes.covariates if name not in covariates]:
         raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
-    root = estimate.uncertainty(quiet=True).root
-    averager = _Averager(estimate.density, root, covariates, stepped, given, which, at == "mean")
+    root = None if densities else estimate.uncertainty(quiet=True).root
+    averager = _Averager(densities or [estimate.density], root, covariates, stepped, given, request)
     if data is None:
-        parts = estimate.with_rows("Effects").setup.map_rows(averager)
-    else:
-        parts = [averager(*estimate.columns(data))]
+        return averager, estimate.with_rows("Effects").setup.map_rows(averager)
+    return averager, [averager(*estimate.columns(data))]
+
+
+def marginal_effects(estimate: Estimate, request: EffectRequest) -> tuple[pd.DataFrame, list[str]]:
+    """The columns coef and std_err, and notes on what the effects are."""
+    which, (stepped, notes) = request.which, _gate_notes(estimate, request.which, request.data)
+    averager, parts = _averaged(estimate, request, stepped, ())
     if not (names := list(parts[0].effects)):
         raise ValueError("The model has no covariate that varies, so there is no effect to give.")
-    found = [_with_errors(estimate, averager.joined(parts, name), which) for name in names]
+    found = [_with_errors(estimate, averager.joined(parts, name)[0], which) for name in names]
     flaws = sum((part.flaws for part in parts), Counter())
     notes += [note.format(name=n, code=code, rows=rows) for (note, n, code), rows in flaws.items()]
     index = _index(estimate, names, which, len(found[0]))
     return pd.DataFrame(np.vstack(found), index, ["coef", "std_err"]), notes
+
+
+def effects_under(
+    best: Estimate, request: EffectRequest, fits: Sequence[Any], densities: Sequence[Density]
+) -> pd.DataFrame:
+    """A row of effects for each density, on the rows of its fit."""
+    stepped, tables = _gate_notes(best, request.which, request.data)[0], []
+    for fit in {id(own.recipes): own for own in fits}.values():
+        alike = [own for own in densities if own.recipes is fit.recipes]
+        known = (
+            request.at
+            if isinstance(request.at, str)
+            else {n: v for n, v in request.at.items() if n in fit.recipes.inputs}
+        )
+        averager, parts = _averaged(fit, replace(request, at=known), stepped, alike)
+        found = [averager.joined(parts, name)[..., 0] for name in parts[0].effects]
+        index = _index(
+            fit, list(parts[0].effects), request.which, found[0].shape[1] if found else 1
+        )
+        tables.append(pd.DataFrame(np.hstack([np.zeros((len(alike), 0)), *found]), columns=index))
+    return pd.concat(tables)
 
 
 def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.Index:

@@ -11,6 +11,7 @@ from ..._likelihood.model.sample import Sample
 from ..._support.checks import probability
 from ...distribution import ConditionalDistribution
 from ..errors.covariance import Uncertainty
+from ..errors.hypotheses import with_percentiles
 from ..fitted.density import Density
 from .delta import Band, Quantity, quantities
 
@@ -133,7 +134,13 @@ class PredictionResults:
         a step-like gate, the error and the interval also cover the gentlest plausible gate.
     """
 
-    def __init__(self, density: Density, rows: Sample, uncertainty: Uncertainty) -> None:
+    def __init__(
+        self,
+        density: Density,
+        rows: Sample,
+        uncertainty: Uncertainty,
+        draws: np.ndarray | None = None,
+    ) -> None:
         mixtures, self._responses = density.mixtures(rows)[0], density.responses
         self._law = law = ConditionalDistribution(mixtures, rows.index, self._responses)
         self.predicted_mean = law.mean()
@@ -141,6 +148,9 @@ class PredictionResults:
         self._band = Band(*(field.reshape(self.predicted_mean.shape) for field in band))
         self.se_mean = self._band.widened_error
         self._link, self._trials = density.family.link, _trials(rows)
+        self._draws = None if draws is None else draws.reshape(-1, *self.se_mean.shape)
+        if self._draws is not None:
+            self.se_mean = np.fmax(self.se_mean, self._draws.std(axis=0, ddof=1))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> np.ndarray:
         """Intervals along a last axis of length two.
@@ -160,7 +170,9 @@ class PredictionResults:
         if obs:
             ends = np.array([law.marginal(name).interval(level) for name in self._responses])
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
-        return self._band.interval_on(self._link, self._trials, alpha)
+        return with_percentiles(
+            self._band.interval_on(self._link, self._trials, alpha), self._draws, alpha
+        )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The mean, its error and both intervals. Several responses add an outer column level."""

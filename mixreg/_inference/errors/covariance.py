@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._fitting.engine.degeneracy import Cause
 from ..._fitting.engine.engine import Engine
 from ..._fitting.engine.separation import flat_directions, gentlest_plausible
 from ..._fitting.search.constraints import Restrictions
@@ -17,6 +18,7 @@ from ..._support.checks import listed, one_of
 from ...exceptions import DataError
 from .sandwich import ONE_CLUSTER, scatter_of
 
+PRIOR_ADVICE = "With prior='weak', all estimates and errors are finite."
 _SINGULAR = 1e-6  # the share of the complete-data information under which none is left
 _LOADING = 1e-3  # a parameter with more of an unidentified direction is itself unidentified
 _FEW_ROWS = 2.1
@@ -178,9 +180,11 @@ def uncertainty_of(
     gate = layout.positions(layout.gate)
     basis = np.eye(engine.layout.dim)
     flat = np.zeros(engine.layout.dim, dtype=bool)
-    basis[np.ix_(gate, gate)], flat[gate] = flat_directions(engine, fit.steepest)
+    prior = layout.specification.penalty.prior  # under which nothing runs off
+    if not prior:
+        basis[np.ix_(gate, gate)], flat[gate] = flat_directions(engine, fit.steepest)
     bound = _at_bounds(engine, fit)
-    if engine.family.has_boundaries:
+    if engine.family.has_boundaries and not prior:
         experts = layout.positions(layout.experts)
         held = metric + np.diag(np.where(bound, 1e6 * metric.max() + 1, 0.0))
         basis[np.ix_(experts, experts)], flat[experts] = _runaway_directions(engine, held)
@@ -213,7 +217,7 @@ def uncertainty_of(
         few_clusters = np.linalg.norm(root, axis=1) < _ONE_CLUSTER * np.linalg.norm(plain, axis=1)
         few_clusters, clusters = few_clusters | scatter.alone, scatter.clusters
 
-    collapsed = layout.owned_by(fit.collapsed, layout.experts)
+    collapsed = layout.owned_by(fit.collapsed & (fit.causes != Cause.SMALL_SHARE), layout.experts)
     if fit.held.any():
         collapsed[layout.positions(layout.experts, fit.collapsed)] = True
     thin = np.zeros(engine.layout.dim, dtype=bool)
@@ -230,13 +234,13 @@ def uncertainty_of(
         (
             unbounded & ~separated,
             "These parameters run off to a boundary (a rate of zero, separation, no "
-            "overdispersion, or only censored rows), so they have no standard errors: {}.",
+            "overdispersion, or only censored rows), so they have no standard errors: {}. "
+            + PRIOR_ADVICE,
         ),
         (
             separated,
-            "The gate separates the components (a step, not a slope), so gate standard errors mean "
-            "little there and are left out: {}. The other errors stay valid. A gate_penalty keeps "
-            "such coefficients moderate.",
+            "The gate separates the components (a step, not a slope), so these have no standard "
+            "errors: {}. The other errors stay valid. " + PRIOR_ADVICE,
         ),
         (
             np.isin(np.arange(layout.dim), free[engine.family.on_boundary(theta)]),

@@ -18,6 +18,14 @@ def normal_quantile(alpha: float) -> float:
     return float(-ndtri(probability(alpha, "alpha") / 2))
 
 
+def with_percentiles(ends: np.ndarray, draws: np.ndarray | None, alpha: float) -> np.ndarray:
+    """Intervals (..., 2), widened to hold those between the percentiles of any draws."""
+    if draws is None:
+        return ends
+    low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
+    return np.stack([np.fmin(ends[..., 0], low), np.fmax(ends[..., 1], high)], axis=-1)
+
+
 def coefficient_table(
     estimates: pd.Series, errors: np.ndarray, alpha: float, positive: np.ndarray | None = None
 ) -> pd.DataFrame:

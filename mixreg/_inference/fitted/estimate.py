@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,9 @@ from ..._support.caller import called_name, warn
 from ..._support.parallel import one_blas_thread
 from ...exceptions import DataError, DataWarning, InferenceWarning
 from ..errors.covariance import CovarianceType, Uncertainty, uncertainty_of
-from ..errors.hypotheses import coefficient_table
+from ..errors.hypotheses import coefficient_table, normal_quantile
+from ..errors.profile import Profiler
+from .alternatives import simpler_explanations
 from .density import Density, MixtureSource
 from .statistics import LASSO_NOTE, FitStatistics
 
@@ -58,6 +61,17 @@ class Source:
         )
 
 
+def kappas(units: float) -> dict[str, float]:
+    """By criterion, the kappa in pen = kappa * dim."""
+    log_n = math.log(units)
+    return {
+        "aic": 1.0,
+        "bic": log_n / 2,
+        "abic": math.log((units + 2) / 24) / 2,
+        "caic": (log_n + 1) / 2,
+    }
+
+
 def _group_codes(labels: pd.Series) -> np.ndarray:
     """A row without a label is a group of its own."""
     codes = pd.factorize(labels)[0]
@@ -73,6 +87,8 @@ class Estimate(MixtureSource):
     source: Source | None = None
     known_uncertainty: Uncertainty | None = None
     known_covariates: dict[str, Covariate] | None = None
+    known_ends: dict[float, np.ndarray] = field(default_factory=dict)  # of profiles, by alpha
+    smaller_bic: float | None = None  # of a selection's pick: the best with fewer components
 
     @classmethod
     def of(cls, source: Source, warnings: Sequence[str]) -> "Estimate":
@@ -98,13 +114,14 @@ class Estimate(MixtureSource):
     @property
     def penalties(self) -> dict[str, float]:
         """pen(m) by criterion, to be added to -llf."""
-        dim = self.density.dim
-        bic = dim * math.log(self.statistics.units) / 2
-        return {
-            "aic": float(dim),
-            "bic": bic,
-            "icl": bic - self.statistics.log_certainty,
-        } | self.statistics.calibrated
+        fixed = {
+            name: kappa * self.density.dim for name, kappa in kappas(self.statistics.units).items()
+        }
+        return (
+            fixed
+            | {"icl": fixed["bic"] - self.statistics.log_certainty}
+            | self.statistics.calibrated
+        )
 
     @property
     def criteria(self) -> dict[str, float]:
@@ -113,9 +130,19 @@ class Estimate(MixtureSource):
             name: 2 * (penalty - self.statistics.llf) for name, penalty in self.penalties.items()
         }
 
+    @cached_property
+    def alternatives(self) -> list[str]:
+        """On a selection's pick: what else could explain its components."""
+        if self.smaller_bic is None or self.source is None or self.remote:
+            return []
+        with one_blas_thread:
+            return simpler_explanations(
+                self.source.setup, self.source.fit, self.criteria["bic"], self.smaller_bic
+            )
+
     @property
     def notes(self) -> list[str]:
-        return [*self.statistics.notes, *self.uncertainty(quiet=True).notes]
+        return [*self.statistics.notes, *self.alternatives, *self.uncertainty(quiet=True).notes]
 
     @property
     def recipes(self) -> Recipes:
@@ -221,8 +248,41 @@ class Estimate(MixtureSource):
         whole = self.statistics.status != "ok" or LASSO_NOTE in self.statistics.notes
         return np.full(self.density.layout.dim, whole) | (False if marked is None else marked)
 
-    def coefficients(self, alpha: float, *, quiet: bool = False) -> pd.DataFrame:
-        """Each parameter with its error, test and interval."""
+    @property
+    def why_no_profiles(self) -> str:
+        """Empty if profile intervals hold and can be computed."""
+        if self.statistics.cov_type != "nonrobust":
+            return "Profile intervals do not hold under sandwich errors."
+        if self.source is None or self.remote:
+            return "Profile intervals need the rows in memory."
+        if self.density.restrictions or self.density.parameters.divided or self.statistics.collapse:
+            return "A constrained, partitioned or degenerate fit has no profile intervals."
+        return ""
+
+    def profile_ends(self, alpha: float, wanted: np.ndarray) -> np.ndarray:
+        """(dim, 2), with those of the wanted parameters where they can be had, and else NaN."""
+        z, errors = normal_quantile(alpha), self.uncertainty(quiet=True).errors()
+        ends = self.known_ends.get(alpha, np.full((len(errors), 2), np.nan))
+        if (
+            len(missing := np.flatnonzero(wanted & np.isnan(ends[:, 0])))
+            and not self.why_no_profiles
+        ):
+            source, labels = self.with_rows("A profile"), self.density.labels
+            with one_blas_thread:
+                profiler = Profiler(source.engine(), source.fit)
+                ends[missing] = [
+                    profiler.ends(j, labels[j], errors[j], z) for j in missing.tolist()
+                ]
+            self.known_ends[alpha] = ends
+        return np.where(wanted[:, None], ends, np.nan)
+
+    def coefficients(
+        self, alpha: float, *, quiet: bool = False, profiles: bool = True
+    ) -> pd.DataFrame:
+        """Each parameter with its error, test and interval: Wald's, or else that of its profile."""
         positive = np.array([label.positive for label in self.density.labels])
         errors = self.uncertainty(quiet=quiet).errors()
-        return coefficient_table(self.density.params, errors, alpha, positive)
+        table = coefficient_table(self.density.params, errors, alpha, positive)
+        if profiles and (blank := np.isnan(errors)).any():
+            table.loc[blank, ["ci_lower", "ci_upper"]] = self.profile_ends(alpha, blank)[blank]
+        return table

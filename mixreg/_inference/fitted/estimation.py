@@ -43,11 +43,14 @@ class FitOptions:
     cov_kwds: Mapping[str, Any] | None = None
     n_jobs: int | None = None
     progress: bool | None = None
+    min_share: float = 0.0
 
     @cached_property
     def settings(self) -> SearchSettings:
         """Checked. A seed of None is drawn once."""
-        return SearchSettings.checked(self.seed, self.method, self.init, self.effort, self.maxiter)
+        return SearchSettings.checked(
+            self.seed, self.method, self.init, self.effort, self.maxiter, self.min_share
+        )
 
 
 def _outcome(model: Model, problem: Problem, params: Any, labels: Any) -> Outcome:
@@ -101,6 +104,7 @@ def fitted(
 ) -> Estimate:
     """`public` is what the results give as their model."""
     settings = options.settings
+    settings.check_components(model.k)
     setup, starts = model.setup, (options.start_params, options.start_labels)
     kind = CovarianceType.checked(options.cov_type, options.cov_kwds, setup.designs.training)
     if isinstance(setup, RemoteSetup):

@@ -30,12 +30,23 @@ def _checked_names(names: Any, k: int) -> list[str]:
     return texts
 
 
+def _change(density: Density, order: np.ndarray) -> np.ndarray:
+    """The matrix that takes the old parameters to the new."""
+    layout = density.layout
+    return np.array([layout.from_flat(own).reordered(order).flat() for own in np.eye(layout.dim)]).T
+
+
+def _moved_ends(ends: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """A profile carries over where a new parameter is an old one, or its negative."""
+    old = np.abs(change).argmax(axis=1)
+    moved = np.sort(ends[old] * change[np.arange(len(old)), old, None], axis=1)
+    return np.where(np.count_nonzero(change, axis=1)[:, None] == 1, moved, np.nan)
+
+
 def _mapped(uncertainty: Uncertainty, density: Density, order: np.ndarray) -> Uncertainty:
     """Without rows. The new parameters are linear in the old."""
     layout, names = density.layout, list(density.params.index)
-    change = np.array(
-        [layout.from_flat(unit).reordered(order).flat() for unit in np.eye(layout.dim)]
-    ).T
+    change = _change(density, order)
 
     def reworded(note: str) -> str:
         old = [bool(re.search(re.escape(name) + r"(,|\. |\.$| and )", note)) for name in names]
@@ -93,6 +104,13 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
     )
     moved = replace(density, parameters=density.parameters.reordered(order), names=names)
     if (source := estimate.source) is not None:
-        return Estimate(moved, statistics, replace(source, fit=source.fit.reordered(order)))
+        return Estimate(
+            moved,
+            statistics,
+            replace(source, fit=source.fit.reordered(order)),
+            smaller_bic=estimate.smaller_bic,
+        )
     uncertainty = _mapped(estimate.uncertainty(quiet=True), density, order)
-    return Estimate(moved, statistics, None, uncertainty, estimate.known_covariates)
+    change = _change(density, order)
+    ends = {alpha: _moved_ends(own, change) for alpha, own in estimate.known_ends.items()}
+    return Estimate(moved, statistics, None, uncertainty, estimate.known_covariates, ends)

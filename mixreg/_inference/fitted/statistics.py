@@ -23,6 +23,7 @@ LASSO_NOTE = (
     "selection, so they overstate the evidence."
 )
 TWIN_ADVICE = "With fewer components, more cells draw that border."
+SHARE_ADVICE = "Use fewer components, or lower min_share."
 MORE_EFFORT = 5  # the factor that a note suggests
 SEEN_ONCE = (
     "No second start reached this optimum, so a better one may exist and another seed may give "
@@ -33,6 +34,7 @@ _CAUSES = {
     Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
     Cause.CHANCE: "its {:.1f} distinct rows line up no better than some would by chance",
     Cause.TWIN: "it repeats another component, and only lends the gate one more border",
+    Cause.SMALL_SHARE: "it holds less than min_share",
     Cause.EQUAL_VALUES: "nearly all its rows have the same response",
     Cause.EXPLODING_VARIANCE: "its variance formula explodes on some of the rows",
 }
@@ -128,6 +130,11 @@ def _collapse(setup: Setup, fit: Fit) -> str:
     ]
     if not causes:
         return ""
+    if set(fit.causes) <= {Cause.NONE, Cause.SMALL_SHARE}:
+        return (
+            f"No optimum was found in which every component holds min_share; here the smallest "
+            f"holds {fit.unit_shares[: len(fit.causes)].min():.1%}. {SHARE_ADVICE}"
+        )
     if set(fit.causes) <= {Cause.NONE, Cause.TWIN}:
         return " ".join([*causes, TWIN_ADVICE])
     family, model = setup.family, setup.specification

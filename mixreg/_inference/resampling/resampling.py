@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from ..._likelihood.model.conditioning import Bases
 from ..._likelihood.model.layout import Parameters
 from ..._likelihood.model.sample import Sample
 from ..._likelihood.model.specification import Specification
+from ..._support.checks import entropy_of, resample_count
 from ..._support.parallel import WorkerPool, run_tasks, working
 from ...exceptions import FitError
 
@@ -44,24 +45,43 @@ def _run_some(
     return outcomes
 
 
-def replicates(
-    replicate: Callable[[np.random.Generator, WorkerPool], Any],
-    count: int,
-    entropy: int,
-    n_jobs: int | None,
-    progress: bool | None,
-) -> list[Any]:
-    """The outcomes of the replicates that succeed. Each has its own random stream."""
-    tasks = [range(first, min(first + _TASK_SIZE, count)) for first in range(0, count, _TASK_SIZE)]
-    with working(n_jobs, progress, "Resampling", count) as pool:
-        done = run_tasks(partial(_run_some, replicate, entropy), tasks, pool, n_jobs)
-    outcomes = [outcome for some in done for outcome in some if outcome is not None]
-    if len(outcomes) < 2:
-        raise FitError(
-            f"Only {len(outcomes)} of {count} resamples gave a sound, converged fit. Use fewer "
-            "components."
-        )
-    return outcomes
+@dataclass(frozen=True)
+class Resampling:
+    """How many replicates to run, and where."""
+
+    count: int
+    entropy: int
+    n_jobs: int | None
+    progress: bool | None
+
+    @classmethod
+    def checked(cls, n_boot: Any, seed: Any, n_jobs: int | None, progress: bool | None) -> Self:
+        return cls(resample_count(n_boot, "n_boot"), entropy_of(seed), n_jobs, progress)
+
+    def run(self, replicate: Callable[[np.random.Generator, WorkerPool], Any]) -> list[Any]:
+        """The outcomes of the replicates that succeed. Each has its own random stream."""
+        count = self.count
+        tasks = [range(at, min(at + _TASK_SIZE, count)) for at in range(0, count, _TASK_SIZE)]
+        with working(self.n_jobs, self.progress, "Resampling", count) as pool:
+            done = run_tasks(partial(_run_some, replicate, self.entropy), tasks, pool, self.n_jobs)
+        outcomes = [outcome for some in done for outcome in some if outcome is not None]
+        if len(outcomes) < 2:
+            raise FitError(
+                f"Only {len(outcomes)} of {count} resamples gave a sound, converged fit. Use fewer "
+                "components."
+            )
+        return outcomes
+
+
+def drawn_copies(
+    sample: Sample, clusters: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """How often each unit occurs in a resample, which keeps clusters whole."""
+    counts = sample.unit_copies
+    if clusters is None:
+        return rng.multinomial(round(counts.sum()), counts / counts.sum())
+    total = clusters.max() + 1
+    return counts * np.bincount(rng.integers(total, size=total), minlength=total)[clusters]
 
 
 def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) -> Sample:
@@ -84,16 +104,6 @@ class Bootstrap:
     fit: Fit
     parametric: bool
     clusters: np.ndarray | None
-
-    def _resampled(self, rng: np.random.Generator) -> Sample:
-        counts = self.sample.unit_copies
-        if self.clusters is None:
-            return self.sample.with_units(
-                rng.multinomial(round(counts.sum()), counts / counts.sum())
-            )
-        total = self.clusters.max() + 1
-        drawn = np.bincount(rng.integers(total, size=total), minlength=total)
-        return self.sample.with_units(counts * drawn[self.clusters])
 
     def _in_cells(self, sample: Sample, fitted: Piecewise, pool: WorkerPool) -> np.ndarray | None:
         """The partition stays, and holds each component to its place. The gates are refitted."""
@@ -121,7 +131,9 @@ class Bootstrap:
 
         fit = self.fit
         sample = (
-            simulated(self.sample, fit.parameters, rng) if self.parametric else self._resampled(rng)
+            simulated(self.sample, fit.parameters, rng)
+            if self.parametric
+            else self.sample.with_units(drawn_copies(self.sample, self.clusters, rng))
         )
         if isinstance(fit.parameters, Piecewise) and fit.parameters.divided:
             return self._in_cells(sample, fit.parameters, pool)

@@ -66,6 +66,7 @@ class Sums(Record):
     log_normaliser: Vector  # the sum of the logarithms of the gate's normalisers
     rows: Vector  # expected rows of each component
     support: Vector  # expected distinct rows
+    units: Vector  # expected units, with their weights
     posterior_gate: Matrix  # (k, q): z summed with the posteriors
     prior_gate: Matrix  # and with the gate's weights
     gradient: Matrix  # (k, width)
@@ -108,6 +109,10 @@ class PenaltyTerms(Record):
     kernel: int  # zero without a penalty
     spans: IndexMatrix
     matrices: Cube
+    centres: Matrix
+    tails: Vector
+    pull: Matrix  # (k, width), or empty
+    target: float
 
 
 class Solver(Record):
@@ -152,12 +157,20 @@ class Workspace(Record):
 
 
 NO_TILES = np.zeros((0, 0, 0))
-NO_PENALTY = PenaltyTerms(0, np.zeros((0, 0), dtype=np.int64), NO_TILES)
+NO_PENALTY = PenaltyTerms(
+    0,
+    np.zeros((0, 0), dtype=np.int64),
+    NO_TILES,
+    np.zeros((0, 0)),
+    np.zeros(0),
+    np.zeros((0, 0)),
+    0.0,
+)
 
 
 def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
     k, count, q, experts = layout.k, layout.count, layout.q, layout.gate.start
-    shapes = [(1,), (1,), (k,), (count,), (count, q), (count, q), (k, layout.width)]
+    shapes = [(1,), (1,), (k,), (count,), (count,), (count, q), (count, q), (k, layout.width)]
     shapes += [(k, side, side) for side in (sizes.moments, sizes.curvature, experts)]
     shapes += [(count * q,) * 2, (count * layout.width,) * 2]
     ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()

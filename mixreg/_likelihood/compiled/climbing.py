@@ -36,6 +36,7 @@ class Batch(Record):
     expected_gain: Vector
     rows: Matrix  # expected rows of each component
     support: Matrix  # expected distinct rows
+    shares: Matrix  # of the units
     trace: Matrix  # llf after each step, NaN where none was taken
 
 
@@ -63,8 +64,12 @@ def advance(
         copy(trial, theta)
         batch.objective[b] = value
         batch.trace[b, step] = batch.llf[b] = sums.llf[0]
+        units = 0.0
+        for k in range(shape.count):
+            units += sums.units[k]
         for k in range(shape.k):
             batch.rows[b, k], batch.support[b, k] = sums.rows[k], sums.support[k]
+            batch.shares[b, k] = sums.units[k] / units
     elif step == 0:
         batch.objective[b] = batch.llf[b] = -math.inf
         return 0

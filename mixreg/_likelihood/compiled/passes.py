@@ -104,16 +104,18 @@ def _follow_labels(work: Workspace, candidate: int, start: int, stop: int) -> No
 def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, slot: int) -> bool:
     """Write z times shares[share] from features[slot] on, and sum. False if it is negligible."""
     units, shares, q, count = work.table.units, work.shares, work.shape.q, work.shape.count
-    mass = distinct = repeat(0.0)
+    mass = distinct = weighted = repeat(0.0)
     for at in range(length):
         mass += load(shares, share, at)
         distinct += load(shares, share, at) * load(units, start + at, q + DISTINCT_ROWS)
+        weighted += load(shares, share, at) * load(units, start + at, q + UNIT_WEIGHT)
     if total(mass) < _NEGLIGIBLE:
         return False
     summed, k = work.sums.prior_gate, share - count
     if share < count:
         summed, k = work.sums.posterior_gate, share
         work.sums.support[k] += total(distinct)
+        work.sums.units[k] += total(weighted)
     for c in range(q):
         column = repeat(0.0)
         for at in range(length):

@@ -1,5 +1,6 @@
 """A penalty's value, gradient and curvature. A model without one never compiles this."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,21 +13,32 @@ from .buffers import NO_PENALTY, VALUE, PenaltyTerms, Workspace
 _FIRST, _SIZE, _PAIRWISE = range(3)  # the columns of PenaltyTerms.spans
 
 
-def terms_of(quadratics: Sequence[Quadratic]) -> PenaltyTerms:
-    """As the kernel reads them."""
-    if not quadratics:
+def terms_of(quadratics: Sequence[Quadratic], pull: np.ndarray | None = None) -> PenaltyTerms:
+    """As the kernel reads them. `pull` adds half the square of (pull * theta).sum() - target."""
+    if not quadratics and pull is None:
         return NO_PENALTY
     spans = np.array([[own.first, len(own.matrix), own.pairwise] for own in quadratics], np.int64)
-    matrices = np.zeros((len(spans), *[spans[:, _SIZE].max()] * 2))
-    for matrix, own in zip(matrices, quadratics, strict=True):
-        matrix[: len(own.matrix), : len(own.matrix)] = own.matrix
-    return PenaltyTerms(penalise.address, spans, matrices)
+    size = max((len(own.matrix) for own in quadratics), default=0)
+    matrices, centres = np.zeros((len(spans), size, size)), np.zeros((len(spans), size))
+    for matrix, centre, own in zip(matrices, centres, quadratics, strict=True):
+        matrix[: len(own.matrix), : len(own.matrix)], centre[: len(own.matrix)] = (
+            own.matrix,
+            own.centre,
+        )
+    tails, pull = (
+        np.array([own.tail for own in quadratics]),
+        NO_PENALTY.pull if pull is None else pull,
+    )
+    return PenaltyTerms(penalise.address, spans.reshape(-1, 3), matrices, centres, tails, pull, 0.0)
 
 
 @inlined
-def _gap(work: Workspace, k: int, other: int, entry: int) -> float:
-    """A row past theta's is one of zeros."""
-    return work.theta[k, entry] - (work.theta[other, entry] if other < work.shape.k else 0.0)
+def _gap(work: Workspace, term: int, k: int, other: int, at: int) -> float:
+    """A row past theta's is the term's centre."""
+    entry = work.solver.penalty.spans[term, _FIRST] + at
+    if other < work.shape.k:
+        return work.theta[k, entry] - work.theta[other, entry]
+    return work.theta[k, entry] - work.solver.penalty.centres[term, at]
 
 
 @inlined
@@ -34,31 +46,51 @@ def _add_term(work: Workspace, term: int, k: int, other: int, weight: float, tas
     """For the difference between rows k and `other`."""
     solver, penalty, gradient = work.solver, work.solver.penalty, work.sums.gradient
     first, size = penalty.spans[term, _FIRST], penalty.spans[term, _SIZE]
-    matrix, mine = penalty.matrices[term], solver.free[k]
-    theirs = solver.free[other] if other < work.shape.k else solver.none_free
+    matrix, tail, mine = penalty.matrices[term], penalty.tails[term], solver.free[k, first:]
+    theirs = solver.free[other, first:] if other < work.shape.k else solver.none_free[first:]
     square = 0.0
-    for a in range(first, first + size):
-        pull = 0.0
-        for b in range(first, first + size):
-            value = weight * matrix[a - first, b - first]
-            pull += value * _gap(work, k, other, b)
-            if task != VALUE:
-                add_free(solver.metric, mine[a], mine[b], value)
-                add_free(solver.metric, theirs[a], theirs[b], value)
-                add_free(solver.metric, mine[a], theirs[b], -value)
-                add_free(solver.metric, theirs[a], mine[b], -value)
-        square += pull * _gap(work, k, other, a)
-        if task == VALUE:
-            gradient[k, a] -= pull
-            if other < work.shape.k:
-                gradient[other, a] += pull
-    return 0.5 * square
+    for a in range(size):
+        for b in range(size):
+            square += _gap(work, term, k, other, a) * matrix[a, b] * _gap(work, term, k, other, b)
+    value = 0.5 * weight * (tail * math.log(1.0 + square / tail) if tail else square)
+    # Under a tail the curvature is that of the quadratic which touches it, and so stays positive.
+    weight /= 1.0 + square / tail if tail else 1.0
+    for a in range(size):
+        for b in range(size):
+            bend = weight * matrix[a, b]
+            if task == VALUE:
+                slope = bend * _gap(work, term, k, other, b)
+                gradient[k, first + a] -= slope
+                if other < work.shape.k:
+                    gradient[other, first + a] += slope
+            elif bend:
+                add_free(solver.metric, mine[a], mine[b], bend)
+                add_free(solver.metric, theirs[a], theirs[b], bend)
+                add_free(solver.metric, mine[a], theirs[b], -bend)
+                add_free(solver.metric, theirs[a], mine[b], -bend)
+    return value
+
+
+@inlined
+def _add_pull(work: Workspace, task: int) -> float:
+    pull, free, gap = work.solver.penalty.pull, work.solver.free, -work.solver.penalty.target
+    for k in range(pull.shape[0]):
+        for e in range(pull.shape[1]):
+            gap += pull[k, e] * work.theta[k, e]
+    for k in range(pull.shape[0]):
+        for e in range(pull.shape[1]):
+            if task == VALUE:
+                work.sums.gradient[k, e] -= gap * pull[k, e]
+            for j in range(pull.shape[0] if task != VALUE and pull[k, e] else 0):
+                for f in range(pull.shape[1]):
+                    add_free(work.solver.metric, free[k, e], free[j, f], pull[k, e] * pull[j, f])
+    return 0.5 * gap * gap
 
 
 @Kernel
 def penalise(work: Workspace, task: int) -> float:
     """The value. VALUE takes its gradient from sums.gradient; CURVATURE adds to solver.metric."""
-    spans, count, value = work.solver.penalty.spans, work.shape.count, 0.0
+    spans, count, value = work.solver.penalty.spans, work.shape.count, _add_pull(work, task)
     for term in range(len(spans)):
         pairwise = spans[term, _PAIRWISE]
         for k in range(work.shape.k):

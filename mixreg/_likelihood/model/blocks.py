@@ -14,6 +14,10 @@ from .specification import Specification
 Entries = Mapping[str, np.ndarray]
 
 
+# A spread 20 times under one regression's is two of these away. The prior's pull grows only with
+# the logarithm, so the rows of a component that is really tight outweigh it.
+_PRIOR_LOG_SCALE = 1.5
+_PRIOR_SPREAD = 3.0  # of the other entries: shapes and correlations, mostly as logarithms
 _SLOPE_BOUND = 30.0  # on log variance per standard deviation of a covariate
 
 
@@ -96,6 +100,13 @@ class Block(ABC):
     def scale_count(self) -> int:
         """How many of the last entries are log scales, which need a floor."""
         return 0
+
+    @property
+    def prior_spreads(self) -> np.ndarray:
+        """Of the weak prior, a Gaussian law about `start` in the engine's units."""
+        return np.where(
+            np.arange(self.size) < self.size - self.scale_count, _PRIOR_SPREAD, _PRIOR_LOG_SCALE
+        )
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         """The user's entries in their natural shape, such as matrices."""

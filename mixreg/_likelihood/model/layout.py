@@ -108,6 +108,12 @@ class Layout:
         """The free parameters of a matrix (k, width)."""
         return matrix.ravel()[self._first_entries]
 
+    def placed(self, flat: np.ndarray) -> np.ndarray:
+        """A matrix of zeros, with each value at the first entry of its free parameter."""
+        matrix = np.zeros(self.k * self.width)
+        matrix[self._first_entries] = flat
+        return matrix.reshape(self.k, self.width)
+
     def with_ties(self, matrices: np.ndarray) -> np.ndarray:
         """Matrices (count, k, width) in which tied entries have the value of the first."""
         if self.dim == np.count_nonzero(self.free >= 0):

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._inference.criteria.comparison import Comparison
 from ..._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES
-from ..tables.selection_summary import TITLES
+from ..tables.selection_summary import TITLES, shown_picks
 from .canvas import INK, colour, panels
 
 
 def _criteria(selection: Comparison, ax: Any) -> None:
     """Each criterion above its pick, for the best model of each K."""
-    table, picks = selection.table, selection.picks()
+    table, picks = selection.table, shown_picks(selection)
     lowest, reaches = 0.0, []
     sound = table["status"] != "degenerate"
     for position, name in enumerate(n for n in TITLES if n in picks):
@@ -82,7 +82,8 @@ def _structures(selection: Comparison, ax: Any) -> None:
 def _slope(selection: Comparison, ax: Any) -> None:
     models, found = selection.best_by_shape, selection.calibrations["slope"]
     line = found.path[found.path["slope"] == found.kappa_min].iloc[0]
-    used, ends = models.shape >= line["shape"], models.shape[[0, -1]]
+    used = (models.shape >= line["shape"]) & (models.shape <= line.get("last_shape", np.inf))
+    ends = models.shape[[0, -1]]
     ax.scatter(models.shape[~used], models.llf[~used], 18, "0.6")
     ax.scatter(models.shape[used], models.llf[used], 18, colour(0), label="Used for the slope")
     heights = line["intercept"] + line["slope"] * ends
@@ -118,7 +119,11 @@ def _jump(selection: Comparison, ax: Any) -> None:
 
 
 def draw(selection: Comparison) -> Any:
-    painters = [_criteria] + [{"slope": _slope, "jump": _jump}[n] for n in selection.calibrations]
+    painters = [_criteria] + [
+        {"slope": _slope, "jump": _jump}[n]
+        for n in selection.calibrations
+        if n not in selection.untrusted
+    ]
     painters[1:1] = [_structures] * (selection.table["covariance"].nunique() > 2)
     rows = 1 + len(painters) // 4
     columns = len(painters) // rows
@@ -127,4 +132,17 @@ def draw(selection: Comparison) -> Any:
     )
     for paint, ax in zip(painters, axes.flat, strict=True):
         paint(selection, ax)
+    return figure
+
+
+def draw_picks(selection: Comparison, picks: Any) -> Any:
+    figure, axes = panels(1, 1, (6.8, 3.4))
+    shares = picks[[name for name in picks if name in shown_picks(selection)]]
+    shares, ax = shares.groupby(selection.table["k_components"]).sum(), axes[0, 0]
+    width = 0.8 / shares.shape[1]
+    for position, (name, own) in enumerate(shares.items()):
+        places = own.index + width * (position + 0.5) - 0.4
+        ax.bar(places, own, width, color=colour(position), label=TITLES.get(name, "Given"))
+    ax.set(xlabel="Components K", ylabel="Share of the resamples", xticks=shares.index)
+    ax.legend(title="Picked by", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -1,10 +1,13 @@
 """The summary of one fit."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 import pandas as pd
 
+from ..._inference.effects.boundaries import step_notes
+from ..._inference.errors.covariance import PRIOR_ADVICE
 from ..._inference.fitted.estimate import Estimate
 from ..._likelihood.model.blocks import Label
 from ..._likelihood.model.cells import Piecewise
@@ -52,6 +55,7 @@ def _overview(estimate: Estimate) -> Table:
         ("Status:", statistics.status),
     ]
     clusters = estimate.uncertainty(quiet=True).clusters
+    bic = estimate.criteria["bic"]  # which stands in for a penalty that cannot be calibrated
     right = [
         ("Log-Likelihood:", fixed(statistics.llf)),
         *(
@@ -62,6 +66,8 @@ def _overview(estimate: Estimate) -> Table:
                 fixed(value),
             )
             for name, value in estimate.criteria.items()
+            if name in ("aic", "bic", "icl")
+            or (name in statistics.calibrated and not math.isclose(value, bic))
         ),
         ("Std. errors:", statistics.cov_type),
         *[("No. Clusters:", str(clusters))] * (statistics.cov_type == "cluster" and bool(clusters)),
@@ -123,6 +129,19 @@ def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
     return rank, heading
 
 
+def _blank_notes(estimate: Estimate, frame: pd.DataFrame) -> list[str]:
+    """On the parameters without a standard error."""
+    lacking, notes = frame[frame["std_err"].isna()], []
+    if lacking["ci_lower"].notna().any():
+        notes.append(
+            "Where there is no standard error, the interval is that of the profile likelihood. An "
+            "infinite end means that the data set no limit on that side."
+        )
+    elif len(lacking) and not estimate.statistics.collapse:
+        notes.append(f"{estimate.why_no_profiles} {PRIOR_ADVICE}")
+    return notes + (step_notes(estimate) if len(lacking) else [])
+
+
 def summarise(estimate: Estimate, alpha: float, title: str | None) -> Summary:
     frame = estimate.coefficients(alpha, quiet=True)
     blocks: dict[tuple[int, int], list[list[str]]] = {}
@@ -134,7 +153,9 @@ def summarise(estimate: Estimate, alpha: float, title: str | None) -> Summary:
     tables = [Table(blocks[rank], "lrrrrrr") for rank in sorted(blocks)]
     if title is None:
         title = f"Mixture of {estimate.density.family.title} Regressions"
-    return Summary(title, [_overview(estimate), *tables], estimate.notes)
+    return Summary(
+        title, [_overview(estimate), *tables], estimate.notes + _blank_notes(estimate, frame)
+    )
 
 
 def summarise_effects(

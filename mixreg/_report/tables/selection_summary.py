@@ -1,6 +1,7 @@
 """The summary of a selection."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,14 @@ import pandas as pd
 from ..._inference.criteria.comparison import Comparison
 from .tables import Number, Summary, Table, fixed
 
-TITLES = {"aic": "AIC", "bic": "BIC", "icl": "ICL", "slope": "Slope", "jump": "Jump", "cv": "CV"}
+TITLES = {"aic": "AIC", "bic": "BIC", "abic": "aBIC", "caic": "CAIC", "icl": "ICL"}
+TITLES |= {"slope": "Slope", "jump": "Jump", "cv": "CV"}
+
+
+def shown_picks(selection: Comparison) -> dict[Any, int]:
+    """The two variants of BIC are left to the enumeration, unless one is the criterion."""
+    hidden = {"abic", "caic"} - {selection.criterion}
+    return {name: own for name, own in selection.picks().items() if name not in hidden}
 
 
 def _sizes(row: Any) -> list[Number]:
@@ -16,7 +24,7 @@ def _sizes(row: Any) -> list[Number]:
 
 
 def summarise(selection: Comparison) -> Summary:
-    table, picks, kappas = selection.table, selection.picks(), selection.kappa
+    table, picks, kappas = selection.table, shown_picks(selection), selection.kappa
     varying = selection.varying()
     titles = {name: name.replace("_", " ").capitalize() for name in selection.descriptors()}
     table[list(titles)] = table[list(titles)].astype(str).replace("", "none")
@@ -54,3 +62,55 @@ def summarise(selection: Comparison) -> Summary:
         Table(verdicts, "l" * (1 + len(varying)) + "rrrr"),
     ]
     return Summary("Model Selection", tables, [legend, *selection.notes])
+
+
+def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -> Summary:
+    """The table that papers print. `tests` has the p-value against K - 1, by position."""
+    table, picks, varying = selection.table, selection.picks(), selection.varying()
+    criteria = [name for name in ("aic", "bic", "abic", "caic", "icl", "cv") if name in picks]
+    heads = (
+        [TITLES[name] + " " for name in criteria]
+        + ["Entropy", "Smallest"]
+        + ["BLRT p"] * (tests is not None)
+    )
+    rows = [[*(name.replace("_", " ").capitalize() for name in varying), "K", "dim", "llf", *heads]]
+    for position, row in enumerate(table.to_dict("records")):
+        k, *sizes = _sizes(row)
+        cells = [Number(k + "!" * (row["status"] != "ok")), *sizes]
+        cells += [
+            Number(fixed(row[n], 1) + ("*" if picks[n] == position else " ")) for n in criteria
+        ]
+        cells += [fixed(row["entropy"]), fixed(row["smallest_share"])]
+        cells += [] if tests is None else [fixed(tests.get(position, math.nan))]
+        rows.append([*(str(row[name]) or "none" for name in varying), *cells])
+    units = "groups" if selection.picked("bic").statistics.n_groups else "rows"
+    note = (
+        "dim is the number of free parameters, and llf the log-likelihood. A star marks the model "
+        "that each criterion picks; aBIC is the BIC adjusted for the sample size. Smallest is the "
+        f"share of the {units} in the smallest component."
+    )
+    note += " BLRT is the bootstrap likelihood ratio test against K - 1." * (tests is not None)
+    note += " ! marks a fit that is degenerate, has not converged, or failed." * (
+        set(selection.status) != {"ok"}
+    )
+    return Summary("", [Table(rows, "l" * len(varying) + "r" * (3 + len(heads)))], [note])
+
+
+def summarise_picks(selection: Comparison, picks: pd.DataFrame, count: int, failed: int) -> Summary:
+    table, varying = selection.table, selection.varying()
+    heads = [TITLES.get(name, "Given") for name in picks]
+    rows = [[*(name.replace("_", " ").capitalize() for name in varying), "K", *heads]]
+    for position, shares in picks[picks.any(axis=1)].iterrows():
+        row = table.loc[position]
+        cells = [fixed(row["k_components"], 0), *(fixed(share, 2) for share in shares)]
+        rows.append([*(str(row[name]) or "none" for name in varying), *cells])
+    notes = [
+        f"The share of {count} resamples in which each criterion picks each model. Resamples "
+        "repeat rows, so they lean towards more components than new data would."
+    ]
+    notes += [f"{failed} more resamples had no sound fit."] * bool(failed)
+    return Summary(
+        "Bootstrap of the Selection",
+        [Table(rows, "l" * len(varying) + "r" * (1 + len(heads)))],
+        notes,
+    )

@@ -1,6 +1,7 @@
 """Fits as a journal prints them: a column for each component, with errors under the estimates."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,12 @@ def _rounded(value: float) -> Number:
     if np.isnan(value) or value == 0 or 0.01 <= abs(value) < 1e6:
         return fixed(value, 3 if abs(value) < 1000 else 0)
     return Number(f"{value:#.3g}")
+
+
+def _error(row: Any) -> Number:
+    if np.isnan(row.std_err) and not np.isnan(row.ci_lower):
+        return Number(f"[{_rounded(row.ci_lower)}, {_rounded(row.ci_upper)}]")
+    return Number(f"({_rounded(row.std_err) or 'n/a'})")
 
 
 def _parameters(
@@ -37,7 +44,7 @@ def _parameters(
             own = range(fit.density.layout.k) if label.component is None else [label.component]
             for k in own:
                 values[1 + first + k] = Number(_rounded(row.coef) + marks)
-                errors[1 + first + k] = Number(f"({_rounded(row.std_err) or 'n/a'})")
+                errors[1 + first + k] = _error(row)
     return [[row for pair in section.values() for row in pair] for section in sections]
 
 
@@ -61,6 +68,8 @@ def _notes(fits: Sequence[Estimate], names: Sequence[str], stars: np.ndarray) ->
     if len(stars):
         notes[0] += " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(stars, 1)) + "."
         notes[0] += " What a note warns against has none." * any(f.untrusted.any() for f in fits)
+    if any(fit.known_ends for fit in fits):
+        notes[0] += " Brackets hold 95% profile intervals, where there is no standard error."
     by_note: dict[str, list[str]] = {}
     for fit, name in zip(fits, names, strict=True):
         shared = [caption(label) for label in fit.density.labels if label.component is None]

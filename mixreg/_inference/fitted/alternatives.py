@@ -1,0 +1,159 @@
+"""What else could explain several components: curvature, a spread that varies, skew or heaping.
+
+Each is tried on a single regression, by plain least squares where possible, so it costs little.
+"""
+
+import numpy as np
+import patsy
+
+from ..._fitting.search.fit import Fit
+from ..._fitting.setup import Setup
+
+_MOST_ROWS, _MOST_COVARIATES = 200_000, 12
+_FEWEST_VALUES = 12  # of a covariate that could show a curve
+_WORTH = 6.0  # in BIC: what an option must gain to be named
+_NEAR = 10.0  # in BIC: a single regression so near the pick is a rival
+_SPLINE_SIZES = (4, 7, 10)
+_SCORING_STEPS = 25
+_HEAP = 1 / 3  # of a component's rows on one value
+USUAL_SUSPECTS = (
+    "Many components may only follow a curve, a spread that varies, skew or heaping: compare "
+    "bs(x, df=5) in the formula, variance=, another family, or interval(lower, upper)."
+)
+
+
+class _Regression:
+    """One Gaussian regression, which takes each extension that lowers its BIC."""
+
+    def __init__(self, y: np.ndarray, x: np.ndarray, counts: np.ndarray, price: float) -> None:
+        self.y, self.x, self.v, self.counts, self.price = y, x, np.ones((len(y), 1)), counts, price
+        self.bic, self.residuals = self.fitted(y, x, self.v)
+        self.options: list[str] = []
+
+    def fitted(self, y: np.ndarray, x: np.ndarray, v: np.ndarray) -> tuple[float, np.ndarray]:
+        """BIC and the standardised residuals. The log variance is linear in v, by scoring."""
+        logs, root = np.zeros(len(y)), np.sqrt(self.counts)
+        x = x / (np.abs(x).max(axis=0) + 1e-300)
+        for _ in range(_SCORING_STEPS if v.shape[1] > 1 else 1):
+            weights = root * np.exp(-logs / 2)
+            coefficients, _, rank, _ = np.linalg.lstsq(x * weights[:, None], y * weights)
+            residuals = y - x @ coefficients
+            logs += np.log(np.average(residuals**2 * np.exp(-logs), weights=self.counts))
+            standard = residuals * np.exp(-logs / 2)
+            deviance = self.counts @ (np.log(2 * np.pi) + logs + standard**2)
+            step = v @ np.linalg.lstsq(v * root[:, None], (standard**2 - 1) * root)[0]
+            if not np.abs(step).max() > 1e-4:
+                break
+            logs += step / max(np.abs(step).max(), 1.0)
+        return float(deviance + self.price * (rank + v.shape[1])), standard
+
+    def extend(self, options: dict[str, tuple[np.ndarray, np.ndarray]]) -> None:
+        """By the best of these designs of the mean and the variance, if it is worth it."""
+        fits = {text: self.fitted(self.y, *designs) for text, designs in options.items()}
+        best = min(fits, key=lambda text: fits[text][0], default=None)
+        if best is not None and fits[best][0] < self.bic - _WORTH:
+            (self.bic, self.residuals), (self.x, self.v) = fits[best], options[best]
+            self.options.append(best)
+
+    def _other_errors(self, family: str) -> float:
+        """BIC with those errors, about the same means. The full fit can only be better."""
+        from scipy.optimize import minimize
+        from scipy.special import gammaln, log_ndtr
+
+        def deviance(point: np.ndarray) -> float:
+            z, df = (self.residuals - point[0]) * np.exp(-point[1]), np.exp(point[2])
+            if family == "t":
+                logs = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df / 2) / 2
+                logs = logs - (df + 1) / 2 * np.log1p(z * z / df)
+            else:
+                logs = np.log(2) - z * z / 2 + log_ndtr(point[2] * z)
+            return -2 * self.counts @ (logs - point[1])
+
+        side = np.sign(self.counts @ self.residuals**3)
+        start = [0.0, -0.3, 1.5] if family == "t" else [-side, 0.3, 3 * side]
+        lowest = minimize(
+            deviance, start, method="Nelder-Mead", options={"fatol": 0.01, "xatol": 0.1}
+        ).fun
+        return self.bic + lowest - self.counts @ self.residuals**2 + self.price
+
+    def try_families(self) -> None:
+        bics = {family: self._other_errors(family) for family in ("t", "skew-normal")}
+        if self.y.min() > 0:
+            logs = np.log(self.y)
+            bics["lognormal"] = self.fitted(logs, self.x, self.v)[0] + 2 * self.counts @ logs
+        if bics[family := min(bics, key=bics.__getitem__)] < self.bic - _WORTH:
+            self.bic = bics[family]
+            self.options.append(f"family={family!r} ({'heavy tails' if family == 't' else 'skew'})")
+
+
+def _one_regression(setup: Setup) -> _Regression:
+    sample, columns = setup.sample, setup.designs.training.rows.columns
+    y, price = (sample.y - sample.offset)[:, 0], np.log(setup.row_counts.units)
+    single = _Regression(y, sample.x, np.asarray(sample.counts), price)
+    numbers = {
+        name if name.isidentifier() else f"Q({name!r})": columns[name].to_numpy(float)
+        for name in setup.recipes.covariates[:_MOST_COVARIATES]
+        if columns[name].ndim == 1 and columns[name].dtype.kind in "iuf"
+        if columns[name].nunique() >= _FEWEST_VALUES and np.isfinite(columns[name]).all()
+    }
+    for name, x in numbers.items():
+        splines = {df: np.hstack([single.x, patsy.bs(x, df=df)]) for df in _SPLINE_SIZES}
+        single.extend(
+            {
+                f"bs({name}, df={df}) for {name} (curvature)": (own, single.v)
+                for df, own in splines.items()
+            }
+        )
+    numbers |= {f"np.log({name})": np.log(x) for name, x in numbers.items() if x.min() > 0}
+    designs = {
+        name: np.column_stack([single.v, (x - x.mean()) / x.std()]) for name, x in numbers.items()
+    }
+    single.extend(
+        {f'variance="~ {n}" (a spread that varies)': (single.x, v) for n, v in designs.items()}
+    )
+    single.try_families()
+    return single
+
+
+def _heaps(setup: Setup, fit: Fit) -> list[str]:
+    sample, family = setup.sample, setup.family
+    mixtures = family.mixtures(fit.parameters, sample)
+    claims = np.exp(
+        mixtures.log_weights
+        + mixtures.evidence(sample.y, sample.columns)
+        - mixtures.logpdf(sample.y[None])
+    )
+    values, codes = np.unique(sample.y[:, 0], return_inverse=True)
+    totals = np.array([np.bincount(codes, own * sample.counts) for own in claims[: len(fit.theta)]])
+    heaped = (totals.max(axis=1) > _HEAP * totals.sum(axis=1)) & (totals.max(axis=1) > 3)
+    return [
+        f"Component {k} may only be a heap of responses at {values[totals[k].argmax()]:g}. If they "
+        "were rounded, compare interval(lower, upper) as the response."
+        for k in np.flatnonzero(heaped)[:1]
+    ]
+
+
+def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[str]:
+    """Notes on a pick with this BIC. `smaller_bic` is the best one with fewer components."""
+    model, sample = setup.specification, setup.sample
+    if model.family == "poisson":
+        return [
+            "Several Poisson components may only stand for counts that vary more than one Poisson "
+            "law allows. Compare family='negative-binomial'."
+        ]
+    plain = (
+        model.family == "gaussian"
+        and model.p == 1
+        and not (model.censored or model.fixed or model.r)
+    )
+    if not plain or sample.groups is not None or fit.parameters.divided or len(sample) > _MOST_ROWS:
+        return []
+    with np.errstate(all="ignore"):
+        single, notes = _one_regression(setup), _heaps(setup, fit)
+    if single.options and single.bic < max(bic + _NEAR, smaller_bic if len(fit.theta) > 2 else bic):
+        notes.append(
+            f"These {len(fit.theta)} components need not be classes. One component with "
+            f"{' and '.join(single.options)} has a BIC of about {single.bic:.0f}, against "
+            f"{bic:.0f} here. Compare with that option."
+        )
+    return notes

@@ -1,0 +1,105 @@
+"""The public face of a selection's bootstrap."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._inference.criteria.reselection import Reselection
+from .._inference.effects.effects import EffectRequest, effects_under
+from .._inference.effects.prediction import PredictionResults
+from .._support.checks import one_of
+from .._support.facade import Facade
+from ..results import MarginalEffects
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .._report.tables.tables import Summary
+
+
+class SelectionBootstrap(Facade[Reselection]):
+    """What `ModelSelection.bootstrap` returns.
+
+    Its intervals run between percentiles of the resamples' picks, and always hold the interval
+    that takes the chosen model as given.
+    """
+
+    def __repr__(self) -> str:
+        return f"<SelectionBootstrap of {len(self._core.outcomes)} resamples; see summary()>"
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    @property
+    def picks(self) -> pd.DataFrame:
+        """The share of the resamples in which each criterion (columns) picks each model (rows)."""
+        picks, count = (
+            pd.DataFrame([own.picks for own in self._core.outcomes]),
+            len(self._core.selection.entries),
+        )
+        return pd.DataFrame(
+            {name: np.bincount(own, minlength=count) / len(own) for name, own in picks.items()}
+        )
+
+    @property
+    def n_failed(self) -> int:
+        """The resamples that are left out, since no model had a sound fit."""
+        return self._core.failed
+
+    def get_prediction(self, data: Any = None) -> PredictionResults:
+        """The picked fit's predicted means, with errors and intervals that allow for the choice.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            The covariates; the training rows by default.
+        """
+        selection, encoded = self._core.selection, {}
+        for fit in filter(None, selection.estimates):
+            if id(fit.recipes) not in encoded:
+                encoded[id(fit.recipes)] = fit.recipes.encode(fit.rows(data))
+        draws = [own.mixtures(encoded[id(own.recipes)])[0].mean() for own in self._core.densities]
+        best = selection.picked(selection.criterion)
+        return PredictionResults(
+            best.density, encoded[id(best.recipes)], best.uncertainty(), np.array(draws)
+        )
+
+    def get_margeff(
+        self, which: str = "mean", at: Any = "overall", *, data: Any = None, **options: Any
+    ) -> MarginalEffects:
+        """The picked fit's effects, with errors and intervals that allow for the choice.
+
+        Parameters
+        ----------
+        which : {"mean", "var"}
+            Components differ from one K to another, so only these compare.
+        at, data, **options
+            As in `MixtureResults.get_margeff`.
+        """
+        selection = self._core.selection
+        request = EffectRequest(one_of(which, "which", ("mean", "var")), at, data, **options)
+        best = selection.picked(selection.criterion)
+        fits = [selection.estimates[own.picks[selection.criterion]] for own in self._core.outcomes]
+        return MarginalEffects(
+            best, request, effects_under(best, request, fits, self._core.densities)
+        )
+
+    def summary(self) -> "Summary":
+        """How often each criterion picks each model.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+        """
+        from .._report.tables.selection_summary import summarise_picks
+
+        return summarise_picks(
+            self._core.selection, self.picks, len(self._core.outcomes), self.n_failed
+        )
+
+    def plot(self) -> "Figure":
+        """How often each criterion picks each K."""
+        from .._report.plots.selection_plot import draw_picks
+
+        return draw_picks(self._core.selection, self.picks)
