@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from ._inference.fitted.average import Average
 from ._inference.fitted.density import Density
 from ._inference.fitted.ensemble import Ensemble
@@ -16,7 +18,9 @@ from .density import MixtureDensity
 from .results import MixtureResults
 
 
-def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = None, family: Any = None
+) -> Any:
     """Load what the `save` of results, a density, an average or an ensemble wrote.
 
     The terms of its formulas are checked against a small syntax before any is evaluated.
@@ -27,13 +31,15 @@ def load(path: str | os.PathLike[str], *, functions: Mapping[str, Any] | None = 
         The file.
     functions : dict, optional
         By name, the functions and other objects of your own that the formulas use.
+    family : SciPy distribution or list of them, optional
+        The law of your own that the model was fitted with.
 
     Returns
     -------
     MixtureResults, MixtureDensity, AveragedDensity or EnsembleDensity
         Loaded results hold no rows, so their methods need `data`.
     """
-    saved = read(path, functions or {})
+    saved = read(path, functions or {}, [] if family is None else list(np.ravel(family)))
     public: dict[type, Any] = {
         Density: MixtureDensity,
         Estimate: MixtureResults,

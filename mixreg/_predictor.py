@@ -12,7 +12,7 @@ from ._likelihood.model.sample import Sample
 from ._remote.frames import by_partition
 from ._support.checks import one_of
 from ._support.facade import Facade, wrap
-from .distribution import ConditionalDistribution
+from .distribution import ConditionalDistribution, distribution_of
 
 Source = TypeVar("Source", bound=MixtureSource)
 
@@ -23,7 +23,7 @@ class Predictor(Facade[Source]):
     def _by_response(self, values: np.ndarray, index: pd.Index) -> pd.Series | pd.DataFrame:
         if values.ndim == 1:
             return pd.Series(values, index, name=self._core.responses[0])
-        return pd.DataFrame(values, index, list(self._core.responses))
+        return pd.DataFrame(values, index, self._core.outputs.rename(None))
 
     def _sent(self) -> "Predictor":
         return wrap(Predictor, self._core.without_rows())
@@ -50,7 +50,7 @@ class Predictor(Facade[Source]):
         ConditionalDistribution
         """
         mixtures, rows = self._mixtures(data, history)
-        return ConditionalDistribution(mixtures, rows.index, self._core.responses)
+        return distribution_of(self._core, mixtures, rows.index)
 
     def predict(
         self, data: Any = None, which: str = "mean", *, history: Any = None
@@ -61,8 +61,9 @@ class Predictor(Facade[Source]):
         ----------
         data : DataFrame or dict, optional
             The covariates. For fits, the training rows by default.
-        which : {"mean", "var", "weights", "component_means"}
-            The mean or the variance of each response, or the weight or mean of each component.
+        which : {"mean", "var", "weights", "component_means", "prob"}
+            The mean or the variance of each response, or the weight or mean of each component. A
+            categorical response has the probability of each level as its mean; "prob" gives those.
         history : DataFrame or dict, optional
             As in `get_distribution`.
 
@@ -71,18 +72,22 @@ class Predictor(Facade[Source]):
         Series or DataFrame
             With the index of `data`, and NaN where a covariate is missing. Lazy for a Dask frame.
         """
-        one_of(which, "which", ("mean", "var", "weights", "component_means"))
+        one_of(which, "which", ("mean", "var", "weights", "component_means", "prob"))
+        self._core.quantity(which)
         if (frame := self._core.lazy_rows(data)) is not None:
             function = partial(self._sent().predict, which=which, history=history)
             return by_partition(frame, function, self._core.column_names)
         mixtures, rows = self._mixtures(data, history)
-        law = ConditionalDistribution(mixtures, rows.index, self._core.responses)
-        if which in ("mean", "var"):
-            return self._by_response(law.mean() if which == "mean" else law.var(), law.index)
+        law = distribution_of(self._core, mixtures, rows.index)
+        if which == "prob" and len(self._core.responses) > 1:
+            table = pd.DataFrame(law.mean(), law.index, self._core.items)
+            return table.loc[:, table.columns.get_level_values("level") != "mean"]
+        if which in ("mean", "var", "prob"):
+            return self._by_response(law.var() if which == "var" else law.mean(), law.index)
         components, mixtures = self._core.components[: mixtures.k], mixtures.take(slice(None))
         if which == "weights":
             return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, components)
-        columns = component_columns(components, self._core.responses)
+        columns = component_columns(components, self._core.outputs)
         means = mixtures.means.transpose(1, 0, 2).reshape(len(law), len(columns))
         return pd.DataFrame(means, law.index, columns)
 

@@ -13,6 +13,7 @@ from ._families import family_of
 from ._formula.tables.foreign import is_remote
 from ._formula.training.given import given_recipes
 from ._inference.fitted.density import Density, component_columns
+from ._inference.latent.items import imputed
 from ._likelihood.model.cells import Piecewise
 from ._likelihood.model.specification import Specification
 from ._predictor import Predictor
@@ -166,7 +167,9 @@ class MixtureDensity(Predictor[Density]):
     def mean_params(self) -> pd.DataFrame:
         """Design columns by components, or by (component, response) for several responses."""
         values = self._core.parameters["mean"].transpose(1, 0, 2)
-        return self._table(values, self._core.recipes.mean.names, *self._core.responses)
+        model, names = self._core.layout.specification, self._core.recipes.mean.names
+        table = self._table(values, names, *model.outputs(self._core.responses, reference=False))
+        return table.iloc[int(all(own.has_thresholds for own in model.laws)) :]
 
     @property
     def gate_params(self) -> pd.DataFrame:
@@ -317,14 +320,31 @@ class MixtureDensity(Predictor[Density]):
         )
         labels = components[0] if known.all() else np.where(known, components[0], np.nan)
         table = table.copy()
-        if levels := self._core.recipes.levels:
-            drawn = {n: pd.Series(y).map(dict(enumerate(levels))).array for n, y in drawn.items()}
+        for name, levels in self._core.recipes.levels.items():
+            drawn[name] = pd.Series(drawn[name]).map(levels).array
+            if isinstance(levels[min(levels)], str) and len(levels) > 2:
+                drawn[name] = pd.Categorical(drawn[name], list(levels.values()), ordered=True)
         recipes, heading = self._core.recipes, "component"
         while heading in (*drawn, *recipes.inputs, recipes.group_column, recipes.weight_column):
             heading += "_"
         for name, values in (drawn | {heading: labels}).items():
             table[name] = values
         return table
+
+    def impute(self, data: Any) -> pd.DataFrame:
+        """Fill each missing response with its mean, or its likeliest level, given the row's others.
+
+        Parameters
+        ----------
+        data : DataFrame or dict
+            Covariates and responses. A row that lacks a covariate keeps its gaps.
+
+        Returns
+        -------
+        DataFrame
+            A copy. Filled values vary less than real ones, so do not analyse them as data.
+        """
+        return imputed(self._core, data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the density as JSON, for `mixreg.load`. The file is written whole or not at all."""

@@ -1,6 +1,6 @@
 """The estimated law of the response, one for each row."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -34,8 +34,13 @@ class ConditionalDistribution:
     """
 
     def __init__(
-        self, mixtures: Mixtures | Deferred, index: pd.Index, responses: Sequence[str]
+        self,
+        mixtures: Mixtures | Deferred,
+        index: pd.Index,
+        responses: Sequence[str],
+        levels: Mapping[str, Mapping[float, Any]] | None = None,
     ) -> None:
+        self._levels = levels or {}
         self._mixtures, self.index, self._responses = mixtures, index, list(responses)
 
     def __len__(self) -> int:
@@ -79,11 +84,27 @@ class ConditionalDistribution:
             )
         return array
 
+    def _coded(self, y: Any) -> Any:
+        """Levels as the numbers that stand for them."""
+
+        def numbers(values: Any, name: str) -> Any:
+            known = {level: number for number, level in self._levels.get(name, {}).items()}
+            if not known or np.asarray(values).dtype.kind in "iuf":
+                return values
+            flat = [known.get(own, own) for own in np.ravel(np.asarray(values, dtype=object))]
+            if odd := [own for own in flat if isinstance(own, str)]:
+                raise ValueError(f"{name!r} has no level {odd[0]!r}. It has {listed(known)}.")
+            return pd.to_numeric(pd.Series(flat)).to_numpy(float).reshape(np.shape(values))
+
+        if isinstance(y, pd.DataFrame) and self._levels:
+            return y.assign(**{name: numbers(y[name], name) for name in self._levels if name in y})
+        return numbers(y, self._responses[0])
+
     def _apply(
         self, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: Any, p: int = 1
     ) -> np.ndarray:
         """function(mixtures, values), with values broadcast against the rows, in blocks."""
-        values = self._as_array(values, p)
+        values = self._as_array(self._coded(values), p)
         try:
             if p == 1:
                 values = values[..., None]
@@ -128,7 +149,7 @@ class ConditionalDistribution:
         return widened([np.zeros((0, 1, *tail)), *parts])
 
     def _squeezed(self, values: np.ndarray) -> np.ndarray:
-        return values[..., 0] if self._mixtures.p == 1 else values
+        return values[..., 0] if values.shape[-1] == 1 else values
 
     def logpdf(self, y: Any) -> np.ndarray:
         """The log density at `y`."""
@@ -155,6 +176,43 @@ class ConditionalDistribution:
     def sf(self, y: Any) -> np.ndarray:
         """The probability of a value above `y`, accurate far in the upper tail."""
         return self._scalar("sf", Mixtures.sf, y)
+
+    def hazard(self, y: Any) -> np.ndarray:
+        """The density at `y` over `sf`. For counts, the chance of `y` among those that reach it."""
+        step = self._mixtures.discrete
+        return self._scalar(
+            "hazard",
+            lambda some, y: np.exp(some.logpdf(y[None, :, None])[0] - some.logsf(y - step)),
+            y,
+        )
+
+    def coverage(self, y: Any, levels: Sequence[float] = (0.5, 0.9, 0.99)) -> pd.Series:
+        """The share of the responses `y` inside each central interval, which should be its level.
+
+        Parameters
+        ----------
+        y : array_like
+            One response for each row, best from rows that the fit has not seen. Rows where it or
+            a covariate is missing are left out.
+        levels : sequence of float
+            The probability within each interval. For counts an interval holds at least that.
+
+        Returns
+        -------
+        Series
+        """
+        self._one_response("coverage")
+        wanted = [probability(own, "levels") for own in np.ravel(levels)]
+        y = self._as_array(self._coded(y), 1)
+        if y.shape != (len(self),):
+            raise ValueError(
+                f"y needs one value for each of the {len(self)} rows; its shape is {y.shape}."
+            )
+        below, above = self.cdf(y), self.sf(np.nextafter(y, -np.inf))  # each with y's own mass
+        if not len(nearer := np.minimum(below, above)[~np.isnan(below + y)]):
+            raise ValueError("No row has both its response and its covariates.")
+        shares = [np.mean(nearer >= (1 - level) / 2) for level in wanted]
+        return pd.Series(shares, pd.Index(wanted, name="level"), name="coverage")
 
     def ppf(self, q: Any) -> np.ndarray:
         """The quantile of order `q`, the inverse of `cdf`."""
@@ -210,7 +268,11 @@ class ConditionalDistribution:
         return self._ragged("hdr", lambda some: summaries.hdr(some, mass), 2)
 
     def mean(self) -> np.ndarray:
-        """The mean, (rows,) or (rows, responses). A t component counts at its centre."""
+        """The mean, (rows,) or (rows, responses). A t component counts at its centre.
+
+        A categorical response has the probability of each level. With a cured class, this, `var`,
+        `modes`, `hdr` and `expect` describe the uncured.
+        """
         return self._squeezed(
             np.concatenate([some.mean() for _, some in in_blocks(self._mixtures)])
         )
@@ -282,7 +344,15 @@ class ConditionalDistribution:
         if response not in names and response not in range(len(names)):
             raise ValueError(f"response must be one of {listed(names)}; got {response!r}.")
         j = names.index(response) if isinstance(response, str) else response
-        return ConditionalDistribution(self._mixtures.marginal(j), self.index, [names[j]])
+        return ConditionalDistribution(
+            self._mixtures.marginal(j), self.index, [names[j]], self._levels
+        )
+
+
+def distribution_of(
+    source: Any, mixtures: Mixtures | Deferred, index: pd.Index
+) -> ConditionalDistribution:
+    return ConditionalDistribution(mixtures, index, source.responses, source.lead.recipes.levels)
 
 
 def _orders(q: Any) -> np.ndarray:

@@ -15,6 +15,7 @@ __all__ = [
     "MixregError",
     "MixregWarning",
     "SavedModelError",
+    "SelectionInterrupted",
     "SelectionWarning",
 ]
 
@@ -77,3 +78,20 @@ class CalibrationWarning(MixregWarning):
 
 class SelectionWarning(MixregWarning):
     """Some models failed, or the chosen one is at the edge of the collection."""
+
+
+class SelectionInterrupted(KeyboardInterrupt):
+    """Ctrl-C during `select_model`.
+
+    Attributes
+    ----------
+    selection : ModelSelection
+        The models that had been reached, compared by BIC.
+    """
+
+    def __init__(self, selection: object) -> None:
+        super().__init__(
+            "The models fitted so far are in this exception's `selection`. At a prompt or in a "
+            "notebook, that is sys.last_value.selection."
+        )
+        self.selection = selection

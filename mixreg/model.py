@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._families import ModelOptions, takes
+from ._families import ModelOptions, response_families
 from ._fitting.setup import Model, Setup, checked_k
 from ._formula.language.syntax import Formulas
 from ._formula.training.designs import Designs
@@ -24,6 +24,10 @@ from .exceptions import DataWarning
 from .results import MixtureResults
 
 
+def _count(k_components: Any, options: ModelOptions) -> int:
+    return checked_k(options.k(None if k_components is None else checked_k(k_components)) or 2)
+
+
 class MixtureRegression(Facade[Model]):
     """A mixture of regressions whose weights are logistic in covariates.
 
@@ -35,8 +39,8 @@ class MixtureRegression(Facade[Model]):
         The response, (n,) or (n, p).
     exog : array_like
         The design of the means, (n, d). No constant is added.
-    k_components : int
-        The number of components, K.
+    k_components : int, optional
+        The number of components, K: by default 2, or the length of `components`.
     exog_gate : array_like, optional
         The design of the weights. By default `exog`, plus a constant unless it spans one.
     covariance : str
@@ -44,9 +48,9 @@ class MixtureRegression(Facade[Model]):
         "tied-spherical", shared by all; or one of mclust's 14 codes, from "EII" to "VVV".
     exog_variance : array_like, optional
         Covariates z, without a constant, that multiply each covariance by exp(z'gamma).
-    family : str
-        The law of each component: "gaussian", "t", "poisson", "negative-binomial", "binomial" or
-        "gamma".
+    family : str, SciPy distribution or dict
+        The law of each component, such as "gaussian", "t", "poisson", "weibull", "ordinal" or
+        ``scipy.stats.gumbel_r``; the manual lists them all. A dict has a law for each response.
     df : float, optional
         Fixed degrees of freedom for ``family="t"``. By default each component's are estimated.
     freq_weights : array_like, optional
@@ -57,8 +61,9 @@ class MixtureRegression(Facade[Model]):
         The strength of a ridge on the gate's slopes that depends on neither units nor labels.
     min_variance : float or array_like, optional
         A floor on the variances, in the response's squared units, in place of the default rule.
-    missing : {"raise", "drop"}
-        What to do about rows with missing values.
+    missing : {"raise", "drop", "partial"}
+        What to do about rows with missing values. With "partial", a row that lacks only some of
+        several responses counts with those that it has.
     collinear : {"raise", "drop"}
         What to do about a column that is a combination of earlier ones.
     exog_shared : array_like, optional
@@ -69,8 +74,8 @@ class MixtureRegression(Facade[Model]):
         Add a last, uniform component for outliers, which `k_components` does not count. A number
         is its volume; True takes that of a box around the responses.
     link : str, optional
-        For binomial components "logit" (the default), "probit" or "cloglog". Counts and gamma
-        components have the log link.
+        For binomial components "logit", "probit" or "cloglog"; for ordinal ones "logit" or "probit";
+        for gamma and inverse Gaussian ones "log", "identity" or "inverse". The first is the default.
     offset, exposure, trials : array_like, optional
         A term of the linear predictors with the coefficient 1; a size whose logarithm is such a
         term; the trials behind each binomial count.
@@ -84,6 +89,14 @@ class MixtureRegression(Facade[Model]):
     prior : {None, "weak"}
         With "weak", the estimates are the posterior mode under a weak prior, which keeps them and
         their errors finite. ``llf`` and the criteria use the plain likelihood at those estimates.
+    hurdle : bool
+        For counts: as `zero_inflated`, while the components are truncated at zero.
+    components : list of dict, optional
+        For each component, its own "family" or "link", and with formulas its own "mean" or
+        "variance". The components keep this order.
+    quadrature : int, optional
+        The nodes for each random effect: by default 15 for one effect and 9 for two. The plain
+        Gaussian law needs none.
 
     Examples
     --------
@@ -97,12 +110,12 @@ class MixtureRegression(Facade[Model]):
         self,
         endog: Any,
         exog: Any,
-        k_components: int = 2,
+        k_components: int | None = None,
         *,
         exog_gate: Any = None,
         covariance: str = "full",
         exog_variance: Any = None,
-        family: str = "gaussian",
+        family: Any = "gaussian",
         df: float | None = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -121,6 +134,9 @@ class MixtureRegression(Facade[Model]):
         sample_weight: Any = None,
         partition: Any = None,
         prior: str | None = None,
+        hurdle: bool = False,
+        components: Sequence[Mapping[str, Any]] | None = None,
+        quadrature: int | None = None,
     ) -> None:
         rows = RowOptions(
             missing=missing,
@@ -143,8 +159,13 @@ class MixtureRegression(Facade[Model]):
             noise=noise,
             gate_penalty=gate_penalty,
             prior=prior,
+            hurdle=hurdle,
+            components=components,
+            quadrature=quadrature,
         )
-        k = checked_k(k_components)
+        k = _count(k_components, options)
+        if any(key in own for own in options.overrides for key in ("mean", "variance")):
+            raise ValueError("A component's own mean or variance is a formula. Use from_formula.")
         specification = options.specification(
             [*rows.per_row, *["random"] * (exog_random is not None)]
         )
@@ -160,7 +181,9 @@ class MixtureRegression(Facade[Model]):
             "exog_random": exog_random,
         }
         with advice_for(MixtureRegression):
-            designs = Designs.of_arrays(arrays, rows, binary=takes(family, "trials"), gated=gated)
+            designs = Designs.of_arrays(
+                arrays, rows, response_families([specification]), gated=gated
+            )
             self._core = Model(Setup(designs, specification), k)
         warn(DataWarning, *designs.training.finish())
 
@@ -169,12 +192,12 @@ class MixtureRegression(Facade[Model]):
         cls,
         formula: str,
         data: Any,
-        k_components: int = 2,
+        k_components: int | None = None,
         *,
         gate: str | None = None,
         covariance: str = "full",
         variance: str | None = None,
-        family: str = "gaussian",
+        family: Any = "gaussian",
         df: float | None = None,
         freq_weights: Any = None,
         groups: Any = None,
@@ -195,6 +218,10 @@ class MixtureRegression(Facade[Model]):
         sample_weight: Any = None,
         partition: str | Sequence[str] | None = None,
         prior: str | None = None,
+        hurdle: bool = False,
+        cure: bool = False,
+        components: Sequence[Mapping[str, Any]] | None = None,
+        quadrature: int | None = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -202,12 +229,13 @@ class MixtureRegression(Facade[Model]):
         ----------
         formula : str
             The response and the means, such as ``"y ~ poly(x, 2)"`` or ``"y1 + y2 ~ x"``. A
-            response may be ``censored(y, left=0)`` or ``interval(lower, upper)``. A dot, as in
+            response may be ``censored(y, left=0)``, ``interval(lower, upper)``,
+            ``truncated(y, left=0)`` or ``survival(time, event, entry=None)``. A dot, as in
             ``"y ~ . - z"``, is every column that neither the response nor an option names.
         data : DataFrame or dict
             The columns. They are never changed. Those of a Dask DataFrame stay on its workers.
-        k_components : int
-            The number of components, K.
+        k_components : int, optional
+            As in the constructor.
         gate : str, optional
             The weights, such as ``"~ x"``, ``"~ 1"`` for constant ones, or ``"~ 0"`` for equal
             ones. By default the right side of `formula`, plus a constant unless it spans one.
@@ -221,14 +249,17 @@ class MixtureRegression(Facade[Model]):
             As in the constructor, or the name of a column.
         covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise, collinear
             As in the constructor.
-        prior
+        prior, hurdle, components, quadrature
             As in the constructor.
+        cure : bool
+            With a ``survival`` response: add a last class that never has the event, which
+            `k_components` does not count.
         partition : str or list of str, optional
             The columns that are coordinates, as in the constructor. `gate` holds within a cell.
         subset : array_like, optional
             One boolean per row, or the labels of the rows to use.
-        missing : {"drop", "raise"}
-            What to do about rows where a column that is used is missing.
+        missing : {"drop", "raise", "partial"}
+            As in the constructor.
         eval_env : int or dict
             Where formulas find functions and variables: so many calls above yours, or a dict.
 
@@ -258,14 +289,20 @@ class MixtureRegression(Facade[Model]):
             noise=noise,
             gate_penalty=gate_penalty,
             prior=prior,
+            hurdle=hurdle,
+            cure=cure,
+            components=components,
+            quadrature=quadrature,
         )
-        k, scope = checked_k(k_components), caller_scope(eval_env)
+        k, scope = _count(k_components, options), caller_scope(eval_env)
         specification = options.specification([*rows.per_row, *["random"] * (random is not None)])
-        formulas = Formulas.of(formula, gate=gate, variance=variance, shared=shared, random=random)
+        formulas = Formulas.of(
+            formula, options.overrides, gate=gate, variance=variance, shared=shared, random=random
+        )
         formulas = without_dots(formulas, data, rows, scope)
         training = training_of(data, formulas.sides, scope, rows)
-        binary, gated = takes(family, "trials"), k + specification.fixed > 1
-        designs = Designs.of_formulas(training, formulas, k, binary=binary, gated=gated)
+        families, gated = response_families([specification]), k + specification.fixed > 1
+        designs = Designs.of_formulas(training, formulas, k, families, gated=gated)
         model = wrap(cls, Model(setup_of(designs, specification), k))
         warn(DataWarning, *training.finish())
         return model

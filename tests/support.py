@@ -82,15 +82,16 @@ def differences(function, point, step=1e-5):
     return np.array([(function(point + h) - function(point - h)) / (2 * h.sum()) for h in steps])
 
 
-def check_derivatives(results, seed=0):
-    """Away from the optimum, where the score does not vanish."""
+def check_derivatives(results, seed=0, loose=False):
+    """Away from the optimum. `loose` is for a law whose own derivatives are differences."""
     model, params = results.model, results.params.to_numpy()
     point = params * np.random.default_rng(seed).uniform(0.95, 1.05, len(params))
     for exact, numerical in (
         (model.score(point), differences(model.loglike, point)),
-        (model.hessian(point), differences(model.score, point)),
+        (model.hessian(point), differences(model.score, point, 1e-4 if loose else 1e-5)),
     ):
-        np.testing.assert_allclose(exact, numerical, rtol=1e-4, atol=1e-6 * np.abs(exact).max())
+        atol = (1e-4 if loose else 1e-6) * np.abs(exact).max()
+        np.testing.assert_allclose(exact, numerical, rtol=1e-4, atol=atol)
 
 
 def assert_near_truth(results, truth):

@@ -1,14 +1,18 @@
-"""The laws that a component can have, one in each file, and the check of a model's options."""
+"""The laws that a component can have, and the check of a model's options."""
 
-from .options import ABSENT, ModelOptions, check_comparable, with_widths
+from .combinations import check_comparable
+from .options import ABSENT, ModelOptions, response_families
 from .registry import FAMILIES, family_of, takes
+from .widths import Responses, with_widths
 
 __all__ = [
     "ABSENT",
     "FAMILIES",
     "ModelOptions",
+    "Responses",
     "check_comparable",
     "family_of",
+    "response_families",
     "takes",
     "with_widths",
 ]

@@ -9,10 +9,9 @@ from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, log, polynomial, store
 from .._kernels.special import LOG_ROOT_2PI, log_near_one, magnitude, mills_ratio, normal_density
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.family import CENSORED
-from .._likelihood.law import Predictors
+from .._likelihood.law import OF_NUMBERS, Predictors
 from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.links import CLOGLOG, LOGIT, PROBIT, bounded_exp
+from .._likelihood.model.links import CLOGLOG, LOGIT, PROBIT, Link, bounded_exp
 from .._likelihood.model.sample import Sample
 from .._likelihood.model.specification import Specification
 from ..exceptions import DataError
@@ -130,13 +129,17 @@ class BinomialLaws(CountLaws):
 class Binomial(LinearFamily):
     """The binomial law. Its mean is the expected number of successes."""
 
-    title, discrete, options = "Binomial", True, frozenset({"trials", CENSORED})
+    title, discrete, options = "Binomial", True, OF_NUMBERS | {"trials", "hurdle"}
     support, density_work = (0, np.inf), 800.0
     links = (LOGIT, PROBIT, CLOGLOG)
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification)
         self.terms, self._logs = _LINKS[self.link.name]
+
+    @property
+    def range_links(self) -> list[Link]:
+        return [self.link]
 
     def check_response(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)

@@ -8,6 +8,7 @@ from scipy.special import gammaln, xlogy
 
 from .._laws.discrete import first_count
 from .._laws.laws import MeanLaws
+from .._likelihood.law import OF_NUMBERS
 from .._likelihood.model.conditioning import Conditioning
 from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
@@ -36,6 +37,7 @@ class RateFamily(LinearFamily):
     """Counts without a ceiling, with a log link. `terms` reads the count and its logarithm."""
 
     discrete, links, support, density_work = True, (LOG,), (0, np.inf), 500.0
+    options = OF_NUMBERS | {"exposure", "hurdle"}
 
     def check_response(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)

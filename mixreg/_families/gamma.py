@@ -11,14 +11,13 @@ from .._kernels.lanes import load, log, repeat, store
 from .._kernels.special import LOG_ROOT_2PI, stirling_remainder
 from .._laws.laws import MeanLaws
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.family import CENSORED
 from .._likelihood.law import Predictors
-from .._likelihood.model.blocks import Dispersion
+from .._likelihood.model.blocks import RelativeDispersion
 from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
 from . import linear
-from .linear import COLUMNS, LinearFamily, capped_exp
+from .amounts import Amounts
+from .linear import COLUMNS, capped_exp
 
 _WIDEST = 5.0  # in ln(spread), over that of the logarithms; keeps a wild step from a shape of zero
 _LARGE_SHAPE = 1e4  # from here one term of Stirling's series is exact
@@ -45,7 +44,7 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         store(row, linear.CROSS_CURVATURE, at, 2.0 * shape * (ratio - 1.0))
 
 
-class GammaShape(Dispersion):
+class GammaShape(RelativeDispersion):
     """Its predictor is the log coefficient of variation."""
 
     name, power, bounds = "shape", -2.0, (-np.inf, _WIDEST)
@@ -91,12 +90,9 @@ class GammaLaws(MeanLaws):
         return np.maximum(rng.gamma(shape, means / shape), np.finfo(float).tiny)[..., None]
 
 
-class Gamma(LinearFamily):
-    """The gamma law, with a log link."""
-
-    title, links, terms, has_boundaries = "Gamma", (LOG,), terms, False
-    parameters, dispersion, support = (GammaShape,), "shape", (0, np.inf)
-    options, density_work = frozenset({"exposure", "covariance", CENSORED}), 500.0
+class Gamma(Amounts):
+    title, terms = "Gamma", terms
+    parameters, dispersion = (GammaShape,), "shape"
 
     def response_columns(self, sample: Sample) -> list[np.ndarray]:
         return [np.log(sample.y[:, 0])]

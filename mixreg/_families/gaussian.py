@@ -17,22 +17,21 @@ from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, load, repeat, store, total
 from .._laws.laws import MeanLaws
 from .._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
-from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL
-from .._likelihood.law import Law, Predictors
+from .._likelihood.family import SPECTRAL
+from .._likelihood.law import OF_A_SPREAD, OF_NUMBERS, Law, Predictors
 from .._likelihood.model.blocks import Block, Mean, VarianceSlopes
 from .._likelihood.model.conditioning import Conditioning
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import bounded_exp
-from .._likelihood.model.sample import Sample
+from .._likelihood.model.sample import Sample, filled
 from .._likelihood.model.specification import Specification
+from .._likelihood.terms import Evaluator
 from .elliptical import density as general
 from .elliptical import information as general_information
 from .elliptical.blocks import Covariance
 from .least_squares import EMPTY, TINY, least_squares
 
-ELLIPTICAL_OPTIONS = frozenset(
-    {"covariance", "variance", "min_variance", "noise", SEVERAL, CENSORED}
-)
+ELLIPTICAL_OPTIONS = OF_NUMBERS | OF_A_SPREAD | {"min_variance", "noise"}
 
 PRECISION, _LOG_NORMALISER = range(2)  # the columns of work.constants
 
@@ -161,6 +160,28 @@ class GaussianLaws(MeanLaws):
         log_size = np.log(scales).sum(axis=1)[:, None, None] + self.p * np.log(stretch)
         return self.log_kernel(distance) - log_size
 
+    def _given_some(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of rows with gaps: the log densities of the responses that they have, and `expected`."""
+        from .elliptical.in_numpy import log_kernel, patterns_of, precisions_of
+
+        (patterns, codes), covariances = patterns_of(y), self.roots @ self.roots.swapaxes(1, 2)
+        precisions, sizes = precisions_of(covariances, patterns)
+        residuals, count = np.where(np.isnan(y), 0.0, y - self.means), patterns.sum(axis=1)[codes]
+        pulls = np.einsum("knab,knb->kna", precisions[:, codes], residuals)
+        with np.errstate(invalid="ignore"):
+            distance = (pulls * residuals).sum(axis=2) / self.stretch**2
+            logs = log_kernel(distance, count, getattr(self, "df", None)) - sizes[:, codes] / 2
+        logs = np.where(count > 0, logs - count * np.log(self.stretch), np.nan)
+        return logs, self.means + pulls @ covariances
+
+    def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        if self.p > 1 and np.isnan(y).any():
+            return self._given_some(y)[0]
+        return super().evidence(y, columns)
+
+    def expected(self, y: np.ndarray) -> np.ndarray:
+        return self._given_some(y)[1]
+
     def log_slope(self, y: np.ndarray) -> np.ndarray:
         return (self.centres - y) / self.scales**2
 
@@ -209,18 +230,34 @@ class Gaussian(Law):
     """The Gaussian law, of one response or several."""
 
     title, dispersion, has_linked_mean, has_boundaries = "Gaussian", "covariance", True, False
-    options = ELLIPTICAL_OPTIONS | {"random", SPECTRAL}
+    options = ELLIPTICAL_OPTIONS | {SPECTRAL}
 
     @classmethod
     def variant(cls, specification: Specification) -> str | None:
-        if specification.m:
+        if specification.m and not specification.response.quadrature:
             return "random_effects:RandomEffects"
         return "spectral:Spectral" if specification.spectral else None
 
     def blocks(self) -> list[Block]:
         return [kind(self.specification) for kind in (Mean, Covariance, VarianceSlopes)]
 
+    def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
+        if self.specification.p == 1:
+            return super().evaluator(sample, conditioning)
+        from .elliptical.in_numpy import EllipticalEvaluator
+
+        return EllipticalEvaluator(self, sample, conditioning)
+
+    @property
+    def row_work(self) -> float:
+        return super().row_work * self.specification.p
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return filled(sample.y) if self.specification.response.gaps else sample.y
+
     def kernels(self) -> Mapping[str, Kernel]:
+        if self.specification.response.gaps:
+            return {}
         kernels = prepare, log_density, accumulate, information, m_step
         if self.layout(1).gate.start > self.specification.d + 1:
             kernels = (

@@ -151,6 +151,8 @@ class LinearFamily(Law):
     terms: Kernel
 
     def kernels(self) -> Mapping[str, Kernel]:
+        if self.specification.r or self.specification.response.entry:
+            return {}
         own = {"log_density": log_density, "accumulate": accumulate, "terms": self.terms}
         return given.KERNELS | own
 

@@ -1,17 +1,17 @@
-"""Negative binomial components: counts with the variance mean + alpha mean**2."""
+"""Negative binomial components: counts with the variance mean + alpha mean**2, or a linear one."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaincc, betaln, xlogy
+from scipy.special import betainc, betaincc, gammaln, xlogy
 
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import if_less, load, repeat, store
 from .._kernels.special import log_near_one, stirling_remainder
 from .._likelihood.compiled.buffers import LLF, Workspace
-from .._likelihood.family import CENSORED
-from .._likelihood.law import Predictors
+from .._likelihood.law import OF_A_SPREAD, Predictors
 from .._likelihood.model.blocks import Dispersion
 from .._likelihood.model.sample import Sample
 from . import linear
@@ -20,6 +20,7 @@ from .linear import COLUMNS, capped_exp
 
 _COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
 _STARTING_ALPHA = 0.2
+_LARGE_SHAPE = 1e3  # from here one term of Stirling's series is exact
 
 
 @Kernel
@@ -80,8 +81,17 @@ class NegativeBinomialLaws(CountLaws):
         return self.centres / (self.centres + self.shape)
 
     def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        ways = -betaln(self.shape, counts + 1) - np.log(counts + self.shape)
-        return ways + xlogy(counts, self._chance) - self.shape * np.log1p(self.centres / self.shape)
+        shape, means = self.shape, self.centres
+        # ln(Gamma(shape + counts) / Gamma(shape) / shape**counts), which Stirling's form keeps exact.
+        rise = gammaln(shape + counts) - gammaln(shape) - counts * np.log(shape)
+        if (large := shape > _LARGE_SHAPE).any():
+            both = shape + counts
+            series = (both - 0.5) * np.log1p(counts / shape) - counts * (
+                1 + 1 / (12 * shape * both)
+            )
+            rise = np.where(large, series, rise)
+        spread = (shape + counts) * np.log1p(means / shape)
+        return rise - gammaln(counts + 1) + xlogy(counts, means) - spread
 
     def at_most(self, counts: np.ndarray) -> np.ndarray:
         return betaincc(counts + 1, self.shape, self._chance)
@@ -99,7 +109,20 @@ class NegativeBinomial(RateFamily):
 
     title, terms = "Negative Binomial", terms
     parameters, dispersion = (Overdispersion,), "alpha"
-    options = frozenset({"exposure", "covariance", CENSORED})
+    options = RateFamily.options | OF_A_SPREAD
 
     def at(self, predictors: Predictors, sample: Sample) -> NegativeBinomialLaws:
         return NegativeBinomialLaws(self.means(predictors), np.exp(-predictors["alpha"]))
+
+
+class LinearNegativeBinomial(NegativeBinomial):
+    """With the variance mean * (1 + alpha)."""
+
+    title = "Negative Binomial (NB1)"
+
+    def kernels(self) -> Mapping[str, Kernel]:
+        return {}
+
+    def at(self, predictors: Predictors, sample: Sample) -> NegativeBinomialLaws:
+        means = self.means(predictors)
+        return NegativeBinomialLaws(means, means[..., 0] * np.exp(-predictors["alpha"]))

@@ -8,7 +8,6 @@ from scipy.special import gammaln, pdtr, pdtrc, xlogy
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, store
 from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.family import CENSORED
 from .._likelihood.law import Predictors
 from .._likelihood.model.sample import Sample
 from .counts import CountLaws, RateFamily, poisson_draws
@@ -52,7 +51,7 @@ class PoissonLaws(CountLaws):
 class Poisson(RateFamily):
     """The Poisson law, with a log link."""
 
-    title, options, terms = "Poisson", frozenset({"exposure", CENSORED}), terms
+    title, terms = "Poisson", terms
 
     def at(self, predictors: Predictors, sample: Sample) -> PoissonLaws:
         return PoissonLaws(self.means(predictors))

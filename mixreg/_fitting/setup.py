@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._families import family_of, with_widths
+from .._families import Responses, family_of, with_widths
 from .._formula.language.syntax import linear_restrictions
 from .._formula.tables.frame import Frame, Rows
 from .._formula.training.designs import Designs, check_parameters
@@ -31,15 +31,31 @@ def checked_k(value: Any) -> int:
     return k
 
 
+def _responses(designs: Designs) -> Responses:
+    recipes = designs.recipes
+    factors = recipes.response.factors
+    levels = [factors[name].levels if name in factors else None for name in recipes.responses]
+    aliases = {
+        own.expression.variables[0]: code
+        for code, own in factors.items()
+        if own.expression.is_column
+    }
+    return Responses(
+        recipes.responses, levels, aliases, recipes.survival, designs.shared, designs.own_columns
+    )
+
+
 class Setup:
     """Designs with a specification."""
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
         self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
         self.row_counts = designs.training.row_counts
-        self.specification = with_widths(specification, self.sample, designs.shared)
+        self.specification = with_widths(specification, self.sample, _responses(designs))
         self.family = family_of(self.specification)
-        self.family.check_response(self.sample, self.recipes.response.text)
+        self.family.check_response(self.sample, self.recipes.response_text)
+        if self.specification.cure and not np.isinf(self.sample.columns["upper"]).any():
+            raise DataError("cure needs censored times, and every row has its event. Leave it out.")
         if self.recipes.partition and not self.specification.q:
             raise ValueError(
                 "partition does not combine with gate='~ 0', under which no cell could differ. "
@@ -52,7 +68,8 @@ class Setup:
     def _check_zeros(self) -> None:
         sample, name = self.sample, self.recipes.response.text
         if not (sample.y == 0).any():
-            raise DataError(f"zero_inflated needs zeros, and {name!r} has none. Leave it out.")
+            option = "hurdle" if self.specification.response.hurdle else "zero_inflated"
+            raise DataError(f"{option} needs zeros, and {name!r} has none. Leave it out.")
         if (zeros := self.family.zeros(sample)) is None:
             return
         if sample.groups is not None:
@@ -61,7 +78,9 @@ class Setup:
                 "could then be only all zeros or none. Use cov_type='cluster'."
             )
         where = f"The mean, on the rows where {name!r} is not zero"
-        self.designs.training.check_rank(self.recipes.mean.names, sample.x[~zeros], where)
+        for columns, _ in self.designs.own_columns or [(range(self.specification.d), ())]:
+            names = [self.recipes.mean.names[j] for j in columns]
+            self.designs.training.check_rank(names, sample.x[~zeros][:, columns], where)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_tiled": None}

@@ -1,7 +1,7 @@
 """One model over several K."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,8 +16,11 @@ from .partition.spatial import partitioned
 from .search.fit import Fit, describe
 from .search.policy import Policy
 from .search.problem import Problem
-from .search.search import Outcome, search
+from .search.search import Outcome, resume, search
 from .search.settings import SearchSettings
+
+INTERRUPTED = "The selection was interrupted before it reached this model."
+_LAST_STEPS = 8
 
 
 def _described(problem: Problem, outcome: Outcome | FitError) -> Fit | str:
@@ -47,8 +50,23 @@ class Sweep:
     specification: Specification
     ks: Sequence[int]
     settings: SearchSettings
+    so_far: dict[int, np.ndarray] = field(default_factory=dict)  # as `Problem` has it
 
     def run(self, pool: WorkerPool) -> tuple[list[Fit | str], np.ndarray]:
         """The fits, and the units that hold gross outliers."""
         data = TiledRows(self.sample, self.specification, pool)
-        return fit_each(Problem(data, self.settings, pool), self.ks), data.outliers
+        problem = Problem(data, self.settings, pool)
+        problem.so_far = self.so_far
+        return fit_each(problem, self.ks), data.outliers
+
+    def salvaged(self) -> tuple[list[Fit | str], np.ndarray]:
+        """As `run`, after Ctrl-C: a few more steps from the best that each K had reached."""
+        fits: list[Fit | str] = [INTERRUPTED] * len(self.ks)
+        if not self.so_far or POSITION in self.sample.columns:
+            return fits, np.zeros(0, dtype=int)
+        data = TiledRows(self.sample, self.specification, WorkerPool())
+        problem = Problem(data, replace(self.settings, maxiter=_LAST_STEPS), WorkerPool())
+        for position, k in enumerate(self.ks):
+            if k in self.so_far:
+                fits[position] = _described(problem, resume(problem, self.so_far[k]))
+        return fits, data.outliers

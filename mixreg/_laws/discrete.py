@@ -1,15 +1,19 @@
 """Quantiles, modes and most probable sets of many mixtures on the whole numbers at once."""
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 import numpy as np
 
 from .._support.checks import check_limit
+from .laws import MeanLaws
 from .mixtures import Mixtures
 from .univariate import component_quantiles, packed, widened
 
 _NEGLECTED = 1e-12  # the probability beyond each end of a listed support
 _CELLS = 2_000_000  # probabilities that are held at once
+_SMOOTH = 25.0  # from this standard deviation on, a sum over counts is an integral to five digits
+_PROBE_SCORES = np.sinh(np.linspace(-2.8, 2.8, 29))
 _SLACK = 1e-12  # a cdf that misses its order by this share, through rounding, has reached it
 
 
@@ -28,11 +32,58 @@ def first_count(reached: Callable[[np.ndarray], np.ndarray], start: np.ndarray) 
 
 def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
     """The least count whose cdf is at least `tail`, or whose sf is at most that if `upper`."""
-    start = mixtures.mean()[:, 0] + 0.0 * tail
+    start = np.maximum(mixtures.centre(), 0.0) + 0.0 * tail
     if not upper:
         return first_count(lambda y: mixtures.cdf(y) >= tail * (1 - _SLACK), start)
     found = first_count(lambda y: mixtures.sf(y) <= tail * (1 + _SLACK), start)
     return np.where(tail == 0, component_quantiles(mixtures, 0.0, True).max(axis=0), found)
+
+
+def landmarks(mixtures: Mixtures, scores: np.ndarray) -> np.ndarray:
+    """(scores * k, n): counts near each component's quantiles at these normal scores.
+
+    They are Wilson and Hilferty's, for the gamma law with its mean and spread.
+    """
+    centres, scales = (mixtures.stacked(attrgetter(name)) for name in ("centres", "scales"))
+    third = scales / (3 * centres + 1e-300)
+    cubes = np.maximum(1 - third**2 + third * scores[:, None, None], 0.0) ** 3
+    return np.round(centres * cubes).reshape(-1, len(mixtures))
+
+
+def is_wide(mixtures: Mixtures) -> np.ndarray:
+    """The rows whose counts are too many to list, and every law is smooth from one to the next."""
+    centres, scales = (mixtures.stacked(attrgetter(name)) for name in ("centres", "scales"))
+    rough = (scales > 0) & ((scales < _SMOOTH) | (scales > centres / 1.5))
+    plain = all(isinstance(part, MeanLaws) for part in mixtures.parts)
+    return plain & ~rough.any(axis=0) & (scales.max(axis=0) > 0)
+
+
+def _modes_of_wide(mixtures: Mixtures, min_mass: float) -> np.ndarray:
+    """Each turn lies between two probes, where bisection finds it."""
+
+    def rises(own: Mixtures, counts: np.ndarray) -> np.ndarray:
+        return own.logpdf(counts[..., None]) > own.logpdf(counts[..., None] - 1)
+
+    probes = landmarks(mixtures, _PROBE_SCORES)
+    probes = np.sort(np.vstack([0 * probes[:1], 0 * probes[:1] + 1, probes]), axis=0)
+    rising = (rises(mixtures, probes) | (probes == 0)).T
+    rows, places = np.nonzero(rising[:, 1:] != rising[:, :-1])
+    some, low, high, peaks = (
+        mixtures.take(rows),
+        probes[places, rows],
+        probes[places + 1, rows],
+        rising[rows, places],
+    )
+    while (high - low > 1).any():
+        middle = np.ceil((low + high) / 2)
+        before = rises(some, middle[None])[0] == peaks
+        low, high = np.where(before, middle, low), np.where(before, high, middle)
+    below, last = some.cdf(low), np.append(rows[1:] != rows[:-1], True)
+    masses = np.where(last, 1.0, np.roll(below, -1)) - np.where(
+        np.roll(last, 1), 0.0, np.roll(below, 1)
+    )
+    kept = peaks & (masses >= min_mass)
+    return packed(rows[kept], low[kept], len(mixtures))
 
 
 def supports(
@@ -57,6 +108,10 @@ def _tables(mixtures: Mixtures) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def modes(mixtures: Mixtures, min_mass: float) -> np.ndarray:
     """(n, modes): counts more probable than the last and no less than the next."""
+    if (wide := is_wide(mixtures)).any():
+        parts = [_modes_of_wide(mixtures.take(wide), min_mass)]
+        parts += [] if wide.all() else [modes(mixtures.take(~wide), min_mass)]
+        return widened(parts)[np.argsort(np.argsort(~wide, kind="stable"))]
     found = []
     for counts, chances in _tables(mixtures):
         rising = np.diff(chances, prepend=0.0, append=0.0) > 0

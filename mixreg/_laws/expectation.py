@@ -73,6 +73,7 @@ def _adaptive(mixtures: Mixtures, function: Function, size: np.ndarray) -> np.nd
 
 def expectation(mixtures: Mixtures, function: Function) -> np.ndarray:
     """(n,), for one response."""
+    mixtures = mixtures.uncured()
     if mixtures.discrete:
         found = np.empty(len(mixtures))
         for rows, counts in discrete.supports(mixtures, 1e-30):

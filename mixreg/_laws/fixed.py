@@ -43,6 +43,31 @@ class ZeroMass(MeanLaws):
 
 
 @dataclass(frozen=True)
+class Cured(MeanLaws):
+    """A time that never comes. `means` is zero, or NaN in an incomplete row, and stands for none."""
+
+    finite = False
+
+    @property
+    def scales(self) -> np.ndarray:
+        return self.centres
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return self.centres[:, None] + np.where(np.isnan(y[..., 0]), np.nan, -np.inf)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self.centres + np.where(np.isnan(y), np.nan, 0.0)
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return 1 - self.cdf(y)
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return self.cdf(q) + np.inf
+
+    isf = ppf
+
+
+@dataclass(frozen=True)
 class Noise(MeanLaws):
     """The same density everywhere."""
 

@@ -27,6 +27,7 @@ class Laws(ABC):
     per_row: ClassVar[tuple[str, ...]] = ("means",)  # the fields whose second axis is the rows
     may_vary: ClassVar[tuple[str, ...]] = ()  # and those where it may have length one instead
     predicts: ClassVar[bool] = True  # False for noise, which has a density and no other property
+    finite: ClassVar[bool] = True  # False for the cured, whose time never comes
 
     @property
     def discrete(self) -> bool:
@@ -40,6 +41,11 @@ class Laws(ABC):
     @property
     def p(self) -> int:
         return 1
+
+    @property
+    def parts(self) -> tuple["Laws", ...]:
+        """Itself; or where the components have unlike laws, those."""
+        return (self,)
 
     @property
     def centres(self) -> np.ndarray:
@@ -132,6 +138,10 @@ class Laws(ABC):
         logs[:, censored] = self.take(censored).log_between(lower, upper)
         logs[:, ~censored] = self.take(~censored).logpdf(y[None, ~censored])[:, 0]
         return logs
+
+    def expected(self, y: np.ndarray) -> np.ndarray:
+        """The `means` of the responses that y (n, p) lacks, given those that it has."""
+        return self.means
 
     def log_slope(self, y: np.ndarray) -> np.ndarray:
         """The derivative of the log density of a continuous law, at one value in each row."""

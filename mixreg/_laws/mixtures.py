@@ -87,6 +87,14 @@ class Mixtures:
             return self
         return self.only(lambda laws: laws.predicts).rescaled()
 
+    @property
+    def finite(self) -> bool:
+        return all(part.finite for part in self.parts)
+
+    def uncured(self) -> "Mixtures":
+        """Of those whose time comes. Means, modes and regions describe these."""
+        return self if self.finite else self.only(lambda laws: laws.finite).rescaled()
+
     def rescaled(self) -> "Mixtures":
         """With weights that sum to one."""
         return Mixtures(normalised(self.log_weights), self.parts)
@@ -97,8 +105,8 @@ class Mixtures:
 
     @property
     def means(self) -> np.ndarray:
-        """(k, n, p)."""
-        return self.stacked(lambda laws: laws.means)
+        """(k, n, outputs): one for each response, or for each level of a categorical one."""
+        return self.stacked(lambda laws: laws.means if laws.finite else np.nan * laws.means)
 
     def stacked(self, function: Callable[[Laws], np.ndarray], axis: int = 0) -> np.ndarray:
         """The function's values for all components, which it must give along `axis`."""
@@ -123,11 +131,22 @@ class Mixtures:
         zero = y[..., 0] == 0  # there a density counts for nothing beside the mass
         return self.stacked(lambda laws: np.where(zero > laws.discrete, -np.inf, laws.logpdf(y)))
 
-    def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    def component_evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
         """(k, n): the log density of each row's response, or its probability if it is censored."""
-        if self.two_part:
-            return self.component_logpdf(y[None])[:, 0]
-        return self.stacked(lambda laws: laws.evidence(y, columns))
+        if not self.two_part:
+            return self.stacked(lambda laws: laws.evidence(y, columns))
+        zero = (y[:, 0] == 0) & (columns.get("lower", 0) == columns.get("upper", 0))
+        return self.stacked(
+            lambda laws: np.where(zero > laws.discrete, -np.inf, laws.evidence(y, columns))
+        )
+
+    def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The same, over the whole mixture's probability of surviving to each row's entry."""
+        logs = self.component_evidence(y, columns)
+        return logs - self.logsf(columns["entry"]) if "entry" in columns else logs
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        return log_sum(self.log_weights + self.stacked(lambda laws: laws.logsf(y)))
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
         """(draws, n) for y of shape (draws, n, p)."""
@@ -141,11 +160,19 @@ class Mixtures:
         return np.minimum((self.weights * self.stacked(lambda laws: laws.sf(y))).sum(axis=0), 1.0)
 
     def mean(self) -> np.ndarray:
-        """(n, p)."""
-        return np.einsum("kn,knp->np", self.weights, self.means)
+        """(n, outputs)."""
+        own = self.uncured()
+        return np.einsum("kn,knp->np", own.weights, own.means)
+
+    def centre(self) -> np.ndarray:
+        """(n,): the mean of the first response, or of its levels' values."""
+        own = self.uncured()
+        return (own.weights * own.stacked(lambda laws: laws.centres)).sum(axis=0)
 
     def covariance(self) -> np.ndarray:
-        """(n, p, p)."""
+        """(n, outputs, outputs)."""
+        if not self.finite:
+            return self.uncured().covariance()
         gaps = self.means - self.mean()
         between = np.einsum("knp,knq->npq", gaps * self.weights[..., None], gaps)
         return between + sum(part.covariance_sum(own) for part, own in self.split(self.weights))

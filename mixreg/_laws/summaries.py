@@ -15,6 +15,11 @@ def _methods(mixtures: Mixtures) -> ModuleType:
 
 def quantile(mixtures: Mixtures, q: np.ndarray, *, upper: bool = False) -> np.ndarray:
     """The inverse of the cdf, or of the sf if `upper`. The nearer tail keeps its digits."""
+    if not mixtures.finite:
+        cured = mixtures.weights[-1]
+        own = (q - cured * upper) / (1 - cured)
+        points = quantile(mixtures.uncured(), np.clip(own, 0.0, 1.0), upper=upper)
+        return np.where((own < 0) | (own > 1), np.inf, points)
     points, far = np.empty(len(q)), q > 0.5
     for rows, tails, side in ((~far, q, upper), (far, 1 - q, not upper)):
         if rows.any():
@@ -25,12 +30,12 @@ def quantile(mixtures: Mixtures, q: np.ndarray, *, upper: bool = False) -> np.nd
 
 def modes(mixtures: Mixtures, min_mass: float) -> np.ndarray:
     """(n, modes), padded with NaN."""
-    return _methods(mixtures).modes(mixtures, min_mass)
+    return _methods(mixtures).modes(mixtures.uncured(), min_mass)
 
 
 def hdr(mixtures: Mixtures, confidence: float) -> np.ndarray:
     """(n, intervals, 2), padded with NaN."""
-    return _methods(mixtures).hdr(mixtures, np.full(len(mixtures), confidence))
+    return _methods(mixtures).hdr(mixtures.uncured(), np.full(len(mixtures), confidence))
 
 
 def randomised_tails(
@@ -42,6 +47,11 @@ def randomised_tails(
     """
     lower, upper = (columns.get(end, y) for end in ("lower", "upper"))
     if mixtures.discrete or mixtures.two_part:
-        lower = np.ceil(lower) - 0.5 if mixtures.discrete else np.nextafter(y, -np.inf)
-    tails = mixtures.cdf, mixtures.sf
-    return np.maximum([shares * tail(lower) + (1 - shares) * tail(upper) for tail in tails], 1e-300)
+        lower = np.ceil(lower) - 0.5 if mixtures.discrete else np.nextafter(lower, -np.inf)
+    endless = upper == np.inf  # such a range holds the cured too
+    below = shares * mixtures.cdf(lower) + (1 - shares) * np.where(endless, 1, mixtures.cdf(upper))
+    above = shares * mixtures.sf(lower) + (1 - shares) * np.where(endless, 0, mixtures.sf(upper))
+    if "entry" in columns:
+        entered = mixtures.sf(columns["entry"])
+        below, above = (below - mixtures.cdf(columns["entry"])) / entered, above / entered
+    return np.maximum([below, above], 1e-300)

@@ -16,6 +16,7 @@ MOST_PROBED = 100  # components; a larger mixture keeps only some probes, where 
 _KEPT_PROBES = 400
 _LARGEST = 1e300
 _PROBIT_TOLERANCE = 1e-13
+_LAST_STEP, _MOST_STEPS = 1e-7, 200  # from so near in the probit, one Newton step is exact
 _NEGLECTED = 1e-12  # the mass beyond the outermost hills
 _DEEPEST = 700.0  # log density under the highest mode's, at which a region holds everything
 
@@ -67,32 +68,46 @@ def component_quantiles(mixtures: Mixtures, tails: np.ndarray | float, upper: bo
     return np.concatenate([(p.isf if upper else p.ppf)(own) for p, own in mixtures.split(tails)])
 
 
-def tail_bracket(
-    mixtures: Mixtures, tail: np.ndarray, upper: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The outer and inner bounds on the point beyond which each mixture has this tail."""
-    sign, shares = -1.0 if upper else 1.0, tail / mixtures.weights
-    # No component holds more than the whole tail, and one holds at least its share of it.
-    outer = (sign * component_quantiles(mixtures, shares / (mixtures.k + 1), upper)).min(axis=0)
-    inner = (sign * component_quantiles(mixtures, shares * (1 + 1e-9), upper)).min(axis=0)
-    each = sign * component_quantiles(mixtures, tail[None], upper)
-    return sign * np.maximum(outer, each.min(axis=0)), sign * np.minimum(inner, each.max(axis=0))
-
-
 def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
-    """The point with this probability below it, or above it if `upper`; at most a half."""
-    outer, inner = tail_bracket(mixtures, tail, upper)
-    open_ = np.flatnonzero((outer != inner) & (tail > 0) & ~np.isnan(outer))
-    some, target = mixtures.take(open_), ndtri(tail[open_])
+    """The point with this probability below it, or above it if `upper`; at most a half.
 
-    def excess(y: np.ndarray, which: np.ndarray) -> np.ndarray:
-        own = some if len(which) == len(some) else some.take(which)
-        probit = ndtri(np.clip(own.sf(y) if upper else own.cdf(y), 1e-320, 1 - 1e-16))
-        return probit - target[which]  # nearly a straight line in y
+    By Newton's steps on the probit of the tail, which is nearly a straight line. A step that leaves
+    the bracket halves it instead. In the signed y used here, the tail always rises.
+    """
+    sign = -1.0 if upper else 1.0
+    each = sign * component_quantiles(mixtures, tail[None], upper)
+    # No component holds more than the whole tail.
+    alone = sign * component_quantiles(mixtures, tail / mixtures.weights * (1 + 1e-9), upper)
+    low, high = each.min(axis=0), np.minimum(each.max(axis=0), alone.min(axis=0))
+    points, rows = low.copy(), np.flatnonzero((low < high) & (tail > 0))
+    some, low, high, target = mixtures.take(rows), low[rows], high[rows], ndtri(tail[rows])
+    y, stride = high, np.full(len(rows), np.inf)
+    for _ in range(_MOST_STEPS):
+        if not len(rows):
+            break
+        probit = ndtri(np.clip(some.sf(-y) if upper else some.cdf(y), 1e-320, 1 - 1e-16))
+        densities = np.exp(some.component_logpdf((sign * y)[None, :, None])[:, 0] + probit**2 / 2)
+        excess = probit - target
+        step = excess / (np.sqrt(2 * np.pi) * (some.weights * densities).sum(axis=0))
+        low, high = np.where(excess < 0, y, low), np.where(excess < 0, high, y)
+        trusted = (y - step >= low) & (y - step <= high) & (np.abs(step) < stride)
+        moved = np.where(trusted, y - step, _middle(low, high))
+        going = ~(trusted & (np.abs(excess) < _LAST_STEP)) & (moved != y) & (np.abs(excess) > 1e-15)
+        points[rows] = moved = np.where(going | trusted, moved, y)
+        y, stride = moved, np.where(trusted, 0.7 * np.abs(step), np.inf)
+        if not going.all():
+            some, kept = some.take(np.flatnonzero(going)), (rows, y, low, high, target, stride)
+            rows, y, low, high, target, stride = (own[going] for own in kept)
+    return sign * points
 
-    outer[open_] = roots(excess, np.array([outer, inner])[:, open_], _PROBIT_TOLERANCE)
-    ends = component_quantiles(mixtures, 0.0, upper)
-    return np.where(tail == 0, ends.max(axis=0) if upper else ends.min(axis=0), outer)
+
+def _middle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """On the scale of the logarithm, where the ends lie orders of magnitude apart."""
+    sizes = np.clip(np.abs([low, high]), 1e-308, _LARGEST)
+    apart = (low * np.sign(high) >= 0) & (sizes.max(axis=0) > 4 * sizes.min(axis=0))
+    geometric = np.sign(low + high) * np.sqrt(sizes).prod(axis=0)
+    crossing = (low < 0) & (high > 0) & (sizes.max(axis=0) > 1e3 * sizes.min(axis=0))
+    return np.where(apart, geometric, np.where(crossing, 0.0, low / 2 + high / 2))
 
 
 def _log_density(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:

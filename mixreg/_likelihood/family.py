@@ -3,25 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._kernels.compiling import Kernel
-from .._laws.fixed import Noise, ZeroMass
+from .._laws.fixed import Cured, Noise, ZeroMass
 from .._laws.laws import Laws
 from .._laws.mixtures import Mixtures, normalised
 from .compiled.buffers import FamilySizes
 from .model.blocks import Block
-from .model.conditioning import Conditioning
+from .model.conditioning import Bases, Conditioning
 from .model.layout import Layout, Parameters
 from .model.links import IDENTITY, Link
 from .model.sample import Sample
-from .model.specification import Specification
+from .model.specification import MULTINOMIAL, Specification
 from .terms import Evaluator
 
 # Options that are no argument of their own, as messages name them.
 SEVERAL, CENSORED = "More than one response", "A censored response"
+TRUNCATED, SURVIVAL = "A truncated response", "A survival time"
 SPECTRAL = "A covariance other than the six named ones"
 
 
@@ -123,7 +124,7 @@ class Family(ABC):
         """What each row's log density has beyond the kernels', the same in every component."""
         return 0.0
 
-    def check_response(self, sample: Sample, name: str) -> None:  # noqa: B027
+    def check_response(self, sample: Sample, name: Any) -> None:  # noqa: B027
         """Raise a DataError if the law cannot give these responses. NaN marks a missing one."""
 
     def check_components(self, sample: Sample, k: int) -> None:  # noqa: B027
@@ -132,6 +133,43 @@ class Family(ABC):
     def working_response(self, sample: Sample) -> np.ndarray:
         """(rows, p): a rough value of each row's linear predictor, for units and for starts."""
         return sample.y
+
+    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+        """The engine's units for these rows."""
+        seen = sample if (zeros := self.zeros(sample)) is None else sample.take(~zeros)
+        working = replace(seen, y=self.working_response(seen) - seen.offset)
+        return Conditioning.of(working, self.specification, bases)
+
+    @property
+    def ratio(self) -> str:
+        """What the exponential of a mean coefficient is, if anything."""
+        if self.link.name == "logit":
+            return (
+                "relative risk ratio" if self.specification.family == MULTINOMIAL else "odds ratio"
+            )
+        if self.link.name == "log":
+            return (
+                "rate ratio"
+                if self.discrete
+                else "time ratio"
+                if self.specification.censored
+                else "ratio"
+            )
+        return "hazard ratio" if self.link.name == "cloglog" else ""
+
+    @property
+    def scaled_predictors(self) -> np.ndarray:
+        """For each of the log scales, the predictor in whose units it is."""
+        return np.arange(self.layout(1).width)[self.layout(1).scales] - self.layout(1).scales.start
+
+    @property
+    def range_links(self) -> list[Link]:
+        """For each of a component's means, a rising link that takes its range to the whole line."""
+        return [self.link] * self.specification.p
+
+    def identified(self, theta: np.ndarray) -> np.ndarray:
+        """Starts (count, k, width) with the same densities, and zeros in the mean's fixed entries."""
+        return theta
 
     def link_spreads(self, conditioning: Conditioning) -> np.ndarray:
         """(p,): the engine's unit of each predictor on its link's scale, or NaN without a link."""
@@ -143,15 +181,20 @@ class Family(ABC):
 
     def zeros(self, sample: Sample) -> np.ndarray | None:
         """In a two-part model, the rows that no regression can give."""
-        return (
-            sample.y[:, 0] == 0 if self.specification.zero_inflated and not self.discrete else None
-        )
+        model = self.specification
+        if not (model.response.hurdle or (model.zero_inflated and not self.discrete)):
+            return None
+        zeros = sample.y[:, 0] == 0
+        if model.censored and not self.discrete:
+            zeros &= sample.columns["lower"] == sample.columns["upper"]
+        return zeros
 
     def in_support(self, sample: Sample) -> Sample:
         """With a harmless response in place of those, for code whose result there is ignored."""
         if (zeros := self.zeros(sample)) is None:
             return sample
-        return replace(sample, y=np.where(zeros[:, None], 1.0, sample.y))
+        harmless = sample.y[~zeros & ~np.isnan(sample.y[:, 0])][:1]
+        return replace(sample, y=np.where(zeros[:, None], harmless.sum() or 1.0, sample.y))
 
     def row_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
         """`log_constants`, for the rows that a regression can give."""
@@ -164,6 +207,8 @@ class Family(ABC):
         """The component without parameters, if there is one."""
         if self.specification.zero_inflated:
             return (ZeroMass(0.0 * sample.x[None, :, :1]),)
+        if self.specification.cure:
+            return (Cured(0.0 * sample.x[None, :, :1]),)
         if volume := self.specification.noise:
             return (
                 Noise(np.zeros((1, 1, self.specification.p)) * sample.x[:, :1], np.log([[volume]])),
@@ -188,7 +233,7 @@ class Family(ABC):
 
     def group_evidence(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         """(count, groups): the log density of each group's responses. Rows must be complete."""
-        logs = self.mixtures(parameters, sample).evidence(sample.y, sample.columns)
+        logs = self.mixtures(parameters, sample).component_evidence(sample.y, sample.columns)
         return np.array([sample.by_unit(own) for own in logs])
 
     def given(
@@ -234,6 +279,5 @@ class Family(ABC):
         """The whole model in each row."""
         # An incomplete row is NaN in x, even where the gate has no column.
         logits = parameters.logits(sample) + 0.0 * sample.x[:, 0]
-        return Mixtures(
-            normalised(logits), (self.laws(parameters, sample), *self.fixed_laws(sample))
-        )
+        parts = *self.laws(parameters, sample).parts, *self.fixed_laws(sample)
+        return Mixtures(normalised(logits), parts)

@@ -9,17 +9,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._laws.laws import Laws
-from .family import CENSORED, Family, MeanSlope
+from .family import CENSORED, SURVIVAL, TRUNCATED, Family, MeanSlope
 from .model.blocks import Block, Mean, VarianceSlopes
-from .model.conditioning import Conditioning
+from .model.conditioning import Bases, Conditioning
 from .model.layout import Parameters
-from .model.links import IDENTITY
+from .model.links import IDENTITY, LOG, Link
 from .model.sample import Sample
 from .terms import Evaluator, LinearTerm, RowTerms, Units, UnitTerms, by_differences, chained
 
 Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
 # Of theta: each free linear predictor's values, and how they move with theta.
 Linearised = Callable[[np.ndarray], tuple[list[np.ndarray], list[LinearTerm]]]
+
+# The options of every law of numbers, and the further ones of a law with a dispersion.
+OF_NUMBERS = frozenset({CENSORED, TRUNCATED, "random", "offset", "zero_inflated"})
+OF_A_SPREAD = frozenset({"covariance", "variance"})
+OF_DURATIONS = OF_NUMBERS | {"exposure", SURVIVAL, "cure"}
 
 _SLOPE_STEP = 1e-4  # relative, for the derivatives of a mean
 
@@ -49,7 +54,7 @@ class Law(Family):
     has_linked_mean: bool = False
     density_work: float = 250.0
     has_boundaries = True
-    options = frozenset({CENSORED})
+    options = OF_NUMBERS
 
     @abstractmethod
     def at(self, predictors: Predictors, sample: Sample) -> Laws:
@@ -69,6 +74,10 @@ class Law(Family):
 
     def working_response(self, sample: Sample) -> np.ndarray:
         return self.link.of(sample.y)
+
+    @property
+    def range_links(self) -> list[Link]:
+        return [LOG] if self.support == (0, np.inf) else super().range_links
 
     @cached_property
     def _others(self) -> list[Block]:
@@ -119,7 +128,7 @@ class Law(Family):
                 entries = np.append(entries, places[layout["variance"]])
                 design = np.vstack([ones, self._variance_rate(block) * v])
             terms.append(LinearTerm(len(terms), entries, design))
-            offsets.append(block.scale_count * np.log(conditioning.spread[0, 0]))
+            offsets.append(block.unit(conditioning))
 
         def at(theta: np.ndarray) -> tuple[list[np.ndarray], list[LinearTerm]]:
             return [
@@ -141,24 +150,33 @@ class Law(Family):
             return 1.0
         return np.exp(np.minimum(predictors[scales[0]], np.inf if self.link is IDENTITY else 0.0))
 
-    def row_terms(self, values: Sequence[np.ndarray], sample: Sample, level: int) -> RowTerms:
+    def evaluated(self, terms: UnitTerms) -> UnitTerms:
+        """With whatever the derivatives lack where a predictor is not linear in theta."""
+        return terms
+
+    def row_terms(
+        self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
+    ) -> RowTerms:
         """Each row's log density at the `linearised` predictors, with its derivatives in those."""
-        names = ["mean", *(own.name for own in self._moving)]
+        given = dict(zip(["mean", *(own.name for own in self._moving)], values, strict=True))
+        known = {own.name: np.full((len(values[0]), 1), own.start) for own in self._others} | given
+        names = list(given)[: 1 if mean_only else None]
 
         def log_density(moved: list[np.ndarray], points: int) -> np.ndarray:
-            known = {b.name: np.full((len(moved[0]), 1), b.start) for b in self._others}
-            laws = self.at(known | dict(zip(names, moved, strict=True)), sample)
+            held = {n: np.tile(own, (points, 1)) for n, own in known.items() if n not in names}
+            laws = self.at(held | dict(zip(names, moved, strict=True)), sample)
             return laws.evidence(sample.y, sample.columns)
 
-        units = [self.mean_unit(dict(zip(names, values, strict=True))), *[1.0] * len(self._moving)]
-        return by_differences(log_density, values, units, level)
+        units = [self.mean_unit(known), *[1.0] * (len(names) - 1)]
+        return by_differences(log_density, values[: len(names)], units, level)
 
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
         linearised, units = self.linearised(sample, conditioning), Units(sample)
 
         def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
             values, terms = linearised(theta)
-            return chained(self.row_terms(values, sample, level), terms, units, theta.shape[1])
+            rows = self.row_terms(values, sample, level)
+            return self.evaluated(chained(rows, terms, units, theta.shape[1]))
 
         return evaluate
 
@@ -218,6 +236,30 @@ class Wrapper(Law):
     def laws(self, parameters: Parameters, sample: Sample) -> Laws:
         return self.law.laws(parameters, sample)
 
+    @property
+    def range_links(self) -> list[Link]:
+        return self.law.range_links
+
+    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+        """The law's, on the values that stand in for the responses."""
+        return self.law.conditioning(self.standing_in(sample), bases)
+
+    def standing_in(self, sample: Sample) -> Sample:
+        """With responses that the law can give."""
+        return sample
+
+    def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
+        return self.law.axis_scales(theta)
+
+    def identified(self, theta: np.ndarray) -> np.ndarray:
+        return self.law.identified(theta)
+
+    def informative(self, sample: Sample) -> np.ndarray | None:
+        return self.law.informative(sample)
+
+    def observed(self, sample: Sample, y: np.ndarray) -> Sample:
+        return self.law.observed(sample, y)
+
     def blocks(self) -> list[Block]:
         return self.law.blocks()
 
@@ -228,7 +270,7 @@ class Wrapper(Law):
         self.law.check_components(sample, k)
 
     def working_response(self, sample: Sample) -> np.ndarray:
-        return self.law.working_response(sample)
+        return self.law.working_response(self.standing_in(sample))
 
     def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
         return self.law.mean_unit(predictors)

@@ -125,6 +125,20 @@ def _summed(
     return matrix
 
 
+def with_exponentials(terms: UnitTerms, entries: np.ndarray) -> UnitTerms:
+    """Adds the curvature of entries of theta that reach the predictors as their exponentials."""
+    scores, plain = terms.scores, terms.curvatures
+    if scores is None or plain is None:
+        return terms
+
+    def curvatures(weights: np.ndarray) -> np.ndarray:
+        found = plain(weights)
+        found[1][:, entries, entries] -= np.einsum("keu,ku->ke", scores[:, entries], weights)
+        return found
+
+    return terms._replace(curvatures=curvatures)
+
+
 def chained(rows: RowTerms, terms: Sequence[LinearTerm], units: Units, size: int) -> UnitTerms:
     """By the chain rule, for `size` entries of theta."""
     logs = units.total(rows.logs)

@@ -71,11 +71,10 @@ class Encoder:
         if chosen.sample_weights is not None:
             chosen.sample_weights = chosen.sample_weights * self.weight_scale
         sample = recipes.with_response(chosen.sample(y, x, z, recipes.variance.matrix(rows)))
-        if recipes.random is not None:  # its check is of all groups together, not of each row
-            return replace(
-                sample, columns={**sample.columns, "random": recipes.random.matrix(rows)}
-            )
-        family_of(self.specification).check_response(sample, recipes.response.text)
+        further = {name: design.matrix(rows) for name, design in recipes.further.items()}
+        sample = replace(sample, columns={**sample.columns, **further})
+        if recipes.random is None:  # whose check is of all groups together, not of each row
+            family_of(self.specification).check_response(sample, recipes.response_text)
         return sample
 
     def encoded(self, partition: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, ChosenRows, Sample]]:

@@ -73,6 +73,8 @@ class RemoteTraining(Training):
     ) -> None:
         if options.subset is not None:
             raise refuse("subset", "Filter the frame instead, as in data[data.x > 0].")
+        if options.missing == "partial":
+            raise refuse("missing='partial'")
         if options.partition is not None:
             raise refuse("partition")
         frame = Frame(outline(data))

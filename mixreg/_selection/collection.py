@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._families import ModelOptions, takes
+from .._families import ModelOptions, check_comparable, response_families
 from .._fitting.search.fit import Fit
 from .._fitting.search.settings import SearchSettings
 from .._fitting.setup import Model, Setup, checked_k
@@ -31,11 +31,12 @@ from .._remote.training import training_of
 from .._support.caller import warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, one_of
 from .._support.facade import wrap
-from .._support.parallel import run_tasks, working
+from .._support.parallel import one_blas_thread, run_tasks, working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
 from .grid import (
     all_structures,
+    component_lists,
     formula_grid,
     option_lists,
     several,
@@ -43,6 +44,7 @@ from .grid import (
 )
 from .terms import by_lasso
 
+_CUT_SHORT = "The search was interrupted, so a better optimum may exist."
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
 
@@ -105,24 +107,21 @@ def _all_series(
     most: int,
     settings: SearchSettings,
 ) -> list[_Series]:
-    binary = all(takes(each.family, "trials") for each in options)
-    training.response(grid[0].response, binary=binary)  # its errors concern every model
+    families = response_families(options)
+    training.response(grid[0].response, families)  # its errors concern every model
     collection, gated = [], ks != [1] or any(each.fixed for each in options)
     for formulas in grid:
         designs: Designs | Exception
         try:
-            designs = Designs.of_formulas(
-                training, formulas, max(ks or [1]), binary=binary, gated=gated
-            )
+            designs = Designs.of_formulas(training, formulas, max(ks or [1]), families, gated=gated)
             sides = designs.recipes.texts
         except (DataError, FormulaError) as error:
             designs, sides = error, formulas.texts
         for each in options:
             setup = designs if isinstance(designs, Exception) else setup_of(designs, each)
-            texts = descriptions(sides, setup.specification if isinstance(setup, Setup) else each)
+            model = setup.specification if isinstance(setup, Setup) else each
+            texts = descriptions(sides, model, getattr(designs, "recipes", None))
             collection.append(_Series(texts, setup, ks or _default_ks(setup, most), settings))
-    if all(len(series.errors) == len(series.ks) for series in collection):
-        raise next(iter(collection[0].errors.values()))
     return collection
 
 
@@ -169,6 +168,8 @@ class Request:
 class Collection:
     """The models of a request, on the rows that all of them can use."""
 
+    interrupted = False  # whether Ctrl-C ended `fitted`
+
     def __init__(self, formulas: Sequence[str], request: Request, scope: Mapping[str, Any]) -> None:
         data, options, rows, search = request.data, request.options, request.rows, request.search
         ks = None
@@ -178,23 +179,35 @@ class Collection:
         axes = formulas, *sides.values(), *option_lists(options).values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
         clusters = (search.cov_kwds or {}).get("groups")
-        grid = [
-            without_dots(own, data, rows, scope, clusters) for own in formula_grid(formulas, sides)
-        ]
-        if several(options.covariance, "covariance") == ["all"]:
-            options = replace(options, covariance=all_structures(grid, options))
-        models = specification_grid(options, [*rows.per_row, *["random"] * any(sides["random"])])
-        count = len(grid) * len(models) * len(ks or _DEFAULT_KS)
+        others, plans = [*rows.per_row, *["random"] * any(sides["random"])], []
+        for components in component_lists(options.components):
+            own = replace(options, components=components)
+            grid = [
+                without_dots(each, data, rows, scope, clusters)
+                for each in formula_grid(formulas, sides, own.overrides)
+            ]
+            if several(own.covariance, "covariance") == ["all"]:
+                own = replace(own, covariance=all_structures(grid, own))
+            own_ks = ks
+            if count := len(own.overrides):
+                own_ks = [checked_k(own.k(None if count in (ks or [count]) else ks[0]))]  # type: ignore[index]
+            plans.append((grid, specification_grid(own, others), own_ks))
+        check_comparable([model for _, models, _ in plans for model in models])
+        count = sum(
+            len(grid) * len(models) * len(own or _DEFAULT_KS) for grid, models, own in plans
+        )
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         if request.terms is not None:
             one_of(request.terms, "terms, unless it is None,", ["lasso"])
             if is_remote(data):
                 raise refuse("terms='lasso'")
+            if options.components is not None:
+                raise ValueError("terms='lasso' does not combine with components. Leave one out.")
             if rows.partition is not None:
                 raise ValueError(
                     "terms='lasso' does not combine with partition. Choose terms without it."
                 )
-        used = dict.fromkeys(side for own in grid for side in own.sides)
+        used = dict.fromkeys(side for plan in plans for own in plan[0] for side in own.sides)
         self.search, self.training = search, training_of(data, list(used), scope, rows)
         self.covariance_type = CovarianceType.checked(
             search.cov_type, search.cov_kwds, self.training
@@ -203,10 +216,17 @@ class Collection:
         if request.terms is not None:
             with working(search.n_jobs, search.progress, "Choosing terms") as pool:
                 grid, most = by_lasso(
-                    self.training, grid, models, ks or _DEFAULT_KS, search.settings, pool
+                    self.training, grid, plans[0][1], ks or _DEFAULT_KS, search.settings, pool
                 )
+            plans = [(grid, *plans[0][1:])]
         most = min(most, int(1 / max(search.settings.min_share, 1e-9)))
-        self.series = _all_series(self.training, grid, models, ks, most, search.settings)
+        self.series = [
+            own
+            for plan in plans
+            for own in _all_series(self.training, *plan, most, search.settings)
+        ]
+        if all(len(series.errors) == len(series.ks) for series in self.series):
+            raise next(iter(self.series[0].errors.values()))
 
     def planned(self) -> dict[str, Any]:
         """The columns of the table that are known before any fit, and `nobs`."""
@@ -231,8 +251,15 @@ class Collection:
             return estimates, warnings
         sweeps = [Sweep(own.sample, own.specification, ks, search.settings) for own, ks in plans]
         count = sum(len(ks) for _, ks in plans)
-        with working(search.n_jobs, search.progress, "Fitting models", count) as pool:
-            outcomes = run_tasks(Sweep.run, sweeps, pool, search.n_jobs)
+        try:
+            with working(search.n_jobs, search.progress, "Fitting models", count) as pool:
+                outcomes = run_tasks(Sweep.run, sweeps, pool, search.n_jobs)
+        except KeyboardInterrupt:
+            if not any(k in own.so_far for own in sweeps for k in own.ks):
+                raise
+            self.interrupted, self.notes = True, [*self.notes, _CUT_SHORT]
+            with one_blas_thread:
+                outcomes = [own.salvaged() for own in sweeps]
         for (setup, _), (fits, outliers) in zip(plans, outcomes, strict=True):
             warnings += (notes := setup.outlier_warnings(outliers))
             estimates.append(
@@ -261,6 +288,8 @@ class Collection:
                     series.errors[k] = FitError(estimate)
                 else:
                     found[id(series), k] = estimate
+        if not found and self.interrupted:
+            raise KeyboardInterrupt
         if not found:
             raise next(iter(plans[0][0].errors.values()))
         warn(DataWarning, *self.training.finish(), *warnings[:1])

@@ -8,22 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._families import ModelOptions, takes
+from .._families import ModelOptions, response_families
 from .._fitting.setup import Setup
 from .._formula.language.syntax import Formulas
 from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
 from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
+from .._inference.effects.effects import EffectRequest
 from .._inference.fitted.ensemble import Ensemble, stacked
 from .._inference.fitted.estimation import FitOptions
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.advice import advice_for
 from .._support.caller import caller_scope, warn
+from .._support.checks import one_of
 from .._support.facade import wrap
 from ..exceptions import DataError, DataWarning
-from ..results import DensityPlots
+from ..results import DensityPlots, MarginalEffects
 from .grid import specification_grid
 
 if TYPE_CHECKING:
@@ -61,6 +63,21 @@ class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
     def nobs(self) -> int:
         """The number of rows used, counted with their frequency weights."""
         return self._core.record["nobs"]
+
+    def get_margeff(
+        self, which: str = "mean", at: Any = "overall", *, data: Any = None, **options: Any
+    ) -> MarginalEffects:
+        """The effect of each variable on the mean or the variance, without standard errors.
+
+        Parameters
+        ----------
+        which : {"mean", "var"}
+            What is affected.
+        at, data, **options
+            As in `MixtureResults.get_margeff`.
+        """
+        request = EffectRequest(one_of(which, "which", ("mean", "var")), at, data, **options)
+        return MarginalEffects(self._core.described(), request, ensemble=self._core)
 
     def summary(self) -> "Summary":
         """The cross-validated score, each size's weight, and the calibration.
@@ -163,9 +180,14 @@ def fit_ensemble(
         options, scope = specification_grid(model, rows.per_row), caller_scope(eval_env)
         formulas = without_dots(Formulas.of(formula, gate=gate), data, rows, scope)
         training = Training(data, formulas.sides, scope, replace(rows, groups=None))
-        binary = all(takes(each.family, "trials") for each in options)
-        designs = Designs.of_formulas(training, formulas, 1, binary=binary)
+        designs = Designs.of_formulas(training, formulas, 1, response_families(options))
         setups = [Setup(designs, each) for each in options]
+        for own in (setup.specification for setup in setups):
+            if own.composite or own.categorical or own.response.gaps or own.response.entry:
+                raise ValueError(
+                    "An ensemble needs one law of numbers, complete responses and no delayed "
+                    "entry. Use select_model(...).average() instead."
+                )
         ensemble = stacked(setups, _held_together(training, groups), search)
         warn(
             DataWarning, *(warning for warning in training.finish() if warning not in designs.notes)

@@ -7,18 +7,17 @@ from typing import Any
 
 from .._families import ABSENT, ModelOptions, check_comparable, takes
 from .._formula.language.syntax import Formulas
-from .._likelihood.family import SPECTRAL
 from .._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES, Specification
 from .._support.checks import LIMITS, check_limit
 from ..exceptions import FormulaError
 
 # The options of a specification that may be lists, as each formula may.
-GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated", "noise")
+GRID_OPTIONS = ("covariance", "family", "link", "zero_inflated", "noise", "hurdle", "cure")
 
 
 def several(value: Any, name: str) -> list[Any]:
     """One value or several, without repeats, and never more than the limit allows."""
-    if isinstance(value, str) or not isinstance(value, Iterable):
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
         return [value]
     values = list(islice(value, LIMITS["models"] + 1))
     count = len(value) if isinstance(value, Sized) and not isinstance(value, range) else len(values)
@@ -33,7 +32,8 @@ def all_structures(grid: Sequence[Formulas], options: ModelOptions) -> list[str]
     if len(grid[0].response.terms) == 1:
         return ["tied", "full"]
     plain = options.min_variance is None and not any(formulas.variance for formulas in grid)
-    spectral = plain and all(takes(own, SPECTRAL) for own in several(options.family, "family"))
+    families = several(options.family, "family")
+    spectral = plain and options.components is None and all(own == "gaussian" for own in families)
     return [code for code in STRUCTURES if spectral or code in NAMED_STRUCTURES.values()]
 
 
@@ -45,23 +45,47 @@ def option_lists(options: ModelOptions) -> dict[str, list[Any]]:
     return {name: several(getattr(options, name), name) for name in GRID_OPTIONS}
 
 
+def component_lists(components: Any) -> list[Any]:
+    """A list of dicts is one model."""
+    nested = (
+        isinstance(components, list | tuple)
+        and components
+        and not isinstance(components[0], Mapping)
+    )
+    return list(components) if nested else [components]
+
+
+def _takes(options: ModelOptions, option: str) -> bool:
+    return any(takes(own, option, getattr(options, option)) for own in options.families)
+
+
 def specification_grid(options: ModelOptions, others: Collection[str]) -> list[Specification]:
     """The grid of options. In a list of families, each gets only the options that it takes."""
     grid, lists = [], option_lists(options)
     for chosen in _combinations(lists, GRID_OPTIONS):
         own = replace(options, **chosen)
         for option, absent in ABSENT.items():
-            takers = [each for each in lists["family"] if takes(each, option, getattr(own, option))]
+            takers = [each for each in lists["family"] if _takes(replace(own, family=each), option)]
             if takers and own.family not in takers:
                 own = replace(own, **{option: absent})
+        if (
+            own.hurdle
+            and own.zero_inflated
+            and len(lists["hurdle"]) + len(lists["zero_inflated"]) > 2
+        ):
+            continue
         grid.append(own.specification(others))
     check_comparable(grid)
     return list(dict.fromkeys(grid))
 
 
-def formula_grid(candidates: Sequence[str], lists: Mapping[str, Sequence[Any]]) -> list[Formulas]:
+def formula_grid(
+    candidates: Sequence[str], lists: Mapping[str, Sequence[Any]], overrides: Sequence[Any] = ()
+) -> list[Formulas]:
     others = _combinations(lists, Formulas.OPTIONAL)
-    grid = [Formulas.of(formula, **chosen) for formula in candidates for chosen in others]
+    grid = [
+        Formulas.of(formula, overrides, **chosen) for formula in candidates for chosen in others
+    ]
     response = grid[0].response
     for other in (formulas.response for formulas in grid):
         if other.terms != response.terms:

@@ -15,7 +15,7 @@ from .._remote.frames import refuse
 from .._support.caller import caller_scope
 from .._support.checks import check_limit, whole_number
 from .._support.facade import unwrap
-from ..exceptions import DataError
+from ..exceptions import DataError, SelectionInterrupted
 from ..results import MixtureResults
 from .collection import Collection, Request
 from .grid import several
@@ -58,7 +58,7 @@ def select_model(
     gate: str | Sequence[str | None] | None = None,
     covariance: str | Sequence[str] = "full",
     variance: str | Sequence[str | None] | None = None,
-    family: str | Sequence[str] = "gaussian",
+    family: Any = "gaussian",
     criterion: str | float = "bic",
     penalty_shape: Any = None,
     cv_folds: int = 5,
@@ -93,6 +93,10 @@ def select_model(
     sample_weight: Any = None,
     prior: str | None = None,
     min_share: float = 0.0,
+    hurdle: bool | Sequence[bool] = False,
+    cure: bool | Sequence[bool] = False,
+    components: Any = None,
+    quadrature: int | None = None,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -107,6 +111,8 @@ def select_model(
     gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
         ``covariance="all"`` is every structure that differs for the response.
+    hurdle, cure, components : optional
+        Likewise. A `family` dict or a `components` list is one model, and a list of those a grid.
     criterion : {"bic", "aic", "abic", "caic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
     penalty_shape : "theorem", callable or array_like, optional
@@ -117,7 +123,7 @@ def select_model(
     terms : {None, "lasso"}
         With "lasso", the candidates are the best few sets of the formulas' terms along penalised
         paths, for the mean and for the gate. Each is then fitted without a penalty.
-    df, prior, gate_penalty, min_variance, subset, missing, collinear, eval_env
+    df, prior, quadrature, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
     freq_weights, groups, sample_weight, offset, exposure, trials, partition
         As in `MixtureRegression.from_formula`.
@@ -156,6 +162,10 @@ def select_model(
         noise=noise,
         gate_penalty=gate_penalty,
         prior=prior,
+        hurdle=hurdle,
+        cure=cure,
+        components=components,
+        quadrature=quadrature,
     )
     search = FitOptions(
         seed=seed,
@@ -182,15 +192,17 @@ def select_model(
         raise TypeError(_NOT_CANDIDATES)
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
         request.check_for_fits()
-        entries = _given(candidates)
+        entries, interrupted = _given(candidates), False
     else:
         if criterion == "cv" and is_remote(data):
             raise refuse("criterion='cv'")
         collection = Collection(candidates, request, caller_scope(eval_env))
         shape_values(penalty_shape, collection.planned())  # a wrong one is refused before the work
-        entries = collection.fitted()
+        entries, interrupted = collection.fitted(), collection.interrupted
     units = next(entry.estimate for entry in entries if entry.estimate).statistics.units
     shape = shape_values(penalty_shape, described(entries) | {"nobs": units})
+    if interrupted:
+        raise SelectionInterrupted(ModelSelection(Comparison(entries, "bic", shape, folding)))
     comparison = Comparison(entries, criterion, shape, folding)
     comparison.warn(criterion, *comparison.failures())
     return ModelSelection(comparison)

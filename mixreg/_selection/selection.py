@@ -1,5 +1,6 @@
 """The public face of a fitted collection."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class ModelSelection(Facade[Comparison]):
     @property
     def kappa(self) -> dict[str, float]:
         """By criterion, the kappa in pen = kappa * dim (or the penalty shape)."""
-        return self._core.kappa
+        return {n: own for n, own in self._core.kappa.items() if n not in ("abic", "caic")}
 
     @property
     def notes(self) -> list[str]:
@@ -112,11 +113,17 @@ class ModelSelection(Facade[Comparison]):
         ]
         return self.table.assign(picked_by=names)
 
-    def plot(self) -> "Figure":
-        """The criteria across K and, where calibrated, the slope fit and the dimension jump."""
+    def plot(self, criteria: Sequence[str] | None = None) -> "Figure":
+        """The criteria across K and, where calibrated, the slope fit and the dimension jump.
+
+        Parameters
+        ----------
+        criteria : list of str, optional
+            Only these, such as ``["bic"]``, and only the panels that they need.
+        """
         from .._report.plots.selection_plot import draw
 
-        return draw(self._core)
+        return draw(self._core, criteria)
 
     def average(self, temperature: float = 10.0) -> AveragedDensity:
         """Average the sound fits of all models, and the other sound optima that the search met.

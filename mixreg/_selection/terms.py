@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._families import takes
+from .._families import response_families
 from .._fitting.search.settings import SearchSettings
 from .._fitting.setup import Setup
 from .._fitting.terms.lasso import GATE, MEAN, Term, TermPool
@@ -28,7 +28,6 @@ def _chosen(
     settings: SearchSettings,
     pool: WorkerPool,
 ) -> tuple[list[Formulas], int]:
-    binary = takes(specification.family, "trials")
     sides = {MEAN: formulas.mean, GATE: formulas.gate or formulas.mean.with_intercept()}
     # The intercept always stays; or else the first term, which stands in for it.
     staying = {side: ((),) if () in own.terms else own.terms[:1] for side, own in sides.items()}
@@ -40,7 +39,12 @@ def _chosen(
         )
         return replace(formulas, mean=mean, gate=gate)
 
-    base = Setup(Designs.of_formulas(training, with_terms(()), 1, binary=binary), specification)
+    base = Setup(
+        Designs.of_formulas(training, with_terms(()), 1, response_families([specification])),
+        specification,
+    )
+    if base.specification.composite or base.specification.categorical:
+        raise ValueError("terms='lasso' needs one law of numbers. Compare formulas instead.")
     columns = {}
     for side, own in sides.items():
         for number, term in enumerate(own.terms):

@@ -37,7 +37,7 @@ def save(saved: schema.Saved, path: str | os.PathLike[str]) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _restored(content: Any, functions: Mapping[str, Any]) -> schema.Saved:
+def _restored(content: Any, functions: Mapping[str, Any], laws: list[Any]) -> schema.Saved:
     if not isinstance(content, dict) or content.pop("format", None) != _FORMAT:
         raise SavedModelError("The file is not a saved mixreg model.")
     if (version := content.pop("version")) not in range(1, _VERSION + 1):
@@ -52,15 +52,17 @@ def _restored(content: Any, functions: Mapping[str, Any]) -> schema.Saved:
         raise ValueError("its checksum does not match, so it was changed after it was saved")
     for older in range(version, _VERSION):
         content = MIGRATIONS[older](content)
-    return schema.from_content(content, functions)
+    return schema.from_content(content, functions, laws)
 
 
-def read(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> schema.Saved:
+def read(
+    path: str | os.PathLike[str], functions: Mapping[str, Any], laws: list[Any]
+) -> schema.Saved:
     file = Path(path)
     if file.stat().st_size > _LARGEST_FILE:
         raise SavedModelError(f"The file is over the limit of {_LARGEST_FILE:,} bytes for a model.")
     try:
-        return _restored(json.loads(file.read_bytes()), functions)
+        return _restored(json.loads(file.read_bytes()), functions, laws)
     except MixregError:
         raise
     except (

@@ -14,7 +14,7 @@ from .._formula.language.transforms import STATEFUL, Site
 from .._support.checks import listed
 from ..exceptions import SavedModelError
 
-_ROLES = ("response", "mean", "gate", "variance", "random")
+_ROLES = ("response", "mean", "gate", "variance", "random", "bounds")
 _ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted", "surveyed", "shared")
 
 
@@ -80,7 +80,15 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
 def to_record(recipes: Recipes) -> dict[str, Any]:
     record = {
         name: getattr(recipes, name)
-        for name in ("arrays", "columns", "partition", "namesakes", *_ROW_OPTIONS)
+        for name in (
+            "arrays",
+            "columns",
+            "partition",
+            "namesakes",
+            "partial",
+            "components",
+            *_ROW_OPTIONS,
+        )
     }
     for role in _ROLES:
         if (design := getattr(recipes, role)) is None:
@@ -147,5 +155,8 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
     }
     arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
-    fields |= {name: tuple(record.get(name, ())) for name in ("partition", "namesakes")}
+    fields |= {
+        name: tuple(record.get(name, ())) for name in ("partition", "namesakes", "components")
+    }
+    fields["partial"] = record.get("partial", False)
     return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

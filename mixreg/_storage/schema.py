@@ -3,17 +3,19 @@
 A later feature only adds keys, and a reader gives an absent key its default.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, repeat
 from typing import Any
 
 import pandas as pd
 
 from .._families import FAMILIES, family_of
+from .._families.registry import CUSTOM, SCIPY, named
 from .._fitting.ensemble.clipping import Clipped
 from .._formula.encoding.covariates import Covariate
 from .._formula.encoding.recipes import Recipes
+from .._inference.effects.classes import share_errors
 from .._inference.errors.covariance import Uncertainty
 from .._inference.fitted.average import Average
 from .._inference.fitted.density import Density
@@ -23,6 +25,7 @@ from .._inference.fitted.statistics import FitStatistics
 from .._likelihood.model.cells import Piecewise, Tree
 from .._likelihood.model.penalty import Penalty
 from .._likelihood.model.specification import (
+    CURED,
     NOISE,
     ZEROS,
     Membership,
@@ -42,7 +45,16 @@ _RESPONSE = {
     "min_variance": "min_variance",
     "link": "link",
     "censored": "censored",
+    "truncated": "truncated",
+    "hurdle": "hurdle",
+    "delayed_entry": "entry",
+    "gaps": "gaps",
+    "levels": "levels",
+    "quadrature_nodes": "quadrature",
+    "has_constant": "has_constant",
 }
+# Where a model has several laws, each has a section with these too.
+_PLACES = {"responses": "columns", "mean": "mean_columns", "variance": "variance_columns"}
 _PREDICTORS = {
     "mean_columns": "mean",
     "shared_columns": "shared",
@@ -72,6 +84,7 @@ _FIT = {
     "cov_type": "cov_type",
     "penalties": "calibrated",
     "notes": "notes",
+    "g_squared": "g_squared",
 }
 _ERRORS = {
     "root": "root",
@@ -132,7 +145,13 @@ def _model_section(model: Specification) -> dict[str, Any]:
         | _section(model.predictors, _PREDICTORS)
         | _section(model.membership, _MEMBERSHIP)
         | _section(model.penalty, _PENALTY)
-        | {"responses": model.p, "zero_inflated": model.zero_inflated}
+        | {"responses": model.responses, "zero_inflated": model.zero_inflated, "cure": model.cure}
+        | {
+            "laws": [
+                [_section(own, _RESPONSE | _PLACES) for own in each] for each in model.components
+            ]
+            * model.composite
+        }
     )
 
 
@@ -170,34 +189,75 @@ def to_content(saved: Saved) -> dict[str, Any]:
         content["profiles"] = [
             {"alpha": a, "ends": packed(own)} for a, own in saved.known_ends.items()
         ]
+        content["share_errors"] = packed(share_errors(saved))
         content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
     return content
 
 
-def _specification(model: Mapping[str, Any]) -> Specification:
+def _unknown(name: Any) -> SavedModelError:
+    return SavedModelError(
+        f"The model uses {name!r:.80}, which this mixreg does not know. If a newer mixreg saved "
+        "it, upgrade."
+    )
+
+
+def _law(name: str, given: Sequence[Any]) -> Any:
+    """The SciPy object of a family, if it has one. Files never hold code."""
+    if name in FAMILIES:
+        return None
+    if name.startswith(SCIPY):
+        from scipy import stats
+
+        given = [
+            own
+            for own in [vars(stats).get(name.removeprefix(SCIPY))]
+            if isinstance(own, stats.rv_continuous)
+        ]
+    if laws := [law for own, law in map(named, given) if own == name]:
+        return laws[0]
+    if not name.startswith(CUSTOM):
+        raise _unknown(name)
+    raise SavedModelError(
+        f"The model has a law of your own, of the class {name.removeprefix(CUSTOM)!r:.80}, which a "
+        "file cannot hold. Pass it: load(path, family=law)."
+    )
+
+
+def _response(section: Mapping[str, Any], keys: Mapping[str, str], laws: Sequence[Any]) -> Response:
+    fields = {
+        n: tuple(own) if isinstance(own, list) else own for n, own in _fields(section, keys).items()
+    }
+    return Response(**fields, law=_law(section["family"], laws))
+
+
+def _specification(model: Mapping[str, Any], laws: Sequence[Any]) -> Specification:
     """Every key of this section shapes the density, so an unknown one cannot be passed over."""
-    unknown = sorted(set(model) - {*_model_section(Specification()), "components"}) + [
-        model["family"]
-    ] * (model["family"] not in FAMILIES)
+    unknown = set(model) - {*_model_section(Specification()), "components"}
+    unknown |= {key for each in model.get("laws", ()) for own in each for key in own} - {
+        *_RESPONSE,
+        *_PLACES,
+    }
     if unknown:
-        raise SavedModelError(
-            f"The model uses {unknown[0]!r:.80}, which this mixreg does not know. If a newer "
-            "mixreg saved it, upgrade."
-        )
-    fields = _fields(model, _RESPONSE)
-    fields |= {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
+        raise _unknown(min(unknown))
+    components = [
+        [_response(own, _RESPONSE | _PLACES, laws) for own in each]
+        for each in model.get("laws", ())
+    ]
+    only = replace(_response(model, _RESPONSE, laws), columns=tuple(range(model["responses"])))
     fixed = ZEROS if model.get("zero_inflated") else NOISE * bool(model.get("noise_volume"))
     return Specification(
-        ((Response(**fields, columns=tuple(range(model["responses"]))),),),
+        tuple(map(tuple, components)) or ((only,),),
         Predictors(**_fields(model, _PREDICTORS)),
-        Membership(**_fields(model, _MEMBERSHIP), fixed=fixed),
+        Membership(**_fields(model, _MEMBERSHIP), fixed=CURED if model.get("cure") else fixed),
         Penalty(**_fields(model, _PENALTY)),
     )
 
 
-def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:
+def _density(content: Mapping[str, Any], own_recipes: Recipes, laws: Sequence[Any]) -> Density:
     blocks = {name: unpacked(values) for name, values in content["parameters"].items()}
-    layout = family_of(_specification(content["model"])).layout(content["model"]["components"])
+    layout = family_of(_specification(content["model"], laws)).layout(
+        content["model"]["components"]
+    )
     parameters = layout.from_blocks(blocks)
     parameters.check("the parameters")
     if "cells" in content:
@@ -213,15 +273,17 @@ def _density(content: Mapping[str, Any], own_recipes: Recipes) -> Density:
     )
 
 
-def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Saved:
+def from_content(
+    content: Mapping[str, Any], functions: Mapping[str, Any], laws: Sequence[Any] = ()
+) -> Saved:
     known = [recipes.from_record(record, functions) for record in all_recipes(content)]
     if "members" in content:
         table = pd.DataFrame({name: unpacked(column) for name, column in content["table"].items()})
-        members = list(map(_density, content["members"], cycle(known)))
+        members = list(map(_density, content["members"], cycle(known), repeat(laws)))
         if "validation" in content:
             return Ensemble(members, table, (), content["validation"])
         return Average(members, table)
-    density = _density(content, known[0])
+    density = _density(content, known[0], laws)
     if "fit" not in content:
         return density
     uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
@@ -229,6 +291,7 @@ def from_content(content: Mapping[str, Any], functions: Mapping[str, Any]) -> Sa
     estimate.known_ends = {
         own["alpha"]: unpacked(own["ends"]) for own in content.get("profiles", ())
     }
+    estimate.known_share_errors = unpacked(content.get("share_errors"))
     if "covariates" in content:
         estimate.known_covariates = {
             own["name"]: Covariate(**_fields(own, _COVARIATE)) for own in content["covariates"]

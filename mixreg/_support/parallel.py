@@ -17,6 +17,9 @@ Outcome = TypeVar("Outcome")
 _QUIET_SECONDS = 2.0
 
 
+_WITH_TIME_LEFT = "{l_bar}{bar}| {n:.0f}/{total} [{elapsed} gone, about {remaining} left]"
+
+
 class WorkerPool:
     """The threads that one call may use, and its links to the user: progress and Ctrl-C."""
 
@@ -42,10 +45,10 @@ class WorkerPool:
             return map(unless_stopped, items)
         return self.executor.map(unless_stopped, items)
 
-    def advance(self, done: int = 1) -> None:
+    def advance(self, done: float = 1) -> None:
         """Move the progress bar, if there is one."""
         if self.bar is not None:
-            self.bar.update(done)
+            self.bar.update(min(done, self.bar.total - self.bar.n) if self.bar.total else done)
 
     @contextmanager
     def unreported(self) -> Iterator[None]:
@@ -124,7 +127,7 @@ def working(
         if progress or (progress is None and _someone_watches()):
             from tqdm import tqdm
 
-            layout = None if total else "{desc}: {n} stages done [{elapsed}]"
+            layout = _WITH_TIME_LEFT if total else "{desc}: {n} stages done [{elapsed}]"
             delay = 0 if progress else _QUIET_SECONDS
             options = {"leave": bool(progress), "miniters": 0, "smoothing": 0}
             bar = tqdm(desc=title, total=total, delay=delay, bar_format=layout, **options)

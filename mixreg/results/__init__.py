@@ -1,7 +1,9 @@
 """The results of a fit."""
 
+from ._latent import RelationResults as RelationResults
 from ._plots import DensityPlots as DensityPlots
 from ._reading import MarginalEffects as MarginalEffects
-from ._results import MixtureResults, summary_wide
+from ._results import MixtureResults
+from ._wide import summary_wide
 
 __all__ = ["MixtureResults", "summary_wide"]

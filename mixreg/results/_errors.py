@@ -149,7 +149,7 @@ class Errors(Facade[Estimate]):
         -------
         PredictionResults or ComponentPredictionResults
         """
-        one_of(which, "which", ("mean", "weights", "component_means"))
+        which = one_of(self._core.quantity(which), "which", ("mean", "weights", "component_means"))
         estimate = self._core
         rows = estimate.density.recipes.encode(estimate.rows(data))
         if which == "mean":

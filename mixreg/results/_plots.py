@@ -101,10 +101,12 @@ class Plots(DensityPlots[Estimate]):
     ) -> "Figure":
         """The rows coloured by component, with the mean curves, above the weights.
 
+        A categorical response shows its levels' probabilities instead.
+
         Parameters
         ----------
         x : str, optional
-            The covariate on the axis. Needed if there are several.
+            The covariate on the axis, a number or a factor. Needed if there are several.
         data : DataFrame or dict, optional
             The rows to show; the training rows by default.
         at : dict, optional
@@ -118,9 +120,59 @@ class Plots(DensityPlots[Estimate]):
         -------
         Figure
         """
-        from .._report.plots import fit_plots
+        from .._report.plots import factor_plots, fit_plots, item_plots
 
-        return fit_plots.components(PlotData(self._core, data, x, at, response), ax)
+        shown, model = (
+            PlotData(self._core, data, x, at, response, factors=True),
+            self._core.density.layout.specification,
+        )
+        several = len(shown.responses) > 1
+        has_levels = any(y in shown.responses and level != "mean" for y, level in self._core.items)
+        if shown.on_levels and not has_levels:
+            return factor_plots.components(shown, ax)
+        if has_levels and shown.numeric and not shown.on_levels and not several:
+            return item_plots.levels(shown, ax)
+        if has_levels or (several and model.composite and not shown.numeric):
+            return self.plot_items(data=data)
+        return fit_plots.components(shown, ax)
+
+    def plot_items(self, alpha: float = 0.05, *, data: Any = None) -> "Figure":
+        """The profile of each component over the responses, as `item_table` gives it.
+
+        Parameters
+        ----------
+        alpha, data
+            As in `item_table`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report.plots import item_plots
+
+        return item_plots.items(self._core, alpha, data)
+
+    @_on_a_sample_if_remote
+    def plot_survival(
+        self, by: str | None = None, *, data: Any = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """The fitted survival curve, averaged over the rows, on top of Kaplan and Meier's.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column, for a pair of curves in each of its levels. Without it, the plot also has
+            each component's curve.
+        data, ax
+            As in `plot`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report.plots import survival_plot
+
+        return survival_plot.draw(PlotData(self._core, data, None, None, None), by, ax)
 
     def plot_effect(
         self,
@@ -136,12 +188,14 @@ class Plots(DensityPlots[Estimate]):
 
         Parameters
         ----------
-        variable, at, alpha, data
+        variable : str
+            A number or a factor.
+        at, alpha, data
             As in `boundaries`.
         which : {"mean", "weights", "component_means"}
             As in `predict`.
         response : str, optional
-            The one to show, if there are several.
+            The one to show, if there are several; or the level of a categorical response.
 
         Returns
         -------

@@ -32,15 +32,21 @@ class MarginalEffects:
     ----------
     margeff, margeff_se : ndarray
         The effects and their standard errors, in the order of `summary_frame`.
+    about : dict
+        What the effects are, as the head of `summary` has it.
     notes : list of str
         Where a derivative does not exist and what stands in for it, and why some errors are NaN.
     """
 
     def __init__(
-        self, estimate: Estimate, request: EffectRequest, draws: pd.DataFrame | None = None
+        self,
+        estimate: Estimate,
+        request: EffectRequest,
+        draws: pd.DataFrame | None = None,
+        ensemble: Any = None,
     ) -> None:
         (self._table, notes), which, at = (
-            marginal_effects(estimate, request),
+            marginal_effects(estimate, request, ensemble),
             request.which,
             request.at,
         )
@@ -53,13 +59,22 @@ class MarginalEffects:
             )
         self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
         lacking = (self._table["std_err"].isna() & self._table["coef"].notna()).any()
-        self.notes = notes + ([_NO_ERROR, *estimate.uncertainty().notes] if lacking else [])
+        if lacking:
+            notes += (
+                ["An ensemble has no standard errors."]
+                if ensemble
+                else [_NO_ERROR, *estimate.uncertainty().notes]
+            )
+        self.notes = notes
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
-        self._about = {
+        self.about = {
             "Formula": estimate.density.recipes.formula,
             "Effect on": which.replace("_", " "),
+            "Method": request.method,
             "At": place or "overall",
-            "Std. errors": estimate.statistics.cov_type
+            "Std. errors": "none"
+            if ensemble
+            else estimate.statistics.cov_type
             if draws is None
             else "bootstrap of the selection",
         }
@@ -86,9 +101,11 @@ class MarginalEffects:
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The effects as a table, with the exports of `MixtureResults.summary`."""
-        from .._report.tables.fit_summary import summarise_effects
+        from .._report.tables.effect_summary import summarise_effects
 
-        return summarise_effects(self.summary_frame(alpha), alpha, self._about, self.notes)
+        return summarise_effects(
+            "Marginal Effects", self.summary_frame(alpha), alpha, self.about, self.notes
+        )
 
 
 def _warns_of_a_lone_mean(method: Method) -> Method:
@@ -112,7 +129,14 @@ class Reading(Facade[Estimate]):
 
     @_warns_of_a_lone_mean
     def get_margeff(
-        self, which: str = "mean", at: str | Mapping[str, Any] = "overall", *, data: Any = None
+        self,
+        which: str = "mean",
+        at: str | Mapping[str, Any] = "overall",
+        *,
+        data: Any = None,
+        method: str = "dydx",
+        count: bool = False,
+        by: Any = None,
     ) -> MarginalEffects:
         """The effect of each variable, through its transforms, the means and the gate.
 
@@ -128,12 +152,28 @@ class Reading(Facade[Estimate]):
             level counts by its share; or set some variables, and average over the others.
         data : DataFrame or dict, optional
             The rows to average over; the training rows by default.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            As in statsmodels: "ey" takes the change in the logarithm of the prediction, and "ex"
+            takes it per change in the logarithm of the variable. A level keeps a discrete change.
+        count : bool
+            As in statsmodels: a variable of whole numbers moves by one unit to each side.
+        by : str, optional
+            A column, for the effects within each of its levels.
 
         Returns
         -------
         MarginalEffects
+
+        Examples
+        --------
+        >>> from mixreg import MixtureRegression, datasets
+        >>> model = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol"))
+        >>> model.fit().get_margeff("component_means").margeff.round(1).tolist()
+        [-8.1, 8.1]
         """
-        return MarginalEffects(self._core, EffectRequest(which, at, data))
+        return MarginalEffects(
+            self._core, EffectRequest(self._core.quantity(which), at, data, method, count, by)
+        )
 
     def boundaries(
         self,
@@ -221,14 +261,15 @@ class Reading(Facade[Estimate]):
         """
         return wrap(type(self), relabelled(self._core, order, names))
 
-    def test_equal(self, term: str) -> Any:
+    def test_equal(self, term: str | None = None) -> Any:
         """Test that a term has the same coefficients in all components.
 
         Parameters
         ----------
-        term : str
-            A term of the means, such as ``"x"`` or ``"C(site)"``, one of its columns, or a
-            parameter that each component has, such as ``"sigma2"``.
+        term : str, optional
+            By default all slopes together. A term of the means, such as ``"x"`` or
+            ``"C(site)"``, one of its columns, or a parameter that each component has, such as
+            ``"sigma2"``.
 
         Returns
         -------

@@ -1,7 +1,6 @@
 """The results' own facts and tables, joined with their errors, predictions and plots."""
 
 import os
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +10,15 @@ import pandas as pd
 from .._inference.fitted.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
-from .._support.checks import probability
-from .._support.facade import unwrap, wrap
+from .._support.facade import wrap
 from ..density import MixtureDensity
 from ._errors import Errors
+from ._latent import Latent
 from ._plots import Plots
 from ._reading import Reading
 
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
-
-
-_STARS = (0.05, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,7 @@ def _from_facts(name: str, doc: str) -> Any:
     return property(lambda self: getattr(self._core.statistics, name), doc=doc)
 
 
-class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
+class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
     """A fit, as `MixtureRegression.fit`, `select_model` and `load` return it.
 
     Components are ordered by the mean of the first response over their rows, lowest first.
@@ -129,7 +125,7 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
     @property
     def penalties(self) -> pd.Series:
         """pen(m) by criterion, to be added to -llf. `select_model` adds `slope` and `jump`."""
-        return pd.Series(self._core.penalties, name="penalty").drop("icl")
+        return pd.Series(self._core.penalties, name="penalty").drop(["icl", "abic", "caic"])
 
     @property
     def aic(self) -> float:
@@ -164,9 +160,17 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
 
     @property
     def resid(self) -> pd.Series | pd.DataFrame:
-        """The response less `fittedvalues`. A censored row counts at its bound, or midpoint."""
+        """The response less `fittedvalues`. A censored row counts at its bound, or midpoint.
+
+        A categorical response is 1 for its level, and 0 for the others.
+        """
         self._core.with_rows("resid").setup.all_rows("resid")
-        return -self.fittedvalues + self.model.endog
+        y, levels, columns = self._core.rows(None).y, self._core.recipes.levels, []
+        for name, level in self._core.items:
+            own = y[:, list(self._core.responses).index(name)]
+            number = next((n for n, each in levels.get(name, {}).items() if each == level), None)
+            columns.append(own if number is None else (own == number) + 0.0 * own)
+        return -self.fittedvalues + (np.column_stack(columns) if len(columns) > 1 else columns[0])
 
     def posterior(
         self, data: Any = None, *, groups: Any = None, by_group: bool = False
@@ -204,7 +208,9 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
             self._core.rows(data), groups=groups, by_component=by_component
         )
 
-    def summary(self, alpha: float = 0.05, *, title: str | None = None) -> "Summary":
+    def summary(
+        self, alpha: float = 0.05, *, title: str | None = None, eform: bool = False
+    ) -> "Summary":
         """Tables of the fit, of each component and of the gate.
 
         Parameters
@@ -213,15 +219,25 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
             One minus the level of the intervals.
         title : str, optional
             Replaces the default title.
+        eform : bool
+            Show coefficients on a log or logit scale as ratios, such as rate and odds ratios.
 
         Returns
         -------
         statsmodels.iolib.summary.Summary
             Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
+            ``as_latex`` takes a `caption` and a `label`.
+
+        Examples
+        --------
+        >>> from mixreg import MixtureRegression, datasets
+        >>> results = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol")).fit()
+        >>> results.summary().as_latex(caption="Two regimes", label="tab:fit").splitlines()[1]
+        '\\\\caption{Two regimes}\\\\label{tab:fit}'
         """
         from .._report.tables.fit_summary import summarise
 
-        return summarise(self._core, alpha, title)
+        return summarise(self._core, alpha, title, eform)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the results as JSON, without the rows, for `mixreg.load`.
@@ -229,46 +245,3 @@ class MixtureResults(Errors, Reading, Plots, Predictor[Estimate]):
         The file is replaced whole or not at all.
         """
         save(self._core, path)
-
-
-def summary_wide(
-    results: MixtureResults | Sequence[MixtureResults],
-    *,
-    model_names: Sequence[str] | None = None,
-    stars: bool | Sequence[float] = False,
-    title: str = "",
-) -> "Summary":
-    """A table as a paper prints it: components side by side, with errors under the estimates.
-
-    Parameters
-    ----------
-    results : MixtureResults or list of them
-        The fits.
-    model_names : list of str, optional
-        A heading for each fit; by default its K.
-    stars : bool or list of float
-        Mark p-values under 0.05, 0.01 and 0.001, or under these levels. An estimate whose test a
-        note warns against is not marked.
-    title : str
-        Printed above the table.
-
-    Returns
-    -------
-    statsmodels.iolib.summary.Summary
-        Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
-    """
-    from .._report.tables.wide_summary import summarise
-
-    fits = list(results) if isinstance(results, Iterable) else [results]
-    if not fits or not all(isinstance(fit, MixtureResults) for fit in fits):
-        raise TypeError(
-            "results must be a fit or a list of fits. From selection.results, leave out the None "
-            "of any model that failed."
-        )
-    if model_names is not None and (isinstance(model_names, str) or len(model_names) != len(fits)):
-        raise ValueError(
-            f"model_names must be a list with a name for each of the {len(fits)} fits."
-        )
-    levels = (_STARS if stars else ()) if np.ndim(stars) == 0 else stars
-    ranked = sorted((probability(level, "Each of stars") for level in levels), reverse=True)  # type: ignore[union-attr]
-    return summarise([unwrap(fit) for fit in fits], model_names, np.array(ranked), title)

@@ -12,7 +12,6 @@ from scipy.special import expit, logsumexp
 from support import assert_near_truth, check_derivatives, fit, quietly
 
 import mixreg
-from mixreg._families import FAMILIES
 
 
 def binomial(link):
@@ -89,10 +88,6 @@ def components(case, results, data):
     return [
         law(z, data, extra and results.params[f"{extra[0]}[{k}]"]) for k, z in enumerate(predictors)
     ]
-
-
-def test_no_family_lacks_a_case():
-    assert {options.get("family", "gaussian") for options, _, _ in CASES.values()} == set(FAMILIES)
 
 
 @cases

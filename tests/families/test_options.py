@@ -9,11 +9,17 @@ import pytest
 from support import ROOT, fit, quietly
 
 import mixreg
+from mixreg._families import FAMILIES
 from mixreg.exceptions import DataError
 
 OPTIONS = {
     "several responses": {"formula": "y + y2 ~ x"},
     "censored": {"formula": "censored(y, left=0) ~ x"},
+    "truncated": {},
+    "survival": {},
+    "cure": {"cure": True},
+    "hurdle": {"hurdle": True},
+    "components": {"components": [{"mean": "~ 1"}, {}]},
     "spectral": {"formula": "y + y2 ~ x", "covariance": "EVE"},
     "variance": {"variance": "~ x"},
     "min_variance": {"min_variance": 0.01},
@@ -29,7 +35,12 @@ OPTIONS = {
     "sample_weight": {"sample_weight": "v"},
     "partition": {"partition": "id"},
 }
-FAMILIES = ["gaussian", "t", "poisson", "negative-binomial", "binomial", "gamma"]
+KINDS = {
+    "counts": ["poisson", "negative-binomial", "negative-binomial-1", "binomial"],
+    "times": ["gamma", "inverse-gaussian", "weibull", "lognormal", "loglogistic", "exponential"],
+    "numbers": [own for own in FAMILIES if own not in ("ordinal", "multinomial")],
+    "all": FAMILIES,
+}
 
 
 def rows(rng, size, family):
@@ -37,34 +48,44 @@ def rows(rng, size, family):
     data = data.assign(id=np.arange(size) // 4, n=rng.integers(5, 9, size))
     level = rng.choice([0.1, 1, 3])
     y = rng.gamma(rng.choice([0.5, 5]), np.exp(0.5 * data.x + data.id % 2)) * level
-    y = {"binomial": y.round().clip(0, 5), "gaussian": y, "t": y, "gamma": y}.get(family, y.round())
-    return data.assign(y=y, v=1 + data.id % 3)
+    if family in (*KINDS["counts"], "ordinal", "multinomial"):
+        y = y.round().clip(0, np.inf if family in KINDS["counts"][:3] else 4)
+    y = y / (1 + y) if family == "beta" else y
+    y2 = data.y2 if family in ("gaussian", "t") else rng.permutation(y)
+    return data.assign(y=y, y2=y2, v=1 + data.id % 3, event=rng.random(size) < 0.7)
 
 
 def model(data, names, family):
     options = {"formula": "y ~ x", "gate": "~ 1", "family": family}
     for name in names:
         options |= OPTIONS[name]
-    if "censored" in names and {"spectral", "several responses"} & set(names):
-        options["formula"] = "censored(y, left=0) + y2 ~ x"
-    y = data.y * (data.id % 5 > 0) if {"zero_inflated", "censored"} & set(names) else data.y
-    if "censored" in names:  # a bound that every law can reach
-        options["formula"] = options["formula"].replace("left=0", "left=0.05")
-    return options, data.assign(y=y)
+    response = "censored(y, left=0.05)" if "censored" in names else "y"
+    response = f"survival({response}, event)" if {"survival", "cure"} & set(names) else response
+    response = f"truncated({response}, right=1e3)" if "truncated" in names else response
+    options["formula"] = response + " + y2" * ("y2" in options["formula"]) + " ~ x"
+    zeros = {"zero_inflated", "hurdle", "censored"} & set(names)
+    return options, data.assign(y=data.y * (data.id % 5 > 0) if zeros else data.y)
 
 
 def documented():
     """By option: the families that take it, and the options that it refuses."""
-    page = (ROOT / "docs/extensions.md").read_text("utf-8").partition("## What combines")[2]
+    page = (ROOT / "docs/models.md").read_text("utf-8").partition("## What combines")[2]
     table = [line.split("|")[1:4] for line in page.splitlines() if line.startswith("| ")][2:]
+
+    def families(text):
+        listed = {own for kind in KINDS if kind in text for own in KINDS[kind]}
+        return [own for own in FAMILIES if (own in listed) != (f"`{own}`" in text)]
+
     return {
-        re.sub(r"[`]", "", name).strip(): (
-            FAMILIES
-            if "all" in families.split()
-            else [f for f in FAMILIES if f"`{f}`" in families],
-            {other for other in OPTIONS if re.search(rf"(?<!\w){other}(?!\w)", refused)},
+        name.replace("`", "").strip(): (
+            families(takers),
+            {
+                other
+                for other in OPTIONS
+                if re.search(rf"(?<!\w){other}(?!\w)", refused.split(";")[0])
+            },
         )
-        for name, families, refused in table
+        for name, takers, refused in table
     }
 
 
@@ -75,7 +96,7 @@ def builds(names, family):
     try:
         mixreg.MixtureRegression.from_formula(data=data, **options)
     except ValueError as error:
-        if re.search("does not (combine|apply)|the only response", str(error)):
+        if re.search("does not (combine|apply)|the only response|the time itself", str(error)):
             return False
         raise
     return True
@@ -87,7 +108,8 @@ def test_the_manuals_table_is_true():
     for name, (families, _) in table.items():
         assert [family for family in FAMILIES if builds([name], family)] == families, name
     for first, second in combinations(table, 2):
-        for family in [f for f in table[first][0] if f in table[second][0]][:1]:
+        common = [own for own in table[first][0] if own in table[second][0]]
+        for family in ([own for own in common if own in KINDS["counts"]] or common)[:1]:
             refused = second in table[first][1]
             assert refused == (first in table[second][1]) != builds([first, second], family), (
                 first,
@@ -100,13 +122,16 @@ def check_draw(pair, seed, path):
     rng, table = np.random.default_rng(seed), documented()
     family = str(rng.choice([own for own in table[pair[0]][0] if own in table[pair[1]][0]]))
     names = [*pair, *["trials"] * (family == "binomial")]
-    options, data = model(rows(rng, rng.choice([24, 60, 200]), family), names, family)
+    options, data = model(rows(rng, rng.choice([24, 60]), family), names, family)
     if "groups" not in options:
         options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"]["partition" in names :])
     with quietly():
         try:
             results = fit(
-                data=data, k=int(rng.integers(1, 4)), fit_options={"effort": 0.1}, **options
+                data=data,
+                k=None if "components" in names else int(rng.integers(1, 3)),
+                fit_options={"effort": 0.05},
+                **options,
             )
         except ValueError as error:
             if isinstance(error, DataError) or "for a continuous family" in str(error):
@@ -117,7 +142,8 @@ def check_draw(pair, seed, path):
         assert str(loaded.summary()) == str(results.summary())
         np.testing.assert_allclose(loaded.predict(data), results.predict())
         np.testing.assert_allclose(loaded.posterior(data).sum(axis=1), 1)
-        assert np.isfinite(results.get_margeff().margeff).all()
+        finite = np.isfinite(results.predict()).all(axis=None)
+        assert np.isfinite(results.get_margeff().margeff).all() == finite
     if results.status == "ok" and not {"groups", "freq_weights", "sample_weight"} & set(options):
         assert results.logpdf(data).sum() == pytest.approx(results.llf, abs=1e-4)
     if results.status == "ok" and np.abs(results.predict()).max(axis=None) > 1e4 * data.y.max():

@@ -134,8 +134,8 @@ def test_a_variance_at_zero_is_sound():
 def test_what_cannot_be_integrated_or_identified_is_refused():
     with pytest.raises(ValueError, match="random needs groups"):
         fit("y ~ t", PANEL, random="~ 1")
-    with pytest.raises(ValueError, match="random does not apply to family='poisson'"):
-        fit("y ~ t", PANEL, random="~ 1", family="poisson", **OPTIONS)
+    with pytest.raises(ValueError, match="random does not apply to family='multinomial'"):
+        fit("y ~ t", PANEL, random="~ 1", family="multinomial", **OPTIONS)
     waves = PANEL.groupby("id").head(2).assign(t=lambda d: d.groupby("id").cumcount())
     for data, random in ((PANEL.drop_duplicates("id"), "~ 1"), (waves, "~ t")):
         with pytest.raises(DataError, match="cannot identify"):

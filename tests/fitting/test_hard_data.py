@@ -115,7 +115,7 @@ def test_one_gross_outlier():
     [
         (two_lines().assign(y=2.0), 2, "'y' is constant"),
         (two_lines(7), 2, "8 parameters, but there are only 7 rows"),
-        *[(two_lines(), k, "positive integer") for k in (0, -1, 2.5, "2", True, None)],
+        *[(two_lines(), k, "positive integer") for k in (0, -1, 2.5, "2", True)],
     ],
 )
 def test_impossible_requests(data, k, message):

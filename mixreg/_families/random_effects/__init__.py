@@ -6,13 +6,13 @@ L without bounds, so that a variance of zero is an ordinary optimum.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels.compiling import Kernel
 from ..._likelihood.compiled.buffers import FamilySizes
-from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label
+from ..._likelihood.model.blocks import Block
 from ..._likelihood.model.conditioning import Conditioning, triangular_factor
 from ..._likelihood.model.layout import Parameters
 from ..._likelihood.model.sample import Sample
@@ -21,76 +21,9 @@ from ...exceptions import DataError
 from .. import gaussian
 from ..gaussian import Gaussian, GaussianLaws
 from . import kernels
+from .blocks import RandomCovariance, root_of
 
 _NONE_LEFT = 1e-11  # of a column's length: what rounding leaves of it
-_ZERO = 1e-3  # of the residual standard deviation, for an effect of ordinary size
-
-
-def _root(matrices: np.ndarray) -> np.ndarray:
-    """Lower triangular roots of matrices that may be singular."""
-    sizes, axes = np.linalg.eigh(matrices)
-    factor: Any = np.linalg.qr(
-        (axes * np.sqrt(np.maximum(sizes, 0.0))[:, None]).swapaxes(1, 2), "r"
-    )
-    return factor.swapaxes(1, 2)
-
-
-class RandomCovariance(Block):
-    """For the user, the distinct entries of D. For the engine, those of L, row by row."""
-
-    name = "random"
-
-    @property
-    def size(self) -> int:
-        return self.specification.m * (self.specification.m + 1) // 2
-
-    @property
-    def _entries(self) -> Any:
-        return np.tril_indices(self.specification.m)
-
-    @property
-    def start(self) -> np.ndarray:
-        return np.equal(*self._entries) * 0.7
-
-    def labels(self, names: ColumnNames) -> list[Label]:
-        pairs = [(names.random[j], names.random[i]) for i, j in zip(*self._entries, strict=True)]
-        captions = [f"random var({a})" if a == b else f"random cov({a}, {b})" for a, b in pairs]
-        return [
-            Label("random", pair, pair[0] == pair[1], caption=own)
-            for pair, own in zip(pairs, captions, strict=True)
-        ]
-
-    def triangles(self, entries: np.ndarray) -> np.ndarray:
-        matrices = np.zeros((len(entries), *[self.specification.m] * 2), entries.dtype)
-        matrices[:, *self._entries] = entries
-        return matrices
-
-    def shaped(self, entries: np.ndarray) -> np.ndarray:
-        lower = self.triangles(entries)
-        return lower + np.tril(lower, -1).swapaxes(1, 2)
-
-    def flattened(self, values: np.ndarray) -> np.ndarray:
-        return values[:, *self._entries]
-
-    def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        root = np.linalg.inv(conditioning.bases.random) @ self.triangles(engine["random"])
-        variances = np.exp(2 * engine["covariance"]) * conditioning.spread**2
-        return self.flattened(root @ root.swapaxes(1, 2)) * variances
-
-    def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        basis, relative = (
-            conditioning.bases.random,
-            self.shaped(user["random"] / user["covariance"]),
-        )
-        return self.flattened(_root(basis @ relative @ basis.T))
-
-    def check(self, values: np.ndarray, where: str) -> None:
-        super().check(values, where)
-        sizes = np.linalg.eigvalsh(values)
-        if (sizes[:, 0] < -1e-9 * sizes[:, -1]).any():
-            raise ValueError(
-                f"In {where}, the random effects' covariance must be positive semidefinite."
-            )
 
 
 class Effects(NamedTuple):
@@ -176,8 +109,7 @@ class RandomEffects(Gaussian):
 
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
         marked, own = super().on_boundary(theta), self.layout(len(theta))["random"]
-        roots = RandomCovariance(self.specification).triangles(theta[:, own])
-        marked[np.linalg.svd(roots, compute_uv=False)[:, -1] < _ZERO, own] = True
+        marked[RandomCovariance(self.specification).is_singular(theta[:, own]), own] = True
         return marked
 
     def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
@@ -197,7 +129,7 @@ class RandomEffects(Gaussian):
         design, variances = sample.columns["random"], parameters["covariance"]
         products, rows, found = _products(sample, design), sample.by_unit(1.0), []
         residuals = (sample.y - self.predictors(parameters, sample))[..., 0]
-        roots = _root(parameters["random"] / variances)
+        roots = root_of(parameters["random"] / variances)
         for own, root, variance in zip(residuals, roots, variances.ravel(), strict=True):
             inner = np.eye(len(root)) + root.T @ products @ root
             shrinkage = root @ np.linalg.inv(inner) @ root.T
@@ -235,6 +167,6 @@ class RandomEffects(Gaussian):
         rng: np.random.Generator,
     ) -> np.ndarray:
         standard = sample.by_row(rng.standard_normal((sample.unit_count, self.specification.m, 1)))
-        effects = (_root(parameters["random"])[components] @ standard)[..., 0]
+        effects = (root_of(parameters["random"])[components] @ standard)[..., 0]
         errors = super().laws(parameters, sample).draw(components[None], rng)[0]
         return errors + (effects * sample.columns["random"]).sum(axis=1, keepdims=True)

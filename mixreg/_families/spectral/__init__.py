@@ -126,6 +126,8 @@ class Spectral(Gaussian):
         return [kind(self.specification) for kind in (Mean, Volume, Shape, Angles)]
 
     def kernels(self) -> Mapping[str, Kernel]:
+        if self.specification.response.gaps:
+            return {}
         own = (
             kernels.prepare,
             kernels.log_density,

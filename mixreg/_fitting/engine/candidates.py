@@ -9,7 +9,7 @@ from .ascent import newton_em, quasi_newton, within_floors
 from .degeneracy import Cause, DegeneracyRule, Verdict
 from .engine import Engine
 
-CLASSIC_EM = -1  # a mode beside those of the compiled optimiser
+CLASSIC_EM, QUASI_NEWTON = -1, -2  # modes beside those of the compiled optimiser
 ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
 SAME_OPTIMUM = 0.03  # in llf; rough climbs up the same step-like gate end so far apart
 
@@ -244,7 +244,7 @@ class Candidates:
                 seen = self.rule.inspect(engine, theta)
                 causes = np.where(seen == Cause.NONE, causes, seen)
             spike_gain = self.rule.spike_gain(
-                theta[:, engine.layout.scales], batch.rows[b], batch.support[b], causes
+                self.rule.log_scales(theta), batch.rows[b], batch.support[b], causes
             )
             spike_gain += self.rule.share_handicap(batch.shares[b], batch.rows[b])
             causes[(batch.shares[b] < self.rule.min_share) & (causes == Cause.NONE)] = (

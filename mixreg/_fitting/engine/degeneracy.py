@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from ..._families.registry import class_of
 from ..._support.parallel import WorkerPool
 from .engine import Engine
 from .rows import TiledRows
@@ -65,14 +66,16 @@ class DegeneracyRule:
         specification, conditioning = data.specification, data.conditioning
         scales = data.family.layout(1).scales
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
-        own = slice(scales.stop - scales.start)
+        own = data.family.scaled_predictors
         if specification.spectral:  # a volume is held by the finest response
-            own = np.argsort(conditioning.grid)[:1]  # type: ignore[assignment]
+            own = np.argsort(conditioning.grid)[:1]
         spread = np.diag(conditioning.spread)[own]
-        self.fewest = specification.own + (0.5 if specification.tied else specification.p + 0.5)
+        p = specification.p if specification.spectral else max(len(own), 1)
+        self._per_row = specification.own + p  # the parameters that a component's rows must fix
+        self.fewest = specification.own + (0.5 if specification.tied else p + 0.5)
         if not self.has_spikes:
             self.fewest = _EMPTY
-        self.many = 2 * (specification.own + specification.p) + 8
+        self.many = 2 * self._per_row + 8
         rounding = np.maximum(conditioning.resolution[own] / spread, 1e-13)
         self.rounding = self._shared(np.log(rounding))
         # Rounding to a grid alone gives a standard deviation of 0.29 steps. A component that is
@@ -149,7 +152,7 @@ class DegeneracyRule:
 
     def _slight(self, scales: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.ndarray:
         rows = support if self.specification.censored else rows
-        per_parameter = np.maximum(rows, support) / (self.specification.own + self.specification.p)
+        per_parameter = np.maximum(rows, support) / self._per_row
         spare = np.maximum(per_parameter - 1, 0.0)
         bound = np.maximum(_NARROWNESS_PER_ROW * spare, _LEAST_NARROWNESS)
         return (self._narrowness(scales, support) > bound) & (self.chosen is None)
@@ -201,15 +204,22 @@ class DegeneracyRule:
         exact = np.ones(len(sample), dtype=bool)
         if self.specification.zero_inflated:
             exact = sample.y[:, 0] != 0
-        elif self.specification.censored:
-            exact = sample.columns["lower"] == sample.columns["upper"]
-        for y in sample.y.T:
+        if self.specification.censored:
+            exact &= sample.columns["lower"] == sample.columns["upper"]
+        for y in sample.y.T[
+            [
+                j
+                for own in self.specification.components[0]
+                if not class_of(own.family).discrete
+                for j in own.columns
+            ]
+        ]:
             if len(y) > _SCREENED_ROWS:  # sorting all rows is slow, and a mass shows in a part
                 values, counts = np.unique(y[:: len(y) // _SCREENED_ROWS], return_counts=True)
                 rows = np.flatnonzero(np.isin(y, values[counts > 1]))
             else:
                 rows = np.arange(len(y))
-            rows = rows[exact[rows]]
+            rows = rows[exact[rows] & ~np.isnan(y[rows])]
             codes = np.unique(y[rows], return_inverse=True)[1]
             sizes = np.bincount(codes, sample.counts[rows])
             if (heavy := sizes[codes] >= _MASS_ROWS).any():
@@ -222,18 +232,34 @@ class DegeneracyRule:
         small = rows * self.row_share < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
         return bool(self.specification.r or (len(rows) > 1 and small.any()))
 
+    def log_scales(self, theta: np.ndarray) -> np.ndarray:
+        """(k, scales), also for a law whose shapes alone set its spread."""
+        shaped = None if self.has_spikes else self.data.family.axis_scales(theta)
+        if shaped is None:
+            return theta[:, self.data.family.layout(len(theta)).scales]
+        return shaped - np.log(self.data.conditioning.spread[0, 0])
+
     def flattened(self, theta: np.ndarray, support: np.ndarray) -> np.ndarray:
         """Which components are under their floor along an axis that no bound holds."""
         if (scales := self.data.family.axis_scales(theta)) is None:
             return np.zeros(len(theta), dtype=bool)
         narrowest = np.sort(scales, axis=1)[:, :1]
+        if not self.has_spikes:  # those that a law's shapes make, on the scale of its logarithms
+            few = (support < self._per_row + 0.5) & (len(theta) > 1)
+            return few | ((self.log_scales(theta)[:, 0] < THIN_FLOOR) & (support < self.many))
         thin = self.thin_floor(narrowest, support)
         return (narrowest < np.where(support[:, None] < self.many, thin, self.deep))[:, 0]
 
     def _log_stretch(self, theta: np.ndarray) -> np.ndarray:
         """(rows, k): what the variance formula adds to the log scales."""
         layout = self.data.family.layout(len(theta))
-        return 0.5 * self.data.flat.v @ theta[:, layout["variance"]].T
+        slopes, conditioning = theta[:, layout["variance"]], self.data.conditioning
+        if conditioning.parts:  # which have units of their own
+            slopes = (
+                layout.to_parameters(theta, conditioning)["variance"]
+                @ conditioning.bases.variance.T
+            )
+        return 0.5 * self.data.flat.v @ slopes.T
 
     def margins(self, theta: np.ndarray) -> np.ndarray:
         """How far each component's log scales stay above the user's floor, over all rows."""
@@ -252,7 +278,7 @@ class DegeneracyRule:
             beside = weighted.sum(axis=0) - on_mass
             few = (beside < _FEWEST_BESIDE) | (beside < on_mass * (1 / _MASS_SHARE - 1))
             causes[few & (on_mass > _MASS_ROWS - 0.5)] = Cause.EQUAL_VALUES
-        if not layout.r:
+        if not layout.r or not self.has_spikes:
             return causes
 
         shifts, scales = self._log_stretch(theta), theta[:, layout.scales]

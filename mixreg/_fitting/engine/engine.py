@@ -135,7 +135,7 @@ class Optimiser:
 
     def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
         """Candidates (count, k, width), tied and moved within their bounds."""
-        count, theta = len(theta), self.layout.with_ties(theta)
+        count, theta = len(theta), self.layout.with_ties(self.family.identified(theta))
         lower = np.ascontiguousarray(self.layout.with_ties(self.lower_bounds(floors, count)))
         inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
         theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))

@@ -94,13 +94,10 @@ class TiledRows:
             sample, position = sample.merged()
             self.position = position[leaders]
         self.sample = sample
-        if conditioning is None:
-            zeros = self.family.zeros(sample)
-            seen = sample if zeros is None else sample.take(~zeros)
-            working = replace(seen, y=self._working_response(seen))
-            conditioning = Conditioning.of(working, specification, bases or Bases.of(sample))
-        self.conditioning = conditioning
-        self._evaluators: dict[tuple[int, int], Evaluator] = {}
+        self.conditioning = conditioning or self.family.conditioning(
+            sample, bases or Bases.of(sample)
+        )
+        self._evaluators: dict[tuple[int, int, bool], Evaluator] = {}
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
         self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
@@ -201,14 +198,30 @@ class TiledRows:
             np.argsort(lanes, kind="stable")
         )
 
-    def evaluator(self, first: int, last: int) -> Evaluator:
-        """The family's in NumPy, on the units of these tiles. It is kept where rows are few."""
-        if (found := self._evaluators.get((first, last))) is None:
+    @cached_property
+    def table_at_entry(self) -> TiledTable:
+        """In which the cured have surely survived."""
+        own = self.table
+        fixed = tiles(len(own.units), 2) if len(own.fixed) else NO_TILES
+        return TiledTable(
+            own.units, own.rows, own.first_slice, fixed, own.logits, own.spread, own.unit
+        )
+
+    def evaluator(self, first: int, last: int, at_entry: bool = False) -> Evaluator:
+        """The family's in NumPy, on the units of these tiles. It is kept where rows are few.
+
+        With `at_entry`, all that is known of each row is that it survived to its entry.
+        """
+        if (found := self._evaluators.get((first, last, at_entry))) is None:
             sample, ends = self._in_lane_order, np.array([first, last]) * LANES
             ends = ends if sample.groups is None else np.searchsorted(sample.groups, ends)
-            found = self.family.evaluator(sample.take(slice(*ends)), self.conditioning)
+            own = sample.take(slice(*ends))
+            if at_entry:
+                seen = {"lower": own.columns["entry"], "upper": np.full(len(own), np.inf)}
+                own = replace(own, columns={**own.columns, **seen})
+            found = self.family.evaluator(own, self.conditioning)
             if len(sample) <= SMALL_ROWS:
-                self._evaluators[first, last] = found
+                self._evaluators[first, last, at_entry] = found
         return found
 
     def __getstate__(self) -> dict[str, Any]:
@@ -253,18 +266,28 @@ class TiledRows:
             return float(self.sample.row_weights.sum() * constants)
         return float(self.sample.unit_counts @ self.sample.by_unit(constants))
 
+    @cached_property
+    def _first_response(self) -> np.ndarray:
+        """With its mean in its gaps, which leaves the components in their order."""
+        y = self.sample.y[:, 0]
+        return (
+            np.where(gaps, y[~gaps].sum() / max((~gaps).sum(), 1), y)
+            if (gaps := np.isnan(y)).any()
+            else y
+        )
+
     def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the units in these lanes: their copies, their rows, and their first response's sum."""
         sample, lanes = self.sample, slice(first, last)
         if sample.groups is None:
             counts = sample.counts[lanes]
-            return counts, counts, counts * sample.y[lanes, 0]
+            return counts, counts, counts * self._first_response[lanes]
         lane = np.asarray(self.position)[sample.groups]
         rows, copies = (
             np.bincount(lane, sample.row_weights)[lanes],
             self._by_lane(sample.unit_counts),
         )
-        y = np.bincount(lane, sample.row_weights * sample.y[:, 0])[lanes]
+        y = np.bincount(lane, sample.row_weights * self._first_response)[lanes]
         return copies.ravel()[lanes][: len(rows)], rows, y
 
     @cached_property

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..._likelihood.compiled.climbing import EM
 from ..._support.checks import LIMITS
-from ..engine.candidates import ROUGH, SAME_OPTIMUM
-from ..starts.halving import Starts, halve
+from ..engine.candidates import QUASI_NEWTON, ROUGH, SAME_OPTIMUM
+from ..starts.halving import Starts
 from ..starts.levels import Level, rare_levels, redrawn
 from .optima import Optima
 from .policy import Policy
@@ -26,11 +27,11 @@ _PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
 _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
+_SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: for the time left
 _DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-# Times the effort, while a pick is in doubt. A prior leaves fewer optima, so more work settles it.
-_DOUBT_EFFORT, _DOUBT_EFFORT_UNDER_A_PRIOR = 2.5, 2.5
+_DOUBT_EFFORT = 2.5  # times the effort, while a pick is in doubt; more settles no further picks
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -39,8 +40,13 @@ _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that ar
 # best that this share of the independent starts reach.
 _SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 
+# A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
+# behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
+_WIDE_PASS, _HOPELESS, _CHANCE_GAIN = 1.5e8, 10.0, 1.0
+_LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
+
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
-_SURE_STARTS = 3  # a best that fewer independent starts than this, or K, reach is often beaten
+_SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
 _AMPLE_STARTS = 30  # and one that so many have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
@@ -72,23 +78,49 @@ class Exploration:
     def run(self) -> dict[int, Optima]:
         optima, mixtures = self.optima, [k for k in self.ks if k > 1]
         ladder = {k - step for k in self.ks for step in range(min(_LADDER + 1, k))}
+        pool, costs = self.problem.pool, {k: self._survey_work(k) for k in ladder}
+        left = _SURVEY_SHARE * len(self.ks)  # of the progress bar
         for k in sorted(ladder):
             self._survey(k)
-            self.problem.pool.advance(k in self.ks)
+            if optima[k].light:  # and so will the larger be
+                costs = dict.fromkeys(costs, 1.0)
+            done = left * costs[k] / sum(own for j, own in costs.items() if j >= k)
+            pool.advance(done)
+            left -= done
+            self.problem.reached(optima[k])
         if self.problem.settings.budget:
             for k in sorted(set(mixtures) - self._needless(), reverse=True):
-                if optima[k + 1] and self.effort >= _DESCENT_EFFORT:
+                wanted = self._is_affordable(k) or self._priorities().get(k, 0.0) > _CONTENDER
+                if (
+                    wanted
+                    and optima[k + 1]
+                    and not optima[k + 1].light
+                    and self.effort >= _DESCENT_EFFORT
+                ):
                     self._run_starts(self._proposals(k).from_larger())
             self._deepen()
-        levels = rare_levels(self.problem.data) if mixtures else []
+        levels = (
+            rare_levels(self.problem.data)
+            if mixtures and not self.problem.data.specification.categorical
+            else []
+        )
         for k in mixtures:
-            if optima[k - 1].top > self._split_at[k] + SAME_OPTIMUM:
+            if optima[k].light:
+                continue
+            if optima[k - 1].top > self._split_at.get(k, -math.inf) + SAME_OPTIMUM:
                 self._run_starts(
                     self._proposals(k).from_smaller(math.ceil(self._survey_size(k)[1] / 2))
                 )
             if levels and optima[k]:
                 self._mend_levels(k, levels)
+        pool.advance((1 - _SURVEY_SHARE) * len(self.ks))
         return dict(optima)
+
+    def _survey_work(self, k: int) -> float:
+        """Without an engine for each K, from that of one component."""
+        return min(
+            self._start_work(1) * k * k * _USUAL_STARTS, _SURVEY_WORK * max(k / _USUAL_SWEEP, 1)
+        )
 
     def _start_work(self, k: int) -> float:
         slowness = _ROW_FLOOR_SLOWNESS if self.problem.rule.binds_by_row else 1
@@ -103,14 +135,40 @@ class Exploration:
 
     def _run_starts(self, kinds: list[Starts]) -> float:
         """Enter the optima that these starts reach. Returns the work."""
-        sizes = [len(kind.theta) for kind in kinds]
         candidates, k = self.problem.candidates(Starts.joined(kinds)), kinds[0].theta.shape[1]
-        numbers = np.repeat(np.arange(len(kinds)), sizes)
-        finalists = halve(candidates, numbers, self.problem.starts_mode)
-        independent = np.repeat([kind.independent for kind in kinds], sizes)
-        heights = candidates.batch.objective[independent]
-        self.optima[k].add(candidates.distinct_optima(finalists), heights)
-        return _RACE_OVERHEAD + sum(sizes) * self._start_work(k)
+        self.optima[k].run(candidates, kinds, self.problem.starts_mode)
+        self.problem.reached(self.optima[k])
+        return _RACE_OVERHEAD + len(candidates.everyone) * self._start_work(k)
+
+    def _is_hopeless(self, k: int) -> bool:
+        """Whether BIC on all rows has turned before K, in a model too wide to be searched fully."""
+        if self.problem.engine(k).pass_work < _WIDE_PASS * self.effort or k - 1 not in self.ks:
+            return False
+        ratio, dims = self.problem.stands_for, self.problem.data.family.layout
+        scores = [
+            ratio * self.optima[j].llf
+            - self._price(j)
+            - (_CHANCE_GAIN * (ratio - 1) + math.log(ratio) / 2) * dims(j).dim
+            for j in self.ks
+            if j < k and self.optima[j]
+        ]
+        return bool(self.optima[k - 1]) and max(scores) - scores[-1] > _HOPELESS
+
+    def _fit_lightly(self, k: int) -> None:
+        """The best of a few splits, by steps that need no information matrix."""
+        candidates = self.problem.candidates(self._proposals(k).splits(_LIGHT_SPLITS))
+        candidates.climb(candidates.everyone, EM, _LIGHT_EM_STEPS, ROUGH)
+        best = candidates.leaders(candidates.everyone, 1)[:1]
+        candidates.climb(best, QUASI_NEWTON, _LIGHT_STEPS, ROUGH)
+        earned = (
+            candidates.batch.llf[best] - self._price(k) > max(self._scores().values()) - _HOPELESS
+        )
+        if earned.any():  # most often on its way into a spike, which only the top can show
+            candidates.settle(best, self.problem.starts_mode, _LIGHT_STEPS, ROUGH)
+        self.optima[k].add(candidates.optima(best), candidates.batch.objective[best])
+        self.optima[k].light = bool(self.optima[k]) and (
+            not earned.any() or self.optima[k].best.collapsed.any()
+        )
 
     def _crowding(self, k: int) -> float:
         """From 1 to 5. With few rows per parameter, optima are many and each pass costs little."""
@@ -131,6 +189,8 @@ class Exploration:
     def _survey(self, k: int) -> None:
         if k == 1:
             self.optima[1] = self.problem.single()
+        elif self._is_hopeless(k):
+            self._fit_lightly(k)
         else:
             self._split_at[k] = self.optima[k - 1].top
             self._run_starts(self._proposals(k).first(*self._survey_size(k)))
@@ -174,9 +234,13 @@ class Exploration:
             for k in sorted(
                 {k + step for k in scores for step in (-1, 0, 1)} - {0, 1} - self._needless()
             )
+            if not self.optima.get(k, Optima()).light
             if k in scores
             or (k * layout(1).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
         }
+
+    def _is_affordable(self, k: int) -> bool:
+        return _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK
 
     def _wants_a_round(self, k: int, priority: float) -> bool:
         if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self._thoroughness():
@@ -188,17 +252,15 @@ class Exploration:
         confirmed = known and reached >= _CONFIRMED * len(known.heights)
         if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
             return False
-        if _ROUND_STARTS[0] * self._start_work(k) < max(self.effort, 1) * _DEEP_WORK:
+        if self._is_affordable(k):
             return True
-        # A round that would take all the work is only for a best that no second start reached.
-        return k in self.ks and bool(known) and reached < 2
+        # A round that would take all the work is only for a pick that no second start reached.
+        return priority > _CONTENDER and bool(known) and reached < 2
 
     def _thoroughness(self) -> float:
         """The user's effort, and more of it while a selection's pick is in doubt."""
         in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
-        prior = self.problem.data.specification.penalty.prior
-        factor = _DOUBT_EFFORT_UNDER_A_PRIOR if prior else _DOUBT_EFFORT
-        return self.effort * (factor if in_doubt else 1.0)
+        return self.effort * (_DOUBT_EFFORT if in_doubt else 1.0)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)

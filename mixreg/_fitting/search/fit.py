@@ -46,6 +46,8 @@ class Fit:
     def collapsed(self) -> np.ndarray:
         return self.causes != Cause.NONE
 
+    light: bool = False  # whether a selection gave it little work, since it could not win
+
     def reordered(self, order: np.ndarray) -> "Fit":
         """The same fit, in which component j is the old order[j]."""
         layout = self.parameters.layout
@@ -100,7 +102,10 @@ def describe(
     data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
     totals, (certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
     theta, count = engine.layout.referenced(best.theta), engine.layout.count
-    if engine.layout.specification.censored:  # a bound says little of where its row lies
+    ordered &= not engine.layout.specification.unlike
+    if (
+        engine.layout.specification.censored and ordered
+    ):  # a bound says little of where its row lies
         totals[1, : len(theta)] = np.sum(engine.reduce(_latent_totals, theta), axis=0)
     steepest = outcome.steepest
     if ordered:
@@ -137,6 +142,7 @@ def describe(
         outcome.starts,
         outcome.starts_at_best,
         tuple(rivals[:_RIVALS]),
+        light=outcome.light,
     )
     return (
         fit.reordered(np.argsort(fit.centres[: engine.layout.k], kind="stable")) if ordered else fit

@@ -1,10 +1,11 @@
 """What a search has found with one number of components."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..engine.candidates import ROUGH, SAME_OPTIMUM, Optimum
+from ..engine.candidates import ROUGH, SAME_OPTIMUM, Candidates, Optimum
+from ..starts.halving import Starts, halve
 
 _KEPT = 12  # distinct optima; lower ones seldom lead to a better one
 
@@ -14,6 +15,8 @@ class Optima:
 
     A start is independent if it owes nothing to an optimum with the same number of components.
     """
+
+    light = False  # whether this K cannot win, and so gets a small, fixed amount of work
 
     def __init__(self, optima: Iterable[Optimum] = (), heights: Iterable[float] = ()) -> None:
         self.ranked: list[Optimum] = []
@@ -40,6 +43,13 @@ class Optima:
     @property
     def sound_objectives(self) -> np.ndarray:
         return np.array([found.sound_objective for found in self.ranked])
+
+    def run(self, candidates: Candidates, kinds: Sequence[Starts], mode: int) -> None:
+        """Enter the optima that the candidates reach, which are these starts."""
+        sizes = [len(kind.theta) for kind in kinds]
+        finalists = halve(candidates, np.repeat(np.arange(len(kinds)), sizes), mode)
+        independent = np.repeat([kind.independent for kind in kinds], sizes)
+        self.add(candidates.distinct_optima(finalists), candidates.batch.objective[independent])
 
     def add(self, optima: Iterable[Optimum], heights: Iterable[float] = ()) -> None:
         # The first to reach an optimum stays, so that its history is that of a whole climb.

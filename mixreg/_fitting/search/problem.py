@@ -18,6 +18,7 @@ from .settings import SearchSettings
 
 _NEAR = 3  # engines are kept for so many components more or fewer than the last one used
 _SINGLE_STEPS = 100
+_LIGHT_WORK, _FEWEST_LIGHT_STEPS = 2e9, 2  # in multiplications: a few tenths of a second
 
 
 class Problem:
@@ -39,6 +40,8 @@ class Problem:
         self.mode, self.starts_mode = (
             (CLASSIC_EM, EM) if settings.method == "em" else (NEWTON, NEWTON)
         )
+        self.stands_for = 1.0  # rows of all for each of its own, if it is a subsample
+        self.so_far: dict[int, np.ndarray] = {}  # by K, the best theta: for after Ctrl-C
         self._engines: dict[int, Engine] = {}
 
     def engine(self, k: int) -> Engine:
@@ -65,7 +68,21 @@ class Problem:
             if len(np.setdiff1d(misfits, certain)) < FEWEST_MISFITS:
                 return None
             certain = np.union1d(misfits, certain)
-        return Problem(self.data.subsample(size, certain, self.rng(0)), self.settings, self.pool)
+        some = Problem(self.data.subsample(size, certain, self.rng(0)), self.settings, self.pool)
+        some.stands_for = self.data.sample.unit_counts.sum() / some.data.sample.unit_counts.sum()
+        some.so_far = self.so_far
+        return some
+
+    def steps_for(self, known: Optima) -> int:
+        """The most that a climb on all rows may take. A light fit gets a fixed amount of work."""
+        if not known.light:
+            return self.settings.budget
+        work = _LIGHT_WORK * self.settings.effort / self.engine(len(known.best.theta)).pass_work
+        return min(max(int(work), _FEWEST_LIGHT_STEPS), self.settings.budget)
+
+    def reached(self, known: Optima) -> None:
+        if known:
+            self.so_far[len(known.best.theta)] = known.best.theta
 
     def together(self, jobs: Sequence[Callable[[], Partial]]) -> list[Partial]:
         """Jobs for different K, which may share their passes over the rows."""
@@ -87,9 +104,10 @@ class Problem:
         return self.rule.thin_floor(scales, best.support * ~best.collapsed)
 
     def single(self) -> Optima:
-        """One component, which needs one start."""
+        """One component, which needs one start unless its law has a skew."""
         engine = self.engine(1)
-        candidates = self.candidates(Starts.at(starts.blank(engine, 1), self.rule.single_floor()))
+        theta = starts.blank(engine, 2 ** min(len(engine.layout.either_side), 3))
+        candidates = self.candidates(Starts.at(theta, self.rule.single_floor()))
         engine.climb(candidates.batch, candidates.everyone, SEED, 1)
         candidates.settle(candidates.everyone, self.mode, _SINGLE_STEPS, ROUGH)
         return Optima(candidates.optima(candidates.everyone), candidates.batch.objective)

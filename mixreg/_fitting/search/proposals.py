@@ -70,6 +70,9 @@ class Proposals:
             kinds += self._added_to_smaller(self.smaller, splits / 2)
         return kinds
 
+    def splits(self, count: int) -> Starts:
+        return self._split(self.smaller.best, count)
+
     def from_larger(self) -> list[Starts]:
         """Each component of the larger fit is deleted from it, and is added to the smaller."""
         deletions = moves.deletions(self.larger.best, self.k + 1)

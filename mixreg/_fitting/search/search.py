@@ -20,6 +20,7 @@ from .optima import Optima
 from .policy import Policy
 from .problem import Problem
 from .published import as_published
+from .unlike import unlike_optima
 
 _UNDECIDED = 10.0  # in llf: a subsample cannot rank optima that are closer
 _CARRIED, _CARRIED_STEPS = 3, 4  # such optima that are tried on all rows, and their steps there
@@ -34,6 +35,7 @@ class Outcome:
     others: list[Optimum]
     starts: int
     starts_at_best: int
+    light: bool = False
 
 
 def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome | FitError]:
@@ -43,12 +45,12 @@ def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome 
     rough, smaller = dict[int, Optimum](), below.best if below else None
     for k in sizes:
         smaller = rough[k] = winner(problem, optima[k], smaller)
-    tops = problem.together([partial(finished, problem, rough[k]) for k in sizes])
+    tops = problem.together([partial(finished, problem, rough[k], optima[k]) for k in sizes])
     jobs, smaller = [], below.best if below else None
     for k, best in zip(sizes, tops, strict=True):
         if smaller and rough[k].llf < smaller.llf:  # the smaller one has passed it
             rough[k] = winner(problem, optima[k], smaller)
-            best = finished(problem, rough[k])
+            best = finished(problem, rough[k], optima[k])
         lowest, smaller = smaller.llf if smaller else -math.inf, best
         jobs.append(partial(_outcome, problem, optima[k], rough[k], best, lowest))
     outcomes = dict(zip(sizes, problem.together(jobs), strict=True))
@@ -67,7 +69,9 @@ def _outcome(
 ) -> Outcome:
     """`best` is `rough` once it is finished."""
     counts = len(known.heights), max(known.starts_at(rough), 1)
-    return Outcome(_smoothed(problem, best, lowest_llf), best.theta, known.ranked, *counts)
+    return Outcome(
+        _smoothed(problem, best, lowest_llf), best.theta, known.ranked, *counts, known.light
+    )
 
 
 def resume(problem: Problem, theta: np.ndarray) -> Outcome:
@@ -97,7 +101,9 @@ def rough_optima(problem: Problem, ks: Sequence[int], policy: Policy) -> dict[in
     def explored(searched: Problem | None) -> dict[int, Optima]:
         if searched is None:
             return {k: Optima() for k in ks}
-        if problem.settings.init == "auto":
+        if problem.data.specification.unlike:
+            found = {k: unlike_optima(searched, k) for k in ks}
+        elif problem.settings.init == "auto":
             found = Exploration(searched, ks, policy).run()
         else:
             found = as_published(searched, ks)
@@ -125,7 +131,7 @@ def on_all_rows(problem: Problem, known: Optima) -> Optima:
         return known
     close = [found for found in known.ranked if found.sound_objective > known.top - _UNDECIDED]
     close = close[: math.ceil(_CARRIED * max(problem.settings.effort, 1))]
-    engine, budget = problem.engine(len(known.best.theta)), problem.settings.budget
+    engine, budget = problem.engine(len(known.best.theta)), problem.steps_for(known)
     candidates = Candidates.resuming(engine, problem.rule, close, budget)
     candidates.locked[:] = False
     candidates.climb(candidates.everyone, problem.starts_mode, _CARRIED_STEPS, ROUGH)
@@ -133,6 +139,7 @@ def on_all_rows(problem: Problem, known: Optima) -> Optima:
     candidates.settle(running, problem.mode, budget, ROUGH)
     carried = Optima(candidates.optima(running))
     if carried:
+        carried.light = known.light
         carried.heights = known.heights + (carried.best.objective - known.best.objective)
     return carried
 
@@ -166,9 +173,10 @@ def _converged(problem: Problem, candidates: Candidates, steps: int) -> list[Opt
     return candidates.optima(candidates.everyone)
 
 
-def finished(problem: Problem, rough: Optimum) -> Optimum:
+def finished(problem: Problem, rough: Optimum, known: Optima | None = None) -> Optimum:
     """The winner at its very top."""
     steps = max(problem.settings.budget - len(rough.history) + 1, 0)
+    steps = steps if known is None else min(steps, problem.steps_for(known))
     engine = problem.engine(len(rough.theta))
     found = _converged(problem, Candidates.resuming(engine, problem.rule, [rough], steps), steps)
     if not found:

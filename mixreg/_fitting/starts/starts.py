@@ -20,7 +20,11 @@ _PEELING_REACH = 3.0  # standard deviations within which a hyperplane takes the 
 def blank(engine: Engine, count: int) -> np.ndarray:
     """Every component on the pilot regression, with equal weights."""
     layout = engine.layout
-    return np.tile(layout.start, (count, layout.k, 1))
+    theta = np.tile(layout.start, (count, layout.k, 1))
+    for nth, (entry, values) in enumerate(layout.either_side.items()):
+        turns = np.arange(count)[:, None] >> ((nth + np.arange(layout.k)) % 3)
+        theta[..., entry] = np.take(values, turns % len(values)) * (layout.free[:, entry] >= 0)
+    return theta
 
 
 def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -137,9 +141,16 @@ def clusters(
 
 def from_labels(engine: Engine, labels: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """One start, from the component of each unit of the sample; -1 is none."""
-    tiled = tiles(1, len(engine.data.table.units))
-    tiled.reshape(-1)[engine.data.position] = labels
-    return _seed(engine, blank(engine, 1), floor, SEED, tiled)
+    by_lane = np.zeros((1, len(engine.data.table.units) * LANES))
+    by_lane[0, engine.data.position] = labels
+    return from_lanes(engine, by_lane, floor)
+
+
+def from_lanes(engine: Engine, labels: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """A start for each row of labels, which has the component of each lane."""
+    tiled = tiles(len(labels), len(engine.data.table.units))
+    tiled.reshape(labels.shape)[:] = labels
+    return _seed(engine, blank(engine, len(labels)), floor, SEED, tiled)
 
 
 def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

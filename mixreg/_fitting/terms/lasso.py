@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from ..._families import with_widths
 from ..._formula.training.training import independent_columns
 from ..._likelihood.compiled.buffers import LLF, MOMENTS, SCORES
 from ..._likelihood.model.conditioning import triangular_factor
@@ -75,7 +74,8 @@ class TermPool:
             for side, staying in ((MEAN, self.sample.x), (GATE, self.sample.z))
         )
         sample, model = replace(self.sample, x=x, z=z), self.base.specification
-        return sample, with_widths(model, sample, model.predictors.shared)
+        widths = model.predictors._replace(mean=sample.x.shape[1])
+        return sample, replace(model, predictors=widths).with_gate(sample.z.shape[1])
 
     def independent(self, terms: Sequence[Term]) -> Support:
         """Without those that repeat a part of earlier ones."""

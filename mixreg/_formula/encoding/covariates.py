@@ -116,8 +116,7 @@ class Variations:
         recipes = self.recipes
         x = assemble(recipes.mean)
         z = x if recipes.gate is recipes.mean else assemble(recipes.gate)
-        if recipes.random is not None:
-            columns["random"] = assemble(recipes.random)
+        columns |= {name: assemble(design) for name, design in recipes.further.items()}
         return replace(self.sample, x=x, z=z, v=assemble(recipes.variance), columns=columns)
 
     def at(self, changes: Mapping[str, Any]) -> Sample:

@@ -89,27 +89,30 @@ class Design:
         names = tuple(name for j, name in enumerate(self.names) if j not in columns)
         return replace(self, names=names, dropped=tuple(columns))
 
-    def _block_columns(self) -> list[range]:
-        widths = [
+    def block_widths(self) -> list[int]:
+        return [
             math.prod(
                 self.factors[code].width if coding is None else coding.shape[1]
                 for code, coding in block
             )
             for block in self.blocks
         ]
-        ends = [end - sum(j < end for j in self.dropped) for end in accumulate(widths, initial=0)]
+
+    def block_columns(self) -> list[range]:
+        ends = accumulate(self.block_widths(), initial=0)
+        ends = [end - sum(j < end for j in self.dropped) for end in ends]  # type: ignore[assignment]
         return [range(*pair) for pair in pairwise(ends)]
 
     def columns_of(self, codes: Collection[str]) -> list[int]:
         """The columns in which any of these factors has a part."""
-        pairs = zip(self.blocks, self._block_columns(), strict=True)
+        pairs = zip(self.blocks, self.block_columns(), strict=True)
         return [j for block, own in pairs if any(code in codes for code, _ in block) for j in own]
 
     @property
     def terms(self) -> dict[str, list[int]]:
         """The columns of each term, by its name."""
         terms: dict[frozenset[str], tuple[str, list[int]]] = {}
-        for block, columns in zip(self.blocks, self._block_columns(), strict=True):
+        for block, columns in zip(self.blocks, self.block_columns(), strict=True):
             codes = [code for code, _ in block]
             if columns:
                 name = ":".join(codes) or self.names[columns.start]
@@ -125,11 +128,29 @@ class Design:
             return min((term for term in (*others, *terms) if codes <= set(term)), key=len) in terms
 
         parts = sorted(
-            zip(self.blocks, self._block_columns(), strict=True), key=lambda p: is_moved(p[0])
+            zip(self.blocks, self.block_columns(), strict=True), key=lambda p: is_moved(p[0])
         )
         names = tuple(self.names[j] for _, columns in parts for j in columns)
         count = sum(len(columns) for block, columns in parts if is_moved(block))
         return replace(self, names=names, blocks=tuple(block for block, _ in parts)), count
+
+    @classmethod
+    def joined(cls, designs: Sequence["Design"], text: str, last: int = 0) -> "Design":
+        """The columns of all, each once. Those that are `last` in each design stay last."""
+        moved = designs[0].names[len(designs[0].names) - last :]
+        found: dict[tuple[str, ...], tuple[Block, list[bool]]] = {}
+        for design in designs:
+            first = 0
+            for block, columns, width in zip(
+                design.blocks, design.block_columns(), design.block_widths(), strict=True
+            ):
+                dropped, first = [first + j in design.dropped for j in range(width)], first + width
+                found.setdefault(tuple(design.names[j] for j in columns), (block, dropped))
+        order = sorted(found, key=lambda names: any(name in moved for name in names))
+        dropped = np.flatnonzero([own for names in order for own in found[names][1]]).tolist()
+        factors = {code: own for design in designs for code, own in design.factors.items()}
+        names = tuple(name for own in order for name in own)
+        return cls(text, names, factors, tuple(found[own][0] for own in order), tuple(dropped))
 
     def with_constant(self, name: str = "Intercept") -> "Design":
         dropped = tuple(j + 1 for j in self.dropped)

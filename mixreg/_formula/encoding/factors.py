@@ -15,7 +15,10 @@ from ..language.expression import Categories, Expression
 from ..tables.frame import Rows, refuse_disguised, tidy
 
 
-def _as_column(value: Any, code: str, rows: Rows) -> Any:
+def _as_column(value: Any, expression: Expression, rows: Rows) -> Any:
+    code = expression.code
+    if expression.truncation and np.shape(value) == (1, 2):  # bounds that are plain numbers
+        value = np.repeat(value, len(rows), axis=0)
     if not isinstance(value, pd.Series | pd.Categorical):
         value = np.asarray(value)
     if value.ndim not in (1, 2) or len(value) != len(rows):
@@ -95,7 +98,9 @@ class Factor:
             raise FormulaError(f"{depends_on_rows(code)} Refit before you predict on new data.")
         recast = {n: _in_categories(rows, n, dtype) for n, dtype in self.categories.items()}
         value = self.expression.evaluate(Rows(rows.columns | recast, rows.index))
-        column = _as_column(value.data if isinstance(value, Categories) else value, code, rows)
+        column = _as_column(
+            value.data if isinstance(value, Categories) else value, self.expression, rows
+        )
         if self.levels is None:
             if column.ndim == 1:
                 refuse_disguised(column, code)
@@ -123,6 +128,7 @@ class Learnt:
     values: np.ndarray
     contrast: Any = None
     coding_warnings: tuple[str, ...] = ()
+    ordered: bool = False  # whether the user gave the order of its levels
 
     def warnings(self) -> list[str]:
         code, spellings = self.factor.expression.code, {}  # type: ignore[var-annotated]
@@ -165,7 +171,20 @@ def _looks_at_other_rows(factor: Factor, values: np.ndarray, rows: Rows) -> bool
     return False
 
 
-def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Learnt:
+def _check_levels(found: list[Any], code: str) -> None:
+    way_out = "Is it a measurement? Give it another family, or cut it into classes with pd.cut."
+    if odd := [own for own in found if isinstance(own, float) and not own.is_integer()]:
+        raise DataError(
+            f"The categorical response {code!r} must be a factor or whole-number codes; it has "
+            f"{odd[0]:g}. {way_out}"
+        )
+    check_limit("levels", len(found), f"The categorical response {code!r}", way_out)
+
+
+def learn(
+    expression: Expression, rows: Rows, weights: np.ndarray | None, *, as_levels: bool = False
+) -> Learnt:
+    """With `as_levels`, numbers are levels too, as those of a categorical response are."""
     code = expression.code
     for site in expression.sites:
         site.repeats = weights
@@ -173,20 +192,24 @@ def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Lea
     value = expression.evaluate(rows)
     contrast, warnings = None, list[str]()
     declared = value if isinstance(value, Categories) else None
-    column = _as_column(declared.data if declared else value, code, rows)
-    if not declared and (column.ndim > 1 or column.dtype.kind in "iufc"):
+    column = _as_column(declared.data if declared else value, expression, rows)
+    if not (declared or as_levels) and (column.ndim > 1 or column.dtype.kind in "iufc"):
         values = _numbers(column, code, rows)
         factor = Factor(expression, None, values.shape[1])
     else:
         if not declared:
             refuse_disguised(column, code)
         codes, found = _factorised(column, code, rows)
+        if as_levels:
+            _check_levels(found, code)
         hint = "Is it an identifier? For repeated measures, pass it as groups=."
         check_limit("design columns", len(found), f"The term {code!r}, one per level,", hint)
         levels = [plain_level(level) for level in found]
         if declared:
             levels, contrast, warnings = coding(declared, found, code)
             expression = expression.for_new_rows()
+        if as_levels:
+            levels = [int(own) if isinstance(own, float) else own for own in levels]
         factor = Factor(expression, tuple(levels), len(levels))
         values = factor.recoded(codes, found, rows)
     if expression.reads_categories:
@@ -195,4 +218,5 @@ def learn(expression: Expression, rows: Rows, weights: np.ndarray | None) -> Lea
         factor = replace(factor, categories=read)
     if expression.opaque and _looks_at_other_rows(factor, values, rows):
         factor = replace(factor, row_dependent=True)
-    return Learnt(factor, values, contrast, tuple(warnings))
+    ordered = (declared and declared.levels is not None) or getattr(column.dtype, "ordered", False)
+    return Learnt(factor, values, contrast, tuple(warnings), bool(ordered))

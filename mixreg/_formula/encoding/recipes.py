@@ -12,9 +12,10 @@ from ..._likelihood.model.cells import POSITION
 from ..._likelihood.model.sample import Sample
 from ..._support.caller import warn
 from ...exceptions import DataError, DataWarning
-from ..language.censoring import with_ends
+from ..language.censoring import survival, with_ends
+from ..language.expression import Expression
 from ..tables.arrays import named_columns
-from ..tables.frame import Frame
+from ..tables.frame import Frame, Rows
 from ..tables.per_row import checked_values, positions
 from .design import Design
 from .factors import Factor
@@ -26,6 +27,32 @@ def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
     padded = np.full((len(complete), values.shape[1]), np.nan)
     padded[complete] = values
     return padded
+
+
+def rows_with(expression: Expression, rows: Rows) -> tuple[np.ndarray, Rows]:
+    """Which rows have this response, and those rows."""
+    names = () if expression.reads_gaps else expression.variables
+    gaps = [np.asarray(pd.isna(rows.columns[n])).reshape(len(rows), -1).any(axis=1) for n in names]
+    present = ~np.any([np.zeros(len(rows), dtype=bool), *gaps], axis=0)
+    return present, rows if present.all() else rows.some(
+        np.flatnonzero(present), expression.variables
+    )
+
+
+def with_gaps(design: Design, rows: Rows) -> np.ndarray:
+    """The matrix of several responses, with NaN where one is missing."""
+    y, first = np.full((len(rows), len(design.names)), np.nan, order="F"), 0
+    for ((code, numbers),) in design.blocks:
+        factor = design.factors[code]
+        width = factor.width if numbers is None else 1
+        present, own = (
+            rows_with(factor.expression, rows) if len(rows) else (np.zeros(0, bool), rows)
+        )
+        if present.any():
+            values = factor.values(own)
+            y[present, first : first + width] = values if numbers is None else numbers[values]
+        first += width
+    return y
 
 
 @dataclass(frozen=True)
@@ -48,26 +75,51 @@ class Recipes:
     namesakes: Sequence[str] = ()  # options whose values were not the column of their name
     random: Design | None = None
     partition: tuple[str, ...] = ()  # the coordinates
+    bounds: Design | None = None  # of a truncated response
+    partial: bool = False  # whether a row counts with the responses that it has
+    components: Sequence[Mapping[str, str]] = ()  # where they differ, each one's formulas
 
     @property
     def designs(self) -> list[Design]:
         """Those of the covariates."""
-        return [self.mean, self.gate, self.variance, *filter(None, [self.random])]
+        return [self.mean, self.gate, self.variance, *self.further.values()]
+
+    @property
+    def further(self) -> dict[str, Design]:
+        """Those whose matrices are among a sample's `columns`, by their names there."""
+        return {n: own for n in ("random", "bounds") if (own := getattr(self, n)) is not None}
+
+    @property
+    def _first(self) -> Expression:
+        return next(iter(self.response.factors.values())).expression
 
     @property
     def censored(self) -> bool:
-        return any(factor.expression.censoring for factor in self.response.factors.values())
+        return self._first.censoring is not None
+
+    @property
+    def survival(self) -> bool:
+        return self._first.censoring is survival
 
     @property
     def responses(self) -> Sequence[str]:
-        if self.censored:
-            return [factor.expression.subject for factor in self.response.factors.values()]
-        return self.response.names
+        return [self._first.subject] if self.censored or self.bounds else self.response.names
 
     @property
-    def levels(self) -> Sequence[Any] | None:
-        """A failure and a success, if the response is a factor."""
-        return next(iter(self.response.factors.values())).levels
+    def response_text(self) -> Any:
+        """For messages: that of the only response, or one for each."""
+        return self.responses if len(self.responses) > 1 else self.response.text
+
+    @property
+    def levels(self) -> dict[str, dict[float, Any]]:
+        """For each response that is a factor, its levels by the numbers that stand for them."""
+        return {
+            code: dict(
+                zip(numbers[:, 0].tolist(), self.response.factors[code].levels or (), strict=True)
+            )
+            for ((code, numbers),) in self.response.blocks
+            if numbers is not None
+        }
 
     @property
     def inputs(self) -> list[str]:
@@ -149,7 +201,7 @@ class Recipes:
         """A censored response's design becomes one column, and its ends."""
         if not self.censored:
             return sample
-        y, ends = with_ends(sample, self.response.text)
+        y, ends = with_ends(sample, self.response.text, self._first.censoring)
         return replace(sample, y=y, columns={**sample.columns, **ends})
 
     def encode(
@@ -162,9 +214,14 @@ class Recipes:
         designs = self.designs + [self.response] * response
         complete = np.ones(len(frame), dtype=bool)
         columns = self._columns(frame)
-        expressions = [
-            factor.expression for design in designs for factor in design.factors.values()
-        ]
+        partial = response and self.partial and len(self.response.factors) > 1
+        needed = self.designs if partial else designs
+        expressions = [own.expression for design in needed for own in design.factors.values()]
+        if partial:
+            lacking = [
+                own.expression.gaps(frame).values() for own in self.response.factors.values()
+            ]
+            complete &= ~np.all([np.any([~complete, *own], axis=0) for own in lacking], axis=0)
         gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
         for gap in [*gaps.values(), *map(np.isnan, columns.values())]:
             complete &= ~gap
@@ -192,9 +249,10 @@ class Recipes:
                 )
             codes = np.where(complete, codes, -1)
         rows = frame.take({name for design in designs for name in design.variables}, complete)
-        x, z, v, *y = (_in_place(design.matrix(rows), complete) for design in designs)
-        if self.random is not None:
-            columns["random"] = y.pop(0)
+        matrices = [design.matrix(rows) for design in needed]
+        matrices += [with_gaps(self.response, rows)] if partial else []
+        x, z, v, *y = (_in_place(own, complete) for own in matrices)
+        columns |= {name: y.pop(0) for name in self.further}
         labelled = {"index": frame.index, "group_labels": labels}
         sample = Sample(
             y[0] if y else x[:, :0], x, z, v, weights, codes, columns=columns, **labelled

@@ -1,7 +1,8 @@
-"""Responses that are known only to lie between two ends.
+"""Responses that are known only to lie between two ends, or that exist only between two bounds.
 
-In a design they are four columns: the two ends, and the limits at which another value would have
-been censored. Designs hold finite numbers, so an open end is the largest value allowed.
+In a design the first are four columns: the two ends, and the limits at which another value would
+have been censored. A time of entry is a fifth.
+ Designs hold finite numbers, so an open end is the largest value allowed.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from ..._support.checks import LARGEST_VALUE
 from ...exceptions import FormulaError
 from ..tables.frame import Rows
 
-_WITH_A_FLAG = "interval(time, np.where(event, time, np.inf))"
+_WITH_A_FLAG = "survival(time, event)"
 
 
 def _end(values: Any, sign: int) -> np.ndarray:
@@ -42,8 +43,53 @@ def interval(lower: Any, upper: Any) -> np.ndarray:
     return np.column_stack([lower, upper, 0.0 * lower, 0.0 * lower])
 
 
-def with_ends(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def survival(time: Any, event: Any, entry: Any = None) -> np.ndarray:
+    """`with_ends` checks the events, which stand in the place of the limits until then."""
+    if np.ndim(time) > 1:
+        raise FormulaError(
+            "survival takes the time itself, since the event tells of its censoring."
+        )
+    if np.asarray(event).dtype.kind not in "biuf":
+        raise FormulaError(
+            "The event must be 1 or True where it was seen, and 0 or False where not. For text, "
+            "name the event, as in survival(time, status == 'dead')."
+        )
+    times = [time, time, event, event, *[entry] * (entry is not None)]
+    return np.column_stack(np.broadcast_arrays(*(np.asarray(own, dtype=float) for own in times)))
+
+
+def truncated(y: Any, left: Any = None, right: Any = None) -> Any:
+    """The response itself. Without one, the two bounds, for the design that has those."""
+    if left is None and right is None:
+        raise FormulaError("truncated needs a bound, as in truncated(y, left=0).")
+    bounds = np.column_stack(np.broadcast_arrays(_end(left, -1), _end(right, 1)))
+    if (wrong := bounds[:, 0] >= bounds[:, 1]).any():
+        raise FormulaError("left must be under right; got {:g} and {:g}.".format(*bounds[wrong][0]))
+    return bounds if y is None else y
+
+
+OBSERVATIONS = {own.__name__: own for own in (censored, interval, survival, truncated)}
+
+
+def _times(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    time, event = sample.y[:, 0], sample.y[:, 2]
+    rule = f"In {text}, the event must be 1 where it was seen and 0 where the time is censored"
+    way_out = "Name the code of the event, as in survival(time, status == 2)."
+    sample.refuse(event, (event != 0) & (event != 1), rule, way_out)
+    way_out = "Drop such rows, or give them half the unit in which times were recorded."
+    sample.refuse(time, time <= 0, f"In {text}, each time must be positive", way_out)
+    columns = {"lower": time, "upper": np.where(event == 0, np.inf, time)}
+    if sample.y.shape[1] > 4:
+        entry = columns["entry"] = sample.y[:, 4]
+        rule = f"In {text}, each entry must be at least 0 and before its time"
+        sample.refuse(entry, (entry < 0) | (entry >= time), rule, "Correct or drop such rows.")
+    return time[:, None], columns
+
+
+def with_ends(sample: Sample, text: str, kind: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """From those four columns as `sample.y`: a value within each row's ends, and the columns."""
+    if kind is survival:
+        return _times(sample, text)
     wide = np.where(np.abs(sample.y) == LARGEST_VALUE, np.copysign(np.inf, sample.y), sample.y)
     lower, upper, left, right = wide.T
     wrong = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
@@ -64,7 +110,7 @@ def with_ends(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarr
 def flag_warnings(text: str, expression: Any, rows: Rows) -> list[str]:
     """R's Surv(time, event) has a flag where these functions have a bound."""
     warnings = []
-    for name in expression.variables[1:]:
+    for name in expression.flag_like:
         values = set(pd.unique(np.ravel(rows.columns[name]))[:3])
         message = (
             f"In {text}, {name!r} is taken as a bound, but it looks like an event flag. For times "

@@ -14,7 +14,7 @@ import patsy
 
 from ...exceptions import FormulaError, LimitError, MixregError
 from ..tables.frame import Frame, Rows, refuse_disguised
-from .censoring import censored, interval
+from .censoring import OBSERVATIONS, censored, interval, survival, truncated
 from .transforms import STATEFUL, Site
 
 
@@ -30,7 +30,7 @@ class Categories:
 CONTRASTS = ("Treatment", "Poly", "Sum", "Helmert", "Diff", "ContrastMatrix")
 BUILTINS: dict[str, Any] = {name: getattr(patsy, name) for name in CONTRASTS}
 BUILTINS |= {"C": Categories, "I": patsy.builtins.I, "np": np, "abs": abs}
-BUILTINS |= {"censored": censored, "interval": interval}
+BUILTINS |= OBSERVATIONS
 
 # R's functions, and what to do in their place.
 _FROM_R = {
@@ -40,7 +40,7 @@ _FROM_R = {
     "cbind": "For successes and failures, write the successes alone and pass family='binomial' "
     "with trials=. For several responses, write y1 + y2 ~ ...",
     "offset": "Take it out of the formula, and pass offset=, or exposure= for a logarithm.",
-    "Surv": "Write censored(y, right=...), or interval(lower, upper).",
+    "Surv": "Write survival(time, event), with entry= for a start, or interval(lower, upper).",
     "ns": "Write cr(...).",
     "s": "Write cr(x, df=4, constraints='center') or bs(x, df=4).",
     "ifelse": "Write np.where(...).",
@@ -101,7 +101,7 @@ class _Binder(ast.NodeTransformer):
             if name in self.scope:
                 self.captured[name] = self.scope[name]
                 return self._alias(self.scope[name])
-            if name in BUILTINS and name not in ("C", "I", "censored", "interval"):
+            if name in BUILTINS and name not in ("C", "I", *OBSERVATIONS):
                 return self._alias(BUILTINS[name])
             if name in ("int", "float", "str", "bool"):
                 return self._alias(getattr(builtins, name))
@@ -212,27 +212,49 @@ class Expression:
         )
         self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
         outermost = binder.namespace.get(getattr(getattr(tree.body, "func", None), "id", ""))
-        self.censoring = outermost if outermost is censored or outermost is interval else None
+        self._observation = next((own for own in OBSERVATIONS.values() if own is outermost), None)
+        self.truncation = self._observation is truncated
+        # Which of censored, interval and survival gives its value, if any does.
+        self.censoring: Any = self._argument().censoring if self.truncation else self._observation
+
+    def _call(self) -> tuple[ast.Call, Any]:
+        """That of an observation, with its first argument."""
+        call: Any = ast.parse(self.code.strip(), mode="eval").body
+        named = (own for own in call.keywords if own.arg in ("y", "time"))
+        return call, next(iter([*call.args, *(own.value for own in named)]), ast.Constant(None))
+
+    def _argument(self) -> "Expression":
+        return Expression(ast.unparse(self._call()[1]), self.variables, self.captured)
+
+    @property
+    def bounds_code(self) -> str:
+        """Of a truncated response: the code of its bounds alone."""
+        call = self._call()[0]
+        call.args[:1] = [ast.Constant(None)]
+        call.keywords = [own for own in call.keywords if own.arg != "y"]
+        return ast.unparse(call)
+
+    @property
+    def flag_like(self) -> list[str]:
+        """The columns that stand where R's Surv has the event."""
+        if self.truncation:
+            return self._argument().flag_like
+        return self.variables[1:] if self.censoring in (censored, interval) else []
 
     def gaps(self, frame: Frame) -> dict[str, np.ndarray]:
         """By name, the rows in which a missing value makes the factor unusable."""
+        if self._observation in (censored, truncated):  # a missing bound is no bound
+            return self._argument().gaps(frame)
         missing = {} if self.reads_gaps else {name: frame.missing(name) for name in self.variables}
         if self.censoring is interval and missing:
             return {self.code: np.all(list(missing.values()), axis=0)}
-        if self.censoring is censored:  # a missing bound is no bound
-            own = Expression(self.subject, self.variables, self.captured).variables
-            return {name: gap for name, gap in missing.items() if name in own}
         return missing
 
     @property
     def subject(self) -> str:
-        """The code of y in censored(y, ...), and otherwise the whole code."""
-        if self.censoring is not censored:
-            return self.code
-        call: Any = ast.parse(self.code, mode="eval").body
-        return ast.unparse(
-            next(iter([*call.args, *(k.value for k in call.keywords if k.arg == "y")]), call)
-        )
+        """The code of y in censored(y, ...) and the like, and otherwise the whole code."""
+        inner = self._observation in (censored, truncated, survival)
+        return self._argument().subject if inner else self.code
 
     @classmethod
     def restored(

@@ -3,8 +3,8 @@
 import ast
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -197,14 +197,27 @@ class Formulas:
     variance: Side | None = None
     shared: Side | None = None
     random: Side | None = None
+    components: tuple[tuple[Side, Side | None], ...] = ()  # where they differ: mean and variance
 
     OPTIONAL: ClassVar = ("gate", "variance", "shared", "random")
 
     @classmethod
-    def of(cls, formula: Any, **optional: Any) -> "Formulas":
+    def of(
+        cls, formula: Any, overrides: Sequence[Mapping[str, Any]] = (), **optional: Any
+    ) -> "Formulas":
         """From the user's texts. An optional one may be None."""
         given = {name: text for name, text in optional.items() if text is not None}
         formulas = cls(*two_sided(formula), **{n: one_sided(text, n) for n, text in given.items()})
+        own = [
+            tuple(
+                getattr(formulas, n)
+                if each.get(n) is None
+                else one_sided(each[n], f"In components, {n}")
+                for n in ("mean", "variance")
+            )
+            for each in overrides
+        ]
+        formulas = replace(formulas, components=tuple(own))  # type: ignore[arg-type]
         for code in formulas.response.factors:
             if any(code in side.factors for side in formulas.sides[1:]):
                 raise FormulaError(f"The response {code!r} is also a covariate. Take it out there.")
@@ -213,7 +226,8 @@ class Formulas:
     @property
     def sides(self) -> list[Side]:
         """The response first."""
-        return [side for side in vars(self).values() if side is not None]
+        sides = *vars(self).values(), *(side for own in self.components for side in own)
+        return [side for side in sides if isinstance(side, Side)]
 
     @property
     def texts(self) -> dict[str, str]:

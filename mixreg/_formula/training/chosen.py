@@ -78,11 +78,22 @@ class ChosenRows:
     """There may be none. `sample_weights` has one for each unit, on the user's scale."""
 
     def __init__(
-        self, frame: Frame, expressions: Collection[Expression], options: RowOptions
+        self,
+        frame: Frame,
+        expressions: Collection[Expression],
+        options: RowOptions,
+        responses: Collection[str] = (),
     ) -> None:
+        """`responses` has their codes where they are several."""
         keep, given = _chosen_rows(frame, options.subset), options.per_row
         groups = given.pop("groups", None)
-        gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
+        gaps = {
+            n: gap
+            for each in expressions
+            if each.code not in responses
+            for n, gap in each.gaps(frame).items()
+        }
+        of_responses = [each.gaps(frame) for each in expressions if each.code in responses]
         values, labels = {}, None
         for option, own in given.items():
             column = frame.aligned(own, option)
@@ -97,8 +108,11 @@ class ChosenRows:
         if self.partition:  # a row without a place is an error, even where a formula would drop it
             places = positions(frame, self.partition)
             others = [gap for name, gap in gaps.items() if name not in self.partition]
+            others += [gap for each in of_responses for gap in each.values()]
             if (placed := keep & ~np.any(others, axis=0)).any():
                 check_positions(places[placed], self.partition, frame.index[placed])
+        self.partial = options.missing == "partial"
+        gaps = self._with_responses(gaps, of_responses, keep)
         self.keep, missing = keep.copy(), {}
         for name, gap in gaps.items():
             self.keep &= ~gap
@@ -131,6 +145,25 @@ class ChosenRows:
         )
         if self.sample_weights is not None:
             self.sample_weights = self._by_unit(self.sample_weights)
+
+    def _with_responses(
+        self, gaps: dict[str, np.ndarray], responses: list[dict[str, np.ndarray]], keep: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Count the rows that lack responses, and add the gaps that drop a row."""
+        self.lacking_some = self.lacking_all = 0
+        if responses:
+            lacking = np.array([np.any([~keep, *own.values()], axis=0) for own in responses])
+            usable, none = ~np.any([~keep, *gaps.values()], axis=0), lacking.all(axis=0)
+            self.lacking_some = int(np.count_nonzero(usable & lacking.any(axis=0) & ~none))
+            self.lacking_all = int(np.count_nonzero(usable & none))
+            if self.partial:
+                return {"every response": none} | gaps
+        return {name: gap for own in responses for name, gap in own.items()} | gaps
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether some rows in use lack a response."""
+        return self.partial and self.lacking_some > 0
 
     def _by_place(self, places: np.ndarray) -> np.ndarray:
         if self.groups is not None and len(

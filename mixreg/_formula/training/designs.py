@@ -33,6 +33,8 @@ class Designs:
     ----------
     shared : int
         How many of the mean's last columns have one coefficient for all components.
+    own_columns : list
+        For each of unlike components, its columns of the mean's design and of the variance's.
     notes : list of str
         Which columns were dropped.
     """
@@ -60,6 +62,9 @@ class Designs:
         if terms:
             mean = self._with_shared(formulas)
         variance = training.variance(formulas.variance)
+        self.own_columns: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
+        if formulas.components:
+            mean, variance = self._of_components(formulas)
         designs = response[0], mean[0], gate[0], variance[0]
         matrices = response[1], mean[1], gate[1], variance[1]
         for matrix in matrices:
@@ -68,6 +73,8 @@ class Designs:
         if formulas.random is not None:
             random, matrix = training.independent(*training.design(formulas.random), "random")
             sample = replace(sample, columns={**sample.columns, "random": matrix})
+        if bounds := training.bounds(formulas.response):
+            sample = replace(sample, columns={**sample.columns, "bounds": bounds[1]})
         self.recipes = Recipes(
             *designs,
             arrays=arrays,
@@ -81,9 +88,47 @@ class Designs:
             namesakes=training.namesakes,
             random=random,
             partition=training.partition,
+            bounds=bounds and bounds[0],
+            partial=training.partial,
+            components=[
+                {
+                    name: f"~ {own.text}"
+                    for name, own in zip(("mean", "variance"), each, strict=True)
+                    if own
+                }
+                for each in formulas.components
+            ],
         )
         self.sample = self.recipes.with_response(sample)
         self.notes = training.drops[earlier_drops:]
+
+    def _of_components(self, formulas: Formulas) -> tuple[Built, Built]:
+        """The columns of all components' means, and of their variances."""
+        training, each = self.training, []
+        for number, (mean, variance) in enumerate(formulas.components):
+            own = replace(formulas, mean=mean)
+            built = training.independent(*training.design(mean), f"The mean of component {number}")
+            each.append(
+                (
+                    self._with_shared(own) if own.shared_terms() else built,
+                    training.variance(variance),
+                )
+            )
+        texts = formulas.mean.text, formulas.variance.text if formulas.variance else "1"
+        found, columns = [], []
+        for built, text, last in zip(zip(*each, strict=True), texts, (self.shared, 0), strict=True):  # type: ignore[assignment]
+            design = Design.joined([own for own, _ in built], text, last)
+            values = {
+                n: column
+                for own, matrix in built
+                for n, column in zip(own.names, matrix.T, strict=True)
+            }
+            matrix = np.reshape([values[name] for name in design.names], (-1, len(training.rows))).T
+            found.append((design, matrix))
+            columns.append([tuple(map(design.names.index, own.names)) for own, _ in built])
+        if len(each) > 1:
+            self.own_columns = list(zip(*columns, strict=True))
+        return found[0], found[1]
 
     def _with_shared(self, formulas: Formulas) -> Built:
         own, shared = formulas.mean.terms, formulas.shared_terms()
@@ -99,11 +144,17 @@ class Designs:
 
     @classmethod
     def of_formulas(
-        cls, training: Training, formulas: Formulas, k: int, *, binary: bool, gated: bool = True
+        cls,
+        training: Training,
+        formulas: Formulas,
+        k: int,
+        families: Mapping[str, str],
+        *,
+        gated: bool = True,
     ) -> "Designs":
-        """`k` is the most components that they will serve. `binary` allows a two-level response."""
+        """`k` is the most components that they will serve."""
         training.check_censoring(formulas.response, formulas.sides[1:])
-        response, variance = training.response(formulas.response, binary=binary), formulas.variance
+        response, variance = training.response(formulas.response, families), formulas.variance
         sides = (
             formulas.mean,
             formulas.gate or formulas.mean,
@@ -119,7 +170,12 @@ class Designs:
 
     @classmethod
     def of_arrays(
-        cls, arrays: Mapping[str, Any], options: RowOptions, *, binary: bool, gated: bool = True
+        cls,
+        arrays: Mapping[str, Any],
+        options: RowOptions,
+        families: Mapping[str, str],
+        *,
+        gated: bool = True,
     ) -> "Designs":
         """`arrays` has those of the constructor by name, or None."""
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
@@ -136,7 +192,7 @@ class Designs:
         for role, side in list(sides.items())[1:]:
             training.numeric(side, f"In {role}, the column", way_out)
         formulas = Formulas(**{roles[role]: side for role, side in sides.items()})
-        response = training.response(formulas.response, binary=binary)
+        response = training.response(formulas.response, families)
         return cls(training, formulas, response, names, gated=gated)
 
     @cached_property
@@ -149,7 +205,12 @@ def digests_of(sample: Sample) -> np.ndarray:
 
     The first is equal for the same responses, and the second for the same split into groups.
     """
-    hashes = pd.util.hash_array(sample.y.ravel() + 0.0).reshape(sample.y.shape).sum(axis=1)
+    hashes = np.zeros(len(sample), dtype=np.uint64)
+    for column in sample.y.T:
+        hashes += pd.util.hash_array(column + 0.0)
+    for name in ("bounds", "entry"):  # a conditional likelihood compares only with its like
+        for column in np.atleast_2d(sample.columns[name].T) if name in sample.columns else ():
+            hashes += pd.util.hash_array(column + 0.0)
     if "lower" in sample.columns:
         hashes += pd.util.hash_array(sample.columns["upper"] - sample.columns["lower"])
     # Each row's repeats, or its sampling weight to six digits.

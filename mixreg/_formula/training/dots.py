@@ -34,7 +34,13 @@ def without_dots(
     clusters: Any = None,
 ) -> Formulas:
     """Each formula keeps its text as it was written."""
-    if not (dotted := {name: side for name, side in vars(formulas).items() if _has_dot(side)}):
+    if not (
+        dotted := {
+            name: side
+            for name, side in vars(formulas).items()
+            if name != "components" and _has_dot(side)
+        }
+    ):
         return formulas
     if "response" in dotted:
         raise FormulaError("The dot stands for covariates. Left of ~, name the responses.")
@@ -51,7 +57,9 @@ def without_dots(
             raise FormulaError(f"The dot in {side.text!r} has no column left to stand for.")
         listing = f"({' + '.join(terms)})"
         text = _DOT.sub(lambda found, listing=listing: found[1] or listing, side.text)  # type: ignore[misc]
-        formulas = replace(
-            formulas, **{role: replace(one_sided(f"~ {text}", role), text=side.text)}
-        )
+        listed = replace(one_sided(f"~ {text}", role), text=side.text)
+        components = [
+            [listed if own is side else own for own in each] for each in formulas.components
+        ]
+        formulas = replace(formulas, **{role: listed}, components=tuple(map(tuple, components)))  # type: ignore[arg-type]
     return formulas

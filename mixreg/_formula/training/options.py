@@ -22,7 +22,7 @@ class RowOptions:
     trials: Any = None
 
     def __post_init__(self) -> None:
-        one_of(self.missing, "missing", ("drop", "raise"))
+        one_of(self.missing, "missing", ("drop", "raise", "partial"))
         one_of(self.collinear, "collinear", ("raise", "drop"))
 
     @property

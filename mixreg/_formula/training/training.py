@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..._likelihood.model.conditioning import triangular_factor
+from ..._likelihood.model.specification import CATEGORICAL, JOINT
 from ..._support.checks import LARGEST_VALUE, check_limit, listed
 from ...exceptions import DataError, FormulaError
 from ..encoding.design import Design
 from ..encoding.factors import Learnt, learn
+from ..encoding.recipes import with_gaps
 from ..language.censoring import flag_warnings
 from ..language.expression import Expression
 from ..language.syntax import Side, check_unquoted
@@ -19,6 +21,7 @@ from ..tables.frame import Frame, one_column, refuse_disguised
 from ..tables.per_row import effective
 from .chosen import ChosenRows
 from .options import RowOptions
+from .responses import NOT_A_NUMBER, coded_design, family_for, learnt_response
 
 _COLLINEAR = 1e-11  # of a column's length; a cubic in calendar years keeps 1e-7
 
@@ -70,6 +73,8 @@ class RowCounts(NamedTuple):
     groups: int | None
     effective_units: float | None  # under sampling weights
     dropped: int
+    lacking_some: int = 0  # of several responses, in rows that have their covariates
+    lacking_all: int = 0
 
     @property
     def units(self) -> float:
@@ -103,7 +108,8 @@ class Training(ChosenRows):
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
         self.source = frame = Frame(frame.table, frame.extra | extra).unshared()
         self._expressions = bound_expressions(frame, sides, scope)
-        super().__init__(frame, self._expressions.values(), options)
+        responses = sides[0].factors if len(sides[0].factors) > 1 else []
+        super().__init__(frame, self._expressions.values(), options, responses)
         self.gaps.check(options.missing)
         if self.sample_weights is not None:
             self.sample_weights = effective(self.sample_weights)
@@ -112,6 +118,8 @@ class Training(ChosenRows):
             None if self.group_labels is None else len(self.group_labels),
             None if self.sample_weights is None else float(self.sample_weights.sum()),
             int(self.gaps.chosen - self.gaps.complete),
+            self.lacking_some,
+            self.lacking_all,
         )
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
@@ -183,51 +191,57 @@ class Training(ChosenRows):
             raise DataError(f"{role} {name!r} holds text, booleans or categories. {way_out}")
         return self.design(side)
 
-    def _two_levels(self, side: Side) -> tuple[Design, np.ndarray] | None:
-        """A factor as 0 for its first level and 1 for its second."""
-        code = side.factors[0]
-        self.recipe(side)
-        if (levels := (learnt := self._learnt[code]).factor.levels) is None:
-            return None
-        if len(levels) != 2:
-            raise DataError(
-                f"The binomial response {code!r} must have two levels; it has {listed(levels)}. "
-                f"Name the success, as in I({code} == {levels[-1]!r}) ~ x."
-            )
-        design = Design(
-            side.text, (code,), {code: learnt.factor}, (((code, np.array([[0.0], [1.0]])),),)
-        )
-        return design, design.assemble({code: learnt.values}, len(self.rows))
-
     def check_censoring(self, response: Side, others: Sequence[Side]) -> None:
         several = response.factors * (len(response.factors) > 1)
         for code in [*several, *(code for side in others for code in side.factors)]:
-            if self._expressions[code].censoring:
+            if self._expressions[code].censoring or self._expressions[code].truncation:
                 raise FormulaError(f"{code} must be the only response, alone on the left of ~.")
 
-    def response(self, side: Side, *, binary: bool = False) -> tuple[Design, np.ndarray]:
-        """`binary` allows a factor with two levels."""
-        if binary and len(side.terms) == 1 and (coded := self._two_levels(side)):
-            return coded
-        if self._expressions[side.factors[0]].censoring:
+    def response(self, side: Side, families: Mapping[str, str]) -> tuple[Design, np.ndarray]:
+        """`families` has the law of each response by name, or of all under the empty name."""
+        first = self._expressions[side.factors[0]]
+        if first.censoring:
             built = self.design(side)
-            self._warnings += flag_warnings(
-                side.text, self._expressions[side.factors[0]], self.rows
-            )
+            self._warnings += flag_warnings(side.text, first, self.rows)
             return built
         check_limit("responses", len(side.terms), "The formula", "Model fewer at a time.")
-        way_out = "It must be a number; for two classes, use family='binomial'."
-        design, y = self.numeric(side, "The response", way_out)
+        laws = {code: family_for(self._expressions[code], families) for code in side.factors}
+        if self.incomplete or {*CATEGORICAL, "binomial"} & {*laws.values()}:
+            design, y = self._coded(side, laws, families)
+        else:
+            design, y = self.numeric(side, "The response", NOT_A_NUMBER)
         check_limit("responses", y.shape[1], "The formula", "Model fewer at a time.")
-        for name, span in zip(design.names, np.ptp(y, axis=0), strict=True):
+        for name, span in zip(design.names, np.nanmax(y, 0) - np.nanmin(y, 0), strict=True):
             if span < 1 / LARGEST_VALUE:
                 raise DataError(
                     f"The response {name!r} is constant on the rows in use ({len(y)}), so it has "
                     "no spread to model. Check the column, subset and missing values."
                 )
-        if y.shape[1] > 1 and len(y) > y.shape[1] + 1:
+        joint = set(laws.values()) <= set(JOINT) and not self.incomplete
+        if joint and y.shape[1] > 1 and len(y) > y.shape[1] + 1:
             self.check_rank(design.names, y - y.mean(axis=0), "The responses")
         return design, y
+
+    def _coded(
+        self, side: Side, laws: Mapping[str, str], families: Mapping[str, str]
+    ) -> tuple[Design, np.ndarray]:
+        if side not in self._built:
+            learnt = {
+                code: learnt_response(self._expressions[code], self.rows, self.weights, family)
+                for code, family in laws.items()
+            }
+            self._warnings += [warning for own in learnt.values() for warning in own.warnings()]
+            design = coded_design(side, learnt, families)
+            self._built[side] = design, with_gaps(design, self.rows)
+        return self._built[side]
+
+    def bounds(self, response: Side) -> tuple[Design, np.ndarray] | None:
+        """Those of a truncated response, which new rows need without it."""
+        if not (expression := self._expressions[response.factors[0]]).truncation:
+            return None
+        code = expression.bounds_code
+        self._expressions[code] = Expression(code, expression.variables, expression.captured)
+        return self.design(Side(code, ((code,),)))
 
     def check_rank(self, names: Sequence[str], matrix: np.ndarray, where: str) -> None:
         if len(matrix) < matrix.shape[1]:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._families import family_of
-from ..._likelihood.model.specification import Specification
+from ..._families.registry import class_of
+from ..._formula.encoding.recipes import Recipes
+from ..._likelihood.model.specification import Response, Specification
 from ..._support.parallel import run_tasks, working
 from ..fitted.estimate import Estimate, Source
 from ..resampling.folds import fold_counts, held_out
@@ -24,6 +25,9 @@ DESCRIPTORS = (
     "link",
     "zero_inflated",
     "noise",
+    "hurdle",
+    "cure",
+    "components",
 )
 # Columns that the table has only if some model differs from these.
 _PLAIN = {
@@ -34,14 +38,49 @@ _PLAIN = {
     "family": "gaussian",
     "link": "",
     "zero_inflated": False,
+    "hurdle": False,
+    "cure": False,
+    "components": "",
 }
 
 
-def descriptions(formulas: Mapping[str, str], model: Specification) -> dict[str, Any]:
-    """A model's value for each of DESCRIPTORS."""
-    options = vars(model.response) | {"zero_inflated": model.zero_inflated}
-    options = {name: value for name, value in options.items() if name in DESCRIPTORS and value}
-    return _PLAIN | dict(formulas) | options | {"noise": float(f"{model.noise:.6g}") or False}
+def family_text(component: Sequence[Response], responses: Sequence[str]) -> str:
+    """Its one family, or each response's."""
+    if len(names := dict.fromkeys(own.family for own in component)) == 1:
+        return next(iter(names))
+    laws = {own.name or responses[j]: own.family for own in component for j in own.columns}
+    return ", ".join(f"{name}: {family}" for name, family in laws.items())
+
+
+def component_texts(model: Specification, recipes: Recipes | None) -> list[str]:
+    """What each of unlike components is."""
+    texts = []
+    for k, component in enumerate(model.components if model.unlike else ()):
+        own = dict(recipes.components[k]) if recipes and recipes.components else {}
+        link = f"({component[0].link})" * bool(component[0].link)
+        variance = f", variance {own['variance']}" if "variance" in own else ""
+        family = family_text(component, recipes.responses if recipes else ())
+        texts.append(f"{family}{link} {own.get('mean', '')}".strip() + variance)
+    return texts
+
+
+def descriptions(
+    formulas: Mapping[str, str], model: Specification, recipes: Recipes | None
+) -> dict[str, Any]:
+    """A model's value for each of DESCRIPTORS, and its `own_link`."""
+    first = model.response
+    options = {
+        "family": family_text(model.components[0], recipes.responses if recipes else ()),
+        "covariance": first.covariance,
+        "link": next((own.link for own in model.components[0] if own.link), ""),
+        "own_link": first.link or class_of(first.family).links[0].name,
+        "zero_inflated": model.zero_inflated and not first.hurdle,
+        "hurdle": first.hurdle,
+        "cure": model.cure,
+        "noise": float(f"{model.noise:.6g}") or False,
+        "components": "; ".join(component_texts(model, recipes)),
+    }
+    return _PLAIN | dict(formulas) | options
 
 
 @dataclass(frozen=True)
@@ -57,7 +96,7 @@ class Entry:
     @classmethod
     def of(cls, estimate: Estimate) -> "Entry":
         recipes, layout = estimate.density.recipes, estimate.density.layout
-        texts = descriptions(recipes.texts, layout.specification)
+        texts = descriptions(recipes.texts, layout.specification, recipes)
         return cls(layout.k, texts, estimate.density.dim, estimate)
 
 
@@ -68,12 +107,7 @@ def described(entries: Sequence[Entry]) -> dict[str, Any]:
         if set(texts := [entry.texts[name] for entry in entries]) != {_PLAIN.get(name)}:
             columns[name] = texts
     if "link" in columns:
-        defaults = [
-            family_of(Specification.plain(entry.texts["family"])).link.name for entry in entries
-        ]
-        columns["link"] = [
-            own or usual for own, usual in zip(columns["link"], defaults, strict=True)
-        ]
+        columns["link"] = [entry.texts["link"] or entry.texts["own_link"] for entry in entries]
     return columns | {"dim": [entry.dim for entry in entries]}
 
 

@@ -1,18 +1,22 @@
 """Who is in each component, and how surely."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._formula.tables.frame import Frame, refuse_disguised, tidy
+from ..._laws.mixtures import Mixtures, normalised
 from ..._likelihood.model.sample import Sample
 from ..._support.caller import warn
 from ..._support.checks import one_of
 from ...exceptions import DataError, DataWarning
 from ..fitted.estimate import Estimate
+from .delta import quantities
 
+_AVERAGED_UNITS = 20_000  # enough for an error
 _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled only on request
 
 
@@ -57,6 +61,40 @@ def unit_posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarr
     """(units, k), and how much each unit counts."""
     posteriors, _, weights, _ = _posteriors(estimate, data)
     return posteriors[weights > 0], weights[weights > 0]
+
+
+def share_errors(estimate: Estimate) -> np.ndarray:
+    """A share is the mean weight: it varies with the gate, and with the covariates drawn."""
+    if estimate.known_share_errors is not None:
+        return estimate.known_share_errors
+    density = estimate.density
+    if (
+        estimate.source is None
+        or density.parameters.divided
+        or density.layout.specification.response.entry
+    ):
+        return np.full(len(estimate.components), np.nan)
+    sample = estimate.source.setup.sample
+    step = sample.unit_count // _AVERAGED_UNITS + 1
+    firsts, counts = np.arange(len(sample))[sample.leaders][::step], sample.unit_counts[::step]
+    rows = replace(sample, groups=None).take(firsts)
+    weights = Mixtures(
+        normalised(density.parameters.logits(rows)), density.mixtures(rows, response=True)[0].parts
+    )
+    gradient = np.vstack(
+        [
+            own.gradient(counts / counts.sum())
+            for own in quantities(density, rows, weights, "weights")
+        ]
+    )
+    drawn = (
+        np.diag(np.atleast_2d(np.cov(weights.weights, aweights=counts, ddof=0)))
+        / estimate.statistics.units
+    )
+    estimate.known_share_errors = np.sqrt(
+        ((gradient @ estimate.uncertainty(quiet=True).root) ** 2).sum(axis=1) + drawn
+    )
+    return estimate.known_share_errors
 
 
 def classification_table(estimate: Estimate, data: Any) -> pd.DataFrame:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.model.links import IDENTITY
+from ..._laws.mixtures import in_blocks
+from ..._likelihood.model.links import IDENTITY, INVERSE
 from ..._likelihood.model.sample import Sample
 from ..fitted.density import Density
 from .delta import quantities
@@ -21,6 +22,11 @@ class Difference(NamedTuple):
     before: Sample
     after: Sample
     run: np.ndarray | float = 1.0
+    relative: bool = False  # whether it is of the prediction's logarithm
+
+    def rise(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(after / before) if self.relative else after - before
 
 
 class Contrast(NamedTuple):
@@ -30,24 +36,34 @@ class Contrast(NamedTuple):
     start: Sample
     end: Sample
     run: np.ndarray | float | None = 1.0
+    relative: bool = False
 
     def differences(self, density: Density) -> list[Difference]:
         """Their sum is the change."""
         if self.run is not None:
-            return [Difference(self.start, self.end, self.run)]
-        return list(_partial_differences(density, self.start, self.end))
+            return [Difference(self.start, self.end, self.run, self.relative)]
+        found = _partial_differences(density, self.start, self.end)
+        return [own._replace(relative=self.relative) for own in found]
+
+    def times(self, x: np.ndarray) -> "Contrast":
+        """Per unit of the logarithm of a covariate with these values."""
+        if self.run is not None:
+            return self._replace(run=self.run / np.where(x == 0, 1e-300, x))
+        scaled = {name: getattr(self.end, name) * x[:, None] for name in "xzv"}
+        columns = {name: (own.T * x).T for name, own in self.end.columns.items()}
+        return self._replace(end=replace(self.end, columns=columns, **scaled))
 
     def at_mean(self) -> "Contrast":
         """Between the mean rows, in which each level counts by its share."""
         run = self.run if self.run is None else np.ravel(self.run)[0]
-        return Contrast(_mean_row(self.start), _mean_row(self.end), run)
+        return Contrast(_mean_row(self.start), _mean_row(self.end), run, self.relative)
 
     @classmethod
     def joined(cls, parts: Sequence["Contrast"], weights: np.ndarray) -> "Contrast":
         """From the mean rows of parts of the data, which have these weights."""
         ends = map(Sample.joined, ([own.start for own in parts], [own.end for own in parts]))
         start, end = (replace(own, weights=weights) for own in ends)
-        return cls(start, end, parts[0].run).at_mean()
+        return cls(start, end, parts[0].run, parts[0].relative).at_mean()
 
 
 def _mean_row(sample: Sample) -> Sample:
@@ -81,12 +97,12 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
             continue
         if part in coefficients:
             speed, reach = np.abs(rate @ coefficients[part]).max(axis=1), _STEP
-            if part == "x" and density.family.link is IDENTITY:  # it has the response's units
+            if part == "x" and density.family.link in (IDENTITY, INVERSE):  # it has units
                 sizes = (np.abs(sample.x) @ np.abs(coefficients[part])).max(axis=1)
                 reach = _STEP * (sizes + np.median(sizes) + 1e-300)
         else:
             speed = np.abs(rate).reshape(len(rate), -1).max(axis=1)
-            sizes = np.abs(sample.columns[part]).reshape(len(rate), -1).max(axis=1)
+            sizes = np.abs(sample.columns[part] * (rate != 0)).reshape(len(rate), -1).max(axis=1)
             reach = _STEP * (np.where(sizes > 0, sizes, 1.0) if part != "offset" else 1.0)
         step = np.where(speed == 0, 1.0, reach / (speed + 1e-300))
         change = (rate.T * step).T
@@ -105,7 +121,7 @@ def _of_variances(
             density.family.mixtures(parameters, rows).predictive().covariance().diagonal(0, 1, 2)
             for rows in difference[:2]
         )
-        return (shares / difference.run) @ (after - before)
+        return (shares / difference.run) @ difference.rise(before, after)
 
     with np.errstate(invalid="ignore"):
         value = effect(0.0)
@@ -122,7 +138,13 @@ def _of_means(
     )
     rates, found = None if shares is None else shares / difference.run, []
     for low, high in zip(before, after, strict=True):
-        value, gradient = high.value - low.value, high.gradient(rates) - low.gradient(rates)
+        value = difference.rise(low.value, high.value)
+        sizes = [own.value if difference.relative else 1.0 for own in (low, high)]
+        first, last = (
+            own.gradient(None if rates is None else rates / size)
+            for own, size in zip((low, high), sizes, strict=True)
+        )
+        gradient = last - first
         if rates is None:
             found.append((np.column_stack([value, gradient]).T / difference.run).T)
         else:
@@ -138,12 +160,16 @@ def by_row(density: Density, contrast: Contrast, which: str) -> np.ndarray:
 
 
 def _change(density: Density, difference: Difference, which: str, shares: np.ndarray) -> np.ndarray:
-    before, after = (density.mixtures(rows)[0] for rows in difference[:2])
-    rise = (
-        after.mean() - before.mean()
-        if which == "mean"
-        else (after.covariance() - before.covariance()).diagonal(0, 1, 2)
-    )
+    def predicted(rows: Sample) -> np.ndarray:
+        blocks = (own for _, own in in_blocks(density.deferred(rows)[0]))
+        return np.concatenate(
+            [
+                own.mean() if which == "mean" else own.covariance().diagonal(0, 1, 2)
+                for own in blocks
+            ]
+        )
+
+    rise = difference.rise(predicted(difference.before), predicted(difference.after))
     return ((shares / difference.run) @ rise)[:, None]
 
 
@@ -152,7 +178,7 @@ def averaged(
 ) -> np.ndarray:
     """(quantities, 1 + slopes). Those of a variance lie along `root`; the others are gradients."""
     shares = contrast.start.row_weights / contrast.start.row_weights.sum()
-    differences = contrast.differences(density)
+    differences = contrast.differences(density.lead)
     if root is None:
         return np.sum([_change(density, own, which, shares) for own in differences], axis=0)
     if which == "var":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,12 +64,14 @@ def quantities(
         return
     slopes = density.family.mean_slopes(density.parameters, rows)
     if which == "component_means":
-        for k, j in np.ndindex(mixtures.k, mixtures.p):
+        for k, j in np.ndindex(mixtures.k, means.shape[2]):
             yield Quantity(
                 layout, rows, means[k, :, j], slopes[j], {k: 1.0} if k < layout.k else {}, {}
             )
         return
-    for j, mean in enumerate(mixtures.mean().T):
+    uncured = mixtures.uncured()
+    weights, means = uncured.weights, means[: uncured.k]
+    for j, mean in enumerate(uncured.mean().T):
         by_mean, by_logit = weights[: layout.k], weights * (means[..., j] - mean)
         yield Quantity(
             layout, rows, mean, slopes[j], dict(enumerate(by_mean)), dict(enumerate(by_logit))
@@ -106,8 +108,18 @@ class Band(NamedTuple):
         ]
         return np.stack([self.value - reach[0], self.value + reach[1]], axis=-1)
 
-    def interval_on(self, link: Link, sizes: np.ndarray | float, alpha: float) -> np.ndarray:
-        """Built on the link's scale of value / sizes, so that it stays in the mean's range."""
+    def interval_on(self, links: Sequence[Link], sizes: Any, alpha: float) -> np.ndarray:
+        """Built on a link's scale of value / sizes, so that it stays in the mean's range.
+
+        Along the last axis, the links come in turn.
+        """
+        each = {link: self._interval_on(link, sizes, alpha) for link in set(links)}
+        if len(each) == 1:
+            return each[links[0]]
+        columns = range(self.value.shape[-1])
+        return np.stack([each[links[j % len(links)]][..., j, :] for j in columns], axis=-2)
+
+    def _interval_on(self, link: Link, sizes: np.ndarray | float, alpha: float) -> np.ndarray:
         if link is IDENTITY:
             return self.interval(alpha)
         with np.errstate(all="ignore"):

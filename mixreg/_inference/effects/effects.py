@@ -11,15 +11,19 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.tables.frame import Frame, Rows
 from ..._likelihood.model.sample import Sample
-from ..._support.checks import listed, one_of
+from ..._support.checks import check_limit, listed, one_of
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
+from ..fitted.statistics import UNCURED
 from .contrasts import Contrast, averaged, by_row
 from .delta import errors_of
 
 # Standard deviations to each side of a row, across a step of the gate: far enough that many rows
 # cross it, and near enough to follow a curve.
 _STATED_CHANGE = 0.25
+
+
+METHODS = "dydx", "eyex", "dyex", "eydx"
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,19 @@ class EffectRequest:
     which: str = "mean"
     at: Any = "overall"
     data: Any = None
+    method: str = "dydx"
+    count: bool = False
+    by: Any = None
 
     def __post_init__(self) -> None:
         if self.which == "overall":
             raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
         one_of(self.which, "which", ("mean", "var", "weights", "component_means"))
+        one_of(self.method, "method", METHODS)
+        if self.count and self.method.endswith("ex"):
+            raise ValueError(
+                "count=True gives the effect of one unit. Use method='dydx' or 'eydx'."
+            )
         if not isinstance(self.at, Mapping):
             one_of(self.at, "at, unless it is a dict of values,", ("overall", "mean"))
 
@@ -126,6 +138,7 @@ class _Averager:
     stepped: Collection[str]  # the variables along which the gate is a step
     given: Mapping[str, Any]
     request: EffectRequest
+    counted: Collection[str] = ()  # the variables that move by whole units
 
     def _contrasts(self, variations: Variations, part: _Part) -> Iterator[tuple[str, Contrast]]:
         for name, covariate in self.covariates.items():
@@ -133,14 +146,22 @@ class _Averager:
                 reference = variations.at({name: covariate.levels[0]})
                 for level in covariate.levels[1:]:
                     yield f"{name}[T.{level}]", Contrast(reference, variations.at({name: level}))
+                continue
+            x = variations.rows.columns[name].to_numpy(float)
+            factor = x if self.request.method.endswith("ex") else np.ones(len(x))
+            if name in self.counted:
+                yield (
+                    name,
+                    Contrast(variations.at({name: x - 1}), variations.at({name: x + 1}), 2.0),
+                )
             elif name in self.stepped:
-                yield name, _across(variations, name, covariate)
+                yield name, _across(variations, name, covariate).times(factor)
             elif covariate.high > covariate.low:
                 rates = variations.rates(name, covariate)
                 flaws = dict.fromkeys(rates.jumps, 1), rates.kinks, rates.vertical
                 for note, rows in zip((_JUMP, _KINK, _VERTICAL), flaws, strict=True):
                     part.flaws += Counter({(note, name, code): n for code, n in rows.items()})
-                yield name, Contrast(variations.sample, rates.designs, None)
+                yield name, Contrast(variations.sample, rates.designs, None).times(factor)
 
     def __call__(self, rows: Rows, sample: Sample) -> _Part:
         if self.request.which == "weights" and sample.groups is not None:  # membership is a group's
@@ -149,12 +170,13 @@ class _Averager:
                 sample.take(sample.leaders),
             )
             weights = sample.unit_counts
-            if self.densities[0].recipes.surveyed and sample.group_weights is None:
+            if self.densities[0].lead.recipes.surveyed and sample.group_weights is None:
                 weights = units.counts
             sample = replace(units, weights=weights, groups=None, group_weights=None)
-        variations = Variations(self.densities[0].recipes, rows, sample).moved(self.given)
+        variations = Variations(self.densities[0].lead.recipes, rows, sample).moved(self.given)
         part = _Part(sample.row_weights.sum())
-        for name, own in self._contrasts(variations, part):
+        for name, contrast in self._contrasts(variations, part):
+            own = contrast._replace(relative=self.request.method.startswith("ey"))
             part.effects[name] = own.at_mean() if self.request.at == "mean" else self._slopes(own)
         return part
 
@@ -215,11 +237,43 @@ def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], l
     return stepped, notes
 
 
+def _whole_numbers(rows: Rows, covariates: Mapping[str, Covariate]) -> list[str]:
+    """As in statsmodels, those that are neither 0 or 1 nor ever a fraction."""
+    numbers = [
+        n
+        for n, own in covariates.items()
+        if own.levels is None and own.high > own.low and (own.low, own.high) != (0, 1)
+    ]
+    return [name for name in numbers if (rows.columns[name] % 1 == 0).all()]
+
+
+def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, tuple[Rows, Sample] | None]:
+    """The rows of each level of `by`. Without it, None stands for all."""
+    if request.by is None:
+        return {None: None}
+    if request.data is None:
+        estimate.with_rows("by").setup.all_rows("by")
+        values = estimate.with_rows("by").setup.designs.training.per_row(request.by, "by")
+    else:
+        frame = Frame.of(request.data)
+        values = frame.aligned(request.by, "by")[~np.isnan(estimate.recipes.encode(frame).x[:, 0])]
+    (rows, sample), (codes, levels) = (
+        estimate.columns(request.data),
+        pd.factorize(values, sort=True),
+    )
+    check_limit("levels", len(levels), "by", "Cut it into classes with pd.qcut.")
+    chosen = {level: np.flatnonzero(codes == j) for j, level in enumerate(levels)}
+    return {
+        level: (rows.some(own, rows.columns), sample.take(own)) for level, own in chosen.items()
+    }
+
+
 def _averaged(
     estimate: Estimate,
     request: EffectRequest,
     stepped: Collection[str],
-    densities: Sequence[Density],
+    densities: Sequence[Any],
+    part: tuple[Rows, Sample] | None = None,
 ) -> tuple[_Averager, list[_Part]]:
     covariates = estimate.covariates(request.data)
     given, data = _held(estimate, request.which, request.at, request.data)
@@ -227,28 +281,66 @@ def _averaged(
         raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
     root = None if densities else estimate.uncertainty(quiet=True).root
     averager = _Averager(densities or [estimate.density], root, covariates, stepped, given, request)
+    if request.count:
+        averager = replace(
+            averager, counted=_whole_numbers(estimate.columns(request.data)[0], covariates)
+        )
+    if part is not None:
+        numbers = [
+            name for name, own in covariates.items() if own.levels is None and request.at == "mean"
+        ]
+        means = {n: np.average(part[0].columns[n], weights=part[1].row_weights) for n in numbers}
+        return averager, [replace(averager, given=given | means)(*part)]
     if data is None:
         return averager, estimate.with_rows("Effects").setup.map_rows(averager)
     return averager, [averager(*estimate.columns(data))]
 
 
-def marginal_effects(estimate: Estimate, request: EffectRequest) -> tuple[pd.DataFrame, list[str]]:
-    """The columns coef and std_err, and notes on what the effects are."""
-    which, (stepped, notes) = request.which, _gate_notes(estimate, request.which, request.data)
-    averager, parts = _averaged(estimate, request, stepped, ())
-    if not (names := list(parts[0].effects)):
-        raise ValueError("The model has no covariate that varies, so there is no effect to give.")
-    found = [_with_errors(estimate, averager.joined(parts, name)[0], which) for name in names]
-    flaws = sum((part.flaws for part in parts), Counter())
+def marginal_effects(
+    estimate: Estimate, request: EffectRequest, ensemble: Any = None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The columns coef and std_err, and notes on what the effects are.
+
+    Those of an `ensemble` have no errors; `estimate` then only describes its rows.
+    """
+    which, tables, flaws = request.which, {}, Counter[tuple[str, str, str]]()
+    stepped, notes = ([], []) if ensemble else _gate_notes(estimate, which, request.data)
+    for level, part in _subgroups(estimate, request).items():
+        averager, parts = _averaged(estimate, request, stepped, [ensemble] * bool(ensemble), part)
+        if not (names := list(parts[0].effects)):
+            raise ValueError(
+                "The model has no covariate that varies, so there is no effect to give."
+            )
+        slopes = [averager.joined(parts, name)[0] for name in names]
+        found = [
+            np.add(own, [0, np.nan]) if ensemble else _with_errors(estimate, own, which) for own in slopes
+        ]
+        flaws += sum((own.flaws for own in parts), Counter())
+        tables[level] = pd.DataFrame(
+            np.vstack(found), _index(estimate, names, which, len(found[0])), ["coef", "std_err"]
+        )
     notes += [note.format(name=n, code=code, rows=rows) for (note, n, code), rows in flaws.items()]
-    index = _index(estimate, names, which, len(found[0]))
-    return pd.DataFrame(np.vstack(found), index, ["coef", "std_err"]), notes
+    notes += [UNCURED] * (estimate.density.layout.specification.cure and which != "weights")
+    if request.method != "dydx" and any(own.levels for own in averager.covariates.values()):
+        scale = " in the logarithm" * request.method.startswith("ey")
+        notes.append(
+            f"The effect of a level is the discrete change{scale} from the reference level."
+        )
+    if averager.counted:
+        notes.append(
+            f"For {', '.join(averager.counted)}, the effect is half the change from one unit less to one more."
+        )
+    if request.by is None:
+        return tables[None], notes
+    return pd.concat(tables, names=[request.by if isinstance(request.by, str) else "by"]), notes
 
 
 def effects_under(
     best: Estimate, request: EffectRequest, fits: Sequence[Any], densities: Sequence[Density]
 ) -> pd.DataFrame:
     """A row of effects for each density, on the rows of its fit."""
+    if request.by is not None:
+        raise ValueError("After a bootstrap, pass each subgroup as data= in place of by=.")
     stepped, tables = _gate_notes(best, request.which, request.data)[0], []
     for fit in {id(own.recipes): own for own in fits}.values():
         alike = [own for own in densities if own.recipes is fit.recipes]
@@ -267,11 +359,12 @@ def effects_under(
 
 
 def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.Index:
-    several = len(estimate.responses) > 1 and which != "weights"
+    outputs = estimate.outputs
+    several = len(outputs) > 1 and which != "weights"
     levels = [pd.Index(names, name="variable")]
     if which in ("weights", "component_means"):
-        levels.append(estimate.components[: count // (len(estimate.responses) if several else 1)])
-    levels += [pd.Index(estimate.responses, name="response")] * several
+        levels.append(estimate.components[: count // (len(outputs) if several else 1)])
+    levels += [outputs] * several
     return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
 
 
@@ -284,7 +377,7 @@ def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[st
 
 
 def along(
-    estimate: Estimate, name: str, values: np.ndarray, at: Mapping[str, Any], data: Any
+    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Any
 ) -> Variations:
     """Rows in which one variable has these values, and the others are held."""
     recipes = estimate.density.recipes

@@ -1,6 +1,7 @@
 """Predictions with their errors by the delta method, and intervals for new responses."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from scipy.special import expit
 from ..._laws.mixtures import Mixtures, normalised
 from ..._likelihood.model.sample import Sample
 from ..._support.checks import probability
-from ...distribution import ConditionalDistribution
+from ...distribution import distribution_of
 from ..errors.covariance import Uncertainty
 from ..errors.hypotheses import with_percentiles
 from ..fitted.density import Density
@@ -20,8 +21,10 @@ _MATTERS = 0.01  # the weight from which a component's missing error spoils a ro
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 
 
-def _trials(rows: Sample) -> np.ndarray:
-    return np.broadcast_to(rows.columns.get("trials", 1.0), len(rows))
+def _trials(density: Density, rows: Sample) -> np.ndarray:
+    """(rows, 1)."""
+    trials = rows.columns.get("trials", 1.0) if len(density.responses) == 1 else 1.0
+    return np.broadcast_to(trials, len(rows))[:, None]
 
 
 def _lacks_error(own: Quantity, mixtures: Mixtures, uncertainty: Uncertainty) -> np.ndarray:
@@ -91,7 +94,7 @@ class ComponentPredictionResults:
     ) -> None:
         # A weight's interval is symmetric in its log odds, which keeps it inside [0, 1].
         self._on_log_odds = which == "weights"
-        self._link, self._trials = density.family.link, _trials(rows)
+        self._links, self._trials = density.family.range_links, _trials(density, rows)
         self._band = band_of(
             density, rows, uncertainty, "log_odds" if which == "weights" else which
         )
@@ -99,18 +102,18 @@ class ComponentPredictionResults:
         if self._on_log_odds:
             self.predicted_mean = expit(self._band.value)
             self.se_mean = self.se_mean * self.predicted_mean * expit(-self._band.value)
-        responses = density.responses if which != "weights" and density.layout.p > 1 else ()
+        responses: Any = density.outputs if which != "weights" and len(density.outputs) > 1 else ()
         self._levels = [
             rows.index,
             density.components[: self.se_mean.shape[1] // max(len(responses), 1)],
         ]
-        self._levels += [pd.Index(responses, name="response")] * bool(responses)
+        self._levels += [responses] * bool(len(responses))
 
     def conf_int(self, alpha: float = 0.05) -> np.ndarray:
         """Intervals at the level 1 - `alpha`, along a last axis of length two."""
         if self._on_log_odds:
             return expit(self._band.interval(alpha))
-        return self._band.interval_on(self._link, self._trials[:, None], alpha)
+        return self._band.interval_on(self._links, self._trials, alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each row of the data and component: the mean, its error and its interval."""
@@ -141,13 +144,13 @@ class PredictionResults:
         uncertainty: Uncertainty,
         draws: np.ndarray | None = None,
     ) -> None:
-        mixtures, self._responses = density.mixtures(rows)[0], density.responses
-        self._law = law = ConditionalDistribution(mixtures, rows.index, self._responses)
+        self._outputs, self._items = density.outputs, density.items
+        self._law = law = distribution_of(density, density.mixtures(rows)[0], rows.index)
         self.predicted_mean = law.mean()
         band = band_of(density, rows, uncertainty, "mean")
         self._band = Band(*(field.reshape(self.predicted_mean.shape) for field in band))
         self.se_mean = self._band.widened_error
-        self._link, self._trials = density.family.link, _trials(rows)
+        self._links, self._trials = density.family.range_links, _trials(density, rows)
         self._draws = None if draws is None else draws.reshape(-1, *self.se_mean.shape)
         if self._draws is not None:
             self.se_mean = np.fmax(self.se_mean, self._draws.std(axis=0, ddof=1))
@@ -168,10 +171,17 @@ class PredictionResults:
             raise ValueError(f"The first argument is obs, True or False. Write alpha={obs!r:.20}.")
         law, level = self._law, 1 - probability(alpha, "alpha")
         if obs:
-            ends = np.array([law.marginal(name).interval(level) for name in self._responses])
+            none = np.full((2, len(law)), np.nan)  # a level has a probability, and no interval
+            ends = np.array(
+                [
+                    law.marginal(y).interval(level) if own == "mean" else none
+                    for y, own in self._items
+                ]
+            )
             return ends.transpose(2, 0, 1).reshape(*self.se_mean.shape, 2)
+        sizes = self._trials if self.se_mean.ndim > 1 else self._trials[:, 0]
         return with_percentiles(
-            self._band.interval_on(self._link, self._trials, alpha), self._draws, alpha
+            self._band.interval_on(self._links, sizes, alpha), self._draws, alpha
         )
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -181,6 +191,6 @@ class PredictionResults:
         values = np.concatenate(
             [centres, self.conf_int(False, alpha), self.conf_int(True, alpha)], -1
         )
-        responses, index = self._responses, self._law.index
+        responses, index = list(self._outputs), self._law.index
         columns = names if len(responses) == 1 else pd.MultiIndex.from_product([responses, names])
         return pd.DataFrame(values.reshape(len(index), len(columns)), index, columns)

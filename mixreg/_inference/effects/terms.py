@@ -25,7 +25,7 @@ def _positions(density: Density) -> dict[str, np.ndarray]:
         prefix + term: places[..., columns].reshape(len(places), -1)
         for prefix, design, places in blocks
         for term, columns in design.terms.items()
-        if places.size
+        if places.size and places[..., columns].max() >= 0
     }
 
 
@@ -52,22 +52,31 @@ def equality_test(estimate: Estimate, term: Any) -> Any:
         return sorted("".join(str(name).split()).split(":"))
 
     alike = [own for name, own in (columns | known).items() if key(name) == key(term)]
-    places = alike[-1] if alike else known[one_of(term, "term", known)]
+    if term is None:
+        slopes = [j for j, name in enumerate(columns) if name not in ("Intercept", "const")]
+        if not slopes:
+            raise ValueError(
+                "The means have no slopes. Name a term, as in test_equal('Intercept')."
+            )
+        places = layout.mean_positions[..., slopes]
+    else:
+        places = alike[-1] if alike else known[one_of(term, "term", known)]
     if (places == places[0]).all():
         raise ValueError(
-            f"{term!r} has a single value for all components, so there is nothing to compare."
+            f"{term or 'Each slope'!r} has a single value for all components, so there is nothing to compare."
             + (f" The terms are {listed(known)}." if layout.k > 1 else " Fit at least two.")
         )
-    unit = np.eye(layout.dim)
-    return _test(estimate, (unit[places[1:]] - unit[places[0]]).reshape(-1, layout.dim), term)
+    unit = np.eye(layout.dim + 1)[:, :-1]  # a coefficient that a component lacks is zero
+    matrix = np.unique((unit[places[1:]] - unit[places[0]]).reshape(-1, layout.dim), axis=0)
+    return _test(estimate, matrix[matrix.any(axis=1)], "all slopes" if term is None else term)
 
 
 def term_tests(estimate: Estimate) -> Any:
-    from statsmodels.stats.contrast import WaldTestResults
+    from ..errors.printed import TermTests
 
     unit, rows = np.eye(estimate.density.layout.dim), {}
     for term, places in _positions(estimate.density).items():
-        test = _test(estimate, unit[np.unique(places)], term)
+        test = _test(estimate, unit[np.unique(places[places >= 0])], term)
         rows[term] = test.statistic, float(test.pvalue), test.df_denom
     table = pd.DataFrame(rows.values(), list(rows), ["statistic", "pvalue", "df_constraint"])
-    return WaldTestResults(None, "chi2", None, table=table)
+    return TermTests(None, "chi2", None, table=table)

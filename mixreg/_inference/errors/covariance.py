@@ -197,10 +197,10 @@ def uncertainty_of(
     if fit.restrictions is not None:
         basis = _within(basis, fit.restrictions, to_params)
         to_params[np.linalg.norm(to_params @ basis, axis=1) < 1e-10 * sizes] = 0.0
-    usual = np.diag(metric).copy()
+    usual = np.append(np.diag(metric), 0.0)  # fixed entries land in the last
     means = free[:, layout.means].reshape(-1, layout.d)
     usual[means] = usual[means].mean(axis=1, keepdims=True)
-    metric += np.diag(1e-12 * usual + 1e-12)
+    metric += np.diag(1e-12 * usual[:-1] + 1e-12)
     shares, directions = eigh(basis.T @ information @ basis, basis.T @ metric @ basis)
     directions, regular = basis @ directions, shares > _SINGULAR
     half = directions[:, regular] / np.sqrt(shares[regular])
@@ -221,7 +221,9 @@ def uncertainty_of(
     if fit.held.any():
         collapsed[layout.positions(layout.experts, fit.collapsed)] = True
     thin = np.zeros(engine.layout.dim, dtype=bool)
-    thin[free[:, layout.means]] = np.tile(_thin_coefficients(engine, fit), layout.p)
+    if not layout.specification.unlike:
+        marked = free[:, layout.means][np.tile(_thin_coefficients(engine, fit), layout.p)]
+        thin[marked[marked >= 0]] = True
 
     unidentified, notes, warnings = np.zeros(engine.layout.dim, dtype=bool), [], []
     for marked, note in (
@@ -233,7 +235,7 @@ def uncertainty_of(
         ),
         (
             unbounded & ~separated,
-            "These parameters run off to a boundary (a rate of zero, separation, no "
+            "These parameters run off to a boundary (a rate or a probability of zero, separation, no "
             "overdispersion, or only censored rows), so they have no standard errors: {}. "
             + PRIOR_ADVICE,
         ),

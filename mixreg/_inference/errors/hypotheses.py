@@ -75,9 +75,9 @@ def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
 
 
 def chi2_result(statistic: float, df: int) -> Any:
-    from statsmodels.stats.contrast import ContrastResults
+    from .printed import ChiSquared
 
-    return ContrastResults(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2")
+    return ChiSquared(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2")
 
 
 def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:

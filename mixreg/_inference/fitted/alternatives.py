@@ -136,7 +136,7 @@ def _heaps(setup: Setup, fit: Fit) -> list[str]:
 def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[str]:
     """Notes on a pick with this BIC. `smaller_bic` is the best one with fewer components."""
     model, sample = setup.specification, setup.sample
-    if model.family == "poisson":
+    if model.family == "poisson" and not model.composite:
         return [
             "Several Poisson components may only stand for counts that vary more than one Poisson "
             "law allows. Compare family='negative-binomial'."
@@ -144,7 +144,9 @@ def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float)
     plain = (
         model.family == "gaussian"
         and model.p == 1
-        and not (model.censored or model.fixed or model.r)
+        and not (
+            model.censored or model.response.truncated or model.unlike or model.fixed or model.r
+        )
     )
     if not plain or sample.groups is not None or fit.parameters.divided or len(sample) > _MOST_ROWS:
         return []

@@ -53,8 +53,8 @@ class Average(MixtureSource):
         return Average(self.members, self.table)
 
     @property
-    def responses(self) -> Sequence[str]:
-        return self.members[0].responses
+    def lead(self) -> Density:
+        return self.members[0]
 
     @property
     def column_names(self) -> list[str | None]:

@@ -25,8 +25,41 @@ class MixtureSource(ABC):
     """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
 
     @property
+    def responses(self) -> Sequence[str]:
+        return self.lead.recipes.responses
+
+    @property
     @abstractmethod
-    def responses(self) -> Sequence[str]: ...
+    def lead(self) -> "Density":
+        """A density whose responses are those of this source."""
+
+    @property
+    def outputs(self) -> pd.Index:
+        """What has a mean: each response, or each level of a categorical one."""
+        model = self.lead.layout.specification
+        if model.responses == 1 and model.categorical:
+            return pd.Index(model.response.levels, name="level")
+        return pd.Index(model.outputs(self.responses), name="response")
+
+    def quantity(self, which: Any) -> Any:
+        """The probabilities of a categorical response are its means."""
+        if which == "prob" and not self.lead.layout.specification.categorical:
+            raise ValueError(
+                "which='prob' is for ordinal and multinomial responses. For counts, use "
+                "get_distribution().pmf; for a binomial response, the mean."
+            )
+        return "mean" if which == "prob" else which
+
+    @property
+    def items(self) -> pd.MultiIndex:
+        """The same as (response, level), where the level of a number is "mean"."""
+        laws = self.lead.layout.specification.components[0]
+        levels = {own.columns[0]: own.levels for own in laws}
+        pairs = [
+            (y, own) for j, y in enumerate(self.responses) for own in levels.get(j) or ["mean"]
+        ]
+        arrays = [np.array(own, dtype=object) for own in zip(*pairs, strict=True)]
+        return pd.MultiIndex.from_arrays(arrays, names=["response", "level"])
 
     @property
     @abstractmethod
@@ -58,10 +91,12 @@ class MixtureSource(ABC):
         """Likewise, with each weight multiplied by the density of its group's history."""
 
 
-def component_columns(components: pd.Index, responses: Sequence[str] = ()) -> pd.Index:
+def component_columns(components: pd.Index, responses: Any = ()) -> pd.Index:
     """The columns of a table with one for each component, or for each of its responses."""
     if len(responses) > 1:
-        return pd.MultiIndex.from_product([components, responses], names=["component", "response"])
+        return pd.MultiIndex.from_product(
+            [components, responses], names=["component", getattr(responses, "name", "response")]
+        )
     return components
 
 
@@ -83,7 +118,7 @@ class Density(MixtureSource):
     @property
     def predicted_count(self) -> int:
         """The components that predictions describe: all but noise."""
-        return self.layout.k + self.layout.specification.zero_inflated
+        return self.layout.count - bool(self.layout.specification.noise)
 
     @property
     def fixed_name(self) -> list[str]:
@@ -104,8 +139,8 @@ class Density(MixtureSource):
         return family_of(self.layout.specification)
 
     @property
-    def responses(self) -> Sequence[str]:
-        return self.recipes.responses
+    def lead(self) -> "Density":
+        return self
 
     @property
     def column_names(self) -> list[str | None]:
@@ -159,7 +194,8 @@ class Density(MixtureSource):
             + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
         )
         laws = self.family.given(self.parameters, rows, past, groups)
-        return Mixtures(logits, (laws, *self.mixtures(rows)[0].parts[1:])), rows
+        fixed = [own for own in self.family.fixed_laws(rows) if own.predicts]
+        return Mixtures(logits, (*laws.parts, *fixed)), rows
 
     def by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Sample, Any]:
         """As `mixtures`, with the first row of each row's group if there are groups."""

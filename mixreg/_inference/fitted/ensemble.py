@@ -16,6 +16,7 @@ from ..._support.parallel import working
 from ...exceptions import DataError
 from .average import Average
 from .density import Density
+from .estimate import Estimate, Source
 from .estimation import FitOptions
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
@@ -52,6 +53,12 @@ class Ensemble(Average):
 
     def _with_rows(self, data: Any) -> list[tuple[Density, Any]]:
         return super()._with_rows(self.rows(data))
+
+    def described(self) -> Estimate:
+        """A member on the training rows, with no fit of its own: all that effects read of those."""
+        absent: Any = None
+        source = self.setup and Source(absent, self.setup, absent, absent, absent)
+        return Estimate(self.lead, absent, source)
 
     def given(self, data: Any, history: Any) -> Any:
         raise ValueError("An ensemble predicts each row on its own, so it takes no history.")

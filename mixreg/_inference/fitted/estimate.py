@@ -48,6 +48,8 @@ class Source:
 
     def sweep(self, ks: Sequence[int]) -> Sweep:
         """The same search, for other K."""
+        if self.setup.specification.unlike and list(ks) != [len(self.fit.theta)]:
+            raise ValueError("components fixes K, so there is no other K to test. Compare by BIC.")
         if self.fit.restrictions is not None:
             raise ValueError(
                 "A constrained fit cannot be searched again, as cross-validation and lr_test do. "
@@ -88,6 +90,7 @@ class Estimate(MixtureSource):
     known_uncertainty: Uncertainty | None = None
     known_covariates: dict[str, Covariate] | None = None
     known_ends: dict[float, np.ndarray] = field(default_factory=dict)  # of profiles, by alpha
+    known_share_errors: np.ndarray | None = None
     smaller_bic: float | None = None  # of a selection's pick: the best with fewer components
 
     @classmethod
@@ -100,8 +103,8 @@ class Estimate(MixtureSource):
         return cls(Density(setup.recipes, fit.parameters, None, count), statistics, source)
 
     @property
-    def responses(self) -> Sequence[str]:
-        return self.density.responses
+    def lead(self) -> Density:
+        return self.density
 
     @property
     def components(self) -> pd.Index:

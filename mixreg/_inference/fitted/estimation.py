@@ -121,7 +121,11 @@ def fitted(
             fit = describe(problem, outcome, ordered=restrictions is None)
         if restrictions is not None:
             given = any(start is not None for start in starts)
-            order = None if given else np.argsort(fit.centres[: model.k], kind="stable")
+            order = (
+                None
+                if given or setup.specification.unlike
+                else np.argsort(fit.centres[: model.k], kind="stable")
+            )
             outcome = constrained(problem, restrictions, outcome, order)
             fit = replace(describe(problem, outcome, ordered=False), restrictions=restrictions)
     warnings = setup.outlier_warnings(problem.data.outliers)

@@ -81,6 +81,8 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
             "The components of a constrained fit keep the numbers that its constraints use. Name "
             "them in their present order, or fit with the constraints renumbered."
         )
+    if density.layout.specification.unlike and (order != np.arange(k)).any():
+        raise ValueError("Unlike components keep their order. List components in the one you want.")
     every, new_number = [*order, *range(k, density.layout.count)], np.argsort(order)
     if names is not None:
         names = _checked_names(names, k)
@@ -113,4 +115,12 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
     uncertainty = _mapped(estimate.uncertainty(quiet=True), density, order)
     change = _change(density, order)
     ends = {alpha: _moved_ends(own, change) for alpha, own in estimate.known_ends.items()}
-    return Estimate(moved, statistics, None, uncertainty, estimate.known_covariates, ends)
+    return Estimate(
+        moved,
+        statistics,
+        None,
+        uncertainty,
+        estimate.known_covariates,
+        ends,
+        None if (errors := estimate.known_share_errors) is None else errors[every],
+    )

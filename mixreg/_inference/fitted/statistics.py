@@ -1,9 +1,11 @@
 """What results report beside their parameters: plain values that hold no rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from ..._fitting.engine.degeneracy import Cause
 from ..._fitting.search.fit import Fit
@@ -18,10 +20,15 @@ NOT_CONVERGED = (
     "start_params, or use fewer components."
 )
 
+LIGHT = (
+    "A wide model past the turn of BIC is fitted lightly, and may stop short of its optimum. To "
+    "use one, fit that K by itself."
+)
 LASSO_NOTE = (
     "The lasso chose these terms on the same rows. The standard errors and tests ignore that "
     "selection, so they overstate the evidence."
 )
+UNCURED = "Means, and effects on them, describe the uncured. Survival curves include the cured."
 TWIN_ADVICE = "With fewer components, more cells draw that border."
 SHARE_ADVICE = "Use fewer components, or lower min_share."
 MORE_EFFORT = 5  # the factor that a note suggests
@@ -64,6 +71,7 @@ class FitStatistics:
     group_shares: list[float] | None = None
     entropy: float = np.nan
     effective_units: float | None = None  # under sampling weights
+    g_squared: list[float] | None = None  # with its degrees of freedom
 
     @classmethod
     def of(
@@ -75,7 +83,9 @@ class FitStatistics:
         warnings: Sequence[str],
     ) -> "FitStatistics":
         row_counts, collapse = setup.row_counts, _collapse(setup, fit)
-        notes = [collapse] * bool(collapse) + [NOT_CONVERGED] * (not fit.converged)
+        notes = [collapse] * bool(collapse) + [LIGHT if fit.light else NOT_CONVERGED] * (
+            not fit.converged
+        )
         if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
             notes.append(SEEN_ONCE.format(MORE_EFFORT * settings.effort))
         return cls(
@@ -97,6 +107,7 @@ class FitStatistics:
             fingerprint=f"{setup.digests[0]:016x}",
             grouping=f"{setup.digests[1]:016x}" * bool(row_counts.groups),
             group_shares=None if row_counts.groups is None else fit.unit_shares.tolist(),
+            g_squared=_g_squared(setup, fit),
             notes=[*notes, *warnings, *_remarks(setup, fit)],
         )
 
@@ -119,7 +130,7 @@ class FitStatistics:
         if self.collapse:
             warn(DegenerateFitWarning, self.collapse)
         elif not self.converged:
-            warn(ConvergenceWarning, NOT_CONVERGED)
+            warn(ConvergenceWarning, LIGHT if LIGHT in self.notes else NOT_CONVERGED)
 
 
 def _collapse(setup: Setup, fit: Fit) -> str:
@@ -146,7 +157,11 @@ def _collapse(setup: Setup, fit: Fit) -> str:
     advice += (
         "use fewer components, or set min_variance." if has_floor else "or use fewer components."
     )
-    if (fit.causes == Cause.EQUAL_VALUES).any() and model.p == 1 and CENSORED in family.options:
+    if (
+        (fit.causes == Cause.EQUAL_VALUES).any()
+        and model.responses == 1
+        and CENSORED in family.options
+    ):
         advice += (
             " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
             "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
@@ -154,11 +169,40 @@ def _collapse(setup: Setup, fit: Fit) -> str:
     return " ".join(causes) + advice
 
 
+def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
+    """Against the table of all responses, where that table is all the data."""
+    model, sample = setup.specification, setup.sample
+    tabular = all(own.levels and not own.gaps for own in model.laws) and model.responses > 1
+    plain = sample.groups is None and not sample.surveyed and not setup.recipes.inputs
+    if not (tabular and plain and sample.nobs == setup.row_counts.nobs):
+        return None
+    cells = pd.util.hash_pandas_object(pd.DataFrame(sample.y), index=False)
+    counts = np.bincount(pd.factorize(cells)[0], sample.counts)
+    free = math.prod(float(len(own.levels)) for own in model.components[0]) - 1
+    return [2 * float(counts @ np.log(counts / counts.sum()) - fit.llf), free - fit.parameters.dim]
+
+
 def _remarks(setup: Setup, fit: Fit) -> list[str]:
     held = ", ".join(map(str, np.flatnonzero(fit.held & ~fit.collapsed)))
     remarks = [f"The variance is held at min_variance in component {held}."] * bool(held)
-    if levels := setup.recipes.levels:
-        remarks.append(f"A success is {levels[1]!r}, and a failure {levels[0]!r}.")
+    model, counts = setup.specification, setup.row_counts
+    for law in model.components[0]:
+        name = setup.recipes.responses[law.columns[0]]
+        if law.family == "binomial" and (levels := setup.recipes.levels.get(name)):
+            subject = f"In {name}, a" if model.responses > 1 else "A"
+            remarks.append(f"{subject} success is {levels[1]!r}, and a failure {levels[0]!r}.")
+    remarks += [UNCURED] * model.cure
+    if setup.recipes.partial and counts.lacking_some + counts.dropped:
+        remarks.append(
+            f"{counts.lacking_some} rows count with the responses that they have, which assumes that "
+            f"the others are missing at random. Dropped: {counts.lacking_all} rows that lack every "
+            f"response, and {counts.dropped - counts.lacking_all} that lack a covariate."
+        )
+    elif counts.lacking_some:
+        remarks.append(
+            f"{counts.lacking_some} of the dropped rows lack only some responses. With "
+            "missing='partial', they count with those that they have."
+        )
     if fit.restrictions is not None:
         remarks.append(
             f"Fitted under constraints, which take {len(fit.restrictions.values)} from dim."

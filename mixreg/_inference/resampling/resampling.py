@@ -147,6 +147,8 @@ class Bootstrap:
         best = resume(problem, fit.theta).best
         if not best.converged or best.collapsed.any():
             return None
+        if self.specification.unlike:
+            return fit.parameters.layout.to_parameters(best.theta, fit.conditioning).flat()
         # Components are matched to the original ones by the rows that they share.
         engine, weights = problem.engine(len(fit.theta)), data.table.units[:, -2].reshape(-1, 1)
         shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)

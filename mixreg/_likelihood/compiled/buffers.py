@@ -84,6 +84,7 @@ class FamilySizes(NamedTuple):
     features: int  # per row
     moments: int
     curvature: int
+    first_constants: tuple[int, ...] = ()  # which the kernels find there, and never change
 
 
 class Addresses(Record):
@@ -239,6 +240,7 @@ def new_workspace(
     )
     length = BLOCK + 1  # an odd stride keeps features out of each other's cache sets
     slots = np.arange(layout.count * width + sizes.features)
+    spare = sizes.constants - len(sizes.first_constants)
     return Workspace(
         shape=shape,
         table=table,
@@ -246,7 +248,7 @@ def new_workspace(
         sums=new_sums(layout, sizes),
         solver=_new_solver(layout, penalty),
         theta=np.zeros((k, width)),
-        constants=np.zeros((k, sizes.constants)),
+        constants=np.tile(np.pad(sizes.first_constants, (0, spare)), (k, 1)).astype(float),
         shares=tiles(2 * layout.count, length),
         row_features=tiles(sizes.features, length),
         own=tiles(experts + 1, length),

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class ColumnNames(NamedTuple):
     gate: Sequence[str]
     variance: Sequence[str]
     random: Sequence[str]
+    predictors: Sequence[str] = ()  # of the means, where they are not the responses
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Block(ABC):
     specification: Specification
 
     name: ClassVar[str]
-    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # in the engine's units
+    bounds: ClassVar[tuple[Any, Any]] = (-np.inf, np.inf)  # in the engine's units
     least_size: ClassVar[float] = 0.1  # of an entry, for the step of a difference at zero
 
     @property
@@ -87,12 +88,17 @@ class Block(ABC):
         return 0.0
 
     @property
+    def other_starts(self) -> tuple[float, ...]:
+        """For an entry whose likelihood may have a peak on each side."""
+        return ()
+
+    @property
     def has_m_step(self) -> np.ndarray | bool:
         """Whether a family's closed-form M-step moves the entries."""
         return False
 
     @property
-    def fixed_value(self) -> float:
+    def fixed_value(self) -> np.ndarray | float:
         """The value of the entries that are not free, in the user's units."""
         return 0.0
 
@@ -107,6 +113,10 @@ class Block(ABC):
         return np.where(
             np.arange(self.size) < self.size - self.scale_count, _PRIOR_SPREAD, _PRIOR_LOG_SCALE
         )
+
+    def unit(self, conditioning: Conditioning) -> float:
+        """For a block that is one predictor: that predictor less the engine's entry."""
+        return self.scale_count * np.log(conditioning.spread[0, 0])
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         """The user's entries in their natural shape, such as matrices."""
@@ -132,9 +142,11 @@ class Mean(Block):
         return self.specification.p * self.specification.d
 
     def free(self, k: int) -> np.ndarray:
-        own, free = self.has_m_step, np.empty((k, self.size), dtype=int)
+        own, free = self.has_m_step, np.full((k, self.size), -1)
+        shared = ~own
+        own[:1] &= not self.specification.response.has_thresholds
         free[:, own] = numbered(k, own.sum())
-        free[:, ~own] = k * own.sum() + np.arange((~own).sum())
+        free[:, shared] = k * own.sum() + np.arange(shared.sum())
         return free
 
     @property
@@ -143,8 +155,9 @@ class Mean(Block):
         return np.arange(self.size) % self.specification.d < self.specification.own
 
     def labels(self, names: ColumnNames) -> list[Label]:
-        several = len(names.responses) > 1
-        parts = [(y,) * several + (x,) for y in names.responses for x in names.mean]
+        predictors = names.predictors or names.responses
+        named = len(names.responses) > 1 or list(predictors) != list(names.responses)
+        parts = [(y,) * named + (x,) for y in predictors for x in names.mean]
         kinds = np.where(self.has_m_step, "mean", "shared").tolist()
         return [
             Label(kind, own, caption=": ".join(own)) for kind, own in zip(kinds, parts, strict=True)
@@ -214,26 +227,33 @@ class Gate(Block):
         return user["gate"] @ conditioning.bases.gate.T
 
 
-class Positive(Block):
-    """One positive number for each component, which the engine holds as its logarithm."""
+class Real(Block):
+    """One number for each component. The user sees `of_entry` of what the engine holds."""
 
-    least_size = 0.0
+    of_entry: ClassVar[np.ufunc] = np.positive
+    entry_of: ClassVar[np.ufunc] = np.positive
 
     @property
     def size(self) -> int:
         return 1
 
     def labels(self, names: ColumnNames) -> list[Label]:
-        return [Label(self.name, positive=True)]
+        return [Label(self.name, positive=self.of_entry is np.exp)]
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         return entries[:, 0]
 
     def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        return np.exp(engine[self.name])
+        return self.of_entry(engine[self.name])
 
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        return np.log(user[self.name])
+        return self.entry_of(user[self.name])
+
+
+class Positive(Real):
+    """The engine holds its logarithm."""
+
+    of_entry, entry_of, least_size = np.exp, np.log, 0.0
 
     def check(self, values: np.ndarray, where: str) -> None:
         if not (values > 0).all():
@@ -274,7 +294,7 @@ class Dispersion(Positive):
 
     def _shift(self, slopes: np.ndarray | None, conditioning: Conditioning) -> np.ndarray:
         """From the engine's entry to the predictor at zero, given the user's variance slopes."""
-        shift = self.scale_count * np.log(conditioning.spread[0, 0])
+        shift = np.asarray(self.unit(conditioning))
         if slopes is None:
             return shift
         return shift - (slopes @ conditioning.bases.variance_centre)[:, None] / (
@@ -289,3 +309,16 @@ class Dispersion(Positive):
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
         slopes = user["variance"] if self.specification.r else None
         return np.log(user[self.name]) / self.power - self._shift(slopes, conditioning)
+
+
+class Scale(Dispersion):
+    """That of a law with a location."""
+
+    name = "scale"
+
+
+class RelativeDispersion(Dispersion):
+    """Its predictor is the logarithm of a spread over the mean, which has no units."""
+
+    def unit(self, conditioning: Conditioning) -> float:
+        return np.log(conditioning.relative_spread or conditioning.spread[0, 0])

@@ -106,6 +106,8 @@ class Conditioning:
     spread: np.ndarray  # (p, p), upper triangular
     resolution: np.ndarray  # per response, the size of floating-point error in a residual
     grid: np.ndarray  # per response, the step to which it was recorded, or 0
+    relative_spread: float = 0.0  # that of the logarithms, where the link is another
+    parts: tuple["Conditioning", ...] = ()  # in a model of several laws, each one's own
 
     @classmethod
     def of(cls, sample: Sample, specification: Specification, bases: Bases) -> "Conditioning":

@@ -5,8 +5,9 @@ engine's units that matrix is called `theta`; in the user's it is held by `Param
 `Layout.free`, numbers the free parameters of both, in the order of `params`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class Layout:
     free : ndarray
         (k, width): each entry's position among the free parameters, or -1 if it is fixed. Tied
         entries have the same position.
+    either_side : dict
+        By entry, the values that starts take in turn, where one would not do.
     experts, gate, means, scales : slice
         Parts of a row: the family's entries, the gate's, the mean's, and the log scales.
     """
@@ -50,17 +53,18 @@ class Layout:
             self.dim += int(own.max(initial=-1)) + 1
             if block.scale_count:
                 self.scales = slice(self[name].stop - block.scale_count, self[name].stop)
-        self.lower, self.upper = np.repeat(
-            [b.bounds for b in self.blocks.values()], sizes, 0
-        ).T.copy()
-        self.start = np.concatenate(
-            [np.broadcast_to(b.start, b.size) for b in self.blocks.values()]
-        )
-        self.has_m_step = np.concatenate(
-            [np.broadcast_to(b.has_m_step, b.size) for b in self.blocks.values()]
-        )
+        self.lower, self.upper = (self._by_entry(lambda b, j=j: b.bounds[j]) for j in (0, 1))  # type: ignore[misc]
+        self.start = self._by_entry(lambda block: block.start)
+        self.has_m_step = self._by_entry(lambda block: block.has_m_step)
+        self.fixed_values = self._by_entry(lambda block: block.fixed_value)
+        self.either_side = {
+            self[name].start: own for name, b in self.blocks.items() if (own := b.other_starts)
+        }
         positions, firsts = np.unique(self.free, return_index=True)
         self._first_entries = firsts[positions >= 0]
+
+    def _by_entry(self, value: Callable[[Block], Any]) -> np.ndarray:
+        return np.concatenate([np.broadcast_to(value(b), b.size) for b in self.blocks.values()])
 
     def __getitem__(self, name: str) -> slice:
         """A block's part of a row, which is empty if the model lacks that block."""
@@ -94,15 +98,25 @@ class Layout:
 
     def labels(self, names: ColumnNames) -> list[Label]:
         """Those of the free parameters."""
-        in_row = [label for block in self.blocks.values() for label in block.labels(names)]
+        names = names._replace(
+            predictors=self.specification.outputs(names.responses, reference=False)
+        )
+        in_rows, (rows, entries) = (
+            self.row_labels(names),
+            np.divmod(self._first_entries, self.width),
+        )
         # Two rows show which entries are tied, even where the model has a single component.
-        pair = np.hstack([block.free(2) for block in self.blocks.values()])
-        rows, entries = np.divmod(self._first_entries, self.width)
-        rows[(rows == 0) & (entries >= self.gate.start)] = self.k
+        free = np.hstack([block.free(max(self.k, 2)) for block in self.blocks.values()])
+        tied = ((free == free.max(axis=0)) | (free < 0)).all(axis=0) & ((free >= 0).sum(axis=0) > 1)
+        owners = np.where((rows == 0) & (entries >= self.gate.start), self.k, rows).tolist()
         return [
-            replace(in_row[entry], component=None if pair[0, entry] == pair[1, entry] else int(k))
-            for k, entry in zip(rows, entries, strict=True)
+            replace(in_rows[row][entry], component=None if tied[entry] else k)
+            for row, entry, k in zip(rows, entries, owners, strict=True)
         ]
+
+    def row_labels(self, names: ColumnNames) -> Sequence[Any]:
+        """For each component, those of its entries."""
+        return [[label for block in self.blocks.values() for label in block.labels(names)]] * self.k
 
     def flatten(self, matrix: np.ndarray) -> np.ndarray:
         """The free parameters of a matrix (k, width)."""
@@ -123,9 +137,7 @@ class Layout:
 
     def from_flat(self, flat: np.ndarray) -> "Parameters":
         """The inverse of `Parameters.flat`."""
-        blocks = self.blocks.values()
-        fixed = np.repeat([block.fixed_value for block in blocks], [block.size for block in blocks])
-        return Parameters(self, np.where(self.free >= 0, flat[self.free], fixed))
+        return Parameters(self, np.where(self.free >= 0, flat[self.free], self.fixed_values))
 
     def from_blocks(self, values: Mapping[str, np.ndarray]) -> "Parameters":
         """Parameters from each block's shaped values, in the user's units."""
@@ -135,9 +147,20 @@ class Layout:
     def by_block(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
         return {name: matrix[:, own] for name, own in self._slices.items()}
 
-    def _rows_to_user(self, theta: np.ndarray, conditioning: Conditioning) -> np.ndarray:
+    def rows_to_user(
+        self, theta: np.ndarray, conditioning: Conditioning, component: int | None = None
+    ) -> np.ndarray:
+        """Row by row. They are those of the components in turn, or all of this `component`."""
         engine = self.by_block(theta)
         return np.hstack([block.to_user(engine, conditioning) for block in self.blocks.values()])
+
+    def rows_to_engine(self, matrix: np.ndarray, conditioning: Conditioning) -> np.ndarray:
+        user = self.by_block(matrix)
+        return np.hstack([block.to_engine(user, conditioning) for block in self.blocks.values()])
+
+    def check(self, parameters: "Parameters", where: str) -> None:
+        for name, block in self.blocks.items():
+            block.check(parameters[name], where)
 
     def referenced(self, theta: np.ndarray) -> np.ndarray:
         """The same model, with zeros in the gate of the engine's reference."""
@@ -157,14 +180,13 @@ class Layout:
     def to_parameters(self, theta: np.ndarray, conditioning: Conditioning) -> "Parameters":
         """Theta in the user's units."""
         return self.from_flat(
-            self.flatten(self.rebased(self._rows_to_user(self.referenced(theta), conditioning)))
+            self.flatten(self.rebased(self.rows_to_user(self.referenced(theta), conditioning)))
         )
 
     def to_theta(self, parameters: "Parameters", conditioning: Conditioning) -> np.ndarray:
         """The inverse of `to_parameters`. Raises LinAlgError if a covariance is not definite."""
-        user = self.by_block(self.rebased(parameters.matrix))
-        parts = [block.to_engine(user, conditioning) for block in self.blocks.values()]
-        return np.ascontiguousarray(np.hstack(parts))
+        matrix = self.rebased(parameters.matrix)
+        return np.ascontiguousarray(self.rows_to_engine(matrix, conditioning))
 
     def jacobian(self, theta: np.ndarray, conditioning: Conditioning) -> np.ndarray:
         """The derivatives of `params` (rows) in the engine's free parameters (columns)."""
@@ -172,7 +194,7 @@ class Layout:
         components, entries = np.divmod(self._first_entries, self.width)
         for k, row in enumerate(theta):
             stepped = row + 1j * _IMAGINARY_STEP * np.eye(self.width)
-            slopes = self._rows_to_user(stepped, conditioning).imag.T / _IMAGINARY_STEP
+            slopes = self.rows_to_user(stepped, conditioning, k).imag.T / _IMAGINARY_STEP
             own = np.flatnonzero(components == k)
             np.add.at(matrix, np.ix_(own, self.free[k]), slopes[entries[own]])
         if self.count > self.k:  # as in `rebased`
@@ -224,8 +246,7 @@ class Parameters:
 
     def check(self, where: str) -> None:
         """Raise unless these are the parameters of a density."""
-        for name, block in self.layout.blocks.items():
-            block.check(self[name], where)
+        self.layout.check(self, where)
 
     def reordered(self, order: np.ndarray) -> "Parameters":
         """The same density, in which component j is the old order[j]."""

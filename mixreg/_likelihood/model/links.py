@@ -27,6 +27,7 @@ def bounded_exp(predictor: np.ndarray) -> np.ndarray:
 
 IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like)
 LOG = Link("log", np.log, bounded_exp, bounded_exp)
+INVERSE = Link("inverse", np.reciprocal, np.reciprocal, lambda predictor: -(predictor**-2.0))
 LOGIT = Link("logit", logit, expit, lambda predictor: expit(predictor) * expit(-predictor))
 PROBIT = Link(
     "probit", ndtri, ndtr, lambda predictor: np.exp(-(predictor**2) / 2) / np.sqrt(2 * np.pi)

@@ -10,6 +10,15 @@ from ..._support.checks import check_limit, listed
 from ...exceptions import DataError
 
 
+def filled(values: np.ndarray) -> np.ndarray:
+    """With other values of each column in its gaps, for starts and units."""
+    values = values.copy()
+    for column in values.T:
+        gaps = np.isnan(column)
+        column[gaps] = np.resize(column[~gaps], gaps.sum())  # zeros if there are none
+    return values
+
+
 @dataclass(frozen=True)
 class Sample:
     """Responses and designs, one row per observation.
@@ -81,7 +90,8 @@ class Sample:
         """Raise a DataError that names the first wrong value and its row, if there is one."""
         if len(rows := np.flatnonzero(wrong & ~np.isnan(values))):
             row = listed(rows[:1] if self.index is None else self.index[rows[:1]])
-            raise DataError(f"{rule}; it has {values[rows[0]]:.10g} in row {row}. {way_out}")
+            more = f", and {len(rows) - 1:,} more rows are at fault" * (len(rows) > 1)
+            raise DataError(f"{rule}; it has {values[rows[0]]:.10g} in row {row}{more}. {way_out}")
 
     def by_unit(self, per_row: np.ndarray | float) -> np.ndarray:
         """The sum over the rows of one copy of each unit."""
@@ -151,6 +161,7 @@ class Sample:
         Neighbours also share components, which lets a pass skip the others.
         """
         keys = np.column_stack([self.z, self.x, self.v, self.y, *self.columns.values()])
+        keys[np.isnan(keys)] = np.inf  # a gap equals another
         order = np.lexsort(keys.T[::-1])
         keys = keys[order]
         is_new = np.concatenate([[True], (keys[1:] != keys[:-1]).any(axis=1)])

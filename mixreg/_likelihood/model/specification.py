@@ -4,6 +4,7 @@ A model is a membership, its components and a penalty. A component is a list of 
 response is a law with named linear predictors. All are plain values.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -20,7 +21,9 @@ NAMED_STRUCTURES = {
 }
 STRUCTURES = ("EII", "VII", *(v + s + o for o in "IEV" for s in "EV" for v in "EV"))
 
-ZEROS, NOISE = "zeros", "noise"  # the components without parameters
+ZEROS, NOISE, CURED = "zeros", "noise", "cured"  # the components without parameters
+ORDINAL, MULTINOMIAL = CATEGORICAL = "ordinal", "multinomial"
+JOINT = "gaussian", "t"  # the laws that join several responses
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,28 @@ class Response:
     min_variance: tuple[float, ...] | None = None  # one for each column
     columns: tuple[int, ...] = (0,)  # of the sample's y: a Gaussian or t law may join several
     censored: bool = False
+    truncated: bool = False
+    hurdle: bool = False  # truncated at zero, beside a mass there
+    entry: bool = False  # whether rows were seen only once they had survived to some time
+    gaps: bool = False  # whether some rows lack some of the columns
+    levels: tuple[Any, ...] = ()  # of a categorical response
+    quadrature: int = 0  # nodes for each random effect; zero where the integral is exact
+    law: Any = None  # the object of a SciPy family
+    # Where components differ: those columns of the designs that this one has.
+    mean_columns: tuple[int, ...] | None = None
+    variance_columns: tuple[int, ...] | None = None
+    has_constant: bool = False  # of a categorical response: whether the mean's first column is 1
+    name: str = ""  # until the designs are built: the response that a dict gave this law for
+
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether they take the place of an intercept."""
+        return self.family == ORDINAL and self.has_constant
+
+    @property
+    def p(self) -> int:
+        """Its linear predictors."""
+        return len(self.levels) - 1 if self.family == MULTINOMIAL else len(self.columns)
 
 
 @dataclass(frozen=True)
@@ -41,7 +66,7 @@ class Membership:
     """A logit gate, over the components and at most one more that has no parameters."""
 
     columns: int = 0
-    fixed: str = ""  # ZEROS or NOISE
+    fixed: str = ""  # ZEROS, NOISE or CURED
     volume: float = 0.0  # of the noise; infinite until the rows give it
 
 
@@ -94,7 +119,44 @@ class Specification:
     @property
     def p(self) -> int:
         """The linear predictors of a component's means."""
-        return len(self.response.columns)
+        return sum(own.p for own in self.components[0])
+
+    @property
+    def responses(self) -> int:
+        return sum(len(own.columns) for own in self.components[0])
+
+    @property
+    def unlike(self) -> bool:
+        """Whether each component has its own description, which then fixes K and their order."""
+        return len(self.components) > 1
+
+    @property
+    def composite(self) -> bool:
+        """Whether it has more than one law."""
+        return self.unlike or len(self.components[0]) > 1
+
+    @property
+    def laws(self) -> list[Response]:
+        return [own for component in self.components for own in component]
+
+    @property
+    def categorical(self) -> bool:
+        """Whether any response has levels."""
+        return any(own.family in CATEGORICAL for own in self.laws)
+
+    def outputs(self, responses: Sequence[str], *, reference: bool = True) -> list[str]:
+        """The names of a component's means: a categorical response has one for each level.
+
+        Without the `reference` level, those of its linear predictors.
+        """
+        names = [[name] for name in responses]
+        for own in self.components[0]:
+            if own.family == MULTINOMIAL or (own.levels and reference):
+                name = responses[own.columns[0]]
+                names[own.columns[0]] = [
+                    f"{name}[{level}]" for level in own.levels[not reference :]
+                ]
+        return [name for own in names for name in own]
 
     @property
     def d(self) -> int:
@@ -127,6 +189,10 @@ class Specification:
         return self.membership.fixed == ZEROS
 
     @property
+    def cure(self) -> bool:
+        return self.membership.fixed == CURED
+
+    @property
     def noise(self) -> float:
         """The volume of the uniform component, or zero without one."""
         return self.membership.volume
@@ -135,13 +201,15 @@ class Specification:
     def settings(self) -> dict[str, Any]:
         """The numbers that the user fixed, by their names in a summary."""
         noise = {"Noise volume": (self.noise and f"{self.noise:.6g}") or None}
-        return {"Fixed df": self.response.df} | self.penalty.settings | noise
+        fixed = {"Fixed df": max(own.df or 0 for own in self.laws) or None}
+        nodes = {"Quadrature nodes": self.response.quadrature or None}
+        return fixed | nodes | self.penalty.settings | noise
 
     @property
     def structure(self) -> str:
         """The covariance's code. One response has only a volume."""
         code = NAMED_STRUCTURES.get(self.response.covariance, self.response.covariance)
-        return code[0] * 3 if self.p == 1 else code
+        return code if any(len(own.columns) > 1 for own in self.laws) else code[0] * 3
 
     @property
     def spectral(self) -> bool:

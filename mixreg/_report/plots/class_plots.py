@@ -43,7 +43,7 @@ def trajectories(shown: PlotData) -> Any:
         raise ValueError(f"Name the response= to draw: {listed(shown.responses)}.")
     y, label = shown.rescaled(name)
     groups, points = rows.groups[shown.complete], np.column_stack([shown.x, y])
-    means = shown.mixtures.means[..., list(shown.y).index(name)]
+    means = shown.mixtures.marginal(list(shown.y).index(name)).stacked(lambda laws: laws.centres)
     figure, axes = _panel_for_each(estimate, len(means), 3.0)
     for k, ax in enumerate(axes):
         own = np.flatnonzero(np.isin(groups, np.unique(groups[shown.labels == k])[:_MOST_LINES]))
@@ -68,6 +68,8 @@ def pairs(shown: PlotData) -> Any:
         raise ValueError(
             f"Pairs need 2 to {_MOST_RESPONSES} responses; there are {len(names)}. Use plot."
         )
+    if shown.estimate.density.layout.specification.composite:
+        raise ValueError("Pairs show the ellipses of one Gaussian or t law. Use plot_items.")
     laws: Any = shown.estimate.mixtures(shown.rows)[0].take(shown.complete).parts[0]
     # Each row moves with its component's mean to where that mean lies on average.
     labels, every = np.minimum(shown.labels, len(laws.means) - 1), np.arange(len(shown.labels))

@@ -21,7 +21,9 @@ def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
     edges = count_edges(first, last, _MOST_BARS)
     step = np.diff(edges)
     expected = np.sqrt(
-        np.maximum(np.diff([shown.law.cdf(edge) @ shown.weights for edge in edges]), 0)
+        np.maximum(
+            np.diff([shown.law.marginal(name).cdf(edge) @ shown.weights for edge in edges]), 0
+        )
     )
     observed, middles = (
         np.sqrt(np.histogram(y, edges, weights=shown.weights)[0]),
@@ -40,14 +42,14 @@ def diagnostics(shown: PlotData) -> Any:
     across, rng = shown.x if shown.has_axis else None, np.random.default_rng(0)
     figure, axes = panels(len(shown.responses), 3, (9.6, 3.1 * len(shown.responses)))
     for name, (trend, quantiles, shape) in zip(shown.responses, axes, strict=True):
-        law, y = shown.law.marginal(name), shown.y[name]
+        y = shown.y[name]
         own, shares = shown.fitted.marginal(list(shown.y).index(name)), rng.random(len(y))
         with np.errstate(all="ignore"):
             below, above = randomised_tails(own, y, shown.row_columns, shares)
         residuals, count = np.where(below < 0.5, ndtri(below), -ndtri(above)), len(y)
         label = "Quantile residual" + f" of {text(name)}" * (len(shown.y) > 1)
 
-        where, caption = law.mean(), "Predicted mean"
+        where, caption = own.centre(), "Predicted mean"
         if across is not None:
             where, caption = across, text(shown.x_name)
         elif not shown.columns:
@@ -67,7 +69,7 @@ def diagnostics(shown: PlotData) -> Any:
         quantiles.set(xlabel="Normal quantile", ylabel="Sorted residual")
         quantiles.legend(frameon=False, fontsize="small", loc="upper left")
 
-        if shown.fitted.discrete:
+        if own.discrete:
             _rootogram(shown, name, shape)
             continue
         bins = np.linspace(0, 1, int(np.clip(count**0.5 / 1.2, 5, 20)) + 1)

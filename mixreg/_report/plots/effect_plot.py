@@ -5,11 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..._inference.effects.effects import along, held_values, numeric_covariate, slopes_along
+from ..._inference.effects.effects import (
+    EffectRequest,
+    along,
+    held_values,
+    numeric_covariate,
+    slopes_along,
+)
 from ..._inference.effects.prediction import ComponentPredictionResults, PredictionResults
 from ..._inference.errors.hypotheses import normal_quantile
 from ..._inference.fitted.estimate import Estimate
 from ..._support.checks import one_of
+from . import factor_plots
 from .canvas import colour, panels, text
 from .fit_plots import legend_entry
 from .plot_data import held_caption
@@ -30,12 +37,14 @@ def draw(
     density, covariates, names = (
         estimate.density,
         estimate.covariates(data),
-        list(estimate.responses),
+        list(estimate.outputs),
     )
-    own = numeric_covariate(covariates, variable)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
-    j = names.index(response or names[0])
+    j = 0 if response is None else names.index(response)
+    if variable in covariates and len(covariates[variable].levels or ()) > 1:
+        return factor_plots.effect(estimate, variable, EffectRequest(which, at, data), j, alpha)
+    own = numeric_covariate(covariates, variable)
     grid = own.grid(_GRID)
     variations = along(estimate, variable, grid, at, data)
     arguments = density, variations.sample, estimate.uncertainty()
@@ -62,7 +71,11 @@ def draw(
         for ax, sides in ((top, band), (bottom, (slope[:, 0] - reach, slope[:, 0] + reach))):
             ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
     bottom.axhline(0, color="0.5", linewidth=0.8)
-    top.set_ylabel("Weight" if which == "weights" else f"Mean of {text(names[j])}")
+    top.set_ylabel(
+        "Weight"
+        if which == "weights"
+        else f"{'Mean' if estimate.items[j][1] == 'mean' else 'Probability'} of {text(str(names[j]))}"
+    )
     bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
     if which != "mean":
         top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

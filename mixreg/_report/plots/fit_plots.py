@@ -13,6 +13,7 @@ from .canvas import INK, colour, dots, panels, plt, text
 from .plot_data import PlotData
 
 _VISIBLE_WEIGHT = 0.05  # a mean curve is drawn where its component has at least this weight
+_LISTED_COUNTS = 500  # over a wider range, regions of counts are read from the plot's grid too
 
 
 def response_axes(shown: PlotData, ax: Any, *, weights: bool = False) -> tuple[Any, list[Any]]:
@@ -159,6 +160,7 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     # The exact regions of an ensemble would take minutes, and the grid tells their heights too.
     on_grid = shown.fitted.k > MOST_PROBED and not (shown.fitted.discrete or shown.fitted.two_part)
+    on_grid |= shown.fitted.discrete and np.ptp(y) > _LISTED_COUNTS
     regions = [np.array(law.interval(level)) if on_grid else law.hdr(level) for level in levels]
     if shown.numeric:
         low, high = span(y, 0.25)
@@ -194,6 +196,8 @@ def density(shown: PlotData, levels: Sequence[float], ax: Any) -> Any:
     levels = sorted((probability(level, "levels") for level in np.ravel(levels)), reverse=True)
     if not levels or not len(shown.section):
         raise ValueError("levels must hold at least one probability.")
+    if shown.estimate.lead.layout.specification.categorical:
+        raise ValueError("Levels have probabilities, and no density. Use plot or plot_items.")
     figure, axes = response_axes(shown, ax)
     for name, panel in zip(shown.responses, axes, strict=True):
         _bands(shown, name, levels, panel)

@@ -40,11 +40,12 @@ class PlotData:
         x: str | None,
         at: Mapping[str, Any] | None,
         response: str | None,
+        factors: bool = False,  # whether one may be on the axis
     ) -> None:
         self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
         recipes, names = estimate.recipes, list(estimate.responses)
         self.rows = rows = recipes.encode(estimate.rows(data), response=True)
-        self.complete = ~np.isnan(rows.y[:, 0])
+        self.complete = ~np.isnan(rows.y).any(axis=1)
         if not self.complete.any():
             raise ValueError("The data have no complete row to plot.")
         self.responses = names if response is None else [one_of(response, "response", names)]
@@ -72,6 +73,14 @@ class PlotData:
             if np.ptp(self.columns[name].to_numpy()) > 0 and name in {*measured, x}
         ]
 
+        self.on_levels = factors and x in self.columns and x not in numeric
+        self.numeric += [str(x)] * self.on_levels
+
+    @property
+    def level_codes(self) -> np.ndarray:
+        """Each row's place among the levels on the axis."""
+        return pd.Index(self.grid).get_indexer(self.columns[self.x_name])
+
     @property
     def has_axis(self) -> bool:
         """Whether the user named a covariate, or there is just one to take."""
@@ -97,6 +106,8 @@ class PlotData:
 
     @cached_property
     def grid(self) -> np.ndarray:
+        if self.on_levels:
+            return np.asarray(pd.factorize(self.columns[self.x_name], sort=True)[1])
         if any(_is_level(f) and self.x_name in f.expression.variables for f in self._factors):
             return np.unique(self.columns[self.x_name])  # other values may be unknown levels
         spread = Covariate(np.median(self.x), None, self.x.min(), self.x.max())
@@ -151,7 +162,7 @@ class PlotData:
             moved[~lower] = quantile(after.take(~lower), above[~lower], upper=True)
             # A gross outlier has no quantile to keep, so it moves with the mean.
             lost = (np.minimum(below, above) < _FARTHEST_TAIL) | ~np.isfinite(moved)
-            return np.where(lost, y + (after.mean() - before.mean())[:, 0], moved)
+            return np.where(lost, y + np.nan_to_num(after.centre() - before.centre()), moved)
 
     def rescaled(self, name: str, *, by_component: bool = True) -> tuple[np.ndarray, str]:
         """The response as if each row had all the values that are held, and its label."""

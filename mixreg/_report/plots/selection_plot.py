@@ -1,46 +1,73 @@
 """The plot of a selection."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._inference.criteria.comparison import Comparison
 from ..._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES
+from ..._support.checks import one_of
 from ..tables.selection_summary import TITLES, shown_picks
 from .canvas import INK, colour, panels
 
+_DASHES = "-", "--", ":", "-."  # with a small shift, so that equal criteria both show
 
-def _criteria(selection: Comparison, ax: Any) -> None:
+
+def _criteria(selection: Comparison, ax: Any, names: Sequence[str]) -> None:
     """Each criterion above its pick, for the best model of each K."""
-    table, picks = selection.table, shown_picks(selection)
-    lowest, reaches = 0.0, []
-    sound = table["status"] != "degenerate"
-    for position, name in enumerate(n for n in TITLES if n in picks):
+    table, picks = selection.table, selection.picks()
+    sound, lines, reaches = table["status"] != "degenerate", [], []
+    for name in names:
         excess = table[name] - table[name][picks[name]]
         rows = excess.dropna().sort_values().index
         rows = rows[np.argsort(~sound[rows].to_numpy(), kind="stable")]
         rows = table["k_components"][rows].drop_duplicates().sort_values().index
-        k, own = table["k_components"][rows], colour(position)
-        label = f"{TITLES[name]}: K = {table['k_components'][picks[name]]}"
-        ax.plot(k, excess[rows], color=own, linewidth=1.2, label=label)
-        ax.scatter(k, excess[rows], 18, np.where(sound[rows], own, "w"), edgecolors=own, zorder=3)
-        shown = excess[rows][k >= table["k_components"][picks["bic"]] - 1]
-        lowest = min(lowest, excess[rows].min())
-        reaches.append(shown.max())
+        lines.append((name, table["k_components"][rows], excess[rows], sound[rows]))
+        reaches.append(excess[rows][lines[-1][1] >= table["k_components"][picks["bic"]] - 1].max())
+    # The smallest K, or one wild calibration, can be thousands above and flatten the rest.
+    reach = max(min(max(reaches), 2 * np.median(reaches)), 1.0)
+    low, top = max(min(own[2].min() for own in lines), -reach), 1.08 * reach
+    for position, (name, k, excess, filled) in enumerate(lines):
+        own, at = colour(list(TITLES).index(name)), k + 0.07 * (position - (len(lines) - 1) / 2)
+        label, clipped = (
+            f"{TITLES[name]}: K = {table['k_components'][picks[name]]}",
+            (excess > top) | (excess < low),
+        )
+        ax.plot(
+            at,
+            excess.clip(low, top),
+            _DASHES[position % len(_DASHES)],
+            color=own,
+            linewidth=1.2,
+            label=label,
+        )
+        ax.scatter(
+            at[~clipped],
+            excess[~clipped],
+            18,
+            np.where(filled[~clipped], own, "w"),
+            edgecolors=own,
+            zorder=3,
+        )
+        for beyond, end, marker in ((excess > top, top, "^"), (excess < low, low, "v")):
+            ax.scatter(at[beyond], np.full(beyond.sum(), end), 30, [own], marker=marker, zorder=3)
+    if any(((own[2] > top) | (own[2] < low)).any() for own in lines):
+        ax.scatter([], [], 30, INK, marker="^", label="Off the scale")
     if not sound.all():
         ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
-    # The smallest K, or one wild calibration, can be thousands above and flatten the rest.
-    if (reach := min(max(reaches), 2 * np.median(reaches))) > 0:
-        ax.set_ylim(max(lowest, -reach) - 0.05 * reach, 1.45 * reach)
+    ax.set_ylim(low - 0.05 * reach, top + 0.05 * reach)
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="Components K", ylabel="Criterion above its pick", title="Criteria")
+    ax.set(xlabel="Components K", ylabel="Criterion above its pick")
     ax.legend(
         frameon=False,
         fontsize="small",
-        ncols=2,
+        ncols=3,
         columnspacing=1,
-        handlelength=1.2,
-        loc="upper right",
+        handlelength=2,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
     )
 
 
@@ -118,12 +145,15 @@ def _jump(selection: Comparison, ax: Any) -> None:
     ax.legend(frameon=False, fontsize="small", loc="upper right", handlelength=1.5)
 
 
-def draw(selection: Comparison) -> Any:
-    painters = [_criteria] + [
-        {"slope": _slope, "jump": _jump}[n]
-        for n in selection.calibrations
-        if n not in selection.untrusted
-    ]
+def draw(selection: Comparison, criteria: Any) -> Any:
+    names = [name for name in TITLES if name in shown_picks(selection)]
+    if criteria is not None:
+        known = [name for name in TITLES if name in selection.picks()]
+        names = [
+            one_of(own, "Each of criteria", known) for own in np.ravel(criteria).tolist() or [None]
+        ]
+    painters: list[Any] = [partial(_criteria, names=names)]
+    painters += [own for name, own in (("slope", _slope), ("jump", _jump)) if name in names]
     painters[1:1] = [_structures] * (selection.table["covariance"].nunique() > 2)
     rows = 1 + len(painters) // 4
     columns = len(painters) // rows

@@ -1,18 +1,74 @@
 """The summary of one fit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ..._inference.criteria.entries import component_texts, family_text
 from ..._inference.effects.boundaries import step_notes
+from ..._inference.effects.classes import share_errors
+from ..._inference.effects.delta import Band
 from ..._inference.errors.covariance import PRIOR_ADVICE
 from ..._inference.fitted.estimate import Estimate
 from ..._likelihood.model.blocks import Label
 from ..._likelihood.model.cells import Piecewise
-from ..._likelihood.model.links import IDENTITY
+from ..._likelihood.model.links import IDENTITY, LOGIT
+from ..._likelihood.model.specification import Specification
 from .tables import Number, Summary, Table, fixed, significant
+
+
+def _has_a_structure(model: Specification) -> bool:
+    """Whether `covariance` says anything: of responses that are joint, or of a spread that is tied."""
+    return any(len(own.columns) > 1 for own in model.laws) or model.response.covariance != "full"
+
+
+def exponentiated(frame: pd.DataFrame, rows: Any) -> pd.DataFrame:
+    """With these rows as ratios. Their tests stay, and their errors are the delta method's."""
+    frame, ends = frame.copy(), ["coef", "ci_lower", "ci_upper"]
+    with np.errstate(over="ignore"):
+        frame.loc[rows, ends] = np.exp(frame.loc[rows, ends])
+        frame.loc[rows, "std_err"] *= frame.loc[rows, "coef"]
+    return frame
+
+
+def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.DataFrame, list[str]]:
+    """With `eform`, those on a log or logit scale as ratios, and a note that says which."""
+    frame, ratio = estimate.coefficients(alpha, quiet=True), estimate.density.family.ratio
+    kinds = [label.kind for label in estimate.density.labels]
+    rows = np.isin(kinds, ["gate", *["mean", "shared"] * bool(ratio)]) & eform
+    names = [f"those of the means are {ratio}s"] * bool(ratio) + [
+        "those of the gate are odds ratios"
+    ] * ("gate" in kinds)
+    note = f"Coefficients are exponentiated: {', and '.join(names)}. A test is of a ratio of 1."
+    return exponentiated(frame, rows), [note] * bool(rows.any())
+
+
+def _shares(estimate: Estimate, alpha: float) -> Table:
+    statistics, errors = estimate.statistics, share_errors(estimate)
+    shares = np.array(statistics.group_shares or statistics.shares)
+    ends = Band(shares, errors, 0 * shares, 0 * shares).interval_on([LOGIT], 1.0, alpha)
+    rows = [
+        [
+            "Share of the " + ("groups" if statistics.group_shares else "rows"),
+            "share",
+            "std err",
+            "",
+            "",
+            *heads(alpha)[4:],
+        ]
+    ]
+    for k, (share, error, own) in enumerate(zip(shares, errors, ends, strict=True)):
+        name = (
+            f"Component {component_name(estimate, k)}"
+            if k < estimate.density.layout.k
+            else short_name(estimate, k).capitalize()
+        )
+        rows.append([name, *cells_of([share, error, 0, 0, *own], tested=False)])
+    return Table(rows, "lrrrrrr", decimals=True)
 
 
 def _overview(estimate: Estimate) -> Table:
@@ -23,6 +79,7 @@ def _overview(estimate: Estimate) -> Table:
     )
     model = layout.specification
     formulas = [("Formula:", recipes.formula), ("Gate:", f"~ {recipes.gate.text}")]
+    formulas = formulas[: 1 + (layout.count > 1)]
     if layout.r:
         formulas.append(("Variance:", f"~ {recipes.variance.text}"))
     texts = recipes.texts
@@ -30,16 +87,18 @@ def _overview(estimate: Estimate) -> Table:
         (f"{name.capitalize()}:", texts[name]) for name in ("shared", "random") if name in texts
     ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
+    formulas += [(f"Component {k}:", own) for k, own in enumerate(component_texts(model, recipes))]
+    if len(model.components[0]) > 1 and not model.unlike:
+        formulas.append(("Family:", family_text(model.components[0], recipes.responses)))
     formulas += [("Partition:", ", ".join(recipes.partition))] * bool(recipes.partition)
     parameters = estimate.density.parameters
-    family, fixed_names = estimate.density.family, estimate.density.fixed_name
+    family = estimate.density.family
     left = [
         ("Components:", layout.k),
         (
             "Covariance:",
-            model.response.covariance if "covariance" in family.options else None,
+            model.response.covariance if _has_a_structure(model) else None,
         ),
-        *((f"Share of {name}:", share_text(estimate, layout.k, 1)) for name in fixed_names),
         ("Link:", None if family.link is IDENTITY else family.link.name),
         *((f"{name}:", value) for name, value in model.settings.items()),
         ("No. Observations:", statistics.nobs),
@@ -69,6 +128,10 @@ def _overview(estimate: Estimate) -> Table:
             if name in ("aic", "bic", "icl")
             or (name in statistics.calibrated and not math.isclose(value, bic))
         ),
+        *[
+            ("G-squared (df):", "{:.2f} ({:.0f})".format(*own))
+            for own in filter(None, [statistics.g_squared])
+        ],
         ("Std. errors:", statistics.cov_type),
         *[("No. Clusters:", str(clusters))] * (statistics.cov_type == "cluster" and bool(clusters)),
     ]
@@ -105,11 +168,11 @@ def caption(label: Label) -> str:
     )
 
 
-def _heads(alpha: float) -> list[str]:
-    return ["coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+def heads(alpha: float, first: str = "coef") -> list[str]:
+    return [first, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def _cells(row: Sequence[float], *, tested: bool = True) -> list[Number]:
+def cells_of(row: Sequence[float], *, tested: bool = True) -> list[Number]:
     test = [fixed(row[2], 2), fixed(row[3])] if tested else [Number("")] * 2
     return [*map(significant, row[:2]), *test, *map(significant, row[4:])]
 
@@ -142,29 +205,36 @@ def _blank_notes(estimate: Estimate, frame: pd.DataFrame) -> list[str]:
     return notes + (step_notes(estimate) if len(lacking) else [])
 
 
-def summarise(estimate: Estimate, alpha: float, title: str | None) -> Summary:
-    frame = estimate.coefficients(alpha, quiet=True)
+def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool = False) -> Summary:
+    frame, notes = coefficients(estimate, alpha, eform)
     blocks: dict[tuple[int, int], list[list[str]]] = {}
     for label, row in zip(estimate.density.labels, frame.to_numpy().tolist(), strict=True):
         rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
-        cells = [caption(label), *_cells(row, tested=not label.positive)]
-        blocks.setdefault(rank, [[heading, *_heads(alpha)]]).append(cells)
-    tables = [Table(blocks[rank], "lrrrrrr") for rank in sorted(blocks)]
+        cells = [caption(label), *cells_of(row, tested=not label.positive)]
+        blocks.setdefault(
+            rank,
+            [
+                [
+                    heading,
+                    *heads(
+                        alpha,
+                        "ratio"
+                        if eform and (label.kind == "gate" or estimate.density.family.ratio)
+                        else "coef",
+                    ),
+                ]
+            ],
+        ).append(cells)
+    tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
+    tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []
     if title is None:
-        title = f"Mixture of {estimate.density.family.title} Regressions"
+        laws = estimate.density.family.title
+        if estimate.recipes.survival:
+            laws = laws.replace("Censored ", "") + " Survival"
+        title = f"Mixture of {laws} Regressions"
     return Summary(
-        title, [_overview(estimate), *tables], estimate.notes + _blank_notes(estimate, frame)
-    )
-
-
-def summarise_effects(
-    frame: pd.DataFrame, alpha: float, about: Mapping[str, str], notes: Sequence[str]
-) -> Summary:
-    labels = frame.index.to_frame().astype(str)
-    rows = [[*map(str.capitalize, labels), *_heads(alpha)]]
-    rows += [[*names, *_cells(row)] for names, row in zip(labels.values, frame.values, strict=True)]
-    overview = Table([(f"{key}:", value) for key, value in about.items()], "ll", header=False)
-    return Summary(
-        "Marginal Effects", [overview, Table(rows, "l" * labels.shape[1] + "r" * 6)], notes
+        title,
+        [_overview(estimate), *tables],
+        notes + estimate.notes + _blank_notes(estimate, frame),
     )

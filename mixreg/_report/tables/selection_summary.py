@@ -29,6 +29,14 @@ def summarise(selection: Comparison) -> Summary:
     titles = {name: name.replace("_", " ").capitalize() for name in selection.descriptors()}
     table[list(titles)] = table[list(titles)].astype(str).replace("", "none")
     shared = [name for name in selection.descriptors() if name not in varying]
+    if "covariance" in shared and table["covariance"][0] == "full":
+        joint = any(
+            len(own.columns) > 1
+            for fit in selection.estimates
+            if fit
+            for own in fit.density.layout.specification.laws
+        )
+        shared = [name for name in shared if joint or name != "covariance"]
     used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
     overview = [[f"{titles[name]}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"

@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from statsmodels.iolib import summary, table
 from .latex import escaped
 
 _WIDTH = 78
+_NUMBER = re.compile(r"\(?-?\d+(\.\d+)?(\))?(\*+)?")
 
 
 class Number(str):
@@ -31,12 +33,27 @@ def significant(value: float) -> Number:
     return Number(f"{value:.3g}" if abs(value) < 1 else f"{value:.4g}")
 
 
+def p_text(pvalue: float) -> str:
+    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.3f}"
+
+
+def _paddings(column: Sequence[str]) -> list[str]:
+    """What each number lacks of the longest ending, so that the decimal points line up."""
+    found = [_NUMBER.fullmatch(cell) if isinstance(cell, Number) else None for cell in column]
+    longest = [max((own[j] or "" for own in found if own), key=len, default="") for j in (1, 2, 3)]
+    longest[0] = re.sub(r"\d", "0", longest[0])
+    return [
+        "".join(end[len(own[j] or "") :] for j, end in enumerate(longest, 1)) if own else ""
+        for own in found
+    ]
+
+
 def _latex(cell: str) -> str:
     if not isinstance(cell, Number):
         return escaped(cell)
     if cell.endswith(" "):  # room for the star that marks a pick
         return _latex(Number(cell.rstrip())) + r"\phantom{*}"
-    return "$-$" + cell[1:] if cell.startswith("-") else str(cell)
+    return re.sub(r"(?<!e)-", "$-$", cell).replace("inf", r"$\infty$")
 
 
 def _csv(rows: Sequence[Sequence[str]]) -> str:
@@ -54,7 +71,8 @@ def _csv(rows: Sequence[Sequence[str]]) -> str:
 class Table(table.SimpleTable):
     """Rows of text. `align` has an l or an r for each column; a short row's last cell spans.
 
-    `rules` are the rows that have a line above them; by default the one under a header.
+    `rules` are the rows that have a line above them; by default the one under a header. With
+    `decimals`, the numbers of a column line up on their decimal points.
     """
 
     def __init__(
@@ -64,13 +82,25 @@ class Table(table.SimpleTable):
         *,
         header: bool = True,
         rules: Sequence[int] = (),
+        decimals: bool = False,
     ) -> None:
         super().__init__([[*row, *[""] * (len(align) - len(row))] for row in rows])
         self._rows, self.align, self._header = [list(row) for row in rows], align, header
         self._rules = rules or [1] * header
+        self._pads = [[""] * len(row) for row in rows]
+        if decimals:
+            self._pads = [
+                list(own) for own in zip(*map(_paddings, zip(*rows, strict=True)), strict=True)
+            ]
+
+    def _padded(self) -> list[list[str]]:
+        return [
+            [cell + " " * len(pad) for cell, pad in zip(*own, strict=True)]
+            for own in zip(self._rows, self._pads, strict=True)
+        ]
 
     def widths(self) -> list[int]:
-        whole = [row if len(row) == len(self.align) else row[:-1] for row in self._rows]
+        whole = [row if len(row) == len(self.align) else row[:-1] for row in self._padded()]
         columns = range(len(self.align))
         return [max((len(row[j]) for row in whole if j < len(row)), default=0) for j in columns]
 
@@ -82,7 +112,7 @@ class Table(table.SimpleTable):
             w + next(extras) if a == "r" else w for w, a in zip(widths, self.align, strict=True)
         ]
         lines = []
-        for position, row in enumerate(self._rows):
+        for position, row in enumerate(self._padded()):
             lines += ["-" * total] * (position in self._rules)
             cells = [
                 cell.ljust(width) if side == "l" else cell.rjust(width)
@@ -122,7 +152,11 @@ class Table(table.SimpleTable):
         lines = []
         for position, row in enumerate(self._rows):
             lines += [r"\midrule"] * (position in self._rules)
-            cells, span = [_latex(cell) for cell in row], len(self.align) - len(row) + 1
+            pairs, span = (
+                zip(row, self._pads[position], strict=True),
+                len(self.align) - len(row) + 1,
+            )
+            cells = [_latex(cell) + rf"\phantom{{{pad}}}" * bool(pad) for cell, pad in pairs]
             if span > 1:
                 kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
                 cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
@@ -183,12 +217,21 @@ class Summary(summary.Summary):
         parts = [title, *(each.as_html() for each in self.tables), *notes]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
-    def as_latex(self) -> str:
+    def as_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        """With a caption or a label, it is a floating table. It needs the package booktabs."""
+        if label is not None and not re.fullmatch(r"[\w:.\-/]+", label, re.ASCII):
+            raise ValueError(f"label may hold letters, digits and _ : . - /; got {label!r:.60}.")
         tabulars = []
         for family in self._families():  # a tabular cannot break across pages
             fits_a_page = sum(map(len, family)) <= 36
             tabulars += [_tabular(family)] if fits_a_page else [_tabular([t]) for t in family]
-        title = [rf"\textbf{{{_latex(self.title)}}}"] * bool(self.title)
+        floats = caption is not None or label is not None
+        title = [rf"\textbf{{{_latex(self.title)}}}"] * bool(self.title and not floats)
         body = "\n\n\\medskip\n".join([*title, *tabulars])
         notes = "".join(f"\n\\noindent{{\\footnotesize {_latex(n)}\\par}}" for n in self._notes())
-        return f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"
+        text = f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"
+        if not floats:
+            return text
+        heading = rf"\caption{{{_latex(self.title if caption is None else caption)}}}"
+        heading += rf"\label{{{label}}}" * bool(label)
+        return f"\\begin{{table}}[htbp]\n{heading}\n{text}\\end{{table}}\n"

@@ -1,56 +1,95 @@
-"""Fits as a journal prints them: a column for each component, with errors under the estimates."""
+"""Results as a journal prints them: a column for each component, with errors under the estimates."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
 from ..._likelihood.model.cells import Piecewise
-from .fit_summary import caption, short_name
+from ..._support.checks import one_of
+from .fit_summary import caption, coefficients, short_name
 from .tables import Number, Summary, Table, fixed
+from .term_names import Term, terms_of
 
 _BLANK = Number("")
-_MEANS, _SPREADS, _GATE = range(3)
+_MEANS, _SPREADS, _GATE, _SHARES = range(4)
 
 
-def _rounded(value: float) -> Number:
-    if np.isnan(value) or value == 0 or 0.01 <= abs(value) < 1e6:
-        return fixed(value, 3 if abs(value) < 1000 else 0)
-    return Number(f"{value:#.3g}")
+class Cell(NamedTuple):
+    coef: float
+    std_err: float = math.nan
+    pvalue: float = math.nan  # NaN where no test is to be marked
+    ends: tuple[float, float] = (math.nan, math.nan)
 
 
-def _error(row: Any) -> Number:
-    if np.isnan(row.std_err) and not np.isnan(row.ci_lower):
-        return Number(f"[{_rounded(row.ci_lower)}, {_rounded(row.ci_upper)}]")
-    return Number(f"({_rounded(row.std_err) or 'n/a'})")
+@dataclass
+class Columns:
+    """What one result adds to the table. A row without cells is a reference level."""
+
+    name: str
+    stub: str
+    heads: list[str]
+    rows: dict[tuple[int, Term], dict[int, Cell]] = field(default_factory=dict)
+    statistics: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    response: str = ""
+    errors: str = ""
 
 
-def _parameters(
-    fits: Sequence[Estimate], firsts: np.ndarray, stars: np.ndarray
-) -> list[list[list[str]]]:
-    """The rows of the means, of the spreads and of the gate."""
-    sections: list[dict[str, list[list[str]]]] = [{}, {}, {}]
-    for fit, first in zip(fits, firsts, strict=False):
-        table = fit.coefficients(0.05, quiet=True)
-        for label, row, untrusted in zip(
-            fit.density.labels, table.itertuples(), fit.untrusted, strict=True
+class Style(NamedTuple):
+    stars: np.ndarray
+    labels: Mapping[str, str]
+    order: Sequence[str]
+    drop: Sequence[str]
+    digits: int | None
+
+
+def of_fit(fit: Estimate, eform: bool) -> Columns:
+    (table, notes), statistics, own = (
+        coefficients(fit, 0.05, eform),
+        fit.statistics,
+        fit.density.parameters,
+    )
+    count, labels = len(fit.components), fit.density.labels
+    found = Columns(f"K = {own.layout.k}", "Component", [short_name(fit, k) for k in range(count)])
+    known = {}
+    for section, design in ((_MEANS, fit.recipes.mean), (_GATE, fit.recipes.gate)):
+        inside = [
+            label for label in labels if label.kind in (("mean", "shared"), (), ("gate",))[section]
+        ]
+        for prefix in dict.fromkeys(
+            "".join(f"{y}: " for y in label.parts[:-1]) for label in inside
         ):
-            section = {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS)
-            name = caption(label)
-            blank: list[list[str]] = [[name, *[_BLANK] * firsts[-1]], [_BLANK] * (1 + firsts[-1])]
-            values, errors = sections[section].setdefault(name, blank)
-            marks = "*" * int(not (label.positive or untrusted) and (row.pvalue < stars).sum())
-            own = range(fit.density.layout.k) if label.component is None else [label.component]
-            for k in own:
-                values[1 + first + k] = Number(_rounded(row.coef) + marks)
-                errors[1 + first + k] = _error(row)
-    return [[row for pair in section.values() for row in pair] for section in sections]
-
-
-def _statistics(fit: Estimate) -> dict[str, str]:
-    statistics, own = fit.statistics, fit.density.parameters
-    return {
+            for term, is_reference in terms_of(design):
+                known[section, prefix + term.name] = key = section, term._replace(prefix=prefix)
+                if is_reference or any(label.parts[-1] == term.name for label in inside):
+                    found.rows[key] = {}
+    for label, row, untrusted in zip(labels, table.itertuples(), fit.untrusted, strict=True):
+        section, name = (
+            {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS),
+            caption(label),
+        )
+        cells = found.rows.setdefault(
+            known.get((section, name), (section, Term(name, ((name, None),)))), {}
+        )
+        cell = Cell(
+            row.coef,
+            row.std_err,
+            math.nan if label.positive or untrusted else row.pvalue,
+            (row.ci_lower, row.ci_upper),
+        )
+        cells |= dict.fromkeys(
+            range(own.layout.k) if label.component is None else [label.component], cell
+        )
+    if count > 1:
+        shares = zip(statistics.group_shares or statistics.shares, share_errors(fit), strict=True)
+        found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
+    found.statistics = {
         "Observations": Number(statistics.nobs),
         "Groups": Number(statistics.n_groups or ""),
         "Cells": Number(len(own.gates) if isinstance(own, Piecewise) else ""),
@@ -60,70 +99,148 @@ def _statistics(fit: Estimate) -> dict[str, str]:
         "BIC": fixed(fit.criteria["bic"], 2),
         "Entropy": fixed(statistics.entropy),
     }
+    shared = [caption(label) for label in labels if label.component is None]
+    notes += [f"Common to all components: {', '.join(shared)}."] * bool(shared and own.layout.k > 1)
+    notes += ["Estimates are posterior modes under a weak prior."] * bool(
+        own.layout.specification.penalty.prior
+    )
+    notes += ["An estimate that a note warns against has no star."] * bool(fit.untrusted.any())
+    found.notes = notes + [
+        note.split(". ")[0].rstrip(".") + "." for note in fit.notes if note not in fit.alternatives
+    ]
+    found.response, found.errors = " + ".join(fit.responses), statistics.cov_type
+    return found
 
 
-def _notes(fits: Sequence[Estimate], names: Sequence[str], stars: np.ndarray) -> list[str]:
-    kinds = ", ".join(dict.fromkeys(fit.statistics.cov_type for fit in fits))
-    notes = [f"Standard errors ({kinds}) in parentheses."]
-    if len(stars):
-        notes[0] += " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(stars, 1)) + "."
-        notes[0] += " What a note warns against has none." * any(f.untrusted.any() for f in fits)
-    if any(fit.known_ends for fit in fits):
+def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) -> Columns:
+    """Effects, or an outside variable. The level `variable` or `term` gives the rows."""
+    keys = frame.index.to_frame(index=False).astype(str)
+    if "parameter" in keys:
+        keys = keys["parameter"].str.extract(r"(?s)gate\[(?P<component>\d+)\]\.(?P<term>.*)")
+    along = next((own for own in ("variable", "term", "level") if own in keys), None)
+    across = keys.drop(columns=[along] * bool(along))
+    heads = [", ".join(own) or "Effect" for own in across.to_numpy().tolist()]
+    found = Columns(
+        name,
+        ", ".join(map(str, across)).capitalize(),
+        list(dict.fromkeys(heads)),
+        notes=list(notes),
+        errors=errors,
+    )
+    for term, head, row in zip(
+        keys[along] if along else ["Mean"] * len(keys), heads, frame.itertuples(), strict=True
+    ):
+        found.rows.setdefault((_MEANS, Term.plain(term)), {})[found.heads.index(head)] = Cell(
+            row.coef, row.std_err, row.pvalue
+        )
+    return found
+
+
+def _decimals(cells: Sequence[Cell], digits: int | None) -> int:
+    """Three; fewer in a row of large numbers, and more where its errors would vanish."""
+    sizes = [
+        own
+        for cell in cells
+        for own in [cell.std_err if cell.std_err > 0 else abs(cell.coef)]
+        if 0 < own < np.inf
+    ]
+    if digits is not None or not sizes:
+        return 3 if digits is None else digits
+    lead = math.floor(math.log10(min(sizes)))
+    return max(1 - lead, 3) if lead < 1 else max(2 - lead, 0)
+
+
+def _texts(cell: Cell | None, decimals: int, stars: np.ndarray) -> tuple[Number, Number]:
+    def rounded(value: float) -> str:
+        return (
+            f"{value:#.3g}" if decimals > 8 or 1e9 < abs(value) < np.inf else fixed(value, decimals)
+        )
+
+    if cell is None:
+        return _BLANK, _BLANK
+    error = f"({rounded(cell.std_err)})" if cell.std_err >= 0 else "(n/a)"
+    if np.isnan(cell.std_err) and not np.isnan(cell.ends[0]):
+        error = "[{}, {}]".format(*map(rounded, cell.ends))
+    return Number(rounded(cell.coef) + "*" * int((cell.pvalue < stars).sum())), Number(error)
+
+
+def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]]:
+    known = dict.fromkeys(name for _, term in keys for name in term.names[1:])
+    for argument in ("labels", "order", "drop"):
+        for name in getattr(style, argument):
+            if not any(name == term.name for _, term in keys):
+                one_of(name, f"Each name in {argument}", known)
+
+    def rank(key: tuple[int, Term]) -> tuple[int, int]:
+        names = key[1].names[: None if len(key[1].parts) == 1 else 3]
+        return key[0], next(
+            (j for j, own in enumerate(style.order) if own in names), len(style.order)
+        )
+
+    return sorted((key for key in keys if not set(key[1].names) & set(style.drop)), key=rank)
+
+
+def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows: Any) -> list[str]:
+    notes = [
+        f"Standard errors ({', '.join(dict.fromkeys(own.errors for own in results))}) in parentheses."
+    ]
+    if len(style.stars):
+        notes[0] += (
+            " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(style.stars, 1)) + "."
+        )
+    if any(isinstance(cell, Number) and cell.startswith("[") for row in rows for cell in row):
         notes[0] += " Brackets hold 95% profile intervals, where there is no standard error."
     by_note: dict[str, list[str]] = {}
-    for fit, name in zip(fits, names, strict=True):
-        shared = [caption(label) for label in fit.density.labels if label.component is None]
-        common = [f"Common to all components: {', '.join(shared)}."] * bool(shared)
-        brief = [note.split(". ")[0].rstrip(".") + "." for note in fit.notes]
-        for note in common * (fit.density.layout.k > 1) + brief:
+    for own, name in zip(results, names, strict=True):
+        for note in own.notes:
             by_note.setdefault(note, []).append(name)
-    return notes + [f"{', '.join(own)}: " * (len(fits) > 1) + note for note, own in by_note.items()]
+    return notes + [
+        f"{', '.join(own)}: " * (len(own) < len(results)) + note for note, own in by_note.items()
+    ]
 
 
 def summarise(
-    fits: Sequence[Estimate], model_names: Sequence[str] | None, stars: np.ndarray, title: str
+    results: Sequence[Columns], model_names: Sequence[str] | None, style: Style, title: str
 ) -> Summary:
-    names = [f"K = {fit.density.layout.k}" for fit in fits]
-    if model_names is not None or len(set(names)) < len(names):
-        names = list(
-            map(
-                str,
-                model_names
-                if model_names is not None
-                else (f"({i + 1})" for i in range(len(fits))),
-            )
-        )
-    firsts = np.cumsum([0] + [len(fit.components) for fit in fits])
+    names = [own.name for own in results] if model_names is None else list(map(str, model_names))
+    if model_names is None and len(set(names)) < len(names):
+        names = [f"({number})" for number in range(1, len(names) + 1)]
 
-    def by_fit(stub: str, values: Sequence[str]) -> list[str]:
-        row: list[str] = [stub, *[_BLANK] * firsts[-1]]
-        for first, value in zip(firsts, values, strict=False):
-            row[1 + first] = value
-        return row
+    def by_result(stub: str, values: Sequence[str]) -> list[str]:
+        pairs = zip(results, values, strict=True)
+        return [
+            stub,
+            *(cell for own, value in pairs for cell in [value, *[_BLANK] * (len(own.heads) - 1)]),
+        ]
 
-    responses = [" + ".join(fit.responses) for fit in fits]
-    head = [by_fit("Model", names)] * (len(fits) > 1 or model_names is not None)
-    head += [by_fit("Response", responses)] * (len(set(responses)) > 1)
-    head.append(
-        ["Component", *(short_name(fit, k) for fit in fits for k in range(len(fit.components)))]
+    sections: dict[int, list[list[str]]] = {
+        -1: [by_result("Model", names)] * (len(results) > 1 or model_names is not None)
+    }
+    if len({own.response for own in results} - {""}) > 1:
+        sections[-1].append(by_result("Response", [own.response for own in results]))
+    sections[-1].append(
+        [max((own.stub for own in results), key=len), *(h for own in results for h in own.heads)]
     )
-    means, spreads, gate = _parameters(fits, firsts, stars)
-    shares = [
-        fixed(share)
-        for fit in fits
-        for share in fit.statistics.group_shares or fit.statistics.shares
-    ]
-    gate = [by_fit("Gate (log odds)", ["ref." * (len(f.components) > 1) for f in fits])] * bool(
-        gate
-    ) + gate
-    values = [_statistics(fit) for fit in fits]
-    closing = [by_fit(key, [own[key] for own in values]) for key in values[0]]
-    sections = (
-        head,
-        means + spreads,
-        [*gate, ["Share", *shares]],
-        [r for r in closing if any(r[1:])],
-    )
-    rows, rules = [row for own in sections for row in own], np.cumsum(list(map(len, sections[:-1])))
-    table = Table(rows, "l" + "r" * firsts[-1], rules=rules.tolist())
-    return Summary(title, [table], _notes(fits, names, stars))
+    for key in _chosen(list(dict.fromkeys(key for own in results for key in own.rows)), style):
+        section, term = max(key[0], _SPREADS), key[1].text(style.labels)
+        if section == _GATE and _GATE not in sections:
+            gated = [any(own == _GATE for own, _ in each.rows) for each in results]
+            sections[_GATE] = [by_result("Gate (membership)", ["ref." * own for own in gated])]
+        cells = [own.rows.get(key, {}).get(k) for own in results for k in range(len(own.heads))]
+        if not any(cells):
+            marks = [
+                "ref." * (key in own.rows and (k > 0 or section != _GATE))
+                for own in results
+                for k in range(len(own.heads))
+            ]
+            sections.setdefault(section, []).append([term, *marks])
+            continue
+        decimals = _decimals(list(filter(None, cells)), style.digits)
+        values, errors = zip(*(_texts(cell, decimals, style.stars) for cell in cells), strict=True)
+        sections.setdefault(section, []).extend([[term, *values], [_BLANK, *errors]])
+    keys = dict.fromkeys(key for own in results for key, value in own.statistics.items() if value)
+    closing = [by_result(key, [own.statistics.get(key, _BLANK) for own in results]) for key in keys]
+    blocks = [own for own in (*sections.values(), closing) if own]
+    rows, rules = [row for own in blocks for row in own], np.cumsum(list(map(len, blocks[:-1])))
+    table = Table(rows, "l" + "r" * (len(rows[0]) - 1), rules=rules.tolist(), decimals=True)
+    return Summary(title, [table], _notes(results, names, style, rows))

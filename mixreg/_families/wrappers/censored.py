@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._likelihood.law import Law, Wrapper
-from .._likelihood.model.sample import Sample
-from ..exceptions import DataError
+from ..._likelihood.law import Law, Wrapper
+from ..._likelihood.model.sample import Sample
+from ...exceptions import DataError
 
 _TAIL_WORK = 3.0  # times that of a density
 
@@ -41,13 +41,14 @@ class Censored(Wrapper):
         rule = f"Each interval of {name} must hold a value that its law can give"
         sample.refuse(sample.y[:, 0], censored & empty, rule, "Correct that row, or its bounds.")
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def standing_in(self, sample: Sample) -> Sample:
         """A bound may lie outside the law's range. Its row then takes the nearest value inside."""
+        if self.discrete:
+            return replace(sample, y=np.maximum(sample.y, 0))
         inside = sample.y[(sample.y > self.support[0]) & (sample.y < self.support[1])]
         y = np.clip(sample.y, *((inside.min(), inside.max()) if len(inside) else (0.5, 0.5)))
-        return self.law.working_response(
-            replace(sample, y=np.maximum(sample.y, 0) if self.discrete else y)
-        )
+        zeros = self.zeros(sample)
+        return replace(sample, y=y if zeros is None else np.where(zeros[:, None], 0.0, y))
 
     def check_components(self, sample: Sample, k: int) -> None:
         lower, upper = (np.unique(sample.columns[end]) for end in ("lower", "upper"))
@@ -67,8 +68,9 @@ class Censored(Wrapper):
     def observed(self, sample: Sample, y: np.ndarray) -> Sample:
         if "left" not in sample.columns:
             raise ValueError(
-                "New responses cannot be simulated for interval(...), whose rows do not say how "
-                "other values would have been recorded. Use bootstrap(kind='rows'), or BIC."
+                "New responses cannot be simulated for interval(...) or survival(...), whose rows "
+                "do not say how other values would have been recorded. Use "
+                "bootstrap(kind='rows'), or BIC."
             )
         left, right = sample.columns["left"], sample.columns["right"]
         y = np.clip(y[:, 0], left, right)

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from .._kernels.compiling import Kernel
-from .._kernels.lanes import exp, if_less, load, log, store
-from .._kernels.special import LOG_ROOT_2PI, magnitude, mills_ratio, normal_density
-from .._likelihood.compiled.buffers import LLF, Workspace
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.sample import Sample
-from . import linear
+from ..._kernels.compiling import Kernel
+from ..._kernels.lanes import exp, if_less, load, log, store
+from ..._kernels.special import LOG_ROOT_2PI, magnitude, mills_ratio, normal_density
+from ..._likelihood.compiled.buffers import LLF, Workspace
+from ..._likelihood.model.conditioning import Conditioning
+from ..._likelihood.model.sample import Sample
+from .. import linear
+from ..linear import COLUMNS, LinearFamily
 from .censored import Censored, widths
-from .linear import COLUMNS, LinearFamily
 
 _LOWER, _UPPER = COLUMNS, COLUMNS + 1
 _FAR = 60.0  # standard deviations past which an end is as good as open

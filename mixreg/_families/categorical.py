@@ -1,0 +1,107 @@
+"""What the laws on levels share, and multinomial components."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._laws.categorical import CategoricalLaws, level_values
+from .._laws.mixtures import normalised
+from .._likelihood.compiled.buffers import LLF
+from .._likelihood.family import MeanSlope
+from .._likelihood.law import Law, Predictors
+from .._likelihood.model.conditioning import Bases, Conditioning
+from .._likelihood.model.layout import Parameters
+from .._likelihood.model.links import LOGIT, Link
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
+from .._likelihood.terms import RowTerms
+from ..exceptions import DataError
+
+WORKING_LOGIT = 2.0  # a row's own level starts so far ahead of the reference, or behind it
+
+
+def check_cells(model: Specification, sample: Sample, dim: int) -> None:
+    """Without covariates or groups, the table of the responses is all that the data say."""
+    cells = float(np.prod([float(len(own.levels)) for own in model.components[0]]))
+    varying = np.ptp(sample.x, axis=0).any() or np.ptp(sample.z, axis=0).any()
+    if dim >= cells > 0 and not varying and sample.groups is None and not np.ptp(sample.offset):
+        raise DataError(
+            f"This mixture cannot be identified: it has {dim} parameters, and the table of the "
+            f"responses has only {cells - 1:g} free cells. Use fewer components, or add "
+            "responses, covariates or groups=."
+        )
+
+
+class Categorical(Law):
+    """The engine works on the link's own scale, from coefficients of zero."""
+
+    discrete, options = True, frozenset[str]()
+
+    @property
+    def levels(self) -> tuple[Any, ...]:
+        return self.specification.response.levels
+
+    def codes(self, sample: Sample) -> np.ndarray:
+        """From 0; a gap has the code after the last."""
+        return np.searchsorted(level_values(self.levels), sample.y[:, 0])
+
+    @property
+    def range_links(self) -> list[Link]:
+        return [LOGIT] * len(self.levels)
+
+    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+        unit = Conditioning.unit(self.specification)
+        return Conditioning(bases, unit.pilot, unit.spread, unit.resolution, unit.grid)
+
+    def check_components(self, sample: Sample, k: int) -> None:
+        check_cells(self.specification, sample, self.layout(k).dim)
+
+
+class Multinomial(Categorical):
+    """Each level but the first has a linear predictor, its log odds against that one."""
+
+    title, links = "Multinomial", (LOGIT,)
+
+    @property
+    def row_work(self) -> float:
+        return self.density_work * len(self.levels)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        """Zero throughout for a gap."""
+        codes = self.codes(sample)[:, None]
+        return WORKING_LOGIT * ((codes == np.arange(1, len(self.levels))) - 1.0 * (codes == 0))
+
+    def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
+        return {"mean": np.moveaxis(self.predictors(parameters, sample), 2, 0)}
+
+    def at(self, predictors: Predictors, sample: Sample) -> CategoricalLaws:
+        logits = predictors["mean"]
+        logs = normalised(np.concatenate([0.0 * logits[:1], logits]))
+        return CategoricalLaws(np.moveaxis(logs, 0, 2), self.levels)
+
+    def row_terms(
+        self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
+    ) -> RowTerms:
+        logs, codes = normalised(np.array([0.0 * values[0], *values])), self.codes(sample)
+        own = np.take_along_axis(logs, codes[None, None], 0)[0]
+        if level == LLF:
+            return RowTerms(own)
+        chances = np.exp(logs[1:])
+        pairs = {
+            (i, j): chances[i] * ((i == j) - chances[j])
+            for i in range(len(values))
+            for j in range(i + 1)
+        }
+        return RowTerms(own, [(codes == j) - p for j, p in enumerate(chances, 1)], pairs, pairs)
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+        chances = np.moveaxis(self.laws(parameters, sample).means, 2, 0)
+        entries = np.arange(parameters.layout.means.stop).reshape(len(chances) - 1, -1)
+        return [
+            [
+                MeanSlope(places, sample.x, own * ((i == j) - chances[j]))
+                for j, places in enumerate(entries, 1)
+            ]
+            for i, own in enumerate(chances)
+        ]

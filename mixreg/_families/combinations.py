@@ -1,0 +1,155 @@
+"""Which options combine, with the reason where they do not. docs/models.md has the same table."""
+
+from collections.abc import Collection, Sequence
+
+from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, SURVIVAL, TRUNCATED
+from .._likelihood.model.specification import CATEGORICAL, Response, Specification
+from .._support.checks import listed
+from .registry import FAMILIES, class_of, family_of, takes
+
+GAPS, INDEPENDENT = "missing='partial'", "A law for each response"
+_ONE_FIXED = "A model has one component without parameters."
+_ONE_RESPONSE = "Model one response at a time."
+_NO_PROBABILITY = "Noise has a density but no probability beyond a bound."
+_WHOLE_GROUPS = "A group has one component, so it could be only all zeros or none."
+CONFLICTS = {
+    ("zero_inflated", "hurdle"): "A hurdle already takes every zero, so choose one.",
+    ("zero_inflated", SURVIVAL): "A survival time is positive.",
+    ("zero_inflated", "cure"): _ONE_FIXED,
+    ("zero_inflated", "noise"): _ONE_FIXED,
+    ("hurdle", "groups"): f"{_WHOLE_GROUPS} Use cov_type='cluster'.",
+    ("hurdle", "random"): f"{_WHOLE_GROUPS} Model the zeros apart.",
+    ("cure", TRUNCATED): "The cured lie beyond any bound. For delayed entry, give entry= instead.",
+    ("noise", CENSORED): _NO_PROBABILITY,
+    ("noise", TRUNCATED): _NO_PROBABILITY,
+    ("noise", GAPS): "Its volume is that of all responses together.",
+    ("zero_inflated", SEVERAL): _ONE_RESPONSE,
+    ("hurdle", SEVERAL): _ONE_RESPONSE,
+    ("random", SEVERAL): _ONE_RESPONSE,
+    ("offset", SEVERAL): "Subtract it from the responses that it concerns.",
+    ("exposure", SEVERAL): _ONE_RESPONSE,
+    ("variance", INDEPENDENT): "One formula cannot move the spreads of different laws alike.",
+    ("min_variance", INDEPENDENT): "Use prior='weak' instead.",
+    ("variance", SPECTRAL): "Use one of those, such as 'full'.",
+    ("min_variance", SPECTRAL): "Use one of those, such as 'full'.",
+    ("components", SPECTRAL): "Use one of those, such as 'full'.",
+    (INDEPENDENT, SPECTRAL): "Use one of those, such as 'full'.",
+    ("components", "partition"): "Cells are searched with components that are alike.",
+    ("entry", "partition"): "The cells' gates do not allow for delayed entry.",
+    ("freq_weights", "sample_weight"): "Repeat the rows, or pass their product as sample_weight.",
+}
+# Why a family lacks an option.
+_REASONS = {
+    "variance": "It has no spread apart from its mean or its shapes.",
+    "hurdle": "Only a count can be zero by chance; with a density, zero_inflated is the hurdle.",
+    "random": "It has a predictor for each level, and no one place for an effect.",
+    CENSORED: "Its levels are not numbers.",
+    TRUNCATED: "Its levels are not numbers.",
+    "zero_inflated": "Each of its levels already has a probability of its own.",
+    SURVIVAL: "A time needs a continuous law on the positive numbers.",
+    "cure": "A time needs a continuous law on the positive numbers.",
+}
+_OF_ALL_LAWS = (*_REASONS, "noise", "offset", "exposure", "min_variance")
+_OF_SOME_LAW = "covariance", "df", "trials", SPECTRAL
+
+
+def _has(response: Response, option: str) -> bool:
+    if response.law is None:
+        return takes(response.family, option)
+    return (
+        option
+        in family_of(Specification(((Response(response.family, law=response.law),),))).options
+    )
+
+
+def _lacking(family: str, option: str) -> ValueError:
+    owners = listed([name for name in FAMILIES if takes(name, option)], len(FAMILIES))
+    reason = f" {_REASONS[option]}" if option in _REASONS else ""
+    return ValueError(
+        f"{option} does not apply to family={family!r}.{reason} It needs family={owners}."
+    )
+
+
+def _given(model: Specification) -> list[str]:
+    first = model.response
+    marks = {
+        "covariance": first.covariance != "full",
+        "df": any(own.df for own in model.laws),
+        "min_variance": first.min_variance,
+        "hurdle": first.hurdle,
+        "zero_inflated": model.zero_inflated and not first.hurdle,
+        "cure": model.cure,
+        "noise": model.noise,
+        "variance": model.r,
+        "random": model.m,
+        "components": model.unlike,
+        "entry": first.entry,
+        CENSORED: first.censored,
+        TRUNCATED: first.truncated,
+        SEVERAL: model.responses > 1,
+        INDEPENDENT: any(len(own) > 1 for own in model.components),
+        GAPS: any(own.gaps for own in model.laws),
+        SPECTRAL: model.spectral,
+    }
+    return [name for name, is_given in marks.items() if is_given]
+
+
+def check_options(model: Specification, others: Collection[str]) -> None:
+    """`others` names the options that the specification does not show."""
+    given = [*others, *_given(model)]
+    for option in given:
+        laws = [own for own in model.laws if option != "variance" or own.variance_columns != ()]
+        without = [own.family for own in laws if not _has(own, option)]
+        if without and (
+            option in _OF_ALL_LAWS or (option in _OF_SOME_LAW and len(without) == len(laws))
+        ):
+            raise _lacking(without[0], option)
+    for pair, way_out in CONFLICTS.items():
+        if set(pair) <= set(given):
+            raise ValueError(f"{pair[1]} does not combine with {pair[0]}. {way_out}")
+    if "exposure" in given and any(own.link for own in model.laws):
+        raise ValueError("exposure needs the log link. Divide the response by it, or use offset.")
+    if model.unlike:
+        check_comparable(
+            [Specification((own,), membership=model.membership) for own in model.components],
+            "be mixed",
+        )
+        laws = {(own.link or class_of(own.family).links[0].name) for own in model.laws}
+        if model.predictors.shared and len(laws) > 1:
+            raise ValueError(
+                "shared needs components with one link, or its terms mean unlike things."
+            )
+        if model.tied and len({own.family.replace("gaussian", "t") for own in model.laws}) > 1:
+            raise ValueError(
+                "covariance='tied' needs components whose laws have one kind of spread."
+            )
+
+
+def _measure(model: Specification) -> tuple[object, str]:
+    """Which values have a positive probability, as a key and in words."""
+    by_column = {own.name or j: own.family for own in model.components[0] for j in own.columns}
+    kinds = {
+        key: "levels"
+        if family in CATEGORICAL
+        else "probabilities"
+        if class_of(family).discrete
+        else "densities"
+        for key, family in by_column.items()
+    }
+    first, family = next(iter(kinds.values())), model.family
+    words = f"family={family!r} gives {'probabilities to its ' * (first == 'levels')}{first}"
+    two_part = model.zero_inflated and first == "densities"
+    if two_part or model.censored:
+        words = f"{'zero_inflated' if two_part else 'censoring'} gives some values a probability"
+    key = first if len(set(kinds.values())) == 1 else frozenset(kinds.items())
+    return (key, two_part, model.censored), words
+
+
+def check_comparable(specifications: Sequence[Specification], verb: str = "be compared") -> None:
+    """Refuse models that differ in which values have a positive probability."""
+    kinds = list(dict(map(_measure, specifications)).values())
+    if len(kinds) > 1:
+        raise ValueError(
+            f"Here {kinds[0]}, and {kinds[1]}, so their likelihoods do not compare, and they cannot "
+            f"{verb}. Keep to one kind at a time."
+        )

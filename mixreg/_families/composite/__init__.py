@@ -1,0 +1,1 @@
+"""Models of several laws: one for each response, or for each component."""

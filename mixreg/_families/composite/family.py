@@ -1,0 +1,330 @@
+"""Several laws as one family. Responses with different laws are independent given the component."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ..._laws.combined import JointLaws, UnlikeLaws
+from ..._likelihood.compiled.buffers import LLF
+from ..._likelihood.family import Family, MeanSlope
+from ..._likelihood.model.blocks import Block
+from ..._likelihood.model.conditioning import Bases, Conditioning, triangular_factor
+from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.links import IDENTITY, Link
+from ..._likelihood.model.sample import Sample, filled
+from ..._likelihood.model.specification import Predictors, Response, Specification
+from ..._likelihood.terms import Evaluator, UnitTerms
+from ...exceptions import DataError
+from ..categorical import check_cells
+from ..registry import family_of
+from .layout import CompositeLayout, Part, place, pooled_blocks
+
+_RIDGE = 1e-4  # of a column's length. The columns of all components together may be collinear.
+
+
+def _alone(model: Specification, response: Response) -> Specification:
+    """That of one law, without a gate."""
+    d, r = (
+        usual if own is None else len(own)
+        for own, usual in ((response.mean_columns, model.d), (response.variance_columns, model.r))
+    )
+    own = replace(
+        response,
+        columns=tuple(range(len(response.columns))),
+        mean_columns=None,
+        variance_columns=None,
+        gaps=response.gaps and len(response.columns) > 1,
+    )
+    predictors = Predictors(d, model.predictors.shared, r, model.m)
+    return replace(model, components=((own,),), predictors=predictors).with_gate(0)
+
+
+def _present(sample: Sample) -> np.ndarray:
+    return ~np.isnan(sample.y).all(axis=1)
+
+
+def _regular(factor: np.ndarray) -> np.ndarray:
+    stacked = np.vstack([factor, _RIDGE * np.diag(np.linalg.norm(factor, axis=0))])
+    return triangular_factor(stacked) * np.sqrt(len(stacked))
+
+
+class Composite(Family):
+    """Each `Part` is a law of some responses, in all components or in one."""
+
+    def __init__(self, specification: Specification) -> None:
+        super().__init__(specification.with_responses(link=None))
+        self.specification, self.parts = specification, list[Part]()
+        for number, component in enumerate(specification.components):
+            counts = {j: own.p // len(own.columns) for own in component for j in own.columns}
+            owners = np.repeat(sorted(counts), [counts[j] for j in sorted(counts)])
+            for own in component:
+                predictors = np.flatnonzero(np.isin(owners, own.columns)).tolist()
+                family = family_of(_alone(specification, own))
+                self.parts.append(Part(family, own, number, predictors, np.zeros(0)))
+        self._sizes, families = place(specification, self.parts), [own.family for own in self.parts]
+        self.title = " and ".join(dict.fromkeys(own.title for own in families))
+        self.options = frozenset().union(*(own.options for own in families))
+        self.discrete = all(own.discrete for own in families)
+        self.heavy_tailed = any(own.heavy_tailed for own in families)
+        self.has_boundaries = any(own.has_boundaries for own in families)
+        if len({own.link for own in families}) == 1:
+            self.link = families[0].link
+
+    @property
+    def _first(self) -> list[Part]:
+        """Those of component 0, which has all responses."""
+        return [part for part in self.parts if not part.component]
+
+    def blocks(self) -> list[Block]:
+        return pooled_blocks(self.specification, self.parts, self._sizes)
+
+    def layout(self, k: int) -> Any:
+        if k not in self._layouts:
+            self._layouts[k] = CompositeLayout(self.specification, self.blocks(), k, self.parts)
+        return self._layouts[k]
+
+    def _each(self, parameters: Parameters) -> Iterator[tuple[Part, Parameters]]:
+        layout = self.layout(len(parameters.matrix))
+        return ((part, layout.own(part, parameters.matrix)) for part in self.parts)
+
+    def check_response(self, sample: Sample, name: str | Sequence[str]) -> None:
+        """`name` has one for each response, or is that of the only one."""
+        for part in self.parts:
+            own = name if isinstance(name, str) else name[part.response.columns[0]]
+            part.family.check_response(part.of(sample), own)
+
+    def check_components(self, sample: Sample, k: int) -> None:
+        if self.specification.unlike and k != len(self.specification.components):
+            raise DataError(
+                f"components describes {len(self.specification.components)} components, not {k}."
+            )
+        check_cells(self.specification, sample, self.layout(k).dim)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        working = np.empty((len(sample), self.specification.p))
+        for part in self._first:
+            own = part.family.working_response(part.of(sample))
+            working[:, part.predictors] = filled(own) if part.response.gaps else own
+        return working
+
+    def _unlike_units(self, sample: Sample, bases: Bases) -> Conditioning:
+        """Components with one link have one unit, and so can share a spread or a coefficient."""
+        bases = replace(bases, mean=_regular(bases.mean), variance=_regular(bases.variance))
+        parts, shared, leaders = [], self.specification.predictors.shared, dict[Any, Conditioning]()
+        for part in self.parts:
+            own = part.of(sample)
+            found = part.family.conditioning(own.take(_present(own)), Bases.of(own))
+            leader = leaders.setdefault((part.family.link, part.response.columns), found)
+            if shared:
+                found.bases.mean[-shared:, -shared:] = leader.bases.mean[-shared:, -shared:]
+                change = found.pilot[-shared:] - leader.pilot[-shared:]
+                found.pilot[:-shared] += np.linalg.lstsq(
+                    own.x[:, :-shared], own.x[:, -shared:] @ change
+                )[0]
+                found.pilot[-shared:] -= change
+            parts.append(replace(found, spread=leader.spread))
+        return self._joined(bases, parts)
+
+    def _joined(self, bases: Bases, parts: Sequence[Conditioning]) -> Conditioning:
+        p = self.specification.p
+        pilot, spread, (resolution, grid) = (
+            np.zeros((self.specification.d, p)),
+            np.eye(p),
+            np.zeros((2, p)),
+        )
+        for part, own in zip(self._first, parts, strict=False):
+            at = part.predictors
+            pilot[np.ix_(np.arange(len(pilot))[part.mean_columns], at)] = own.pilot
+            spread[np.ix_(at, at)], resolution[at], grid[at] = own.spread, own.resolution, own.grid
+        return Conditioning(bases, pilot, spread, resolution, grid, parts=tuple(parts))
+
+    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+        if self.specification.unlike:
+            return self._unlike_units(sample, bases)
+        own_bases, parts = replace(bases, gate=bases.gate[:0, :0]), []
+        for part in self.parts:
+            own = part.of(sample)
+            parts.append(
+                part.family.conditioning(
+                    own.take(_present(own)) if part.response.gaps else own, own_bases
+                )
+            )
+        return self._joined(bases, parts)
+
+    @property
+    def scaled_predictors(self) -> np.ndarray:
+        found, first = np.zeros(self._sizes[1], dtype=int), self.layout(1).scales.start
+        for part in self.parts:
+            own = np.array(part.predictors)[part.family.scaled_predictors]
+            found[part.places[part.layout.scales] - first] = own
+        return found
+
+    def link_spreads(self, conditioning: Conditioning) -> np.ndarray:
+        found = np.empty(self.specification.p)
+        for part, own in zip(self._first, conditioning.parts, strict=False):
+            found[part.predictors] = part.family.link_spreads(own)
+        return found
+
+    def _by_output(
+        self, values: Callable[[Part], Sequence[Any]], parts: Sequence[Part]
+    ) -> list[Any]:
+        """The parts' values, one for each of their means, in the order of the responses."""
+        pairs = []
+        for part in parts:
+            own = values(part)
+            pairs += zip(np.resize(part.response.columns, len(own)), own, strict=True)
+        return [value for _, value in sorted(pairs, key=lambda pair: pair[0])]
+
+    def _components(self) -> list[list[Part]]:
+        return [list(own) for _, own in groupby(self.parts, lambda part: part.component)]
+
+    def _range_links(self, part: Part) -> list[Link]:
+        """Among several responses, trials are not the size of all."""
+        sized = "trials" in part.family.options and self.specification.responses > 1
+        return [IDENTITY] if sized else part.family.range_links
+
+    @property
+    def range_links(self) -> list[Link]:
+        each = [self._by_output(self._range_links, own) for own in self._components()]
+        return [own[0] if len(set(own)) == 1 else IDENTITY for own in zip(*each, strict=True)]
+
+    @property
+    def row_work(self) -> float:
+        return sum(part.family.row_work for part in self.parts) / len(self.specification.components)
+
+    def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
+        evaluators = []
+        for part, own_units in zip(self.parts, conditioning.parts, strict=True):
+            if len(rows := np.flatnonzero(_present(own := part.of(sample)))):
+                units: Any = rows if sample.groups is None else np.unique(sample.groups[rows])
+                units = slice(None) if len(units) == sample.unit_count else units
+                evaluators.append((part, units, part.family.evaluator(own.take(rows), own_units)))
+
+        def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
+            (k, size), found = theta.shape, []
+            logs = np.zeros((k, sample.unit_count))
+            scores = None if level == LLF else np.zeros((k, size, sample.unit_count))
+            for part, units, evaluator in evaluators:
+                if len(own := theta[rows := self.layout(1).rows_of(part, k), part.places]):
+                    terms = evaluator(own, level)
+                    logs[rows, units] += terms.logs
+                    for j, entry in enumerate(part.places if scores is not None else ()):
+                        scores[rows, entry, units] = terms.scores[:, j]  # type: ignore[index]
+                    found.append((rows, units, part.places, terms.curvatures))
+
+            def curvatures(weights: np.ndarray) -> np.ndarray:
+                sums = np.zeros((2, k, size, size))
+                for rows, units, places, own in found:
+                    sums[:, rows, places[:, None], places] = own(weights[rows, units])  # type: ignore[misc]
+                return sums
+
+            return UnitTerms(logs, scores, curvatures)
+
+        return evaluate
+
+    def _combined(self, laws: Sequence[Any]) -> Any:
+        """From one for each part."""
+        own, found = iter(laws), []
+        for parts in self._components():
+            each = tuple(next(own) for _ in parts)
+            found.append(
+                JointLaws(each, tuple(p.response.columns for p in parts))
+                if len(each) > 1
+                else each[0]
+            )
+        return UnlikeLaws(tuple(found)) if self.specification.unlike else found[0]
+
+    def laws(self, parameters: Parameters, sample: Sample) -> Any:
+        return self._combined(
+            [p.family.laws(own, p.of(sample)) for p, own in self._each(parameters)]
+        )
+
+    def given(
+        self, parameters: Parameters, sample: Sample, past: Sample, groups: np.ndarray
+    ) -> Any:
+        each = self._each(parameters)
+        return self._combined(
+            [p.family.given(own, p.of(sample), p.of(past), groups) for p, own in each]
+        )
+
+    def effects(self, parameters: Parameters, sample: Sample) -> Any:
+        """Of unlike components with random effects."""
+        found = [p.family.effects(own, p.of(sample)) for p, own in self._each(parameters)]  # type: ignore[attr-defined]
+        return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
+
+    def group_evidence(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        if not self.specification.m:
+            return super().group_evidence(parameters, sample)
+        each = [p.family.group_evidence(own, p.of(sample)) for p, own in self._each(parameters)]
+        return np.vstack([*(own[:1] for own in each), each[0][1:]])
+
+    def group_draws(
+        self,
+        parameters: Parameters,
+        sample: Sample,
+        components: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        drawn = super().group_draws(parameters, sample, components, rng)
+        for part, own in self._each(parameters) if self.specification.m else ():
+            values = part.family.group_draws(own, part.of(sample), 0 * components, rng)
+            drawn = np.where((components == part.component)[:, None], values, drawn)
+        return drawn
+
+    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+        k = len(parameters.matrix)
+
+        def of_part(part: Part) -> list[list[MeanSlope]]:
+            rows, own = self.layout(k).rows_of(part, k), self.layout(k).own(part, parameters.matrix)
+
+            def placed(slope: MeanSlope) -> MeanSlope:
+                slopes = np.zeros((k, len(sample)))
+                slopes[rows] = slope.slopes
+                return MeanSlope(part.places[slope.entries], slope.design, slopes)
+
+            return [
+                list(map(placed, each)) for each in part.family.mean_slopes(own, part.of(sample))
+            ]
+
+        each = [self._by_output(of_part, own) for own in self._components()]
+        return [[slope for own in output for slope in own] for output in zip(*each, strict=True)]
+
+    def _by_rows(self, theta: np.ndarray, method: str, into: np.ndarray) -> np.ndarray:
+        for part in self.parts:
+            own = ..., self.layout(1).rows_of(part, theta.shape[-2]), part.places
+            into[own] = getattr(part.family, method)(theta[own])
+        return into
+
+    def identified(self, theta: np.ndarray) -> np.ndarray:
+        return self._by_rows(theta, "identified", theta.copy())
+
+    def on_boundary(self, theta: np.ndarray) -> np.ndarray:
+        return self._by_rows(theta, "on_boundary", super().on_boundary(theta))
+
+    def informative(self, sample: Sample) -> np.ndarray | None:
+        return self.parts[0].family.informative(sample)
+
+    def observed(self, sample: Sample, y: np.ndarray) -> Sample:
+        return self.parts[0].family.observed(sample, y)
+
+    def covariances(self, parameters: Parameters) -> np.ndarray | None:
+        """Of the Gaussian or t responses, if each component has one such law."""
+        found = [p.family.covariances(own) for p, own in self._each(parameters)]
+        matrices = [own for own in found if own is not None]
+        alike = len({own.shape for own in matrices}) == 1
+        return (
+            np.concatenate(matrices)
+            if alike and len(matrices) == len(self.specification.components)
+            else None
+        )
+
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+        return [
+            note.replace("component 0", f"component {part.component}")
+            for part, own in self._each(parameters)
+            if not part.response.levels
+            for note in part.family.remarks(own, part.of(sample))
+        ]

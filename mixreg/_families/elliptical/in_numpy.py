@@ -1,0 +1,172 @@
+"""Gaussian and t laws of several responses in NumPy, for rows that may lack some of them.
+
+A row's log density is h(distance, stretch, df) less half the log determinant of the covariance of
+the responses that it has. Rows that lack the same responses share that matrix.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import betaln, gammaln
+
+from ..._likelihood.compiled.buffers import LLF, PRODUCTS
+from ..._likelihood.model.conditioning import Conditioning
+from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.sample import Sample
+from ..._likelihood.terms import LinearTerm, RowTerms, Units, UnitTerms, by_differences, chained
+
+_STEP = 1e-4  # in the entries of theta, for the derivatives of a covariance
+
+
+def patterns_of(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct masks of responses that rows have, and each row's among them."""
+    present = ~np.isnan(y)
+    keys = present @ (1 << np.arange(y.shape[1], dtype=np.int64))
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return present[firsts], codes
+
+
+def precisions_of(covariances: np.ndarray, patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(k, patterns, p, p), with zeros for the responses that are lacking; and log determinants."""
+    both = patterns[:, None] & patterns[:, :, None]
+    padded = np.where(both, covariances[:, None], np.eye(patterns.shape[1]))
+    signs, logs = np.linalg.slogdet(padded)
+    padded[~(signs > 0)] = np.eye(patterns.shape[1])
+    return np.linalg.inv(padded) * both, np.where(signs > 0, logs, np.nan)
+
+
+def log_kernel(distance: np.ndarray, count: np.ndarray, df: np.ndarray | None) -> np.ndarray:
+    """Of the standard law of `count` responses, at these squared distances."""
+    half = count / 2
+    if df is None:
+        return -distance / 2 - half * np.log(2 * np.pi)
+    constant = gammaln(half) - betaln(df / 2, half) - half * np.log(np.pi * df)
+    return constant - (df / 2 + half) * np.log1p(distance / df)
+
+
+class EllipticalEvaluator:
+    """It asks the family for its covariances alone, and so serves every structure."""
+
+    def __init__(self, family: Any, sample: Sample, conditioning: Conditioning) -> None:
+        self.family, self.conditioning, self.units = family, conditioning, Units(sample)
+        layout = self.layout = family.layout(1)
+        bases, places = conditioning.bases, np.arange(layout.gate.start)
+        self.x = np.linalg.solve(bases.mean.T, sample.x.T)
+        self.v = np.linalg.solve(bases.variance.T, (sample.v - bases.variance_centre).T)
+        self.y = np.nan_to_num(sample.y - sample.x @ conditioning.pilot - sample.offset)
+        self.patterns, self.codes = patterns_of(sample.y)
+        self.counts, rows = self.patterns.sum(axis=1)[self.codes], np.arange(len(sample))
+        self.by_pattern = csr_array((np.ones(len(rows)), (self.codes, rows)))
+        self.means, self.slopes, self.df = (places[layout[n]] for n in ("mean", "variance", "df"))
+        self.shapes = np.setdiff1d(places, [*self.means, *self.slopes, *self.df])
+
+    def _covariances(self, theta: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """(k, moves, p, p), where the variance covariates have their mean."""
+        moved = np.zeros((len(theta), len(moves), self.layout.width))
+        moved[..., self.shapes] = theta[:, None, self.shapes] + _STEP * moves
+        matrix = self.layout.rows_to_user(moved.reshape(-1, self.layout.width), self.conditioning)
+        found = self.family.covariances(Parameters(self.layout, matrix))
+        return found.reshape(*moved.shape[:2], *found.shape[1:])
+
+    def _log_density(self, moved: list[np.ndarray], points: int) -> np.ndarray:
+        distance, log_stretch, *log_df = moved
+        df = np.exp(log_df[0]) if log_df else None
+        logs = log_kernel(distance * np.exp(-log_stretch), self.counts, df)
+        return logs - self.counts * log_stretch / 2
+
+    def __call__(self, theta: np.ndarray, level: int) -> UnitTerms:
+        k, p, spread = len(theta), self.layout.p, self.conditioning.spread
+        unit = np.eye(len(self.shapes))[: len(self.shapes) * (level != LLF)]
+        moved = self._covariances(theta, np.vstack([np.zeros(len(self.shapes)), unit, -unit]))
+        precisions, sizes = precisions_of(moved[:, 0], self.patterns)
+        residuals = (
+            self.y - (theta[:, self.means].reshape(k, p, -1) @ self.x).swapaxes(1, 2) @ spread
+        )
+        pulls = np.einsum("knab,knb->kna", precisions[:, self.codes], residuals)
+        distance = (pulls * residuals).sum(axis=2)
+        predictors = [distance, theta[:, self.slopes] @ self.v, *[theta[:, self.df]] * len(self.df)]
+        units = [distance + 1e-2, *[1.0] * (len(predictors) - 1)]
+        rows = by_differences(self._log_density, predictors, units, level)
+        rows = rows._replace(logs=np.fmax(rows.logs - sizes[:, self.codes] / 2, -1e100))
+        if level == LLF:
+            return UnitTerms(self.units.total(rows.logs))
+
+        above, below = np.split(moved[:, 1:], 2, axis=1)
+        rates = ((above - below) / (2 * _STEP)).reshape(k, len(unit), p * p)
+        squares = (pulls[..., None] * pulls[:, :, None]).reshape(k, -1, p * p)
+        by_mean = ((pulls @ spread.T).swapaxes(1, 2)[:, :, None] * self.x).reshape(
+            k, -1, len(self.y)
+        )
+        design = np.concatenate([-2 * by_mean, -rates @ squares.swapaxes(1, 2)], axis=1)
+        of_size = (rates @ precisions.reshape(k, -1, p * p).swapaxes(1, 2))[..., self.codes]
+        terms = [LinearTerm(0, np.append(self.means, self.shapes), design)]
+        terms += [LinearTerm(1, self.slopes, self.v)]
+        terms += [LinearTerm(2, self.df, np.ones((1, len(self.y))))] * len(self.df)
+        terms += [LinearTerm(len(predictors), self.shapes, of_size)]
+        metric = {key: own for key, own in (rows.metric or {}).items() if key != (0, 0)}
+        scores = [*rows.scores, np.full_like(distance, -0.5)]
+        found = chained(
+            RowTerms(rows.logs, scores, metric, rows.curvature), terms, self.units, theta.shape[1]
+        )
+
+        def curvatures(weights: np.ndarray) -> np.ndarray:
+            sums, own = found.curvatures(weights), self.units.row_weights(weights)  # type: ignore[misc]
+            second = self._second_rates(theta, moved) if level & PRODUCTS else None
+            for j in range(k):
+                each = own[j], -2 * own[j] * rows.scores[0][j], pulls[j], precisions[j], rates[j]
+                self._add_bends(sums[:, j], each, second and (lambda g, j=j: second(j, g)))
+            return sums
+
+        return found._replace(curvatures=curvatures)
+
+    def _second_rates(self, theta: np.ndarray, moved: np.ndarray) -> Callable[..., np.ndarray]:
+        """The second derivatives of a component's covariance, summed against a matrix."""
+        count = len(self.shapes)
+        first, second = np.array(list(combinations(range(count), 2)), dtype=int).reshape(-1, 2).T
+        both = np.eye(count)[first] + np.eye(count)[second]
+        pairs = self._covariances(theta, np.vstack([both, -both]))
+
+        def against(k: int, matrix: np.ndarray) -> np.ndarray:
+            singles, doubles = (
+                ((own - moved[k, 0]) * matrix).sum(axis=(1, 2)).reshape(2, -1).sum(axis=0)
+                for own in (moved[k, 1:], pairs[k])
+            )
+            bends = np.diag(singles)
+            bends[first, second] = bends[second, first] = (
+                doubles - singles[first] - singles[second]
+            ) / 2
+            return bends / _STEP**2
+
+        return against
+
+    def _add_bends(self, sums: np.ndarray, own: tuple[np.ndarray, ...], second: Any) -> None:
+        """To one component's metric and information: what is not linear in the predictors."""
+        weights, pressed, pulls, precisions, rates = own  # `pressed` weighs half the distance
+        (d, p), spread = (len(self.x), self.layout.p), self.conditioning.spread
+        both = np.hstack([self.x.T, pulls])
+        products = self.by_pattern @ (
+            pressed[:, None, None] * both[:, None] * both[..., None]
+        ).reshape(len(both), -1)
+        products, counts = products.reshape(-1, d + p, d + p), self.by_pattern @ weights
+
+        def crossed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+            """The sum over the patterns of their Kronecker products."""
+            summed = np.tensordot(left, right, (0, 0)).swapaxes(1, 2)
+            return summed.reshape(left.shape[1] * right.shape[1], -1)
+
+        means, shapes = np.ix_(self.means, self.means), np.ix_(self.shapes, self.shapes)
+        expected = rates @ crossed(precisions * counts[:, None, None], precisions) @ rates.T / 2
+        sums[(slice(None), *means)] += crossed(spread @ precisions @ spread.T, products[:, :d, :d])
+        sums[0][shapes] += expected
+        if second is None:
+            return
+        mixed = crossed(spread @ precisions, products[:, :d, d:]) @ rates.T
+        sums[1][np.ix_(self.means, self.shapes)] += mixed
+        sums[1][np.ix_(self.shapes, self.means)] += mixed.T
+        sums[1][shapes] += rates @ crossed(precisions, products[:, d:, d:]) @ rates.T - expected
+        sums[1][shapes] += (
+            second(np.tensordot(counts, precisions, 1) - products[:, d:, d:].sum(axis=0)) / 2
+        )

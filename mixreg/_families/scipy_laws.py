@@ -1,0 +1,155 @@
+"""Components with any continuous SciPy distribution, on the whole line or on the positives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from .._laws.standardised import LocationScaleLaws
+from .._likelihood.family import SURVIVAL
+from .._likelihood.law import OF_A_SPREAD, OF_DURATIONS, Law, Predictors
+from .._likelihood.model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
+from .._likelihood.model.links import LOG
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
+from .._support.checks import check_limit
+
+_PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
+_SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
+_TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale"
+
+
+@dataclass(frozen=True)
+class SignedShape(Real):
+    name: str = ""  # type: ignore[misc]
+    first: float = 1.0
+
+    bounds = -(_SHAPE_RANGE**0.5), _SHAPE_RANGE**0.5
+
+    @property
+    def other_starts(self) -> tuple[float, ...]:
+        return self.first, -self.first
+
+
+@dataclass(frozen=True)
+class PositiveShape(Positive):
+    name: str = ""  # type: ignore[misc]
+    first: float = 1.0
+
+    bounds = -np.log(_SHAPE_RANGE), np.log(_SHAPE_RANGE)
+
+    @property
+    def start(self) -> float:
+        return np.log(self.first)
+
+
+@dataclass(frozen=True)
+class LineLaws(LocationScaleLaws):
+    law: Any
+    shapes: np.ndarray  # (k, shapes)
+
+    @property
+    def _shapes(self) -> np.ndarray:
+        return self.shapes.T[..., None]
+
+    def standard_logpdf(self, z: np.ndarray) -> np.ndarray:
+        return self.law.logpdf(z, *self._shapes)
+
+    def standard_log_tail(self, z: np.ndarray, upper: bool) -> np.ndarray:
+        return (self.law.logsf if upper else self.law.logcdf)(z, *self._shapes)
+
+    def standard_point(self, q: np.ndarray, upper: bool) -> np.ndarray:
+        return (self.law.isf if upper else self.law.ppf)(q, *self._shapes)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where there is no mean, the median stands for it."""
+        mean, variance = self.law.stats(*self._shapes, moments="mv")
+        mean = np.where(np.isnan(mean), self.standard_point(np.array(0.5), False), mean)
+        return self.response(mean), self.scale**2 * np.nan_to_num(
+            variance, nan=np.inf, posinf=np.inf
+        )
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        z = self.law.rvs(*self.shapes.T[:, components], size=components.shape, random_state=rng)
+        return (self.drawn(self.location, components) + self.drawn(self.scale, components) * z)[
+            ..., None
+        ]
+
+
+@dataclass(frozen=True)
+class PositiveLaws(LineLaws):
+    """`location` is zero, and `scale` differs between rows."""
+
+    per_row = ("location", "scale")
+    may_vary = ()
+
+
+class SciPyLaw(Law):
+    """On the whole line the formula drives `loc`; on the positives, the logarithm of `scale`."""
+
+    options, density_work = OF_DURATIONS | OF_A_SPREAD, 600.0
+
+    def __init__(self, specification: Specification) -> None:
+        super().__init__(specification)
+        self.law, name = specification.response.law, specification.family
+        self.title = name.split(".", 1)[1]
+        ends = {self._ends(shapes) for shapes in self._allowed}
+        if ends not in ({(-np.inf, np.inf)}, {(0, np.inf)}):
+            raise ValueError(
+                f"family={name} must have the whole line or the positive numbers as its support, "
+                "whatever its shapes. For shares use family='beta'; for other bounds, write "
+                "truncated(y, left, right) with a wider law."
+            )
+        self.support = ends.pop()
+        if self.support[0] == 0:
+            self.link, self.options = LOG, self.options - {"variance"}
+        else:
+            self.dispersion, self.options = "scale", self.options - {"exposure", "cure", SURVIVAL}
+
+    def _ends(self, shapes: tuple[float, ...]) -> tuple[float, float]:
+        with np.errstate(all="ignore"):
+            low, high = self.law.support(*shapes)
+        return float(low), float(high)
+
+    @cached_property
+    def _allowed(self) -> list[tuple[float, ...]]:
+        """SciPy gives a support of NaN for shapes that the law does not allow."""
+        check_limit("shapes", self.law.numargs, "This law", "Fix some in a subclass.")
+        grid = product(_PROBES, repeat=self.law.numargs)
+        return [shapes for shapes in grid if not np.isnan(self._ends(shapes)[0])]
+
+    @cached_property
+    def _shape_blocks(self) -> list[Any]:
+        names = (self.law.shapes or "").replace(",", " ").split()
+        return [
+            (SignedShape if min(values) < 0 else PositiveShape)(
+                self.specification, name + "_" * (name in _TAKEN), values[0]
+            )
+            for name, values in zip(names, zip(*self._allowed, strict=True), strict=True)
+        ]
+
+    def blocks(self) -> list[Block]:
+        kinds = [Mean, *[Scale] * (self.link is not LOG)]
+        slopes = [VarianceSlopes(self.specification)] * bool(self.specification.r)
+        return [*(kind(self.specification) for kind in kinds), *self._shape_blocks, *slopes]  # type: ignore[abstract]
+
+    def at(self, predictors: Predictors, sample: Sample | None) -> LineLaws:
+        mean = predictors["mean"]
+        shapes = np.hstack(
+            [mean[:, :0], *(b.of_entry(predictors[b.name]) for b in self._shape_blocks)]
+        )
+        if self.link is LOG:
+            return PositiveLaws(0.0 * mean, LOG.mean(mean), self.law, shapes)
+        return LineLaws(mean, np.exp(predictors["scale"]), self.law, shapes)
+
+    def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
+        """Without a scale of the logarithms, it is the shapes that can make a spike."""
+        if self.link is not LOG or not self._shape_blocks:
+            return None
+        entries = self.layout(1).by_block(theta)
+        laws = self.at(entries | {"mean": 0.0 * theta[:, :1]}, None)
+        with np.errstate(all="ignore"):
+            quartiles = laws.isf(np.array(0.25)) / laws.ppf(np.array(0.25))
+            return np.log(np.nan_to_num(np.log(quartiles) / 1.349) + 1e-300)

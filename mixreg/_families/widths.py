@@ -1,0 +1,112 @@
+"""A specification for given designs: its widths, its responses' levels, and how they were seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._laws.fixed import bounding_volume
+from .._likelihood.family import SURVIVAL
+from .._likelihood.model.cells import POSITION
+from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import (
+    CATEGORICAL,
+    JOINT,
+    Predictors,
+    Response,
+    Specification,
+)
+from .._support.checks import listed
+from .combinations import check_options
+
+_NODES = {1: 15, 2: 9}  # for each effect, by their number: the llf is then right to about 0.001
+
+
+class Responses(NamedTuple):
+    """What the formulas know of a model, beyond the numbers of its sample."""
+
+    names: Sequence[str]
+    levels: Sequence[Sequence[Any] | None]
+    aliases: Mapping[str, str]  # other names by which a dict may give a response
+    survival: bool
+    shared: int
+    # For each of unlike components: its columns of the mean's design and of the variance's.
+    columns: Sequence[tuple[tuple[int, ...], tuple[int, ...]]]
+
+
+def _by_column(component: Sequence[Response], seen: Responses) -> list[Response]:
+    if not component[0].name:
+        return [component[0]] * len(seen.names)
+    given = {seen.aliases.get(own.name, own.name): replace(own, name="") for own in component}
+    if odd := [name for name in given if name not in seen.names]:
+        raise ValueError(
+            f"family has the key {odd[0]!r}, which is no response. The responses are "
+            f"{listed(seen.names, 50)}."
+        )
+    if absent := [name for name in seen.names if name not in given]:
+        raise ValueError(f"family has no law for {listed(absent)}. Give one for each response.")
+    return [given[name] for name in seen.names]
+
+
+def _laws(component: Sequence[Response], seen: Responses, sample: Sample) -> list[Response]:
+    """Gaussian responses share one law, and so do t responses."""
+    columns, each = dict[Any, list[int]](), _by_column(component, seen)
+    for j, own in enumerate(each):
+        columns.setdefault(own.family if own.family in JOINT else j, []).append(j)
+    laws = []
+    for own in columns.values():
+        law = replace(each[own[0]], columns=tuple(own), gaps=bool(np.isnan(sample.y[:, own]).any()))
+        if law.family in CATEGORICAL:
+            law = replace(law, levels=tuple(seen.levels[own[0]] or ()))
+        laws.append(law)
+    return laws
+
+
+def with_widths(specification: Specification, sample: Sample, seen: Responses) -> Specification:
+    p, d, q, r = (matrix.shape[1] for matrix in (sample.y, sample.x, sample.z, sample.v))
+    floors, membership = specification.response.min_variance, specification.membership
+    if floors is not None and len(floors) != p:
+        if len(floors) != 1:
+            raise ValueError(f"min_variance must be one number, or one per response ({p}).")
+        floors *= p
+    if membership.volume == np.inf:
+        volume = bounding_volume(np.nan_to_num(sample.y), sample.row_weights)
+        membership = replace(membership, volume=volume)
+    m = sample.columns["random"].shape[1] if "random" in sample.columns else 0
+    components = []
+    for number, component in enumerate(specification.components):
+        laws, (mean, variance) = (
+            _laws(component, seen, sample),
+            seen.columns[number] if seen.columns else (None, None),
+        )
+        constant = any(own.levels for own in laws) and bool(
+            (sample.x[:, mean[0] if mean else 0] == 1).all()
+        )
+        components.append(
+            tuple(
+                replace(
+                    own,
+                    mean_columns=mean,
+                    variance_columns=variance,
+                    has_constant=constant and bool(own.levels),
+                )
+                for own in laws
+            )
+        )
+    model = Specification(
+        tuple(components), Predictors(d, seen.shared, r, m), membership, specification.penalty
+    )
+    marks = {"censored": "lower", "truncated": "bounds", "entry": "entry"}
+    observed = {name: column in sample.columns for name, column in marks.items()}
+    exact = model.family == "gaussian" and not (any(observed.values()) or r or model.composite)
+    nodes = 0 if exact or not m else model.response.quadrature or _NODES.get(m, 1)
+    model = model.with_gate(q).with_responses(min_variance=floors, quadrature=nodes, **observed)
+    given = [name for name in ("offset", "exposure", "trials") if name in sample.columns]
+    given += ["partition"] * (POSITION in sample.columns) + [SURVIVAL] * seen.survival
+    check_options(model, given)
+    if model.cure and not seen.survival:
+        raise ValueError(
+            "cure needs a survival time. Write survival(time, event) ~ ... as the formula."
+        )
+    return model

@@ -1,0 +1,1 @@
+"""What the components say of the responses, and of variables outside the model."""

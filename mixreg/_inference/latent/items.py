@@ -1,0 +1,132 @@
+"""The responses of a latent class model: their table, what is left of their dependence, gaps."""
+
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ..._likelihood.model.links import IDENTITY
+from ..._support.checks import listed
+from ...exceptions import DataError
+from ..effects.delta import Band, errors_of, quantities
+from ..fitted.density import Density
+from ..fitted.estimate import Estimate
+from .units import STEP, TrainingUnits
+
+_AT_AN_END = 0.05  # expected rows, under which a probability counts as 0 or 1
+_EXPLAINED = 1e-3  # the share of a product's variance under which the model has fitted it
+
+
+def item_table(estimate: Estimate, alpha: float, data: Any) -> pd.DataFrame:
+    density, uncertainty, items = estimate.density, estimate.uncertainty(), estimate.items
+    rows = estimate.columns(data if estimate.source or estimate.recipes.inputs else {"": [0]})[1]
+    rows = replace(rows, groups=None, weights=rows.row_weights)
+    rows = rows if estimate.recipes.mean.variables or rows.columns else rows.take(slice(1))
+    shares, k = rows.counts / rows.counts.sum(), density.layout.k
+    found = list(quantities(density, rows, density.mixtures(rows)[0], "component_means"))[
+        : k * len(items)
+    ]
+    values = np.array([shares @ own.value for own in found]).reshape(k, -1)
+    gradient = np.vstack([own.gradient(shares) for own in found])
+    is_level = np.asarray(items.get_level_values("level") != "mean")
+    errors = errors_of(gradient, density, uncertainty).reshape(k, -1)
+    if not uncertainty.warnings and not estimate.statistics.collapse:
+        # Log odds run off with any empty level, while the other probabilities keep their errors.
+        errors = np.where(
+            is_level, np.linalg.norm(gradient @ uncertainty.root, axis=1).reshape(k, -1), errors
+        )
+    links = density.family.range_links if "trials" not in rows.columns else [IDENTITY]
+    ends = Band(values, errors, 0 * values, 0 * values).interval_on(links, 1.0, alpha)
+    # At an end, the exact binomial interval on the component's expected rows.
+    sizes = np.array(estimate.statistics.shares[:k])[:, None] * estimate.statistics.nobs
+    reach = np.broadcast_to(1 - (alpha / 2) ** (1 / sizes), values.shape)
+    low, high = (is_level & (own * sizes < _AT_AN_END) for own in (values, 1 - values))
+    ends[low], ends[high] = np.outer(reach[low], [0, 1]), 1 - np.outer(reach[high], [1, 0])
+    errors[low | high] = 0.0
+    arrays = [
+        estimate.components[:k].repeat(len(items)),
+        *(np.tile(items.get_level_values(j), k) for j in (0, 1)),
+    ]
+    index = pd.MultiIndex.from_arrays(arrays, names=["component", *items.names])
+    table = np.dstack([values, errors, ends]).reshape(-1, 4)
+    return pd.DataFrame(table, index, ["coef", "std_err", "ci_lower", "ci_upper"])
+
+
+def _residuals(estimate: Estimate, units: TrainingUnits) -> list[np.ndarray]:
+    """For each response, (k, rows, columns): zero in a gap, and without its first level."""
+    laws, found = estimate.density.mixtures(units.sample)[0], []
+    levels = estimate.recipes.levels
+    for j, (name, y) in enumerate(zip(estimate.responses, units.sample.y.T, strict=True)):
+        own = laws.marginal(j)
+        if own.means.shape[2] > 1:
+            residuals = ((y[:, None] == np.array(list(levels[name]))) - own.means)[..., 1:]
+        else:  # as the score of a regression on the other response has them
+            residuals = (y[:, None] - own.means) / own.stacked(lambda laws: laws.scales)[
+                ..., None
+            ] ** (2 * (not own.discrete))
+        found.append(np.where(np.isnan(y)[:, None], 0.0, residuals))
+    return found
+
+
+def bivariate_residuals(estimate: Estimate) -> pd.DataFrame:
+    """The score test of a dependence that is the same in all components."""
+    names = estimate.responses
+    if len(names) < 2:
+        raise ValueError("Bivariate residuals need several responses, as in 'a + b + c ~ 1'.")
+    units = TrainingUnits(estimate, "bivariate_residuals")
+    sample, residuals = units.sample, _residuals(estimate, units)
+    claims = sample.by_row(units.fitted.posteriors.T).T[: len(residuals[0])]
+    scores = np.array([own.loglikes - units.fitted.loglikes for own in units.moved()]) / STEP
+    on_scores, rows = (
+        np.linalg.pinv((scores * np.sqrt(units.weights)).T, 1e-6) * np.sqrt(units.weights),
+        {},
+    )
+    for i, j in combinations(range(len(names)), 2):
+        products = np.einsum("kn,kna,knb->abn", claims, residuals[i], residuals[j])
+        products = np.array([sample.by_unit(own) for own in products.reshape(-1, len(sample))])
+        left = products - products @ on_scores.T @ scores
+        sizes, axes = np.linalg.eigh(units.scatter(left))
+        kept = (
+            sizes
+            > _EXPLAINED * np.einsum("ab,ac,cb->b", axes, units.scatter(products), axes) + 1e-9
+        )
+        statistic = (
+            ((left @ units.weights @ axes[:, kept]) ** 2 / sizes[kept]).sum()
+            if kept.any()
+            else np.nan
+        )
+        rows[names[i], names[j]] = statistic, int(kept.sum()), chdtrc(kept.sum(), statistic)
+    index = pd.MultiIndex.from_tuples(rows, names=["response", "with"])
+    return pd.DataFrame(list(rows.values()), index, ["statistic", "df", "pvalue"])
+
+
+def imputed(density: Density, data: Any) -> pd.DataFrame:
+    recipes = density.recipes
+    expressions = [own.expression for own in recipes.response.factors.values()]
+    if computed := [own.code for own in expressions if not own.is_column]:
+        raise DataError(
+            f"impute fills columns, and {listed(computed)} is computed. Fit with it as a column."
+        )
+    frame, own = recipes.frame(data), replace(density, recipes=replace(recipes, partial=True))
+    mixtures, rows = own.mixtures(frame)[0], own.recipes.encode(frame, response=True)
+    posteriors = own.posteriors(frame)[0].T[: mixtures.k]
+    weights = np.where(np.isnan(posteriors), mixtures.weights, posteriors / posteriors.sum(axis=0))
+    expected = np.einsum(
+        "kn,kno->no", weights, mixtures.stacked(lambda laws: laws.expected(rows.y))
+    )
+    table, owners = frame.table.copy(), density.items.get_level_values("response")
+    for name, expression in zip(density.responses, expressions, strict=True):
+        values, column = expected[:, owners == name], frame.raw(expression.variables[0]).name
+        gaps = table[column].isna().to_numpy() & ~np.isnan(values[:, 0])
+        filling: Any = values[gaps, 0]
+        if levels := list(recipes.levels.get(name, {}).values()):
+            likeliest = values[gaps].argmax(axis=1) if values.shape[1] > 1 else (filling > 0.5) * 1
+            filling = [levels[j] for j in likeliest]
+        elif gaps.any():
+            table[column] = table[column].astype(float)
+        if gaps.any():
+            table.iloc[np.flatnonzero(gaps), table.columns.get_loc(column)] = filling
+    return table

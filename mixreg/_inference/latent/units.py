@@ -1,0 +1,66 @@
+"""What each training unit says of its component, and how that moves with the estimates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._laws.mixtures import log_sum, normalised
+from ..._likelihood.model.layout import Parameters
+from ..errors.covariance import CovarianceType, uncertainty_of
+from ..fitted.estimate import Estimate
+
+STEP = 1e-4  # in standard errors
+
+
+class Evidence(NamedTuple):
+    """Arrays (components, units), and the units' log-likelihoods."""
+
+    logs: np.ndarray  # the log density of the unit's responses
+    posteriors: np.ndarray
+    loglikes: np.ndarray
+
+
+class TrainingUnits:
+    """The groups of a fit, or else its rows."""
+
+    def __init__(self, estimate: Estimate, purpose: str) -> None:
+        self.estimate, self.source = estimate, estimate.with_rows(purpose)
+        self.sample = self.source.setup.all_rows(purpose)
+        self.weights = np.asarray(self.sample.unit_counts)
+        self.fitted = self._evidence(estimate.density.parameters)
+
+    def _evidence(self, parameters: Parameters) -> Evidence:
+        family, sample = self.estimate.density.family, self.sample
+        gate = normalised(parameters.logits(sample))[:, sample.leaders]
+        with np.errstate(all="ignore"):
+            logs = np.maximum(family.group_evidence(parameters, sample), -1e100)
+            loglikes = log_sum(gate + logs)
+            if "entry" in sample.columns:
+                seen = {"lower": sample.columns["entry"], "upper": np.full(len(sample), np.inf)}
+                entered = replace(sample, columns={**sample.columns, **seen})
+                loglikes -= log_sum(gate + family.group_evidence(parameters, entered))
+        return Evidence(logs, np.exp(normalised(gate + logs)), loglikes)
+
+    def moved(self) -> Iterator[Evidence]:
+        """A STEP along each of independent directions, in which the information is one."""
+        estimate, source, density = self.estimate, self.source, self.estimate.density
+        uncertainty = estimate.uncertainty(quiet=True)
+        if source.covariance_type.name != "nonrobust":
+            names = list(density.params.index)
+            uncertainty = uncertainty_of(
+                source.engine(), source.fit, CovarianceType(), self.sample, names
+            )
+        for direction in uncertainty.root.T:
+            matrix = density.layout.from_flat(density.parameters.flat() + STEP * direction).matrix
+            yield self._evidence(replace(density.parameters, matrix=matrix))
+
+    def scatter(self, influences: np.ndarray) -> np.ndarray:
+        """The variance of the weighted sum of influences (values, units), as the fit has its own."""
+        weighted, clusters = influences * self.weights, self.source.covariance_type.clusters
+        if clusters is not None:
+            weighted = np.array([np.bincount(clusters, own) for own in weighted])
+        return (
+            weighted @ (weighted if clusters is not None or self.sample.surveyed else influences).T
+        )

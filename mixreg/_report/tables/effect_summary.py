@@ -1,0 +1,37 @@
+"""Tables of marginal effects, and of what the components say of outside variables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ..._inference.latent.outside import Relation
+from .fit_summary import cells_of, exponentiated, heads
+from .tables import Summary, Table, p_text
+
+
+def summarise_effects(
+    title: str, frame: pd.DataFrame, alpha: float, about: Mapping[str, str], notes: Sequence[str]
+) -> Summary:
+    labels = frame.index.to_frame().astype(str)
+    rows = [[*(str(own)[:1].upper() + str(own)[1:] for own in labels), *heads(alpha)]]
+    rows += [
+        [*names, *cells_of(row)] for names, row in zip(labels.values, frame.values, strict=True)
+    ]
+    overview = Table([(f"{key}:", value) for key, value in about.items()], "ll", header=False)
+    return Summary(
+        title, [overview, Table(rows, "l" * labels.shape[1] + "r" * 6, decimals=True)], notes
+    )
+
+
+def summarise_relation(
+    relation: Relation, frame: pd.DataFrame, alpha: float, test: Any, eform: bool
+) -> Summary:
+    about = {**relation.about, "No. Observations": str(relation.nobs)}
+    if test is not None:
+        about["Test of no difference"] = (
+            f"chi2({test.df_denom}) = {test.statistic:.2f}, {p_text(test.pvalue)}"
+        )
+    if eform and relation.ratio:
+        frame, about["Coefficients"] = exponentiated(frame, frame.index), f"{relation.ratio}s"
+    return summarise_effects(relation.title, frame, alpha, about, relation.notes)

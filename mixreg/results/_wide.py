@@ -1,0 +1,118 @@
+"""The table of a paper, for any results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._support.checks import probability, whole_number
+from .._support.facade import unwrap
+from ._latent import RelationResults
+from ._reading import MarginalEffects
+from ._results import MixtureResults
+
+if TYPE_CHECKING:
+    from .._report.tables.tables import Summary
+
+_STARS = (0.05, 0.01, 0.001)
+_MOST_DIGITS = 8
+
+
+def _columns(result: Any, eform: bool) -> Any:
+    from .._report.tables import fit_summary, wide_summary
+
+    if isinstance(result, MixtureResults):
+        return wide_summary.of_fit(unwrap(result), eform)
+    frame, notes = result.summary_frame(), list(result.notes)
+    if isinstance(result, MarginalEffects):
+        return wide_summary.of_frame(
+            frame, result.about["Method"], result.about["Std. errors"], notes
+        )
+    relation = unwrap(result)
+    if eform and relation.ratio:
+        frame, notes = (
+            fit_summary.exponentiated(frame, frame.index),
+            [f"Coefficients are {relation.ratio}s.", *notes],
+        )
+    found = wide_summary.of_frame(
+        frame, relation.about.get("Outcome", "Membership"), "robust", notes
+    )
+    found.statistics["Observations"] = wide_summary.Number(relation.nobs)
+    return found
+
+
+def summary_wide(
+    results: Any,
+    *,
+    model_names: Sequence[str] | None = None,
+    stars: bool | Sequence[float] = False,
+    title: str = "",
+    eform: bool = False,
+    labels: Mapping[str, str] | None = None,
+    order: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    digits: int | None = None,
+) -> "Summary":
+    """A table as a paper prints it: components side by side, with errors under the estimates.
+
+    Parameters
+    ----------
+    results : one result, or a list
+        Fits, or what their `get_margeff`, `distal` and `predictors` return.
+    model_names : list of str, optional
+        A heading for each; by default a fit's K.
+    stars : bool or list of float
+        Mark p-values under 0.05, 0.01 and 0.001, or under these levels. An estimate whose test a
+        note warns against is not marked.
+    title : str
+        Printed above the table.
+    eform : bool
+        Show coefficients on a log or logit scale as ratios.
+    labels : dict, optional
+        New names for variables, or for single rows such as ``"health: poor"``.
+    order, drop : list of str
+        The variables or rows to put first, and to leave out. The rest follow the formula.
+    digits : int, optional
+        The decimals. By default three, or as many as a row needs.
+
+    Returns
+    -------
+    statsmodels.iolib.summary.Summary
+        Print it, or call ``as_latex`` (which needs booktabs), ``as_html`` or ``as_csv``.
+
+    Examples
+    --------
+    >>> from mixreg import MixtureRegression, datasets, summary_wide
+    >>> results = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol")).fit()
+    >>> "Equivalence ratio" in summary_wide(results, labels={"E": "Equivalence ratio"}).as_html()
+    True
+    """
+    from .._report.tables.wide_summary import Style, summarise
+
+    given = list(results) if isinstance(results, Iterable) else [results]
+    if not given or not all(
+        isinstance(own, MixtureResults | MarginalEffects | RelationResults) for own in given
+    ):
+        raise TypeError(
+            "results must be a fit or a list of fits, effects, or results of distal or predictors. "
+            "From selection.results, leave out the None of any model that failed."
+        )
+    if model_names is not None and (isinstance(model_names, str) or len(model_names) != len(given)):
+        raise ValueError(
+            f"model_names must be a list with a name for each of the {len(given)} fits."
+        )
+    if not isinstance(labels or {}, Mapping):
+        raise TypeError("labels must be a dict from names to labels, as in {'educ': 'Education'}.")
+    if digits is not None and whole_number(digits, "digits", 0) > _MOST_DIGITS:
+        raise ValueError(f"digits may be at most {_MOST_DIGITS}. For all, use summary_frame.")
+    levels: Any = (_STARS if stars else ()) if np.ndim(stars) == 0 else stars
+    ranked = np.array(
+        sorted((probability(level, "Each of stars") for level in levels), reverse=True)
+    )
+    order, drop = (
+        [own] if isinstance(own, str) else list(() if own is None else own) for own in (order, drop)
+    )
+    style = Style(
+        ranked, {name: str(own) for name, own in (labels or {}).items()}, order, drop, digits
+    )
+    return summarise([_columns(own, eform) for own in given], model_names, style, title)
