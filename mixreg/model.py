@@ -74,8 +74,9 @@ class MixtureRegression(Facade[Model]):
         Add a last, uniform component for outliers, which `k_components` does not count. A number
         is its volume; True takes that of a box around the responses.
     link : str, optional
-        For binomial components "logit", "probit" or "cloglog"; for ordinal ones "logit" or "probit";
-        for gamma and inverse Gaussian ones "log", "identity" or "inverse". The first is the default.
+        For binomial components "logit", "probit" or "cloglog"; for ordinal ones "logit" or
+        "probit"; for gamma and inverse Gaussian ones "log", "identity" or "inverse". The first is
+        the default.
     offset, exposure, trials : array_like, optional
         A term of the linear predictors with the coefficient 1; a size whose logarithm is such a
         term; the trials behind each binomial count.

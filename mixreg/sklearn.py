@@ -97,7 +97,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         return table
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the features `X` to the response `y`. `sample_weight` says how much each row counts."""
+        """Fit the features `X` to the response `y`. `sample_weight` weighs the rows."""
         self.__dict__.pop("density_", None)  # a fit that fails leaves no earlier one behind
         if y is None:
             raise ValueError("MixtureRegressor requires y to be passed, but the target y is None.")

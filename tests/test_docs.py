@@ -5,10 +5,10 @@ import importlib
 import re
 import subprocess
 import sys
+from decimal import Decimal
 
-import matplotlib.pyplot as plt
 import pytest
-from support import ROOT, quietly
+from support import ROOT
 
 import mixreg
 
@@ -21,34 +21,52 @@ def output(script, *arguments, folder=None):
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, cwd=folder).stdout
 
 
+sys.path.insert(0, str(DOCS))
+outputs = importlib.import_module("outputs")
+NUMBER = re.compile(r"-?\d+\.\d+(?:e[+-]\d+)?")
+
+
+def agree(shown, printed):
+    """Words and whole numbers are equal, and other figures to two in their last digit, or 0.1%."""
+    shown, printed = (re.sub(r"\d+ of \d+", "", own) for own in (shown, printed))  # of the starts
+    if NUMBER.sub("#", shown).split() != NUMBER.sub("#", printed).split():
+        return False
+    pairs = [
+        map(Decimal, own)
+        for own in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True)
+    ]
+    return all(
+        abs(a - b) <= max(2 * Decimal(10) ** a.as_tuple().exponent, abs(a) / 1000) for a, b in pairs
+    )
+
+
+def test_a_wrong_figure_does_not_agree():
+    assert agree("BIC 49.36 K 4", "BIC  49.37 K 4")
+    assert not agree("BIC 49.36 K 4", "BIC 49.86 K 4")
+    assert not agree("BIC 49.36 K 4", "BIC 49.36 K 5")
+    assert not agree("", "49.36")
+
+
+@pytest.mark.parametrize("page", outputs.PAGES, ids=lambda page: page.name)
+def test_each_block_shows_its_real_output_and_its_figures(page):
+    for block in outputs.blocks(page):
+        assert agree(block.shown, block.printed), block.printed
+        assert len(block.figures) == len(block.images)
+        assert all((page.parent / image).exists() for image in block.images)
+
+
 @pytest.mark.parametrize(
-    ("page", "printed"),
+    "module",
     [
-        ("README.md", "Mixture of Gaussian Regressions"),
-        ("docs/guide.md", "Model Selection"),
-        ("docs/papers.md", "Marginal Effects"),
-        ("docs/extensions.md", "bs(times, df=4)[3]"),
-        ("docs/prediction.md", "Ensemble of Mixture Regressions"),
-        ("docs/space.md", "Cells:"),
-        ("docs/saving.md", "float64"),
+        "model",
+        "density",
+        "_selection.select",
+        "_selection.ensemble",
+        "results._results",
+        "results._reading",
+        "results._wide",
     ],
 )
-def test_the_code_on_a_page_runs(page, printed, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    with quietly():
-        exec("\n".join(blocks), {"__name__": "page"})
-    plt.close("all")
-    assert printed in capsys.readouterr().out
-
-
-def test_the_page_on_dask_runs_as_a_script(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (DOCS / "dask.md").read_text("utf-8"), re.DOTALL)
-    (tmp_path / "page.py").write_text("\n".join(blocks))
-    assert "Mixture of Gaussian Regressions" in output(tmp_path / "page.py", folder=tmp_path)
-
-
-@pytest.mark.parametrize("module", ["model", "density", "_selection.select", "_selection.ensemble"])
 def test_docstring_examples(module):
     outcome = doctest.testmod(importlib.import_module(f"mixreg.{module}"))
     assert outcome.attempted

@@ -81,7 +81,8 @@ def times(n: int, peers: bool) -> None:
     formula, data = items(n)
     found = {"mixreg": seconds(formula, data, 4, family="multinomial")}
     if peers:
-        call = f"poLCA(cbind({', '.join(data)}) ~ 1, d, 4, nrep = 20, verbose = FALSE, calc.se = FALSE)"
+        call = f"poLCA(cbind({', '.join(data)}) ~ 1, d, 4, nrep = 20, "
+        call += "verbose = FALSE, calc.se = FALSE)"
         found["poLCA"] = in_r("poLCA", call, data)
     if peers and find_spec("stepmix"):
         from stepmix.stepmix import StepMix

@@ -113,7 +113,8 @@ def in_r(package: str, call: str, data: pd.DataFrame) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder, "d.csv"), index=False)
         code = (
-            f"library({package}); d <- read.csv('{path.as_posix()}'); set.seed(1); t <- system.time(m <- {call}); "
+            f"library({package}); d <- read.csv('{path.as_posix()}'); set.seed(1); "
+            f"t <- system.time(m <- {call}); "
             "cat('\\n', t[1], if (is.list(m) && !is.null(m$llik)) m$llik else logLik(m))"
         )
         done = subprocess.run(["Rscript", "-e", code], capture_output=True, text=True, check=False)

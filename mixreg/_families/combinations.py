@@ -114,8 +114,8 @@ def check_options(model: Specification, others: Collection[str]) -> None:
             [Specification((own,), membership=model.membership) for own in model.components],
             "be mixed",
         )
-        laws = {(own.link or class_of(own.family).links[0].name) for own in model.laws}
-        if model.predictors.shared and len(laws) > 1:
+        links = {(own.link or class_of(own.family).links[0].name) for own in model.laws}
+        if model.predictors.shared and len(links) > 1:
             raise ValueError(
                 "shared needs components with one link, or its terms mean unlike things."
             )
@@ -150,6 +150,6 @@ def check_comparable(specifications: Sequence[Specification], verb: str = "be co
     kinds = list(dict(map(_measure, specifications)).values())
     if len(kinds) > 1:
         raise ValueError(
-            f"Here {kinds[0]}, and {kinds[1]}, so their likelihoods do not compare, and they cannot "
-            f"{verb}. Keep to one kind at a time."
+            f"Here {kinds[0]}, and {kinds[1]}, so their likelihoods do not compare, and they "
+            f"cannot {verb}. Keep to one kind at a time."
         )

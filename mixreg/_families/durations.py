@@ -1,6 +1,7 @@
 """Components for durations. The formula drives the logarithm of the scale, as in R's survreg."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import gammaln, log_expit, log_ndtr, logit, ndtri
@@ -71,7 +72,8 @@ class LogLogisticLaws(LogScaleLaws):
 
 class Weibull(Law):
     title, links, support = "Weibull", (LOG,), (0, np.inf)
-    parameters, dispersion = (Shape,), "shape"
+    parameters: ClassVar[tuple[type[Dispersion], ...]] = (Shape,)
+    dispersion = "shape"
     options = OF_DURATIONS | OF_A_SPREAD
     standard: type[LogScaleLaws] = WeibullLaws
 

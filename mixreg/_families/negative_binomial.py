@@ -82,7 +82,7 @@ class NegativeBinomialLaws(CountLaws):
 
     def log_probability(self, counts: np.ndarray) -> np.ndarray:
         shape, means = self.shape, self.centres
-        # ln(Gamma(shape + counts) / Gamma(shape) / shape**counts), which Stirling's form keeps exact.
+        # ln(Gamma(shape + counts) / Gamma(shape) / shape**counts); Stirling's form keeps digits.
         rise = gammaln(shape + counts) - gammaln(shape) - counts * np.log(shape)
         if (large := shape > _LARGE_SHAPE).any():
             both = shape + counts

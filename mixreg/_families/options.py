@@ -77,8 +77,8 @@ class ModelOptions:
             or not all(isinstance(c, Mapping) for c in own)
         ):
             raise TypeError(
-                "components must be a list with a dict for each, as in [{'mean': '~ 1'}, {}]. For "
-                f"their number, pass k_components; got {own!r:.60}."
+                "components must be a list with a dict for each, as in [{'mean': '~ 1'}, {}]. "
+                f"For their number, pass k_components; got {own!r:.60}."
             )
         for key in (key for each in own for key in each):
             one_of(key, "Each key of components", _OVERRIDES)
@@ -94,7 +94,7 @@ class ModelOptions:
         """The number of components, which `components` may fix."""
         if (count := len(self.overrides)) and asked not in (None, count):
             raise ValueError(
-                f"k_components is {asked}, but components describes {count}. Leave out k_components."
+                f"k_components is {asked}, but components describes {count}. Leave it out."
             )
         return count or asked
 

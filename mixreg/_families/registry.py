@@ -43,10 +43,10 @@ def named(family: Any) -> tuple[str, Any]:
 
     if isinstance(family, type) and issubclass(family, stats.rv_continuous):
         raise TypeError(f"family takes an instance of a SciPy law: write {family.__name__}().")
-    if isinstance(getattr(family, "dist", None), stats.rv_continuous):
+    if isinstance(frozen := getattr(family, "dist", None), stats.rv_continuous):
         raise TypeError(
             f"family takes a SciPy law without its parameters, which are estimated: write "
-            f"{family.dist.name}, without brackets."
+            f"{frozen.name}, without brackets."
         )
     if not isinstance(family, stats.rv_continuous):
         one_of(family, "family, unless it is a continuous SciPy law,", FAMILIES)

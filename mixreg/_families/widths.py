@@ -55,10 +55,10 @@ def _laws(component: Sequence[Response], seen: Responses, sample: Sample) -> lis
     for j, own in enumerate(each):
         columns.setdefault(own.family if own.family in JOINT else j, []).append(j)
     laws = []
-    for own in columns.values():
-        law = replace(each[own[0]], columns=tuple(own), gaps=bool(np.isnan(sample.y[:, own]).any()))
+    for at in columns.values():
+        law = replace(each[at[0]], columns=tuple(at), gaps=bool(np.isnan(sample.y[:, at]).any()))
         if law.family in CATEGORICAL:
-            law = replace(law, levels=tuple(seen.levels[own[0]] or ()))
+            law = replace(law, levels=tuple(seen.levels[at[0]] or ()))
         laws.append(law)
     return laws
 

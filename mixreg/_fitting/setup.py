@@ -78,7 +78,7 @@ class Setup:
                 "could then be only all zeros or none. Use cov_type='cluster'."
             )
         where = f"The mean, on the rows where {name!r} is not zero"
-        for columns, _ in self.designs.own_columns or [(range(self.specification.d), ())]:
+        for columns, _ in self.designs.own_columns or [(tuple(range(self.specification.d)), ())]:
             names = [self.recipes.mean.names[j] for j in columns]
             self.designs.training.check_rank(names, sample.x[~zeros][:, columns], where)
 

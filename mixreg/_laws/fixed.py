@@ -44,7 +44,7 @@ class ZeroMass(MeanLaws):
 
 @dataclass(frozen=True)
 class Cured(MeanLaws):
-    """A time that never comes. `means` is zero, or NaN in an incomplete row, and stands for none."""
+    """A time that never comes. It has no mean: `means` is zero, or NaN in an incomplete row."""
 
     finite = False
 

@@ -70,7 +70,7 @@ def _of_counts(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
 
 
 def _of_large_counts(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
-    """The sum is then the integral of a smooth cdf, which passes through the middle of each step."""
+    """The sum is then the integral of a smooth cdf, through the middle of each step."""
     whole = np.floor(y)
     ends = np.sort(np.vstack([discrete.landmarks(mixtures, _COUNT_SCORES), whole]), axis=0) - 0.5
     half, total = np.diff(ends, axis=0) / 2, np.zeros(len(y))

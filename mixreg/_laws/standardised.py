@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,8 +17,8 @@ class LocationScaleLaws(Laws):
     location: np.ndarray  # (k, n)
     scale: np.ndarray
 
-    per_row = ("location",)
-    may_vary = ("scale",)
+    per_row: ClassVar[tuple[str, ...]] = ("location",)
+    may_vary: ClassVar[tuple[str, ...]] = ("scale",)
 
     @abstractmethod
     def standard_logpdf(self, z: np.ndarray) -> np.ndarray: ...

@@ -49,6 +49,8 @@ class Family(ABC):
         Whether the response takes whole numbers, each with a positive probability.
     has_boundaries : bool
         Whether a sound component may run off to infinity, as to a rate of zero.
+    has_fast_em : bool
+        Whether a pass of EM costs a small part of one of Newton's, and few of them rank the starts.
     """
 
     title: str
@@ -56,6 +58,7 @@ class Family(ABC):
     heavy_tailed: bool = False
     discrete: bool = False
     has_boundaries: bool = False
+    has_fast_em: bool = False
     links: ClassVar[tuple[Link, ...]] = (IDENTITY,)  # the default comes first
 
     def __init__(self, specification: Specification) -> None:
@@ -168,7 +171,7 @@ class Family(ABC):
         return [self.link] * self.specification.p
 
     def identified(self, theta: np.ndarray) -> np.ndarray:
-        """Starts (count, k, width) with the same densities, and zeros in the mean's fixed entries."""
+        """The same starts (count, k, width), with zeros in the mean's fixed entries."""
         return theta
 
     def link_spreads(self, conditioning: Conditioning) -> np.ndarray:

@@ -224,7 +224,7 @@ def _law(name: str, given: Sequence[Any]) -> Any:
 
 
 def _response(section: Mapping[str, Any], keys: Mapping[str, str], laws: Sequence[Any]) -> Response:
-    fields = {
+    fields: dict[str, Any] = {
         n: tuple(own) if isinstance(own, list) else own for n, own in _fields(section, keys).items()
     }
     return Response(**fields, law=_law(section["family"], laws))

@@ -73,7 +73,7 @@ def summary_wide(
     order, drop : list of str
         The variables or rows to put first, and to leave out. The rest follow the formula.
     digits : int, optional
-        The decimals. By default three, or as many as a row needs.
+        The decimals. By default three, or as many as a number's error needs.
 
     Returns
     -------

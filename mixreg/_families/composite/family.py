@@ -172,7 +172,7 @@ class Composite(Family):
         self, values: Callable[[Part], Sequence[Any]], parts: Sequence[Part]
     ) -> list[Any]:
         """The parts' values, one for each of their means, in the order of the responses."""
-        pairs = []
+        pairs: list[Any] = []
         for part in parts:
             own = values(part)
             pairs += zip(np.resize(part.response.columns, len(own)), own, strict=True)

@@ -130,6 +130,8 @@ def m_step(work: Workspace) -> None:
 
 
 class Items(Composite):
+    has_fast_em = True
+
     def kernels(self) -> Mapping[str, Kernel]:
         own = prepare, log_density, accumulate, information, m_step
         return {kernel.function.__name__: kernel for kernel in own}

@@ -154,7 +154,7 @@ class Pooled(Block):
     def _of_parts(self, *arguments: Any) -> Any:
         raise NotImplementedError("The layout asks the parts.")
 
-    labels = to_user = to_engine = _of_parts
+    labels = to_user = to_engine = _of_parts  # type: ignore[assignment]
 
 
 class PooledMean(Pooled):

@@ -159,7 +159,7 @@ class EllipticalEvaluator:
 
         means, shapes = np.ix_(self.means, self.means), np.ix_(self.shapes, self.shapes)
         expected = rates @ crossed(precisions * counts[:, None, None], precisions) @ rates.T / 2
-        sums[(slice(None), *means)] += crossed(spread @ precisions @ spread.T, products[:, :d, :d])
+        sums[:, means[0], means[1]] += crossed(spread @ precisions @ spread.T, products[:, :d, :d])
         sums[0][shapes] += expected
         if second is None:
             return

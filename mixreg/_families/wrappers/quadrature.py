@@ -133,7 +133,7 @@ class _Integral:
         _, logs, found = self.at_nodes(theta, level, max(self.count, _FEWEST_STEADY))
         shares, each = (
             softmax(logs, axis=1),
-            np.reshape(found.scores, (*logs.shape[:2], -1, logs.shape[2])),
+            np.reshape(np.asarray(found.scores), (*logs.shape[:2], -1, logs.shape[2])),
         )  # type: ignore[arg-type]
         scores = np.einsum("kqg,kqeg->keg", shares, each)
 
@@ -246,7 +246,7 @@ class Quadrature(Wrapper):
     def given(
         self, parameters: Parameters, sample: Sample, past: Sample, groups: np.ndarray
     ) -> IntegratedLaws:
-        """A known group's effects have their own nodes; a new group's, those of the marginal law."""
+        """A known group's effects have their own nodes; a new group's, the marginal law's."""
         found = self.effects(parameters, past, int(len(_GRID) ** (1 / self.specification.m)))
         spare = ((0, 0), (0, len(_GRID) - found.nodes.shape[1]), (0, 0))
         own = np.pad((found.nodes[:, :, groups] * sample.columns["random"]).sum(axis=-1), spare)

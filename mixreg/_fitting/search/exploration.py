@@ -43,6 +43,7 @@ _SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 # A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
 # behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
 _WIDE_PASS, _HOPELESS, _CHANCE_GAIN = 1.5e8, 10.0, 1.0
+_LIGHT_NARROWING = math.log(2)  # the most that its components may be narrower than the pick's
 _LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
@@ -159,15 +160,20 @@ class Exploration:
         candidates = self.problem.candidates(self._proposals(k).splits(_LIGHT_SPLITS))
         candidates.climb(candidates.everyone, EM, _LIGHT_EM_STEPS, ROUGH)
         best = candidates.leaders(candidates.everyone, 1)[:1]
+        scales = candidates.engine.layout.scales  # none may dive into a spike unseen
+        narrowest = self.optima[self._pick()].best.theta[:, scales].min(axis=0) - _LIGHT_NARROWING
+        candidates.batch.lower[best, :, scales] = np.minimum(
+            candidates.batch.theta[best, :, scales], narrowest
+        )
         candidates.climb(best, QUASI_NEWTON, _LIGHT_STEPS, ROUGH)
         earned = (
             candidates.batch.llf[best] - self._price(k) > max(self._scores().values()) - _HOPELESS
         )
-        if earned.any():  # most often on its way into a spike, which only the top can show
+        if earned.any():  # then only its top can tell
             candidates.settle(best, self.problem.starts_mode, _LIGHT_STEPS, ROUGH)
         self.optima[k].add(candidates.optima(best), candidates.batch.objective[best])
         self.optima[k].light = bool(self.optima[k]) and (
-            not earned.any() or self.optima[k].best.collapsed.any()
+            not earned.any() or bool(self.optima[k].best.collapsed.any())
         )
 
     def _crowding(self, k: int) -> float:

@@ -18,6 +18,7 @@ from .settings import SearchSettings
 
 _NEAR = 3  # engines are kept for so many components more or fewer than the last one used
 _SINGLE_STEPS = 100
+_MANY_ROWS = 5000  # from which EM's cheap passes, where it converges fast, beat Newton's for starts
 _LIGHT_WORK, _FEWEST_LIGHT_STEPS = 2e9, 2  # in multiplications: a few tenths of a second
 
 
@@ -40,6 +41,8 @@ class Problem:
         self.mode, self.starts_mode = (
             (CLASSIC_EM, EM) if settings.method == "em" else (NEWTON, NEWTON)
         )
+        if data.family.has_fast_em and len(data.sample) > _MANY_ROWS:
+            self.starts_mode = EM
         self.stands_for = 1.0  # rows of all for each of its own, if it is a subsample
         self.so_far: dict[int, np.ndarray] = {}  # by K, the best theta: for after Ctrl-C
         self._engines: dict[int, Engine] = {}

@@ -147,10 +147,10 @@ class Design:
                 dropped, first = [first + j in design.dropped for j in range(width)], first + width
                 found.setdefault(tuple(design.names[j] for j in columns), (block, dropped))
         order = sorted(found, key=lambda names: any(name in moved for name in names))
-        dropped = np.flatnonzero([own for names in order for own in found[names][1]]).tolist()
+        places = np.flatnonzero([own for names in order for own in found[names][1]]).tolist()
         factors = {code: own for design in designs for code, own in design.factors.items()}
         names = tuple(name for own in order for name in own)
-        return cls(text, names, factors, tuple(found[own][0] for own in order), tuple(dropped))
+        return cls(text, names, factors, tuple(found[own][0] for own in order), tuple(places))
 
     def with_constant(self, name: str = "Intercept") -> "Design":
         dropped = tuple(j + 1 for j in self.dropped)

@@ -206,8 +206,9 @@ class Formulas:
         cls, formula: Any, overrides: Sequence[Mapping[str, Any]] = (), **optional: Any
     ) -> "Formulas":
         """From the user's texts. An optional one may be None."""
-        given = {name: text for name, text in optional.items() if text is not None}
-        formulas = cls(*two_sided(formula), **{n: one_sided(text, n) for n, text in given.items()})
+        both = two_sided(formula)
+        given: Any = {n: one_sided(text, n) for n, text in optional.items() if text is not None}
+        formulas = cls(*both, **given)
         own = [
             tuple(
                 getattr(formulas, n)

@@ -157,7 +157,7 @@ class ChosenRows:
             self.lacking_some = int(np.count_nonzero(usable & lacking.any(axis=0) & ~none))
             self.lacking_all = int(np.count_nonzero(usable & none))
             if self.partial:
-                return {"every response": none} | gaps
+                return {"every response": np.asarray(none)} | gaps
         return {name: gap for own in responses for name, gap in own.items()} | gaps
 
     @property

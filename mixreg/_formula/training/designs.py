@@ -191,7 +191,8 @@ class Designs:
         way_out = "Arrays must hold numbers; MixtureRegression.from_formula codes categories."
         for role, side in list(sides.items())[1:]:
             training.numeric(side, f"In {role}, the column", way_out)
-        formulas = Formulas(**{roles[role]: side for role, side in sides.items()})
+        named: Any = {roles[role]: side for role, side in sides.items()}
+        formulas = Formulas(**named)
         response = training.response(formulas.response, families)
         return cls(training, formulas, response, names, gated=gated)
 

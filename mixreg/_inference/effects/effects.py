@@ -313,7 +313,8 @@ def marginal_effects(
             )
         slopes = [averager.joined(parts, name)[0] for name in names]
         found = [
-            np.add(own, [0, np.nan]) if ensemble else _with_errors(estimate, own, which) for own in slopes
+            np.add(own, [0, np.nan]) if ensemble else _with_errors(estimate, own, which)
+            for own in slopes
         ]
         flaws += sum((own.flaws for own in parts), Counter())
         tables[level] = pd.DataFrame(
@@ -328,7 +329,8 @@ def marginal_effects(
         )
     if averager.counted:
         notes.append(
-            f"For {', '.join(averager.counted)}, the effect is half the change from one unit less to one more."
+            f"For {', '.join(averager.counted)}, the effect is half the change from one "
+            "unit less to one more."
         )
     if request.by is None:
         return tables[None], notes

@@ -63,7 +63,8 @@ def equality_test(estimate: Estimate, term: Any) -> Any:
         places = alike[-1] if alike else known[one_of(term, "term", known)]
     if (places == places[0]).all():
         raise ValueError(
-            f"{term or 'Each slope'!r} has a single value for all components, so there is nothing to compare."
+            f"{term or 'Each slope'!r} has a single value for all components, so there is "
+            "nothing to compare."
             + (f" The terms are {listed(known)}." if layout.k > 1 else " Fit at least two.")
         )
     unit = np.eye(layout.dim + 1)[:, :-1]  # a coefficient that a component lacks is zero

@@ -235,9 +235,9 @@ def uncertainty_of(
         ),
         (
             unbounded & ~separated,
-            "These parameters run off to a boundary (a rate or a probability of zero, separation, no "
-            "overdispersion, or only censored rows), so they have no standard errors: {}. "
-            + PRIOR_ADVICE,
+            "These parameters run off to a boundary (a rate or a probability of zero, "
+            "separation, no overdispersion, or only censored rows), so they have no standard "
+            "errors: {}. " + PRIOR_ADVICE,
         ),
         (
             separated,

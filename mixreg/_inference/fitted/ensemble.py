@@ -57,7 +57,7 @@ class Ensemble(Average):
     def described(self) -> Estimate:
         """A member on the training rows, with no fit of its own: all that effects read of those."""
         absent: Any = None
-        source = self.setup and Source(absent, self.setup, absent, absent, absent)
+        source = Source(absent, self.setup, absent, absent, absent) if self.setup else None
         return Estimate(self.lead, absent, source)
 
     def given(self, data: Any, history: Any) -> Any:

@@ -194,9 +194,9 @@ def _remarks(setup: Setup, fit: Fit) -> list[str]:
     remarks += [UNCURED] * model.cure
     if setup.recipes.partial and counts.lacking_some + counts.dropped:
         remarks.append(
-            f"{counts.lacking_some} rows count with the responses that they have, which assumes that "
-            f"the others are missing at random. Dropped: {counts.lacking_all} rows that lack every "
-            f"response, and {counts.dropped - counts.lacking_all} that lack a covariate."
+            f"{counts.lacking_some} rows count with the responses that they have, which assumes "
+            f"that the others are missing at random. Dropped: {counts.lacking_all} rows that lack "
+            f"every response, and {counts.dropped - counts.lacking_all} that lack a covariate."
         )
     elif counts.lacking_some:
         remarks.append(

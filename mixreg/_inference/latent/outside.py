@@ -31,7 +31,7 @@ _LOW_ENTROPY = 0.5  # under it, the corrections lose their accuracy
 
 @dataclass(frozen=True)
 class Relation:
-    """Estimates with their covariance. Each row of `equal` is a contrast that `test_equal` tests."""
+    """Estimates with their covariance. `equal` has the contrasts that `test_equal` tests."""
 
     title: str
     about: Mapping[str, str]

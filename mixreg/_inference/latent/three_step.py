@@ -1,7 +1,7 @@
 """Relating fitted components to variables outside the model, allowing for misclassification.
 
 With E the evidence that a unit's responses give for each component, the last step maximises the sum
-of ln(sum of weight * E * outcome's density). The two-step method takes the responses' own density as
+of ln(sum of weight * E * outcome's density). The two-step method takes the responses' density as
 E (Bakk and Kuha 2018), and ML the chance of the unit's assignment (Vermunt 2010). BCH weighs each
 component's log density by the inverse of those chances (Bolck, Croon and Hagenaars 2004).
 Errors come from each unit's influence through all three steps.
@@ -123,7 +123,7 @@ class Classifier:
 def solved(
     units: TrainingUnits, step: LastStep, seen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The estimates on the units `seen`, their covariance, and the directions that nothing fixes."""
+    """The estimates on the units `seen`, their covariance, and the directions left open."""
     classifier, fitted = Classifier(units, step.method), units.fitted
     evidence, start = classifier.evidence(fitted)[:, seen], np.zeros((step.count - 1) * len(step.z))
     if step.outcome:

@@ -57,7 +57,7 @@ class TrainingUnits:
             yield self._evidence(replace(density.parameters, matrix=matrix))
 
     def scatter(self, influences: np.ndarray) -> np.ndarray:
-        """The variance of the weighted sum of influences (values, units), as the fit has its own."""
+        """The variance of the weighted sum of influences (values, units), by the fit's clusters."""
         weighted, clusters = influences * self.weights, self.source.covariance_type.clusters
         if clusters is not None:
             weighted = np.array([np.bincount(clusters, own) for own in weighted])

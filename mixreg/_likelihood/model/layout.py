@@ -58,7 +58,7 @@ class Layout:
         self.has_m_step = self._by_entry(lambda block: block.has_m_step)
         self.fixed_values = self._by_entry(lambda block: block.fixed_value)
         self.either_side = {
-            self[name].start: own for name, b in self.blocks.items() if (own := b.other_starts)
+            self[name].start: b.other_starts for name, b in self.blocks.items() if b.other_starts
         }
         positions, firsts = np.unique(self.free, return_index=True)
         self._first_entries = firsts[positions >= 0]

@@ -71,11 +71,8 @@ def draw(
         for ax, sides in ((top, band), (bottom, (slope[:, 0] - reach, slope[:, 0] + reach))):
             ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
     bottom.axhline(0, color="0.5", linewidth=0.8)
-    top.set_ylabel(
-        "Weight"
-        if which == "weights"
-        else f"{'Mean' if estimate.items[j][1] == 'mean' else 'Probability'} of {text(str(names[j]))}"
-    )
+    kind = "Mean" if estimate.items[j][1] == "mean" else "Probability"
+    top.set_ylabel("Weight" if which == "weights" else f"{kind} of {text(str(names[j]))}")
     bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
     if which != "mean":
         top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -22,7 +22,7 @@ from .tables import Number, Summary, Table, fixed, significant
 
 
 def _has_a_structure(model: Specification) -> bool:
-    """Whether `covariance` says anything: of responses that are joint, or of a spread that is tied."""
+    """Whether `covariance` says anything: of joint responses, or of a tied spread."""
     return any(len(own.columns) > 1 for own in model.laws) or model.response.covariance != "full"
 
 

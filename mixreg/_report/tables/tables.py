@@ -42,9 +42,10 @@ def _paddings(column: Sequence[str]) -> list[str]:
     found = [_NUMBER.fullmatch(cell) if isinstance(cell, Number) else None for cell in column]
     longest = [max((own[j] or "" for own in found if own), key=len, default="") for j in (1, 2, 3)]
     longest[0] = re.sub(r"\d", "0", longest[0])
+    words = [(longest[1] + longest[2]) * (cell == "ref.") for cell in column]
     return [
-        "".join(end[len(own[j] or "") :] for j, end in enumerate(longest, 1)) if own else ""
-        for own in found
+        "".join(end[len(own[j] or "") :] for j, end in enumerate(longest, 1)) if own else word
+        for own, word in zip(found, words, strict=True)
     ]
 
 

@@ -72,8 +72,8 @@ def terms_of(design: Design) -> list[tuple[Term, bool]]:
             for (code, coding), suffix in zip(
                 block, match.groups("") if match else (), strict=False
             ):
-                level = _LEVEL.fullmatch(suffix) if coding is not None else None
-                parts.append((_variable(design, code) + suffix * (not level), level and level[1]))
+                named = _LEVEL.fullmatch(suffix) if coding is not None else None
+                parts.append((_variable(design, code) + suffix * (not named), named and named[1]))
             own.append((Term(name, tuple(parts) or ((name, None),)), False))
         places = [re.search(rf"(?<![\w(]){re.escape(code)}(?!\w)", design.text) for code in codes]
         found.append(

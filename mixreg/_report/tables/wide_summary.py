@@ -1,4 +1,4 @@
-"""Results as a journal prints them: a column for each component, with errors under the estimates."""
+"""Results as a journal prints them: a column for each component, errors under the estimates."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -136,28 +136,23 @@ def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) 
     return found
 
 
-def _decimals(cells: Sequence[Cell], digits: int | None) -> int:
-    """Three; fewer in a row of large numbers, and more where its errors would vanish."""
-    sizes = [
-        own
-        for cell in cells
-        for own in [cell.std_err if cell.std_err > 0 else abs(cell.coef)]
-        if 0 < own < np.inf
-    ]
-    if digits is not None or not sizes:
-        return 3 if digits is None else digits
-    lead = math.floor(math.log10(min(sizes)))
+def _decimals(cell: Cell) -> int:
+    """Three; fewer for large numbers, and more where the error would vanish."""
+    size = cell.std_err if cell.std_err > 0 else abs(cell.coef)
+    lead = math.floor(math.log10(size)) if 0 < size < np.inf else 0
     return max(1 - lead, 3) if lead < 1 else max(2 - lead, 0)
 
 
-def _texts(cell: Cell | None, decimals: int, stars: np.ndarray) -> tuple[Number, Number]:
+def _texts(cell: Cell | None, style: Style) -> tuple[Number, Number]:
+    if cell is None:
+        return _BLANK, _BLANK
+    decimals, stars = _decimals(cell) if style.digits is None else style.digits, style.stars
+
     def rounded(value: float) -> str:
         return (
             f"{value:#.3g}" if decimals > 8 or 1e9 < abs(value) < np.inf else fixed(value, decimals)
         )
 
-    if cell is None:
-        return _BLANK, _BLANK
     error = f"({rounded(cell.std_err)})" if cell.std_err >= 0 else "(n/a)"
     if np.isnan(cell.std_err) and not np.isnan(cell.ends[0]):
         error = "[{}, {}]".format(*map(rounded, cell.ends))
@@ -181,9 +176,8 @@ def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]
 
 
 def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows: Any) -> list[str]:
-    notes = [
-        f"Standard errors ({', '.join(dict.fromkeys(own.errors for own in results))}) in parentheses."
-    ]
+    kinds = ", ".join(dict.fromkeys(own.errors for own in results))
+    notes = [f"Standard errors ({kinds}) in parentheses."]
     if len(style.stars):
         notes[0] += (
             " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(style.stars, 1)) + "."
@@ -229,14 +223,17 @@ def summarise(
         cells = [own.rows.get(key, {}).get(k) for own in results for k in range(len(own.heads))]
         if not any(cells):
             marks = [
-                "ref." * (key in own.rows and (k > 0 or section != _GATE))
+                "ref."
+                * (
+                    key in own.rows
+                    and any(k in row for at, row in own.rows.items() if at[0] == key[0])
+                )
                 for own in results
                 for k in range(len(own.heads))
             ]
             sections.setdefault(section, []).append([term, *marks])
             continue
-        decimals = _decimals(list(filter(None, cells)), style.digits)
-        values, errors = zip(*(_texts(cell, decimals, style.stars) for cell in cells), strict=True)
+        values, errors = zip(*(_texts(cell, style) for cell in cells), strict=True)
         sections.setdefault(section, []).extend([[term, *values], [_BLANK, *errors]])
     keys = dict.fromkeys(key for own in results for key, value in own.statistics.items() if value)
     closing = [by_result(key, [own.statistics.get(key, _BLANK) for own in results]) for key in keys]
