@@ -91,7 +91,7 @@ class SelectionInterrupted(KeyboardInterrupt):
 
     def __init__(self, selection: object) -> None:
         super().__init__(
-            "The models fitted so far are in this exception's `selection`. At a prompt or in a "
-            "notebook, that is sys.last_value.selection."
+            "After this KeyboardInterrupt, the models fitted so far are in its `selection`. At a "
+            "prompt or in a notebook, that is sys.last_value.selection."
         )
         self.selection = selection

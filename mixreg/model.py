@@ -19,7 +19,7 @@ from ._remote.setup import setup_of
 from ._remote.training import training_of
 from ._support.advice import advice_for
 from ._support.caller import caller_scope, warn
-from ._support.facade import Facade, wrap
+from ._support.facade import Facade, gathered, wrap
 from .exceptions import DataWarning
 from .results import MixtureResults
 
@@ -139,31 +139,8 @@ class MixtureRegression(Facade[Model]):
         components: Sequence[Mapping[str, Any]] | None = None,
         quadrature: int | None = None,
     ) -> None:
-        rows = RowOptions(
-            missing=missing,
-            collinear=collinear,
-            partition=partition,
-            freq_weights=freq_weights,
-            sample_weight=sample_weight,
-            groups=groups,
-            offset=offset,
-            exposure=exposure,
-            trials=trials,
-        )
-        options = ModelOptions(
-            family=family,
-            link=link,
-            covariance=covariance,
-            df=df,
-            min_variance=min_variance,
-            zero_inflated=zero_inflated,
-            noise=noise,
-            gate_penalty=gate_penalty,
-            prior=prior,
-            hurdle=hurdle,
-            components=components,
-            quadrature=quadrature,
-        )
+        rows = gathered(RowOptions, locals())
+        options = gathered(ModelOptions, locals())
         k = _count(k_components, options)
         if any(key in own for own in options.overrides for key in ("mean", "variance")):
             raise ValueError("A component's own mean or variance is a formula. Use from_formula.")
@@ -268,33 +245,8 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureRegression
         """
-        rows = RowOptions(
-            missing=missing,
-            collinear=collinear,
-            subset=subset,
-            partition=partition,
-            freq_weights=freq_weights,
-            sample_weight=sample_weight,
-            groups=groups,
-            offset=offset,
-            exposure=exposure,
-            trials=trials,
-        )
-        options = ModelOptions(
-            family=family,
-            link=link,
-            covariance=covariance,
-            df=df,
-            min_variance=min_variance,
-            zero_inflated=zero_inflated,
-            noise=noise,
-            gate_penalty=gate_penalty,
-            prior=prior,
-            hurdle=hurdle,
-            cure=cure,
-            components=components,
-            quadrature=quadrature,
-        )
+        rows = gathered(RowOptions, locals())
+        options = gathered(ModelOptions, locals())
         k, scope = _count(k_components, options), caller_scope(eval_env)
         specification = options.specification([*rows.per_row, *["random"] * (random is not None)])
         formulas = Formulas.of(
@@ -404,20 +356,7 @@ class MixtureRegression(Facade[Model]):
         -------
         MixtureResults
         """
-        options = FitOptions(
-            seed=seed,
-            method=method,
-            init=init,
-            start_params=start_params,
-            start_labels=start_labels,
-            maxiter=maxiter,
-            effort=effort,
-            cov_type=cov_type,
-            cov_kwds=cov_kwds,
-            n_jobs=n_jobs,
-            progress=progress,
-            min_share=min_share,
-        )
+        options = gathered(FitOptions, locals())
         return wrap(MixtureResults, fitted(self, self._core, options))
 
     def fit_constrained(self, constraints: Any, **options: Any) -> MixtureResults:

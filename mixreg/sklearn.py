@@ -37,6 +37,22 @@ from .results import MixtureResults
 __all__ = ["MixtureRegressor", "log_density_scorer"]
 
 
+def _merged(
+    features: pd.DataFrame, y: np.ndarray, weights: Any
+) -> tuple[pd.DataFrame, np.ndarray, Any]:
+    """The distinct rows in order, so that the folds depend on neither order nor repeats."""
+    codes = [pd.factorize(column, sort=True)[0] for _, column in features.items()]
+    _, firsts, places = np.unique(
+        np.column_stack([*codes, y]), axis=0, return_index=True, return_inverse=True
+    )
+    totals = np.bincount(places.ravel(), weights)
+    return (
+        features.iloc[firsts].reset_index(drop=True),
+        y[firsts],
+        None if (totals == 1).all() else totals,
+    )
+
+
 class MixtureRegressor(RegressorMixin, BaseEstimator):
     """A regressor that predicts a whole distribution. Redundant features are passed over.
 
@@ -106,13 +122,16 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
             column_or_1d(check_array(y, ensure_2d=False), warn=True),
         )
         check_consistent_length(features, y, sample_weight)
+        if sample_weight is not None:
+            sample_weight = check_array(sample_weight, ensure_2d=False, dtype=float)
+        if self.k_components is None and np.ndim(sample_weight) < 2:
+            features, y, sample_weight = _merged(features, y, sample_weight)
         with advice_for(MixtureRegressor):
             return self._fitted(features, y.astype(float), sample_weight)
 
     def _designs(self, features: pd.DataFrame, y: np.ndarray, weights: Any) -> Designs:
         rows = RowOptions("raise", "drop")
         if weights is not None:  # whole numbers are repeats, as scikit-learn has them
-            weights = check_array(weights, ensure_2d=False, dtype=float)
             if not weights.any():
                 raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
             rows = replace(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, SURVIVAL, TRUNCATED
-from .._likelihood.model.specification import CATEGORICAL, Response, Specification
+from .._likelihood.model.specification import CATEGORICAL, NAMED_STRUCTURES, Response, Specification
 from .._support.checks import listed
 from .registry import FAMILIES, class_of, family_of, takes
 
@@ -89,7 +89,8 @@ def _given(model: Specification) -> list[str]:
         SEVERAL: model.responses > 1,
         INDEPENDENT: any(len(own) > 1 for own in model.components),
         GAPS: any(own.gaps for own in model.laws),
-        SPECTRAL: model.spectral,
+        SPECTRAL: model.responses > 1
+        and first.covariance not in (*NAMED_STRUCTURES, *NAMED_STRUCTURES.values()),
     }
     return [name for name, is_given in marks.items() if is_given]
 

@@ -9,6 +9,7 @@ from scipy.special import gammaln, log_expit, log_ndtr, logit, ndtri
 from .._laws.standardised import LogScaleLaws
 from .._likelihood.law import OF_A_SPREAD, OF_DURATIONS, Law, Predictors
 from .._likelihood.model.blocks import Dispersion
+from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
 
@@ -87,6 +88,12 @@ class Lognormal(Weibull):
 
 class LogLogistic(Weibull):
     title, standard = "Log-Logistic", LogLogisticLaws
+
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+        return super().remarks(parameters, sample) + [
+            f"With a shape of 1 or less, component {k} has an infinite mean. Use quantiles."
+            for k in np.flatnonzero(parameters["shape"] <= 1)
+        ]
 
 
 class Exponential(Law):

@@ -24,7 +24,6 @@ from .._likelihood.compiled.buffers import (
 )
 from .._likelihood.law import Law, Predictors
 from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.layout import Parameters
 from .._likelihood.model.sample import Sample
 
 # Row features. The dispersion is the entry of theta after the mean's, where the family has one.
@@ -45,8 +44,6 @@ _MOST_COLUMNS = 4
 _DESIGN = COLUMNS + _MOST_COLUMNS  # x, and then the weight of its products
 
 LARGEST_EXPONENT = 150.0  # its exponential, and the square of that, stay finite
-_CHECKED_ROWS = 20_000
-_RUNAWAY = 100.0  # times the largest response
 
 
 @inlined
@@ -173,14 +170,3 @@ class LinearFamily(Law):
     def means(self, predictors: Predictors) -> np.ndarray:
         """(k, rows, 1)."""
         return self.link.mean(predictors["mean"])[..., None]
-
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
-        """A component may explode on rows that it does not hold, which a weak gate lets through."""
-        some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))
-        mixtures = self.mixtures(parameters, some)
-        reach = (mixtures.weights * mixtures.means[..., 0]).max(axis=1)
-        return [
-            f"On some training rows the mean of component {k} is far above every response, and "
-            "so is the predicted mean. Use quantiles, fewer terms, or these terms in the gate."
-            for k in np.flatnonzero(reach > _RUNAWAY * np.abs(sample.y).max())
-        ]

@@ -46,7 +46,7 @@ def named(family: Any) -> tuple[str, Any]:
     if isinstance(frozen := getattr(family, "dist", None), stats.rv_continuous):
         raise TypeError(
             f"family takes a SciPy law without its parameters, which are estimated: write "
-            f"{frozen.name}, without brackets."
+            f"{getattr(frozen, 'name', '')}, without brackets."
         )
     if not isinstance(family, stats.rv_continuous):
         one_of(family, "family, unless it is a continuous SciPy law,", FAMILIES)

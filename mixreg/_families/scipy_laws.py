@@ -6,6 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import integrate, stats
 
 from .._laws.standardised import LocationScaleLaws
 from .._likelihood.family import SURVIVAL
@@ -63,10 +64,28 @@ class LineLaws(LocationScaleLaws):
     def standard_point(self, q: np.ndarray, upper: bool) -> np.ndarray:
         return (self.law.isf if upper else self.law.ppf)(q, *self._shapes)
 
+    def _integrated(self, shapes: np.ndarray) -> tuple[float, float]:
+        """The mean and the variance, or NaN where the integral does not converge."""
+
+        def moment(order: int) -> float:
+            def integrand(z: float) -> float:
+                return z**order * np.nan_to_num(self.law.pdf(z, *shapes))
+
+            halves = (self.law.support(*shapes)[0], 0.0), (0.0, np.inf)
+            found = [integrate.quad(integrand, *own, full_output=True) for own in halves]
+            return sum(own[0] if len(own) < 4 else np.nan for own in found)  # a fourth is a warning
+
+        mean = moment(1)
+        return mean, moment(2) - mean**2
+
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Where there is no mean, the median stands for it."""
-        mean, variance = self.law.stats(*self._shapes, moments="mv")
-        mean = np.where(np.isnan(mean), self.standard_point(np.array(0.5), False), mean)
+        if getattr(stats, str(self.law.name), None) is self.law:
+            mean, variance = self.law.stats(*self._shapes, moments="mv")
+        else:  # SciPy's generic moments invert a numerical cdf, which is slow and can fail
+            mean, variance = np.array([self._integrated(own) for own in self.shapes]).T[..., None]
+        if np.isnan(mean).any():
+            mean = np.where(np.isnan(mean), self.standard_point(np.array(0.5), False), mean)
         return self.response(mean), self.scale**2 * np.nan_to_num(
             variance, nan=np.inf, posinf=np.inf
         )

@@ -10,7 +10,7 @@ from .mixtures import Mixtures
 _TAILS = ndtr(-np.arange(0.25, 12, 0.5))[:, None, None]
 _WEIGHTLESS = 1e-12
 # The cells in which an ensemble's components are merged. The score then moves by under 0.1%.
-_PLACES, _PER_UNIT, _WIDTHS = 48, 4.0, 6
+_MOST_PAIRED, _PLACES, _PER_UNIT, _WIDTHS = 200, 48, 4.0, 16
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -25,21 +25,30 @@ def _mean_distance(gap: np.ndarray, scale: np.ndarray) -> np.ndarray:
 
 
 def _merged(weights: np.ndarray, means: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Fewer Gaussians: those of about the same place and width become one, with their moments."""
+    """Fewer Gaussians: those of about the same place and width become one."""
     centre = np.nan_to_num((weights * means).sum(axis=0))
     gaps, count = means - centre, means.shape[1]
     spread = (weights * (np.abs(gaps) + scales)).sum(axis=0) + 1e-300
     places = np.nan_to_num(np.arcsinh(gaps * (3 / spread)) * _PER_UNIT + _PLACES / 2).clip(
         0, _PLACES - 1
     )
-    widths = np.nan_to_num(np.log2(scales / spread + 1e-300) + _WIDTHS - 2.5).clip(0, _WIDTHS - 1)
+    widths = np.nan_to_num(3 * np.log(scales / spread + 1e-300) + _WIDTHS - 7).clip(0, _WIDTHS - 1)
     cells = ((places.astype(int) * _WIDTHS + widths.astype(int)) * count + np.arange(count)).ravel()
-    total, first, second = (
-        np.bincount(cells, own.ravel(), _PLACES * _WIDTHS * count).reshape(-1, count)
-        for own in (weights, weights * gaps, weights * (gaps**2 + scales**2))
+    sums = np.array(
+        [
+            np.bincount(cells, own.ravel(), _PLACES * _WIDTHS * count).reshape(-1, count)
+            for own in (
+                weights,
+                weights * gaps,
+                weights * scales,
+                weights * (gaps**2 + scales**2 / 2),
+            )
+        ]
     )
-    first, second = first / (total + 1e-300), second / (total + 1e-300)
-    return total, first, np.sqrt(np.maximum(second - first**2, 0.0))
+    sums = sums[:, (sums[0] > _WEIGHTLESS).any(axis=1)]
+    mean, scale, square = sums[1:] / (sums[0] + 1e-300)
+    # A mean distance feels half the variance of the scales, where a variance would feel it all.
+    return sums[0], mean, np.sqrt(np.maximum(square - mean**2 + scale**2 / 2, 0.0))
 
 
 def _of_gaussians(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
@@ -47,7 +56,7 @@ def _of_gaussians(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     means, scales = mixtures.means[..., 0], mixtures.stacked(lambda laws: laws.scales)
     weights = mixtures.weights
     total = (weights * _mean_distance(means - y, scales)).sum(axis=0)
-    if mixtures.k > _PLACES * _WIDTHS / 2:
+    if mixtures.k > _MOST_PAIRED:
         weights, means, scales = _merged(weights, means, scales)
     # The pairs are many, so each row passes over those of its components that weigh nothing.
     heaviest = np.argsort(-weights, axis=0)[: (weights > _WEIGHTLESS).sum(axis=0).max(initial=0)]

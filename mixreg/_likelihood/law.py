@@ -26,6 +26,8 @@ OF_NUMBERS = frozenset({CENSORED, TRUNCATED, "random", "offset", "zero_inflated"
 OF_A_SPREAD = frozenset({"covariance", "variance"})
 OF_DURATIONS = OF_NUMBERS | {"exposure", SURVIVAL, "cure"}
 
+_CHECKED_ROWS = 20_000
+_RUNAWAY = 100.0  # times the largest response
 _SLOPE_STEP = 1e-4  # relative, for the derivatives of a mean
 
 
@@ -180,6 +182,20 @@ class Law(Family):
 
         return evaluate
 
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+        """A component may explode on rows that it does not hold, which a weak gate lets through."""
+        if self.link.name not in ("log", "inverse"):
+            return []
+        some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))
+        mixtures = self.mixtures(parameters, some).uncured()
+        with np.errstate(invalid="ignore"):
+            reach = (mixtures.weights * mixtures.means[..., 0]).max(axis=1)
+        return [
+            f"On some training rows the mean of component {k} is far above every response, and "
+            "so is the predicted mean. Use quantiles, fewer terms, or these terms in the gate."
+            for k in np.flatnonzero(reach > _RUNAWAY * np.nanmax(np.abs(sample.y)))
+        ]
+
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
         if self.has_linked_mean:
             return super().mean_slopes(parameters, sample)
@@ -193,7 +209,8 @@ class Law(Family):
 
         named = self.named_predictors(parameters, sample)
         step = _SLOPE_STEP * float(np.nanmin(self.mean_unit(named), initial=1e100))
-        rises = means(parameters.matrix, step) - means(parameters.matrix, -step)
+        with np.errstate(invalid="ignore"):  # a mean may be infinite
+            rises = means(parameters.matrix, step) - means(parameters.matrix, -step)
         found = [(np.arange(layout.d), sample.x, rises / (2 * step))]
         sizes = np.zeros(layout.width)  # under which a parameter's step does not shrink
         for block in layout.blocks.values():

@@ -23,7 +23,7 @@ from .._storage.files import save
 from .._support.advice import advice_for
 from .._support.caller import caller_scope, warn
 from .._support.checks import one_of
-from .._support.facade import wrap
+from .._support.facade import gathered, wrap
 from ..exceptions import DataError, DataWarning
 from ..results import DensityPlots, MarginalEffects
 from .grid import specification_grid
@@ -163,19 +163,9 @@ def fit_ensemble(
     >>> bool(before < during)
     True
     """
-    rows = RowOptions(
-        missing=missing,
-        collinear=collinear,
-        subset=subset,
-        freq_weights=freq_weights,
-        sample_weight=sample_weight,
-        groups=groups,
-        offset=offset,
-        exposure=exposure,
-        trials=trials,
-    )
-    model = ModelOptions(family=family, link=link, df=df, zero_inflated=zero_inflated)
-    search = FitOptions(seed=seed, effort=effort, n_jobs=n_jobs, progress=progress)
+    rows = gathered(RowOptions, locals())
+    model = gathered(ModelOptions, locals())
+    search = gathered(FitOptions, locals())
     with advice_for(fit_ensemble):
         options, scope = specification_grid(model, rows.per_row), caller_scope(eval_env)
         formulas = without_dots(Formulas.of(formula, gate=gate), data, rows, scope)

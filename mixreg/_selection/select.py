@@ -14,7 +14,7 @@ from .._inference.fitted.estimation import FitOptions
 from .._remote.frames import refuse
 from .._support.caller import caller_scope
 from .._support.checks import check_limit, whole_number
-from .._support.facade import unwrap
+from .._support.facade import gathered, unwrap
 from ..exceptions import DataError, SelectionInterrupted
 from ..results import MixtureResults
 from .collection import Collection, Request
@@ -140,45 +140,9 @@ def select_model(
     >>> select_model("NOx ~ E", datasets.load("ethanol")).best.k_components
     4
     """
-    rows = RowOptions(
-        missing=missing,
-        collinear=collinear,
-        subset=subset,
-        partition=partition,
-        freq_weights=freq_weights,
-        sample_weight=sample_weight,
-        groups=groups,
-        offset=offset,
-        exposure=exposure,
-        trials=trials,
-    )
-    options = ModelOptions(
-        family=family,
-        link=link,
-        covariance=covariance,
-        df=df,
-        min_variance=min_variance,
-        zero_inflated=zero_inflated,
-        noise=noise,
-        gate_penalty=gate_penalty,
-        prior=prior,
-        hurdle=hurdle,
-        cure=cure,
-        components=components,
-        quadrature=quadrature,
-    )
-    search = FitOptions(
-        seed=seed,
-        method=method,
-        init=init,
-        maxiter=maxiter,
-        effort=effort,
-        cov_type=cov_type,
-        cov_kwds=cov_kwds,
-        n_jobs=n_jobs,
-        progress=progress,
-        min_share=min_share,
-    )
+    rows = gathered(RowOptions, locals())
+    options = gathered(ModelOptions, locals())
+    search = gathered(FitOptions, locals())
     sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
     request = Request(data, k_components, sides, options, rows, search, terms)
     criterion, folds = checked_criterion(criterion), whole_number(cv_folds, "cv_folds", 2)

@@ -1,6 +1,8 @@
 """The link between a public object and the private one that does its work."""
 
-from typing import Generic, TypeVar
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, Generic, TypeVar
 
 Core = TypeVar("Core")
 
@@ -24,3 +26,10 @@ def wrap(kind: type[Public], core: object) -> Public:
     facade = object.__new__(kind)
     vars(facade)["_core"] = core
     return facade
+
+
+def gathered(record: type[Core], arguments: Mapping[str, Any]) -> Core:
+    """A record of options, from the arguments of a public call that have its fields' names."""
+    return record(
+        **{own.name: arguments[own.name] for own in fields(record) if own.name in arguments}
+    )  # type: ignore[arg-type]

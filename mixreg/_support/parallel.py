@@ -17,7 +17,7 @@ Outcome = TypeVar("Outcome")
 _QUIET_SECONDS = 2.0
 
 
-_WITH_TIME_LEFT = "{l_bar}{bar}| {n:.0f}/{total} [{elapsed} gone, about {remaining} left]"
+_WITH_TIME_LEFT = "{l_bar}{bar}| {unit}/{total} [{elapsed} gone, about {remaining} left]"
 
 
 class WorkerPool:
@@ -45,9 +45,11 @@ class WorkerPool:
             return map(unless_stopped, items)
         return self.executor.map(unless_stopped, items)
 
-    def advance(self, done: float = 1) -> None:
-        """Move the progress bar, if there is one."""
+    def advance(self, done: int = 1, work: float | None = None) -> None:
+        """Move the progress bar by so many items. Their `work`, in average items, sets the time."""
         if self.bar is not None:
+            self.bar.unit = str(int(self.bar.unit) + done)
+            done = done if work is None else work  # type: ignore[assignment]
             self.bar.update(min(done, self.bar.total - self.bar.n) if self.bar.total else done)
 
     @contextmanager
@@ -129,7 +131,7 @@ def working(
 
             layout = _WITH_TIME_LEFT if total else "{desc}: {n} stages done [{elapsed}]"
             delay = 0 if progress else _QUIET_SECONDS
-            options = {"leave": bool(progress), "miniters": 0, "smoothing": 0}
+            options = {"leave": bool(progress), "unit": "0", "miniters": 0, "smoothing": 0}
             bar = tqdm(desc=title, total=total, delay=delay, bar_format=layout, **options)
             stack.enter_context(bar)
         executor = stack.enter_context(ThreadPoolExecutor(threads)) if threads > 1 else None
@@ -177,5 +179,6 @@ def run_tasks(
     for outcome in parallel(delayed(_run_task)(function, item, pool.alone()) for item in items):
         outcomes.append(outcome)
         if pool.bar is not None:  # workers in other processes cannot reach the bar
-            pool.advance(max(pool.bar.total * len(outcomes) // len(items) - pool.bar.n, 0))
+            due = pool.bar.total * len(outcomes) // len(items)
+            pool.advance(max(due - int(pool.bar.unit), 0), max(due - pool.bar.n, 0))
     return outcomes

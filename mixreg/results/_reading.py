@@ -169,7 +169,7 @@ class Reading(Facade[Estimate]):
         >>> from mixreg import MixtureRegression, datasets
         >>> model = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol"))
         >>> model.fit().get_margeff("component_means").margeff.round(1).tolist()
-        [-8.1, 8.1]
+        [-10.7, 9.3]
         """
         return MarginalEffects(
             self._core, EffectRequest(self._core.quantity(which), at, data, method, count, by)

@@ -14,7 +14,7 @@ from mixreg.exceptions import DataError
 
 OPTIONS = {
     "several responses": {"formula": "y + y2 ~ x"},
-    "censored": {"formula": "censored(y, left=0) ~ x"},
+    "censored": {},
     "truncated": {},
     "survival": {},
     "cure": {"cure": True},
@@ -59,11 +59,11 @@ def model(data, names, family):
     options = {"formula": "y ~ x", "gate": "~ 1", "family": family}
     for name in names:
         options |= OPTIONS[name]
-    response = "censored(y, left=0.05)" if "censored" in names else "y"
+    zeros = {"zero_inflated", "hurdle"} & set(names) and not {"survival", "cure"} & set(names)
+    response = f"censored(y, right={data.y.quantile(0.9)})" if "censored" in names else "y"
     response = f"survival({response}, event)" if {"survival", "cure"} & set(names) else response
     response = f"truncated({response}, right=1e3)" if "truncated" in names else response
     options["formula"] = response + " + y2" * ("y2" in options["formula"]) + " ~ x"
-    zeros = {"zero_inflated", "hurdle", "censored"} & set(names)
     return options, data.assign(y=data.y * (data.id % 5 > 0) if zeros else data.y)
 
 
@@ -91,6 +91,8 @@ def documented():
 
 def builds(names, family):
     options, data = model(rows(np.random.default_rng(0), 80, family), names, family)
+    if {"survival", "cure"} & set(names):
+        data["y"] += 1.0
     if family == "binomial":
         options["trials"] = "n"
     try:
@@ -109,7 +111,8 @@ def test_the_manuals_table_is_true():
         assert [family for family in FAMILIES if builds([name], family)] == families, name
     for first, second in combinations(table, 2):
         common = [own for own in table[first][0] if own in table[second][0]]
-        for family in ([own for own in common if own in KINDS["counts"]] or common)[:1]:
+        counts = [own for own in common if own in KINDS["counts"]]
+        for family in (counts if counts and "zero_inflated" in (first, second) else common)[:1]:
             refused = second in table[first][1]
             assert refused == (first in table[second][1]) != builds([first, second], family), (
                 first,
@@ -120,7 +123,10 @@ def test_the_manuals_table_is_true():
 def check_draw(pair, seed, path):
     """False if the data drawn do not suit the model."""
     rng, table = np.random.default_rng(seed), documented()
-    family = str(rng.choice([own for own in table[pair[0]][0] if own in table[pair[1]][0]]))
+    families = [own for own in table[pair[0]][0] if own in table[pair[1]][0]]
+    if "zero_inflated" in pair and {"groups", "random"} & set(pair):
+        families = KINDS["counts"]
+    family = str(rng.choice(families))
     names = [*pair, *["trials"] * (family == "binomial")]
     options, data = model(rows(rng, rng.choice([24, 60]), family), names, family)
     if "groups" not in options:

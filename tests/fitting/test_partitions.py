@@ -149,7 +149,7 @@ def test_new_places_saving_and_relabelling(constant, tmp_path):
     constant.save(tmp_path / "model.json")
     loaded = mixreg.load(tmp_path / "model.json")
     assert str(loaded.summary()) == str(constant.summary())
-    assert f"{len(constant.cells)}  ICL" in str(loaded.summary())
+    assert f"Cells: {len(constant.cells)} " in " ".join(str(loaded.summary()).split())
     pd.testing.assert_frame_equal(loaded.cells, constant.cells)
     for own in (constant, loaded):
         swapped = own.relabel([1, 0])

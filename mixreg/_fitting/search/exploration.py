@@ -86,7 +86,7 @@ class Exploration:
             if optima[k].light:  # and so will the larger be
                 costs = dict.fromkeys(costs, 1.0)
             done = left * costs[k] / sum(own for j, own in costs.items() if j >= k)
-            pool.advance(done)
+            pool.advance(k in self.ks, done)
             left -= done
             self.problem.reached(optima[k])
         if self.problem.settings.budget:
@@ -114,7 +114,7 @@ class Exploration:
                 )
             if levels and optima[k]:
                 self._mend_levels(k, levels)
-        pool.advance((1 - _SURVEY_SHARE) * len(self.ks))
+        pool.advance(0, (1 - _SURVEY_SHARE) * len(self.ks))
         return dict(optima)
 
     def _survey_work(self, k: int) -> float:

@@ -82,14 +82,21 @@ def _moved(sample: Sample, part: str, change: np.ndarray) -> Sample:
 
 def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Iterator[Difference]:
     """One for each design that moves. Each row's step moves its linear predictors by `_STEP`."""
-    parameters = density.parameters
-    gate = getattr(parameters, "gates", parameters["gate"])
+    members = [own.parameters for own in getattr(density, "members", [density])]
+    gates = [getattr(own, "gates", own["gate"]) for own in members]
     reach: np.ndarray | float
     coefficients = {
-        "x": np.hstack(list(parameters["mean"])),
-        "z": gate.reshape(-1, sample.z.shape[1]).T if gate.size else np.zeros((0, 1)),
-        "v": parameters.get("variance", np.zeros((1, 0))).T,
+        "x": np.hstack([each[: sample.x.shape[1]] for own in members for each in own["mean"]]),
+        "z": np.vstack([own.reshape(-1, own.shape[-1])[:, : sample.z.shape[1]] for own in gates]).T
+        if gates[0].size
+        else np.zeros((0, 1)),
+        "v": members[0].get("variance", np.zeros((1, 0))).T,
     }
+    # Of an ensemble's many components, the steepest in each column set the step.
+    if len(members) > 1:
+        coefficients = {
+            n: np.diag(np.abs(own).max(axis=1, initial=0)) for n, own in coefficients.items()
+        }
     for part, rate in (
         {name: getattr(rates, name) for name in coefficients} | dict(rates.columns)
     ).items():
@@ -97,7 +104,7 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
             continue
         if part in coefficients:
             speed, reach = np.abs(rate @ coefficients[part]).max(axis=1), _STEP
-            if part == "x" and density.family.link in (IDENTITY, INVERSE):  # it has units
+            if part == "x" and density.lead.family.link in (IDENTITY, INVERSE):  # it has units
                 sizes = (np.abs(sample.x) @ np.abs(coefficients[part])).max(axis=1)
                 reach = _STEP * (sizes + np.median(sizes) + 1e-300)
         else:
@@ -178,9 +185,10 @@ def averaged(
 ) -> np.ndarray:
     """(quantities, 1 + slopes). Those of a variance lie along `root`; the others are gradients."""
     shares = contrast.start.row_weights / contrast.start.row_weights.sum()
-    differences = contrast.differences(density.lead)
+    differences = contrast.differences(density)
     if root is None:
         return np.sum([_change(density, own, which, shares) for own in differences], axis=0)
     if which == "var":
         return np.sum([_of_variances(density, root, own, shares) for own in differences], axis=0)
-    return np.sum([_of_means(density, own, which, shares) for own in differences], axis=0)
+    with np.errstate(invalid="ignore"):  # where a mean is infinite
+        return np.sum([_of_means(density, own, which, shares) for own in differences], axis=0)

@@ -72,7 +72,8 @@ def quantities(
     uncured = mixtures.uncured()
     weights, means = uncured.weights, means[: uncured.k]
     for j, mean in enumerate(uncured.mean().T):
-        by_mean, by_logit = weights[: layout.k], weights * (means[..., j] - mean)
+        with np.errstate(invalid="ignore"):  # where a mean is infinite
+            by_mean, by_logit = weights[: layout.k], weights * (means[..., j] - mean)
         yield Quantity(
             layout, rows, mean, slopes[j], dict(enumerate(by_mean)), dict(enumerate(by_logit))
         )
