@@ -50,8 +50,9 @@ def named(family: Any) -> tuple[str, Any]:
         )
     if not isinstance(family, stats.rv_continuous):
         one_of(family, "family, unless it is a continuous SciPy law,", FAMILIES)
-    if type(known := getattr(stats, str(family.name), None)) is type(family):
-        return SCIPY + family.name, known
+    name = str(getattr(family, "name", ""))
+    if type(known := getattr(stats, name, None)) is type(family):
+        return SCIPY + name, known
     return CUSTOM + type(family).__name__, family
 
 

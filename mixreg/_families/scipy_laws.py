@@ -80,7 +80,7 @@ class LineLaws(LocationScaleLaws):
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Where there is no mean, the median stands for it."""
-        if getattr(stats, str(self.law.name), None) is self.law:
+        if getattr(stats, str(self.law.name), stats) is self.law:
             mean, variance = self.law.stats(*self._shapes, moments="mv")
         else:  # SciPy's generic moments invert a numerical cdf, which is slow and can fail
             mean, variance = np.array([self._integrated(own) for own in self.shapes]).T[..., None]

@@ -1,7 +1,7 @@
 """The link between a public object and the private one that does its work."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from inspect import signature
 from typing import Any, Generic, TypeVar
 
 Core = TypeVar("Core")
@@ -28,8 +28,7 @@ def wrap(kind: type[Public], core: object) -> Public:
     return facade
 
 
-def gathered(record: type[Core], arguments: Mapping[str, Any]) -> Core:
+def gathered(record: Callable[..., Core], arguments: Mapping[str, Any]) -> Core:
     """A record of options, from the arguments of a public call that have its fields' names."""
-    return record(
-        **{own.name: arguments[own.name] for own in fields(record) if own.name in arguments}
-    )  # type: ignore[arg-type]
+    names = signature(record).parameters
+    return record(**{name: own for name, own in arguments.items() if name in names})
