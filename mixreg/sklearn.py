@@ -23,7 +23,7 @@ from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
 from ._formula.training.options import RowOptions
 from ._formula.training.training import Training
-from ._inference.fitted.ensemble import stacked
+from ._inference.fitted.ensemble import FEWEST_UNITS, stacked
 from ._inference.fitted.estimation import FitOptions, fitted
 from ._likelihood.model.specification import CATEGORICAL
 from ._selection.ensemble import EnsembleDensity
@@ -40,11 +40,17 @@ __all__ = ["MixtureRegressor", "log_density_scorer"]
 def _merged(
     features: pd.DataFrame, y: np.ndarray, weights: Any
 ) -> tuple[pd.DataFrame, np.ndarray, Any]:
-    """The distinct rows in order, so that the folds depend on neither order nor repeats."""
+    """Copies of a row as one, in order, so that no fold is tested on a copy of a row it has seen.
+
+    Where equal features have unequal responses, equal rows are ties and not copies. They stay
+    apart: holding them out together would hide that response from the fit.
+    """
     codes = [pd.factorize(column, sort=True)[0] for _, column in features.items()]
     _, firsts, places = np.unique(
         np.column_stack([*codes, y]), axis=0, return_index=True, return_inverse=True
     )
+    if len(firsts) < FEWEST_UNITS or features.iloc[firsts].duplicated().any():
+        return features, y, weights
     totals = np.bincount(places.ravel(), weights)
     return (
         features.iloc[firsts].reset_index(drop=True),

@@ -145,3 +145,14 @@ def test_the_estimator_works_in_a_pipeline_and_a_grid_search():
     grid = {"mixtureregressor__k_components": [1, 2]}
     search = GridSearchCV(pipeline, grid, scoring=log_density, cv=3).fit(data[["x", "w"]], data.y)
     assert search.best_params_ == {"mixtureregressor__k_components": 2}
+
+
+def test_the_estimator_learns_from_tied_rows():
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(600, 1))
+    y = rng.poisson(0.3 + x[:, 0])
+    found = MixtureRegressor(family="poisson", effort=0.1).fit(x, y)
+    at_zero = found.predict_distribution([[0], [1]]).cdf([0, 0])
+    np.testing.assert_allclose(
+        at_zero, [(y[x[:, 0] == level] == 0).mean() for level in (0, 1)], atol=0.04
+    )

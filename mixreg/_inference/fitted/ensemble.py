@@ -20,7 +20,7 @@ from .estimate import Estimate, Source
 from .estimation import FitOptions
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
-_FEWEST_UNITS = 5
+FEWEST_UNITS = 5
 _MOST_ERRORS = 3.0  # standard errors between an interval's coverage and its level, and
 _MOST_SHORTFALL = 0.05  # the shortfall, beyond both of which a note says so
 
@@ -69,9 +69,9 @@ def stacked(setups: Sequence[Setup], units: np.ndarray, options: FitOptions) -> 
     effort, entropy = real_number(options.effort, "effort"), entropy_of(options.seed)
     check_limit("units of effort", effort, "effort", "Three is already a large ensemble.")
     first, n_jobs = setups[0], options.n_jobs
-    if units.max() + 1 < _FEWEST_UNITS:
+    if units.max() + 1 < FEWEST_UNITS:
         raise DataError(
-            f"An ensemble needs {_FEWEST_UNITS} rows or groups to cross-validate on; the data have "
+            f"An ensemble needs {FEWEST_UNITS} rows or groups to cross-validate on; the data have "
             f"{units.max() + 1}. Fit one model with MixtureRegression."
         )
     for setup in setups:

@@ -51,13 +51,14 @@ def draw(shown: PlotData, by: str | None, ax: Any) -> Any:
         label = "Fitted" if by is None else text(str(stratum))
         ax.plot(grid, curves.sum(axis=1) / curves[0].sum(), color=shade, label=label)
         for k in range(mixtures.k if by is None and mixtures.k > 1 else 0):
+            entry = legend_entry(estimate, k)
             ax.plot(
                 grid,
                 curves[:, k] / curves[0, k],
                 "--",
                 color=colour(k),
                 linewidth=1,
-                label=f"Component {legend_entry(estimate, k)}",
+                label=f"Component {entry}" if k < estimate.density.layout.k else entry.capitalize(),
             )
     ax.step([], [], color=INK, alpha=0.45, linewidth=1, label="Kaplan\N{EN DASH}Meier")
     ax.set(xlabel=text(shown.responses[0]), ylabel="Probability of no event yet", ylim=(0, 1.03))

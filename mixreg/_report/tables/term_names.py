@@ -75,7 +75,9 @@ def terms_of(design: Design) -> list[tuple[Term, bool]]:
                 named = _LEVEL.fullmatch(suffix) if coding is not None else None
                 parts.append((_variable(design, code) + suffix * (not named), named and named[1]))
             own.append((Term(name, tuple(parts) or ((name, None),)), False))
-        places = [re.search(rf"(?<![\w(]){re.escape(code)}(?!\w)", design.text) for code in codes]
+        # Patsy respaces the code that the user typed.
+        typed = (r"\s*".join(map(re.escape, code.replace(" ", ""))) for code in codes)
+        places = [re.search(rf"(?<![\w(]){code}(?!\w)", design.text) for code in typed]
         found.append(
             (
                 max((own.start() if own else len(design.text) for own in places), default=-1),
