@@ -1,6 +1,5 @@
 """A right model looks right."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,5 +29,7 @@ def test_zeros_have_their_own_bar():
 
 def test_a_mass_at_zero_is_no_bar_of_a_density():
     data = two_lines().assign(y=lambda d: d.y * (d.w > 0))
-    heights, edges, _ = fit("y ~ 1", data, 1, zero_inflated=True).plot().axes[0].patches[0].get_data()
+    heights, edges, _ = (
+        fit("y ~ 1", data, 1, zero_inflated=True).plot().axes[0].patches[0].get_data()
+    )
     assert heights @ np.diff(edges) == pytest.approx((data.y != 0).mean())
