@@ -48,7 +48,7 @@ def prepare(work: Workspace) -> None:
 def residual_of(work: Workspace, s: int, k: int) -> Lanes:
     residual = load(work.table.rows, s, work.shape.d)
     for c in range(work.shape.d):
-        residual -= work.theta[np.uintp(k), np.uintp(c)] * load(work.table.rows, s, c)
+        residual -= work.theta[k, c] * load(work.table.rows, s, c)
     return residual
 
 
@@ -59,7 +59,7 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
         half, normaliser = 0.5 * work.constants[k, PRECISION], work.constants[k, _LOG_NORMALISER]
         for t in range(start, stop):
             joint = repeat(0.0)
-            for s in range(first_slice[np.uintp(t)], first_slice[np.uintp(t + 1)]):
+            for s in range(first_slice[t], first_slice[t + 1]):
                 residual = residual_of(work, s, k)
                 joint += load(rows, s, rows.shape[1] - 1) * (
                     normaliser - half * residual * residual
@@ -78,7 +78,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
     d, precision, count, at = work.shape.d, work.constants[k, PRECISION], repeat(0.0), 0
     for t in range(start, stop):
         unit = t - start
-        for s in range(first_slice[np.uintp(t)], first_slice[np.uintp(t + 1)]):
+        for s in range(first_slice[t], first_slice[t + 1]):
             residual, repeats = residual_of(work, s, k), load(rows, s, rows.shape[1] - 1)
             weight = load(own, work.shape.experts, unit) * repeats
             count += weight

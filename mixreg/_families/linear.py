@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._kernels.algebra import add_gram
-from .._kernels.compiling import Kernel, call, helper, inlined, plain_int
+from .._kernels.compiling import Kernel, call, helper, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, repeat, store, total
 from .._likelihood.compiled import given
 from .._likelihood.compiled.buffers import (
@@ -59,7 +59,7 @@ def _evaluate(work: Workspace, k: int, first: int, length: int, level: int) -> N
     for at in range(length):
         shift = repeat(0.0)
         for c in range(d):
-            shift += work.theta[np.uintp(k), np.uintp(c)] * load(rows, first + at, c)
+            shift += work.theta[k, c] * load(rows, first + at, c)
         store(row, PREDICTOR, at, load(rows, first + at, offset) + work.table.spread * shift)
         for c in range(rows.shape[1] - offset - 2):
             store(row, COLUMNS + c, at, load(rows, first + at, offset + 1 + c))
@@ -75,7 +75,7 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
         t = start
         for first in range(first_slice[start], first_slice[stop], BLOCK):
             length = min(BLOCK, first_slice[stop] - first)
-            _evaluate(work, k, first, length, plain_int(LLF))
+            _evaluate(work, k, first, length, LLF)
             for at in range(length):
                 t += first + at == first_slice[t + 1]
                 repeats = load(rows, first + at, rows.shape[1] - 1)
@@ -126,12 +126,10 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
             if level & SCORES and experts > d:
                 store(own, d, unit, load(own, d, unit) + repeats * load(row, DISPERSION_SCORE, at))
         if level & MOMENTS:
-            _add_products(
-                work, sums.moments[k], length, plain_int(METRIC), plain_int(DISPERSION_METRIC)
-            )
+            _add_products(work, sums.moments[k], length, METRIC, DISPERSION_METRIC)
         if level & PRODUCTS:
             out = sums.curvature[k]
-            _add_products(work, out, length, plain_int(CURVATURE), plain_int(DISPERSION_CURVATURE))
+            _add_products(work, out, length, CURVATURE, DISPERSION_CURVATURE)
             for c in range(d if experts > d else 0):
                 mixed = repeat(0.0)
                 for at in range(length):

@@ -28,7 +28,7 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
 def add_free(matrix: np.ndarray, i: int, j: int, value: float) -> None:
     """Add to an entry, unless i or j is negative and so stands for a fixed parameter."""
     if i >= 0 and j >= 0:
-        matrix[np.uintp(i), np.uintp(j)] += value
+        matrix[i, j] += value
 
 
 @inlined

@@ -5,15 +5,17 @@ its address, so each is compiled once, and only those that a model needs.
 """
 
 import ctypes
+import gc
 import hashlib
 import inspect
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import llvmlite
 import numba
@@ -22,16 +24,13 @@ import numpy as np
 import platformdirs
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, event
+from numba.core import cgutils, codegen
 
+from .pipeline import OPTIONS, Pipeline, make_callable
 from .records import numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so reference counting is off: they compile and run faster.
-# No fastmath: its flags let a NaN win a comparison.
-_OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
-_CALLED_BY_KERNELS: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _COMPILED_FOLDERS = ("_kernels", "_likelihood", "_families")
 _C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
 
@@ -79,6 +78,20 @@ CACHE_FOLDER = _cache_folder()
 _COMPILING = threading.Lock()
 
 
+@contextmanager
+def _compiler_settings() -> Iterator[None]:
+    """Our cache, and no garbage collection, which would take a tenth of the time."""
+    folder, collecting = _CONFIG.CACHE_DIR, gc.isenabled()
+    try:
+        _CONFIG.CACHE_DIR = str(CACHE_FOLDER)
+        gc.disable()
+        yield
+    finally:
+        _CONFIG.CACHE_DIR = folder
+        if collecting:
+            gc.enable()
+
+
 class Kernel:
     """A function that Python calls, without the GIL, or that kernels call by its `address`.
 
@@ -101,12 +114,11 @@ class Kernel:
         with _COMPILING:
             if self._compiled is None:
                 signature = numba_type(self._result)(*map(numba_type, self._arguments))
-                compile_it = numba.cfunc(signature, cache=CACHE_FOLDER is not None, **_OPTIONS)
-                usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(CACHE_FOLDER)
-                try:
+                compile_it = numba.cfunc(
+                    signature, cache=CACHE_FOLDER is not None, pipeline_class=Pipeline, **OPTIONS
+                )
+                with _compiler_settings():
                     self._compiled = compile_it(self.function)
-                finally:
-                    _CONFIG.CACHE_DIR = usual
         return self._compiled.address
 
     @cached_property
@@ -120,13 +132,14 @@ class Kernel:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS)(function))
+    make_callable(function, inline=False)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into the body of its callers."""
-    compile_it = numba.njit(**_CALLED_BY_KERNELS, **_OPTIONS, forceinline=True)
-    return cast(Function, compile_it(function))
+    make_callable(function, inline=True)
+    return function
 
 
 # Typed loosely, since callers do not pass an intrinsic's first argument.
@@ -154,29 +167,3 @@ def _caller(result: Any) -> Any:
 
 
 call, call_for_float, call_for_int = map(_caller, (types.void, types.float64, types.int64))
-
-# Hides a constant from numba, which would compile the callee again for each literal.
-plain_int: Callable[[int], int] = np.intp  # type: ignore[assignment]
-
-
-class _Announcer(event.Listener):
-    """Says once why the first fit waits. Numba sends no event when it reads its cache."""
-
-    announced = False
-
-    def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("mixreg."):
-            self.announced = True
-            print(
-                "mixreg: compiling its kernels for this machine, which takes some 10 seconds. "
-                "Later runs read them from a cache.",
-                file=sys.stderr,
-                flush=True,
-            )
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())

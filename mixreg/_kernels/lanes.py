@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from .arrays import unpacked
 from .compiling import CPU_FEATURES, inlined, intrinsic
 
 NARROW = 8 if "+avx512f" in CPU_FEATURES else 4  # one register
@@ -87,13 +87,11 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
     """In a matrix, where array[i, j] is. In tiles, where the j-th vector of array[i] begins."""
-    kind = signature.args[0]
-    array = context.make_array(kind)(context, builder, values[0])
-    i, j = values[1:3]
-    offset = builder.mul(i, cgutils.unpack_tuple(builder, array.shape)[1])
-    if kind.ndim == 3:
+    (address, shape), (i, j) = unpacked(builder, values[0]), values[1:3]
+    offset = builder.mul(i, shape[1])
+    if len(shape) == 3:
         offset, j = builder.mul(offset, j.type(LANES)), builder.mul(j, j.type(lanes.width))
-    pointer = builder.gep(array.data, [builder.add(offset, j)])
+    pointer = builder.gep(address, [builder.add(offset, j)])
     return builder.bitcast(pointer, lanes.vector.as_pointer())
 
 
@@ -103,7 +101,7 @@ def _loader(lanes: _LanesType) -> Any:
         return builder.load(address, align=8, typ=lanes.vector)
 
     def load(typing: Any, array: Any, i: Any, j: Any) -> Any:
-        return (lanes(array, types.intp, types.intp), build) if array.layout == "C" else None
+        return lanes(array, types.intp, types.intp), build
 
     return intrinsic(load)
 
@@ -126,8 +124,7 @@ def store(typing: Any, array: Any, i: Any, j: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, signature, values, value), align=8)
 
-    signature = types.void(array, types.intp, types.intp, value)
-    return (signature, build) if array.layout == "C" else None
+    return types.void(array, types.intp, types.intp, value), build
 
 
 @intrinsic

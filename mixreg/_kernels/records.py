@@ -9,20 +9,18 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_args
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core.imputils import lower_getattr_generic
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
-from numba.np.arrayobj import populate_array
 
-Vector = Annotated[np.ndarray, types.float64[::1]]
-Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
-Cube = Annotated[np.ndarray, types.float64[:, :, ::1]]
-Indices = Annotated[np.ndarray, types.int64[::1]]
-IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
+from .arrays import WORD, ArrayType, packed
 
-_WORD = ir.IntType(64)
+Vector = Annotated[np.ndarray, ArrayType(types.float64, 1)]
+Matrix = Annotated[np.ndarray, ArrayType(types.float64, 2)]
+Cube = Annotated[np.ndarray, ArrayType(types.float64, 3)]
+Indices = Annotated[np.ndarray, ArrayType(types.int64, 1)]
+IndexMatrix = Annotated[np.ndarray, ArrayType(types.int64, 2)]
 
 
 class _RecordType(types.Type):
@@ -64,10 +62,10 @@ class Record:
 
     def __setattr__(self, name: str, value: Any) -> None:
         (first, kind), words = self.places[name], vars(self)["_as_parameter_"]
-        if isinstance(kind, types.Array):
+        if isinstance(kind, ArrayType):
             laid_out = value.ndim == kind.ndim and value.flags.c_contiguous
             if not laid_out or value.dtype.type is not _DTYPES[kind.dtype]:
-                raise TypeError(f"{type(self).__name__}.{name} must be an {kind}.")
+                raise TypeError(f"{type(self).__name__}.{name} must be a contiguous {kind}.")
             words[first : first + 1 + kind.ndim] = value.ctypes.data, *value.shape
         elif kind is types.float64:
             ctypes.c_double.from_buffer(words, 8 * first).value = value
@@ -87,7 +85,7 @@ _DTYPES = {types.float64: np.float64, types.int64: np.int64}
 @register_model(_RecordType)
 class _RecordModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _WORD.as_pointer())
+        super().__init__(manager, kind, WORD.as_pointer())
 
 
 @infer_getattr
@@ -102,19 +100,14 @@ class _FieldTypes(AttributeTemplate):
 def _read_field(context: Any, builder: Any, record_type: Any, words: Any, name: str) -> Any:
     first, kind = record_type.record.places[name]
 
-    def word(place: int, as_type: Any = _WORD) -> Any:
+    def word(place: int, as_type: Any = WORD) -> Any:
         value = builder.load(
-            builder.bitcast(builder.gep(words, [_WORD(place)]), as_type.as_pointer())
+            builder.bitcast(builder.gep(words, [WORD(place)]), as_type.as_pointer())
         )
         value.set_metadata("invariant.load", builder.module.add_metadata([]))  # read once per loop
         return value
 
-    if not isinstance(kind, types.Array):
+    if not isinstance(kind, ArrayType):
         return word(first, context.get_value_type(kind))
-    shape, strides = [word(first + 1 + axis) for axis in range(kind.ndim)], [_WORD(8)]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(kind)(context, builder)
-    data = word(first, context.get_data_type(kind.dtype).as_pointer())
-    populate_array(array, data, shape, strides, _WORD(8), meminfo=None)
-    return array._getvalue()  # noqa: SLF001 (numba has no public form)
+    address = word(first, context.get_data_type(kind.dtype).as_pointer())
+    return packed(builder, address, [word(first + 1 + axis) for axis in range(kind.ndim)])

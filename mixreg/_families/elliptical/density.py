@@ -6,8 +6,6 @@ its residuals, and then the terms whose products give the curvature that df and 
 
 import math
 
-import numpy as np
-
 from ..._kernels.algebra import add_gram
 from ..._kernels.compiling import Kernel, inlined
 from ..._kernels.lanes import Lanes, exp, if_less, load, log, repeat, store, total
@@ -58,12 +56,12 @@ def _distance(work: Workspace, s: int, k: int, at: int) -> tuple[Lanes, Lanes, L
     for j in range(p):
         residual = load(rows, s, d + j)
         for c in range(d):
-            residual -= theta[np.uintp(j * d + c)] * load(rows, s, c)
+            residual -= theta[j * d + c] * load(rows, s, c)
         store(row, d + j, at, residual)
         for earlier in range(j * shape.full):
             residual += theta[entry] * load(row, d + earlier, at)
             entry += 1
-        standard = residual * work.constants[np.uintp(k), np.uintp(INVERSE_SCALES + j)]
+        standard = residual * work.constants[k, INVERSE_SCALES + j]
         store(row, d + p + 1 + j, at, standard)
         distance += standard * standard
     log_factor = repeat(0.0)

@@ -5,7 +5,7 @@ G = L M^-1 L', its precision is P / sigma2 for P = I - Z G Z'. Then W = Z'PZ = A
 C = Z'P[X r] = B - AGB, whose last column is called u. Each small matrix holds a value per lane.
 """
 
-from ..._kernels.compiling import Kernel, helper, inlined, plain_int
+from ..._kernels.compiling import Kernel, helper, inlined
 from ..._kernels.lanes import Lanes, load, log, repeat, store, total
 from ..._likelihood.compiled.buffers import MOMENTS, PRODUCTS, SCORES, Workspace
 from .. import gaussian
@@ -35,12 +35,12 @@ def _place(work: Workspace, matrix: int, i: int, j: int) -> int:
 
 @inlined
 def _get(work: Workspace, matrix: int, i: int, j: int) -> Lanes:
-    return load(work.row_features, _place(work, plain_int(matrix), plain_int(i), plain_int(j)), 0)
+    return load(work.row_features, _place(work, matrix, i, j), 0)
 
 
 @inlined
 def _set(work: Workspace, matrix: int, i: int, j: int, value: Lanes) -> None:
-    store(work.row_features, _place(work, plain_int(matrix), plain_int(i), plain_int(j)), 0, value)
+    store(work.row_features, _place(work, matrix, i, j), 0, value)
 
 
 @helper
@@ -58,10 +58,10 @@ def _multiply(work: Workspace, names: tuple[int, int, int, int], columns: int) -
     """names[0] = names[1] @ names[2]; or, unless names[3] is negative, that matrix less this."""
     _product(
         work,
-        plain_int(names[0]),
-        plain_int(names[1]),
-        plain_int(names[2]),
-        plain_int(names[3]),
+        names[0],
+        names[1],
+        names[2],
+        names[3],
         columns,
     )
 
@@ -164,7 +164,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
     count = _plain_accumulate(work, k, start, stop, level)
     d, m, own, precision = work.shape.d, work.shape.m, work.own, work.constants[k, PRECISION]
     for t in range(start, stop):
-        _summarise(work, k, t, plain_int(0))
+        _summarise(work, k, t, 0)
         unit, weight = t - start, load(own, work.shape.experts, t - start)
         for a in range(d + 1):
             for b in range(a + 1 if level & MOMENTS else 0):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..._kernels.algebra import add_gram, symmetric
-from ..._kernels.compiling import Kernel, helper, inlined, plain_int
+from ..._kernels.compiling import Kernel, helper, inlined
 from ..._kernels.lanes import Lanes, load, repeat, store, total
 from ..._kernels.special import LOG_ROOT_2PI
 from ..._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, Workspace
@@ -68,7 +68,7 @@ def set_axes(work: Workspace, k: int) -> None:
                 for b in range(p):
                     turn = own[row_j + a] * own[row_i + b] - own[row_i + a] * own[row_j + b]
                     own[at(work, _TURNS + 2 * angle, a, b)] = turn
-            rotate(own, row_i, row_j, plain_int(1), p, -theta[starts[ANGLES] + angle])
+            rotate(own, row_i, row_j, 1, p, -theta[starts[ANGLES] + angle])
 
 
 @Kernel
@@ -112,7 +112,7 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
         for t in range(start, stop):
             joint = repeat(0.0)
             for s in range(first_slice[t], first_slice[t + 1]):
-                density = normaliser - 0.5 * _distance(work, s, k, plain_int(0))
+                density = normaliser - 0.5 * _distance(work, s, k, 0)
                 joint += load(rows, s, rows.shape[1] - 1) * density
             store(work.shares, k, t - start, joint)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..._kernels.compiling import Kernel, inlined, plain_int
+from ..._kernels.compiling import Kernel, inlined
 from ..._likelihood.compiled.buffers import Workspace
 from ..least_squares import EMPTY, TINY, least_squares
 from .kernels import (
@@ -93,7 +93,7 @@ def _sweep(work: Workspace) -> None:
                         own,
                         at(work, PRODUCTS, i, 0),
                         at(work, PRODUCTS, j, 0),
-                        plain_int(1),
+                        1,
                         p,
                         angle,
                     )
@@ -111,7 +111,7 @@ def _set_angles(work: Workspace, k: int) -> None:
                 own,
                 at(work, AXES, i, 0),
                 at(work, AXES, j, 0),
-                plain_int(1),
+                1,
                 p,
                 work.theta[k, entry],
             )
@@ -124,7 +124,7 @@ def m_step(work: Workspace) -> None:
     turns = work.shape.experts > work.shape.starts[ANGLES]
     for k in range(work.shape.k):
         set_axes(work, k)
-        along_axes(work, k, work.solver.pooled[k], plain_int(0))
+        along_axes(work, k, work.solver.pooled[k], 0)
     for _ in range(_ROUNDS):
         if turns:
             _sweep(work)

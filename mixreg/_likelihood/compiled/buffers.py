@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
+from ..._kernels.compiling import inlined
 from ..._kernels.lanes import NARROW, tiles
 from ..._kernels.records import Cube, IndexMatrix, Indices, Matrix, Record, Vector
 from ..model.layout import Layout
@@ -180,7 +180,7 @@ def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
     return Sums(everything, *(everything[a:b].reshape(shape) for a, b, shape in parts))
 
 
-@register_jitable
+@inlined
 def filled_size(sums: Sums, level: int) -> int:
     size = sums.everything.size
     if not level & PRODUCTS:

@@ -67,14 +67,14 @@ def _gather(work: Workspace, cells: Cells, c: int) -> int:
     """Copy the units of cell c into the table. Returns how many they are."""
     plan, units, table, q, size = cells.plan[c], cells.units, work.table, work.shape.q, 0
     for i in range(plan[FIRST], plan[LAST]):
-        unit = np.uintp(cells.pool[np.uintp(i)])
-        if (cells.codes[unit, np.uintp(plan[AXIS])] >= plan[CUT]) == plan[SIDE]:
-            cells.rows[np.uintp(plan[PLACE] + size)] = unit
-            tile, lane = np.uintp(size // LANES), np.uintp(size % LANES)
-            for j in range(np.uintp(q + 1)):
+        unit = cells.pool[i]
+        if (cells.codes[unit, plan[AXIS]] >= plan[CUT]) == plan[SIDE]:
+            cells.rows[plan[PLACE] + size] = unit
+            tile, lane = size // LANES, size % LANES
+            for j in range(q + 1):
                 table.units[tile, j, lane] = units[unit, j]
-            for k in range(np.uintp(work.shape.k)):
-                table.rows[tile, k, lane] = units[unit, np.uintp(q + 1) + k]
+            for k in range(work.shape.k):
+                table.rows[tile, k, lane] = units[unit, q + 1 + k]
             size += 1
     for spare in range(size % LANES or LANES, LANES):
         table.units[size // LANES, q + UNIT_WEIGHT, spare] = 0.0
@@ -85,16 +85,16 @@ def _gather(work: Workspace, cells: Cells, c: int) -> int:
 def _measure(cells: Cells, c: int, size: int) -> None:
     """Along each axis, the first halving of the cell that has rows on both sides."""
     first = cells.plan[c, PLACE]
-    for axis in range(np.uintp(cells.codes.shape[1])):
+    for axis in range(cells.codes.shape[1]):
         lowest, highest, below, shift = 1 << 62, 0, 0, 0
-        for i in range(np.uintp(first), np.uintp(first + size)):
-            code = cells.codes[np.uintp(cells.rows[i]), axis]
+        for i in range(first, first + size):
+            code = cells.codes[cells.rows[i], axis]
             lowest, highest = min(lowest, code), max(highest, code)
         while (lowest ^ highest) >> (shift + 1):
             shift += 1
         middle = highest >> shift << shift
-        for i in range(np.uintp(first), np.uintp(first + size)):
-            below += cells.codes[np.uintp(cells.rows[i]), axis] < middle
+        for i in range(first, first + size):
+            below += cells.codes[cells.rows[i], axis] < middle
         own = cells.extent[c, 4 * np.intp(axis) :]
         own[LOWEST], own[HIGHEST], own[MIDDLE], own[BELOW] = lowest, highest, middle, below
 

@@ -115,7 +115,8 @@ def advance(
 @Kernel
 def climb(work: Workspace, batch: Batch, mode: int, level: int, tolerance: float) -> None:
     """Take the candidates work.chosen as many steps as batch.trace has room for."""
-    for b in work.chosen:
+    for position in range(len(work.chosen)):
+        b = work.chosen[position]
         copy(batch.theta[b], work.theta)
         for step in range(batch.trace.shape[1]):
             call(work.kernels.run_pass, work, 0, work.table.units.shape[0], level, b)

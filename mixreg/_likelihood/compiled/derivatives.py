@@ -7,7 +7,7 @@ and the gate's) less the variance of the complete-data score given the responses
 import numpy as np
 
 from ..._kernels.algebra import add_free, clear, symmetric
-from ..._kernels.compiling import Kernel, call, call_for_float, helper, inlined, plain_int
+from ..._kernels.compiling import Kernel, call, call_for_float, helper, inlined
 from .buffers import CURVATURE, MOMENTS, PRODUCTS, VALUE, Workspace
 
 
@@ -30,7 +30,7 @@ def objective(work: Workspace) -> float:
     for k in range(shape.k):
         for c in range(shape.q):
             sums.gradient[k, shape.experts + c] = sums.posterior_gate[k, c] - sums.prior_gate[k, c]
-    return sums.llf[0] - _penalise(work, plain_int(VALUE))
+    return sums.llf[0] - _penalise(work, VALUE)
 
 
 @helper
@@ -49,7 +49,7 @@ def start_metric(work: Workspace) -> None:
                     add_free(matrix, mine[a], mine[b], value)
                     add_free(matrix, theirs[a], theirs[b], value)
                     _add_both(matrix, mine[a], theirs[b], -value)
-    _penalise(work, plain_int(CURVATURE))
+    _penalise(work, CURVATURE)
 
 
 @inlined
@@ -61,9 +61,9 @@ def _add_cross_products(work: Workspace) -> None:
         mine = free[k] if k < work.shape.k else work.solver.none_free
         for other in range(k):
             theirs = free[other]
-            for a in range(np.uintp(width)):
-                for b in range(np.uintp(width)):
-                    value = cross[np.uintp(k * width) + a, np.uintp(other * width) + b]
+            for a in range(width):
+                for b in range(width):
+                    value = cross[k * width + a, other * width + b]
                     _add_both(information, mine[a], theirs[b], value)
                     # Posteriors sum to one, so these also give a component's own gate terms.
                     if b >= experts and a >= experts:
@@ -92,8 +92,8 @@ def assemble(work: Workspace, level: int) -> None:
     if not level & MOMENTS:
         return
     start_metric(work)
-    for i in range(np.uintp(gradient.size)):
-        for j in range(np.uintp(gradient.size)):
+    for i in range(gradient.size):
+        for j in range(gradient.size):
             information[i, j] = metric[i, j]
     for k in range(shape.k):
         clear(solver.own_metric)

@@ -62,7 +62,7 @@ def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> N
                 joint = load(fixed, t, FIXED_DENSITY) + logit
             else:
                 for c in range(q):
-                    logit += theta[np.uintp(k), np.uintp(shape.experts + c)] * load(units, t, c)
+                    logit += theta[k, shape.experts + c] * load(units, t, c)
                 joint += logit + load(fixed, t, OTHERS_DENSITY) if count > shape.k else logit
             store(shares, k, at, joint)
             store(shares, count + k, at, logit)
@@ -150,7 +150,7 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
     weight_slot, written = count * width, level == SCORES and work.out.shape[0] > 0
     call(kernels.prepare, work)
     for i in range(filled_size(sums, level)):
-        sums.everything[np.uintp(i)] = 0.0
+        sums.everything[i] = 0.0
 
     for start in range(first, last, BLOCK):
         stop = min(start + BLOCK, last)

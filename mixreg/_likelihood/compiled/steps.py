@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..._kernels.algebra import JITTER, solve
-from ..._kernels.compiling import Kernel, inlined, plain_int
+from ..._kernels.compiling import Kernel, inlined
 from .buffers import Workspace
 from .derivatives import start_metric
 
@@ -30,7 +30,7 @@ def update_gate(work: Workspace) -> None:
             if i >= 0:
                 system[i, size] = work.sums.gradient[k, e]
                 system[i, i] += JITTER * system[i, i] + _LEAST_CURVATURE
-    if solve(system, size, plain_int(1)):
+    if solve(system, size, 1):
         for k in range(shape.k):
             for e in range(shape.experts, shape.width):
                 i = free[k, e] - shape.first_gate
@@ -50,7 +50,7 @@ def newton_step(
     solver, free, upper = work.solver, work.solver.free, work.solver.upper
     gradient, held, step = solver.gradient, solver.held, solver.step
     system, information, metric = solver.system, solver.information, solver.metric
-    dim = np.uintp(gradient.size)
+    dim = gradient.size
     for k in range(theta.shape[0]):
         for e in range(theta.shape[1]):
             i = free[k, e]
@@ -66,7 +66,7 @@ def newton_step(
             system[a, dim] = gradient[a]
             if held[a]:
                 system[a, a] = _HELD
-        if solve(system, gradient.size, plain_int(1)):
+        if solve(system, gradient.size, 1):
             break
         if not damping < _MOST_DAMPING:
             return damping, math.nan
