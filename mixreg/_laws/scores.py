@@ -1,5 +1,7 @@
 """The continuous ranked probability score: the integral of (cdf - step at y)**2."""
 
+from functools import reduce
+
 import numpy as np
 from scipy.special import erf, ndtr
 
@@ -9,8 +11,9 @@ from .mixtures import Mixtures
 # Each component's quantiles at these normal scores end the panels of a quadrature.
 _TAILS = ndtr(-np.arange(0.25, 12, 0.5))[:, None, None]
 _WEIGHTLESS = 1e-12
-# The cells in which an ensemble's components are merged. The score then moves by under 0.1%.
-_MOST_PAIRED, _PLACES, _PER_UNIT, _WIDTHS = 200, 48, 4.0, 16
+# The cells in which an ensemble's components are merged. The score then moves by under 0.05%.
+_MOST_PAIRED, _PLACES, _PLACES_PER_UNIT, _WIDTHS, _WIDTHS_PER_UNIT = 200, 96, 8.0, 24, 4.0
+_APART = 5.0  # standard deviations, from which two components no longer overlap
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
@@ -24,46 +27,59 @@ def _mean_distance(gap: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return gap * erf(z) + np.sqrt(2 / np.pi) * scale * np.exp(-z * z)
 
 
-def _merged(weights: np.ndarray, means: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Fewer Gaussians: those of about the same place and width become one."""
-    centre = np.nan_to_num((weights * means).sum(axis=0))
-    gaps, count = means - centre, means.shape[1]
-    spread = (weights * (np.abs(gaps) + scales)).sum(axis=0) + 1e-300
-    places = np.nan_to_num(np.arcsinh(gaps * (3 / spread)) * _PER_UNIT + _PLACES / 2).clip(
-        0, _PLACES - 1
+def _log_overlap() -> list[float]:
+    """A quartic in z for ln(E|X| - z), where X has mean z and variance 1. Good to 1e-6 of E|X|."""
+    z = np.linspace(0, _APART, 200)
+    distance = _mean_distance(z, np.ones(1))
+    return np.polyfit(z, np.log(distance - z), 4, w=1 - z / distance).tolist()
+
+
+_LOG_OVERLAP = _log_overlap()
+
+
+def _quick_mean_distance(gap: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """As `_mean_distance`, but without erf, which NumPy cannot vectorise."""
+    gap = np.abs(gap)
+    z = np.fmin(gap / scale, _APART)
+    return gap + scale * np.exp(reduce(lambda sum_, term: sum_ * z + term, _LOG_OVERLAP))
+
+
+def _merged(weights: np.ndarray, gaps: np.ndarray, scales: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Fewer Gaussians, in standardised rows: those of about one place and width become one."""
+    places = np.arcsinh(3 * gaps) * _PLACES_PER_UNIT + _PLACES / 2
+    widths = np.log(scales + 1e-300) * _WIDTHS_PER_UNIT + 0.7 * _WIDTHS
+    cells = np.nan_to_num(places).clip(0, _PLACES - 1).astype(int) * _WIDTHS
+    cells += np.nan_to_num(widths).clip(0, _WIDTHS - 1).astype(int)
+    count, used = gaps.shape[1], np.zeros((_PLACES * _WIDTHS, gaps.shape[1]), dtype=bool)
+    np.put_along_axis(used, cells, True, 0)
+    numbers = np.take_along_axis(used.cumsum(axis=0, dtype=np.int32) - 1, cells, 0)
+    cells, size = (numbers * count + np.arange(count)).ravel(), (numbers.max() + 1) * count
+    mass, *sums = (
+        np.bincount(cells, (weights * own).ravel(), size).reshape(-1, count)
+        for own in (1.0, gaps, scales, gaps**2 + scales**2 / 2)
     )
-    widths = np.nan_to_num(3 * np.log(scales / spread + 1e-300) + _WIDTHS - 7).clip(0, _WIDTHS - 1)
-    cells = ((places.astype(int) * _WIDTHS + widths.astype(int)) * count + np.arange(count)).ravel()
-    sums = np.array(
-        [
-            np.bincount(cells, own.ravel(), _PLACES * _WIDTHS * count).reshape(-1, count)
-            for own in (
-                weights,
-                weights * gaps,
-                weights * scales,
-                weights * (gaps**2 + scales**2 / 2),
-            )
-        ]
-    )
-    sums = sums[:, (sums[0] > _WEIGHTLESS).any(axis=1)]
-    mean, scale, square = sums[1:] / (sums[0] + 1e-300)
+    mean, scale, square = sums / (mass + 1e-300)
     # A mean distance feels half the variance of the scales, where a variance would feel it all.
-    return sums[0], mean, np.sqrt(np.maximum(square - mean**2 + scale**2 / 2, 0.0))
+    return mass, mean, np.sqrt(np.maximum(square - mean**2 + scale**2 / 2, 0.0))
 
 
 def _of_gaussians(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     """E|X - y| - E|X - X'| / 2."""
     means, scales = mixtures.means[..., 0], mixtures.stacked(lambda laws: laws.scales)
-    weights = mixtures.weights
-    total = (weights * _mean_distance(means - y, scales)).sum(axis=0)
+    weights, distance = mixtures.weights, _mean_distance
+    total = (weights * distance(means - y, scales)).sum(axis=0)
+    gaps = means - (weights * means).sum(axis=0)
+    spread = (weights * (np.abs(gaps) + scales)).sum(axis=0) + 1e-300
+    parts = np.array([weights, gaps / spread, scales / spread])
     if mixtures.k > _MOST_PAIRED:
-        weights, means, scales = _merged(weights, means, scales)
+        parts, distance = np.array(_merged(*parts), dtype=np.float32), _quick_mean_distance
     # The pairs are many, so each row passes over those of its components that weigh nothing.
-    heaviest = np.argsort(-weights, axis=0)[: (weights > _WEIGHTLESS).sum(axis=0).max(initial=0)]
-    weights, means, scales = (np.take_along_axis(a, heaviest, 0) for a in (weights, means, scales))
+    heaviest = np.argsort(-parts[0], axis=0)[: (parts[0] > _WEIGHTLESS).sum(axis=0).max(initial=0)]
+    weights, gaps, scales = np.take_along_axis(parts, heaviest[None], 1)
+    variances = scales**2
     for k, weight in enumerate(weights):
-        pairs = _mean_distance(means[k:] - means[k], np.hypot(scales[k:], scales[k])) * weights[k:]
-        total -= weight * (pairs.sum(axis=0) - pairs[0] / 2)
+        pairs = distance(gaps[k:] - gaps[k], np.sqrt(variances[k:] + variances[k])) * weights[k:]
+        total -= spread * weight * (pairs.sum(axis=0) - pairs[0] / 2)
     return total
 
 

@@ -75,20 +75,21 @@ def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
     the bracket halves it instead. In the signed y used here, the tail always rises.
     """
     sign = -1.0 if upper else 1.0
-    each = sign * component_quantiles(mixtures, tail[None], upper)
+    each = sign * mixtures.stacked(lambda laws: (laws.isf if upper else laws.ppf)(tail[None]))
     # No component holds more than the whole tail.
     alone = sign * component_quantiles(mixtures, tail / mixtures.weights * (1 + 1e-9), upper)
     low, high = each.min(axis=0), np.minimum(each.max(axis=0), alone.min(axis=0))
     points, rows = low.copy(), np.flatnonzero((low < high) & (tail > 0))
     some, low, high, target = mixtures.take(rows), low[rows], high[rows], ndtri(tail[rows])
-    y, stride = high, np.full(len(rows), np.inf)
+    usual = (some.weights * each[:, rows]).sum(axis=0)
+    y, stride = np.fmax(np.fmin(usual, high), low), np.full(len(rows), np.inf)
     for _ in range(_MOST_STEPS):
         if not len(rows):
             break
         probit = ndtri(np.clip(some.sf(-y) if upper else some.cdf(y), 1e-320, 1 - 1e-16))
-        densities = np.exp(some.component_logpdf((sign * y)[None, :, None])[:, 0] + probit**2 / 2)
+        logs = some.component_logpdf((sign * y)[None, :, None])[:, 0] + some.log_weights
         excess = probit - target
-        step = excess / (np.sqrt(2 * np.pi) * (some.weights * densities).sum(axis=0))
+        step = excess / (np.sqrt(2 * np.pi) * np.exp(logs + probit**2 / 2).sum(axis=0))
         low, high = np.where(excess < 0, y, low), np.where(excess < 0, high, y)
         trusted = (y - step >= low) & (y - step <= high) & (np.abs(step) < stride)
         moved = np.where(trusted, y - step, _middle(low, high))

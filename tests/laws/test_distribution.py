@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 from support import fit, two_lines
 
 from mixreg import MixtureDensity, datasets, divergences
+from mixreg._families.gaussian import GaussianLaws
+from mixreg._laws import scores
+from mixreg._laws.mixtures import Mixtures
 
 ROWS = {"x": [0.0, 0.4, 1.0]}
 
@@ -139,3 +142,23 @@ def test_divergences_of_several_responses_state_their_error():
     found = divergences.kl(s, t, ROWS)
     assert abs(found - 0.5) < 4 * found.se < 0.02
     assert found == divergences.kl(s, t, ROWS)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10_000), st.floats(-8, 8))
+def test_the_crps_of_an_ensembles_many_components_is_within_a_thousandth(seed, log_unit):
+    rng, k, unit = np.random.default_rng(seed), 300, 10**log_unit
+    hills = rng.integers(rng.integers(1, 6), size=k)
+    widths = np.exp(rng.normal(0, 1.5, 5))[hills]
+    means = (rng.normal(0, 3, 5)[hills] + widths * rng.normal(0, 0.5, k)) * unit
+    scales, weights = widths * np.exp(rng.normal(0, 0.5, k)) * unit, rng.dirichlet([0.3] * k)
+    laws = GaussianLaws(means[:, None, None], scales[:, None, None], np.ones((k, 1)))
+    y = rng.choice(means, p=weights)
+
+    def distance(gap, scale):
+        return stats.foldnorm.mean(np.abs(gap) / scale, scale=scale)
+
+    pairs = distance(means - means[:, None], np.hypot(scales, scales[:, None]))
+    exact = weights @ distance(means - y, scales) - weights @ pairs @ weights / 2
+    mixtures = Mixtures(np.log(weights)[:, None], (laws,))
+    assert scores.crps(mixtures, np.array([y]))[0] == pytest.approx(exact, rel=1e-3)
