@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
-from .._kernels.algebra import add_gram
+from .._kernels.algebra import add_gram, column_sum
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, load, repeat, store, total
 from .._laws.laws import MeanLaws
@@ -82,7 +82,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
             residual, repeats = residual_of(work, s, k), load(rows, s, rows.shape[1] - 1)
             weight = load(own, work.shape.experts, unit) * repeats
             count += weight
-            for c in range(d):
+            for c in range(d if level & MOMENTS else 0):
                 store(row, c, at, load(rows, s, c))
             store(row, d, at, residual)
             store(row, d + 1, at, weight)
@@ -96,6 +96,28 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
                 if level & MOMENTS:
                     add_gram(work.sums.moments[k], row, work.in_order, d + 1, at, d + 1)
                 at = 0
+    return total(count)
+
+
+@Kernel
+def gradient(work: Workspace, k: int, start: int, stop: int) -> float:
+    rows, first_slice, row = work.table.rows, work.table.first_slice, work.row_features
+    d, precision, at = work.shape.d, work.constants[k, PRECISION], 0
+    count = squares = repeat(0.0)
+    for t in range(start, stop):
+        for s in range(first_slice[t], first_slice[t + 1]):
+            residual = residual_of(work, s, k)
+            weight = load(work.own, work.shape.experts, t - start) * load(
+                rows, s, rows.shape[1] - 1
+            )
+            scaled = weight * precision * residual
+            store(row, 0, at, scaled)
+            count, squares, at = count + weight, squares + scaled * residual, at + 1
+            if at == BLOCK or s + 1 == first_slice[stop]:
+                for c in range(d):
+                    work.sums.gradient[k, c] += column_sum(rows, c, s + 1 - at, s + 1, row, 0)
+                at = 0
+    work.sums.gradient[k, d] += total(squares - count)
     return total(count)
 
 
@@ -258,7 +280,8 @@ class Gaussian(Law):
     def kernels(self) -> Mapping[str, Kernel]:
         if self.specification.response.gaps:
             return {}
-        kernels = prepare, log_density, accumulate, information, m_step
+        kernels: tuple[Kernel, ...]
+        kernels = prepare, log_density, accumulate, gradient, information, m_step
         if self.layout(1).gate.start > self.specification.d + 1:
             kernels = (
                 *(general.prepare, general.log_density, general.accumulate),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .compiling import helper, inlined
-from .lanes import LANES, NARROW, Lanes, load_narrow, repeat_narrow, store, total
+from .lanes import LANES, NARROW, Lanes, load, load_narrow, repeat, repeat_narrow, store, total
 
 JITTER = 1e-11  # keeps a system solvable where some direction sees no rows
 
@@ -35,6 +35,17 @@ def add_free(matrix: np.ndarray, i: int, j: int, value: float) -> None:
 def symmetric(lower: np.ndarray, i: int, j: int) -> float:
     """An entry of a symmetric matrix of which only the lower triangle is filled."""
     return lower[max(i, j), min(i, j)]
+
+
+@inlined
+def column_sum(
+    table: np.ndarray, column: int, start: int, stop: int, features: np.ndarray, weight: int
+) -> float:
+    """Of a column over the tiles start to stop, weighted by the feature `weight`."""
+    summed = repeat(0.0)
+    for t in range(start, stop):
+        summed += load(table, t, column) * load(features, weight, t - start)
+    return total(summed)
 
 
 @inlined

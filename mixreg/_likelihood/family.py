@@ -112,6 +112,8 @@ class Family(ABC):
             solver.own_information.
         m_step(work), optional
             Moves work.theta to the maximum given sums.moments. Fisher scoring stands in for it.
+        gradient(work, k, start, stop) -> expected rows, optional
+            In place of `accumulate` when only the scores' sum is wanted: adds to sums.gradient[k].
         """
         return {}
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import optimize
 from support import assert_near_truth, check_derivatives, fit, plain_llf, two_lines
 
 import mixreg
@@ -77,3 +78,24 @@ def test_components_keep_the_numbers_of_the_restrictions():
     ):
         with pytest.raises(ValueError, match=message):
             model.fit_constrained(constraints)
+
+
+def test_a_curved_restriction_reaches_the_optimum_of_a_plain_search():
+    model = MixtureRegression.from_formula("y ~ x", two_lines(), gate="~ w")
+    results = model.fit_constrained("sigma2[0] + sigma2[1] = 0.5")
+    assert results.status == "ok"
+    assert results.params.iloc[-2:].sum() == pytest.approx(0.5, abs=1e-8)
+    plain = optimize.minimize(
+        lambda rest: -model.loglike(np.append(rest, 0.5 - rest[-1])),
+        model.fit().params.iloc[:-1],
+        bounds=[(None, None)] * 6 + [(0.01, 0.49)],
+    )
+    assert results.llf == pytest.approx(-plain.fun, abs=1e-4)
+
+
+def test_a_restriction_is_met_from_many_orders_of_magnitude_away():
+    data = two_lines().assign(age=lambda d: 200 + d.x)
+    data["y"] += np.random.default_rng(1).normal(size=len(data)) * np.exp(data.x)
+    model = MixtureRegression.from_formula("y ~ x", data, 1, variance="~ age")
+    assert abs(np.log10(model.fit().params["sigma2[0]"])) > 20
+    assert model.fit_constrained("sigma2[0] = 1").params["sigma2[0]"] == pytest.approx(1)

@@ -1,4 +1,4 @@
-"""Ascents driven from Python: the talk's EM, L-BFGS for large models, and one under constraints."""
+"""Ascents driven from Python: the talk's EM, and one under constraints."""
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from .engine import Engine
 
 _GATE_STEPS = 5  # Newton steps on the gate within one M-step, as in the talk
 _CONSTRAINT_ROUNDS = 50  # each adds every component's lowest row to the constraints
-_REMEMBERED_STEPS = 20  # by L-BFGS
 _INFEASIBLE = 1e300
 
 
@@ -85,59 +84,6 @@ def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float
         if others.max() >= 0:
             with engine.changed(free=others):
                 engine.climb(batch, only, NEWTON, 3)
-    return np.array(history)
-
-
-def quasi_newton(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float) -> np.ndarray:
-    """L-BFGS on candidate b, in coordinates where a unit gradient step is about an EM step."""
-    from scipy.linalg import solve_triangular
-    from scipy.optimize import Bounds, minimize
-
-    free, start = engine.layout.free, batch.theta[b].copy()
-    moving, place = free >= 0, free[free >= 0]
-    value, sums, solver = engine.derivatives(start, MOMENTS)
-    _record(batch, b, value if np.isfinite(value) else -np.inf, sums)
-    history = [sums.llf[0]]
-    if not np.isfinite(value) or not np.isfinite(solver.metric).all():
-        return np.array(history)
-    # The metric is diagonal in the bounded parameters, so their bounds stay boxes.
-    root = metric_root(solver.metric)
-    room = np.zeros((2, engine.layout.dim))
-    room[:, place] = (batch.lower[b] - start)[moving], (engine.layout.upper - start)[moving]
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        theta = start.copy()
-        theta[moving] += solve_triangular(root, point, check_finite=False)[place]
-        theta = np.where(free < 0, theta, np.clip(theta, batch.lower[b], engine.layout.upper))
-        reached, sums, solver = engine.derivatives(theta, SCORES)
-        if not np.isfinite(reached):
-            return _INFEASIBLE, np.zeros(engine.layout.dim)
-        if reached > batch.objective[b]:
-            batch.theta[b] = theta
-            _record(batch, b, reached, sums)
-        gradient = solve_triangular(root, solver.gradient, trans="T", check_finite=False)
-        return value - reached, -gradient
-
-    if not steps:
-        return np.array(history)
-    options = {
-        "maxiter": steps,
-        "maxfun": 2 * steps,
-        "ftol": 0.0,
-        "gtol": np.sqrt(tolerance / engine.layout.dim),
-        "maxcor": _REMEMBERED_STEPS,
-    }
-    bounds = Bounds(*(room * np.diag(root)))
-    found = minimize(
-        loss,
-        np.zeros(engine.layout.dim),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=bounds,
-        options=options,
-        callback=lambda _: history.append(batch.llf[b]),
-    )
-    batch.converged[b] = found.status == 0
     return np.array(history)
 
 

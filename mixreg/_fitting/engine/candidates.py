@@ -4,18 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM, NEWTON
-from .ascent import newton_em, quasi_newton, within_floors
+from ..._likelihood.compiled.climbing import EM, NEWTON, QUASI_NEWTON
+from .ascent import newton_em, within_floors
 from .degeneracy import Cause, DegeneracyRule, Verdict
 from .engine import Engine
 
-CLASSIC_EM, QUASI_NEWTON = -1, -2  # modes beside those of the compiled optimiser
+CLASSIC_EM = -1  # a mode beside those of the compiled optimiser
 ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
 SAME_OPTIMUM = 0.03  # in llf; rough climbs up the same step-like gate end so far apart
 
 _HESSIAN_SIZE = 200  # entries of theta past which starts take quasi-Newton steps
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
 _STEPS_PER_HESSIAN = 4
+# A step-like gate can steepen for ever, and rounding then keeps Newton's steps short. A climb that
+# gains so little llf in so many steps is at its top.
+_STALL, _STALL_STEPS = 0.01, 100
 _SETTLING_ROUNDS = 8
 _PROJECTED_STEPS = 20
 
@@ -112,16 +115,16 @@ class Candidates:
     ) -> None:
         engine, batch = self.engine, self.batch
         large = batch.theta[0].size > (_HESSIAN_FINISH_SIZE if finish else _HESSIAN_SIZE)
+        large |= not finish and engine.step_work < engine.pass_work
         if mode == NEWTON and large:
-            steps *= _STEPS_PER_HESSIAN
+            mode, steps = QUASI_NEWTON, steps * _STEPS_PER_HESSIAN
         steps = int(self.steps_left[chosen].min(initial=steps))
-        if mode == EM or (mode == NEWTON and not large):
+        if mode != CLASSIC_EM:
             trace = engine.climb(batch, chosen, mode, steps + 1, tolerance)
         else:
-            ascend = newton_em if mode == CLASSIC_EM else quasi_newton
             trace = np.full((len(self.everyone), steps + 1), np.nan)
             for b in chosen:
-                history = ascend(engine, batch, b, steps, tolerance)
+                history = newton_em(engine, batch, b, steps, tolerance)
                 trace[b, : len(history)] = history
         self.steps_left -= np.count_nonzero(~np.isnan(trace[:, 1:]), axis=1)
         self._traces.append(trace)
@@ -208,7 +211,14 @@ class Candidates:
         batch, size = self.batch, self.batch.theta[0].size
         if size > _HESSIAN_SIZE:
             self.climb(self.everyone, NEWTON, steps // 10, FINE)
-        self.settle(self.everyone, NEWTON, steps, FINE, finish=True)
+        running = self.everyone
+        for left in range(steps, -1, -_STALL_STEPS):
+            before = batch.objective[running]
+            self.settle(running, NEWTON, min(left, _STALL_STEPS), FINE, finish=True)
+            if left >= _STALL_STEPS:
+                batch.converged[running[np.abs(batch.objective[running] - before) < _STALL]] = True
+            if not len(running := running[batch.converged[running] == 0]):
+                break
         done = np.flatnonzero(batch.converged)
         if steps and len(done) and size <= _HESSIAN_FINISH_SIZE:
             batch.damping[done] = 1e-9

@@ -11,11 +11,20 @@ import numpy as np
 
 from ..._kernels.compiling import Kernel
 from ..._kernels.lanes import LANES
-from ..._likelihood.compiled import buffers, climbing, derivatives, given, passes, steps
+from ..._likelihood.compiled import (
+    buffers,
+    climbing,
+    derivatives,
+    given,
+    passes,
+    quasi_newton,
+    steps,
+)
 from ..._likelihood.compiled.buffers import (
     HESSIAN,
     LLF,
     MOMENTS,
+    NO_MEMORY,
     NO_TILES,
     SCORES,
     Addresses,
@@ -25,7 +34,7 @@ from ..._likelihood.compiled.buffers import (
     TiledTable,
     Workspace,
 )
-from ..._likelihood.compiled.climbing import NEWTON, Batch
+from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
 from ..._likelihood.compiled.penalties import terms_of
 from ..._likelihood.model.sample import Sample
 from ..._support.parallel import WorkerPool
@@ -40,8 +49,12 @@ _CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
 _THREAD_WORK = 2e6  # less than this is not worth handing to another thread
 _CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
 _EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
+_GRADIENT_WORK = 6  # and each entry of theta, in a pass of L-BFGS; with a share of its metrics
+_STEP_WORK = 45  # and each pair of entries in its step, which is not vector code
+_WIDE = 3  # passes of L-BFGS, which take a start about as far as one of Newton's method
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
 _FIRST_DAMPING = 0.1
+_LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
 
 
 def addresses_of(own: Mapping[str, Kernel]) -> Addresses:
@@ -152,10 +165,16 @@ class Optimiser:
     ) -> np.ndarray:
         """Move the chosen candidates in place, for at most so many passes. Returns the trace."""
         batch.trace = np.full((len(batch.theta), passes), np.nan)
-        self._climb(
-            batch, chosen, mode, level or (HESSIAN if mode == NEWTON else self.em_level), tolerance
-        )
+        self._climb(batch, chosen, mode, level or _LEVELS.get(mode, self.em_level), tolerance)
         return batch.trace
+
+    def _stepper(self, mode: int) -> Kernel:
+        """The kernel that advances in this mode, with this thread's workspace ready for it."""
+        if mode != QUASI_NEWTON:
+            return climbing.advance
+        if (solver := self.workspace().solver).memory is NO_MEMORY:
+            solver.memory = quasi_newton.new_memory(self.layout.dim)
+        return quasi_newton.advance
 
     def _climb(
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
@@ -166,12 +185,12 @@ class Optimiser:
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
     ) -> None:
         """Each step returns to Python for its `sums`."""
-        work = self.workspace()
+        work, advance = self.workspace(), self._stepper(mode)
         for b in chosen:
-            work.theta[:] = batch.theta[b]
+            work.theta[:], wanted = batch.theta[b], level
             for step in range(batch.trace.shape[1]):
-                self.sums(work.theta, level, b)
-                if not climbing.advance(work, batch, b, mode, level, step, tolerance):
+                self.sums(work.theta, wanted, b)
+                if not (wanted := advance(work, batch, b, mode, wanted, step, tolerance)):
                     break
 
 
@@ -183,6 +202,9 @@ class Engine(Optimiser):
         self.data, self.pool, self._table, self._labels = data, pool, data.table, NO_TILES
         size, rows = k * self.layout.width, len(data.table.rows) * LANES
         self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
+        self.gradient_work = (
+            rows * (_GRADIENT_WORK * size + _EXP_WORK / 2 * k) + _STEP_WORK * size**2
+        )
         parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
         self._run_pass: Callable[..., None] = passes.run_pass
         self._most_tiles = len(data.table.units)  # in one call
@@ -191,8 +213,11 @@ class Engine(Optimiser):
                 partial(numpy_pass.run_pass, data),
                 max(parts, rows // numpy_pass.ROWS_AT_ONCE),
             )
-            self.pass_work += rows * k * self.family.row_work + parts * numpy_pass.OVERHEAD
+            in_numpy = rows * k * self.family.row_work + parts * numpy_pass.OVERHEAD
+            self.pass_work += in_numpy
+            self.gradient_work += in_numpy
             self._most_tiles = -(-self._most_tiles // parts)
+        self.step_work = min(self.pass_work, _WIDE * self.gradient_work)  # as a start takes it
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()
@@ -282,7 +307,7 @@ class Engine(Optimiser):
     def _climb(
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
     ) -> None:
-        size = batch.trace.shape[1] * self.pass_work
+        size = batch.trace.shape[1] * (self.pass_work if mode == NEWTON else self.gradient_work)
         if not self._compiled or len(self._parts) > 1 or size > _CALLS_PER_THREAD * _CALL_WORK:
             self.climb_by_passes(batch, chosen, mode, level, tolerance)
             return
@@ -290,7 +315,7 @@ class Engine(Optimiser):
         def some(which: np.ndarray) -> None:
             work = self._ready()
             work.chosen = which
-            climbing.climb(work, batch, mode, level, tolerance)
+            climbing.climb(work, batch, self._stepper(mode).address, mode, level, tolerance)
 
         size *= len(chosen)
         calls = int(size / _CALL_WORK) + 1

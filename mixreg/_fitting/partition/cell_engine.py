@@ -9,11 +9,11 @@ from scipy.special import softmax
 from ..._kernels.lanes import LANES, tiles
 from ..._likelihood.compiled.buffers import MOMENTS, NO_TILES, PRODUCTS, SCORES, Solver, Sums
 from ..._likelihood.compiled.cell_gates import RIDGE
-from ..._likelihood.compiled.climbing import NEWTON, Batch
+from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
 from ..._likelihood.model.cells import POSITION, Piecewise, Tree
 from ..._likelihood.model.sample import Sample
 from ..._support.parallel import WorkerPool
-from ..engine.ascent import metric_root, quasi_newton
+from ..engine.ascent import metric_root
 from ..engine.engine import Engine
 from ..engine.rows import TiledRows
 from .partitions import Partitioner
@@ -110,11 +110,9 @@ class CellEngine(Engine):
         if mode != NEWTON:
             self.climb_by_passes(batch, chosen, mode, level, tolerance)
             return
+        tolerance = max(tolerance, _LEAST_TOLERANCE)
         for b in chosen:
-            history = quasi_newton(
-                self, batch, b, batch.trace.shape[1] - 1, max(tolerance, _LEAST_TOLERANCE)
-            )
-            batch.trace[b, : len(history)] = history
+            self.climb_by_passes(batch, np.array([b]), QUASI_NEWTON, MOMENTS | SCORES, tolerance)
             value, _, solver = self.derivatives(batch.theta[b], MOMENTS | SCORES)
             if np.isfinite(value) and not batch.converged[b]:
                 pressed = self.layout.flatten(batch.theta[b] <= batch.lower[b] + 1e-9)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import MOMENTS, SCORES
+from ..._likelihood.compiled.buffers import MOMENTS
+from ..._likelihood.compiled.climbing import NEWTON
+from ..._likelihood.compiled.penalties import Pulls, terms_of
 from ...exceptions import FitError
 from ..engine.ascent import metric_root
-from ..engine.candidates import Optimum
+from ..engine.candidates import FINE, Optimum
 from ..engine.engine import Engine
 from ..starts.halving import Starts
 from .problem import Problem
@@ -17,9 +19,11 @@ from .search import Outcome
 
 _OPTIMA, _ORDERS = 4, 120  # unrestricted optima, and orders of their components, that are ranked
 _CLIMBS = 8  # from those that are nearest to the restrictions
-_RESTARTS, _STEPS = 8, 60  # of a climb, each in the metric of where the last one ended
-_MET = 1e-7  # in standard errors
-_TIE = 1e-4  # in llf
+_ROUNDS, _STEPS = 50, 60  # of a climb: each round is under the restrictions' latest tangents
+_FIRST_STIFFNESS, _STIFFENING, _STIFFEST = 1.0, 10.0, 1e6  # of the pulls, over the metric
+_LONGEST, _HALVINGS = 100.0, 20  # of a step in theta to a curved restriction
+_NEAR, _MET = 1e-3, 1e-7  # in standard errors: to end a climb, and to count as holding
+_SETTLED, _TIE = 1e-6, 1e-4  # in llf: between rounds, and between climbs
 
 
 class Restrictions(NamedTuple):
@@ -28,83 +32,80 @@ class Restrictions(NamedTuple):
     matrix: np.ndarray
     values: np.ndarray
 
-    def linearised(self, engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far each is from holding, and its derivatives in the engine's free parameters."""
-        layout, conditioning = engine.layout, engine.data.conditioning
-        gaps = self.matrix @ layout.to_parameters(theta, conditioning).flat() - self.values
-        return gaps, self.matrix @ layout.jacobian(theta, conditioning)
+    def gaps(self, engine: Engine, theta: np.ndarray) -> np.ndarray:
+        """How far each is from holding."""
+        parameters = engine.layout.to_parameters(theta, engine.data.conditioning)
+        return self.matrix @ parameters.flat() - self.values
 
 
-def _steps(engine: Engine, theta: np.ndarray) -> np.ndarray:
-    """Columns that move the free parameters by about a standard error each."""
-    return np.linalg.inv(metric_root(engine.derivatives(theta, MOMENTS)[2].metric))
+class _Tangents:
+    """The restrictions near theta, recombined to be uncorrelated and in standard errors."""
 
+    def __init__(self, engine: Engine, restrictions: Restrictions, theta: np.ndarray) -> None:
+        self.engine, self.restrictions, self.theta = engine, restrictions, theta
+        steps = np.linalg.inv(metric_root(engine.derivatives(theta, MOMENTS)[2].metric))
+        slopes = restrictions.matrix @ engine.layout.jacobian(theta, engine.data.conditioning)
+        axes, root = np.linalg.qr((slopes @ steps).T)
+        self._whiten = np.linalg.inv(root.T)
+        self.slopes, self.gaps = (
+            self._whiten @ slopes,
+            self._whiten @ restrictions.gaps(engine, theta),
+        )
+        self.distance = float(np.linalg.norm(self.gaps))
+        self._shortest = np.append(-steps @ axes @ self.gaps, 0.0)[engine.layout.free]
 
-def _distance(engine: Engine, restrictions: Restrictions, theta: np.ndarray) -> float:
-    """To the restrictions, in standard errors."""
-    gaps, slopes = restrictions.linearised(engine, theta)
-    slopes = slopes @ _steps(engine, theta)
-    sizes = np.linalg.norm(slopes, axis=1)
-    return float(np.linalg.norm(np.linalg.lstsq(slopes / sizes[:, None], gaps / sizes)[0]))
+    def _gaps_after(self, share: float) -> np.ndarray:
+        theta = self.theta + share * self._shortest
+        return self._whiten @ self.restrictions.gaps(self.engine, theta)
+
+    def nearer(self) -> tuple[np.ndarray, float]:
+        """Theta after the multiple of the shortest step that brings it nearer, and that multiple.
+
+        A variance is exponential in theta, so the tangent's step can be far too long or too short.
+        """
+        share = min(_LONGEST / np.abs(self._shortest).max(), 1.0)
+        for _ in range(_HALVINGS):
+            if (left := np.linalg.norm(self._gaps_after(share))) <= max(self.distance, _MET):
+                break
+            share /= 2
+        while (gaps := self._gaps_after(2 * share)) @ self.gaps > 0 and np.linalg.norm(gaps) < left:
+            share, left = 2 * share, np.linalg.norm(gaps)
+        return self.theta + share * self._shortest, share
 
 
 def _climbed(
     engine: Engine, restrictions: Restrictions, start: np.ndarray, floors: np.ndarray, steps: int
 ) -> tuple[np.ndarray, bool]:
-    """By sequential quadratic programming. Returns theta, and whether it has converged."""
-    from scipy.optimize import LinearConstraint, minimize
-
-    layout, scaled, lower = engine.layout, _steps(engine, start), engine.lower_bounds(floors)[0]
-    moves = np.vstack([scaled, np.zeros(layout.dim)])[layout.free]
-    sizes = np.linalg.norm(restrictions.linearised(engine, start)[1] @ scaled, axis=1)
-    top = engine.derivatives(start, SCORES)[0]
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, _, solver = engine.derivatives(start + moves @ point, SCORES)
-        finite = np.isfinite(value) and np.isfinite(solver.gradient).all()
-        return (top - value, -solver.gradient @ scaled) if finite else (1e300, 0.0 * point)
-
-    def gaps(point: np.ndarray) -> np.ndarray:
-        parameters = layout.to_parameters(start + moves @ point, engine.data.conditioning)
-        return (restrictions.matrix @ parameters.flat() - restrictions.values) / sizes
-
-    def slopes(point: np.ndarray) -> np.ndarray:
-        return restrictions.linearised(engine, start + moves @ point)[1] @ scaled / sizes[:, None]
-
-    bounded = np.isfinite(lower) & (layout.free >= 0)
-    room = (lower - start)[bounded], (layout.upper - start)[bounded]
-    constraints = [{"type": "eq", "fun": gaps, "jac": slopes}]
-    constraints += [LinearConstraint(moves[bounded], *room)] if bounded.any() else []
-    options = {"maxiter": steps, "ftol": 1e-10}
-    with np.errstate(all="ignore"):
-        found = minimize(
-            loss,
-            np.zeros(layout.dim),
-            jac=True,
-            method="SLSQP",
-            constraints=constraints,
-            options=options,
-        )
-    if not found.fun < 1e300:
-        return start, False
-    return start + moves @ found.x, bool(abs(found.fun) < 1e-6 and found.status != 9)
+    """Under ever stiffer pulls to the restrictions. Returns theta, and whether it has converged."""
+    batch, stiffness = engine.new_batch(engine.layout.referenced(start)[None], floors), 0.0
+    theta, converged = batch.theta[0], False
+    for _ in range(_ROUNDS):
+        here, before = _Tangents(engine, restrictions, theta.copy()), batch.llf[0]
+        stiffness = np.clip(_STIFFENING * stiffness, _FIRST_STIFFNESS, _STIFFEST)
+        slopes, gaps = stiffness**0.5 * here.slopes, stiffness**0.5 * here.gaps
+        pulls = Pulls.over(engine.layout, theta, slopes, -here.nearer()[1] * gaps)
+        batch.damping[0] = 1e-3
+        with engine.changed(penalty=terms_of(engine.quadratics, pulls)):
+            engine.climb(batch, np.zeros(1, dtype=int), NEWTON, steps + 1, FINE)
+        if converged := here.distance < _NEAR and abs(batch.llf[0] - before) < _SETTLED:
+            break
+    for _ in range(_ROUNDS):
+        if not (here := _Tangents(engine, restrictions, theta)).distance > _MET / 100:
+            break
+        theta = here.nearer()[0]
+    return engine.new_batch(theta[None], floors).theta[0], bool(converged)
 
 
 def restricted(
     problem: Problem, restrictions: Restrictions, theta: np.ndarray, floors: np.ndarray
 ) -> Optimum | None:
     """The optimum nearest to theta, or None if the climb never met the restrictions."""
-    engine, converged, distance = problem.engine(len(theta)), False, np.inf
+    engine, steps = problem.engine(len(theta)), min(problem.settings.budget, _STEPS)
     try:
-        for _ in range(_RESTARTS):
-            theta = engine.layout.referenced(theta)
-            steps = min(problem.settings.budget, _STEPS)
+        with np.errstate(all="ignore"):
             theta, converged = _climbed(engine, restrictions, theta, floors, steps)
-            before, distance = distance, _distance(engine, restrictions, theta)
-            if converged or not distance < max(before / 2, _MET):
-                break
-        if not distance < _MET:
-            return None
+            if not _Tangents(engine, restrictions, theta).distance < _MET:
+                return None
     except np.linalg.LinAlgError:
         return None
     candidates = problem.candidates(Starts.at(theta[None], floors))
@@ -126,7 +127,9 @@ def constrained(
     for optimum in [free.best, *free.others[1:_OPTIMA]]:
         for order in map(list, orders):
             theta = engine.layout.referenced(optimum.theta[order])
-            cost = _distance(engine, restrictions, theta) ** 2 / 2 - optimum.sound_objective
+            cost = (
+                _Tangents(engine, restrictions, theta).distance ** 2 / 2 - optimum.sound_objective
+            )
             starts.append(
                 (round(cost, 3) if starts else -np.inf, len(starts), theta, optimum.floors[order])
             )

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM
+from ..._likelihood.compiled.climbing import EM, QUASI_NEWTON
 from ..._support.checks import LIMITS
-from ..engine.candidates import QUASI_NEWTON, ROUGH, SAME_OPTIMUM
+from ..engine.candidates import ROUGH, SAME_OPTIMUM
 from ..starts.halving import Starts
 from ..starts.levels import Level, rare_levels, redrawn
 from .optima import Optima
@@ -21,6 +21,7 @@ from .proposals import Proposals
 
 _LADDER = 4  # fits with up to so many components fewer are surveyed too, as sources of starts
 _LEVEL_ROUNDS, _LEVEL_STEPS = 6, 60
+_LEVEL_DRAWS = 6, 24  # where passes are costly, levels have many rows and seldom go astray
 
 # What things cost, in multiplications. 1e10 of them take about a second.
 _PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
@@ -74,7 +75,7 @@ class Exploration:
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
         self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
         self._calibrating = policy.calibrating and problem.settings.budget > 0
-        self._runs = 0
+        self._runs, self._surveyed = 0, 0.0  # the latter is work
 
     def run(self) -> dict[int, Optima]:
         optima, mixtures = self.optima, [k for k in self.ks if k > 1]
@@ -112,7 +113,7 @@ class Exploration:
                 self._run_starts(
                     self._proposals(k).from_smaller(math.ceil(self._survey_size(k)[1] / 2))
                 )
-            if levels and optima[k]:
+            if levels and optima[k] and k <= self._pick() + 1:
                 self._mend_levels(k, levels)
         pool.advance(0, (1 - _SURVEY_SHARE) * len(self.ks))
         return dict(optima)
@@ -125,7 +126,7 @@ class Exploration:
 
     def _start_work(self, k: int) -> float:
         slowness = _ROW_FLOOR_SLOWNESS if self.problem.rule.binds_by_row else 1
-        return slowness * _PASSES_PER_START * (self.problem.engine(k).pass_work + _PASS_OVERHEAD)
+        return slowness * _PASSES_PER_START * (self.problem.engine(k).step_work + _PASS_OVERHEAD)
 
     def _rng(self, k: int) -> np.random.Generator:
         self._runs += 1
@@ -199,7 +200,7 @@ class Exploration:
             self._fit_lightly(k)
         else:
             self._split_at[k] = self.optima[k - 1].top
-            self._run_starts(self._proposals(k).first(*self._survey_size(k)))
+            self._surveyed += self._run_starts(self._proposals(k).first(*self._survey_size(k)))
 
     def _price(self, k: int) -> float:
         """BIC's penalty, in llf."""
@@ -260,8 +261,8 @@ class Exploration:
             return False
         if self._is_affordable(k):
             return True
-        # A round that would take all the work is only for a pick that no second start reached.
-        return priority > _CONTENDER and bool(known) and reached < 2
+        # A round that is so costly is only for a contender whose best is in doubt.
+        return priority > _CONTENDER and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
         """The user's effort, and more of it while a selection's pick is in doubt."""
@@ -270,7 +271,8 @@ class Exploration:
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
-        return self._thoroughness() * length * _DEEP_WORK
+        usual = self._thoroughness() * length * _DEEP_WORK
+        return max(usual, self._surveyed) if len(self.ks) > 1 else usual
 
     def _deepen(self) -> None:
         """Rounds go on until every K that matters is settled, or the work is spent."""
@@ -299,11 +301,12 @@ class Exploration:
 
     def _mend_levels(self, k: int, levels: list[list[Level]]) -> None:
         known, problem, rng = self.optima[k], self.problem, self._rng(k)
+        draws = int(np.clip(_DEEP_WORK * self.effort / self._start_work(k), *_LEVEL_DRAWS))
         for _ in range(_LEVEL_ROUNDS):
             before = known.top
             for disjoint in levels:
                 best = known.best
-                theta = redrawn(problem.engine(k), best.theta, best.floors, disjoint, rng)
+                theta = redrawn(problem.engine(k), best.theta, best.floors, disjoint, draws, rng)
                 if theta is not None:
                     candidates = problem.candidates(Starts.at(theta[None], best.floors))
                     candidates.settle(candidates.everyone, problem.starts_mode, _LEVEL_STEPS, ROUGH)

@@ -19,7 +19,6 @@ from .settings import SearchSettings
 _NEAR = 3  # engines are kept for so many components more or fewer than the last one used
 _SINGLE_STEPS = 100
 _MANY_ROWS = 5000  # from which EM's cheap passes, where it converges fast, beat Newton's for starts
-_LIGHT_WORK, _FEWEST_LIGHT_STEPS = 2e9, 2  # in multiplications: a few tenths of a second
 
 
 class Problem:
@@ -75,13 +74,6 @@ class Problem:
         some.stands_for = self.data.sample.unit_counts.sum() / some.data.sample.unit_counts.sum()
         some.so_far = self.so_far
         return some
-
-    def steps_for(self, known: Optima) -> int:
-        """The most that a climb on all rows may take. A light fit gets a fixed amount of work."""
-        if not known.light:
-            return self.settings.budget
-        work = _LIGHT_WORK * self.settings.effort / self.engine(len(known.best.theta)).pass_work
-        return min(max(int(work), _FEWEST_LIGHT_STEPS), self.settings.budget)
 
     def reached(self, known: Optima) -> None:
         if known:

@@ -13,7 +13,8 @@ from .problem import Problem
 
 _MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, a few starts are peeled too
 _ROWS_TO_PEEL = 20  # per component; with fewer, no hyperplane stands out
-_PARENTS = 3  # optima that a round splits or varies
+_PARENTS = 3  # optima that are split or varied at once
+_NEAR_TIE = 3.0  # in llf
 
 # The shares of a round's starts. Each kind finds optima that the others miss. Transplants and
 # deletions win most often for their cost, but the list of optima offers only a few different ones.
@@ -65,13 +66,16 @@ class Proposals:
         """Fresh starts of each kind, and starts that grow from the fits with fewer components."""
         kinds = self._fresh(fresh)
         if self.smaller:
-            kinds.append(self._split(self.smaller.best, splits))
+            kinds.append(self.splits(splits))
         if len(self.smaller.ranked) > 1:
             kinds += self._added_to_smaller(self.smaller, splits / 2)
         return kinds
 
     def splits(self, count: int) -> Starts:
-        return self._split(self.smaller.best, count)
+        """Of the best fit with a component fewer, and of those that nearly tie with it."""
+        rivals = self.smaller.sound_objectives > self.smaller.top - _NEAR_TIE
+        parents = self.smaller.ranked[: min(rivals.sum(), _PARENTS, count)]
+        return Starts.joined([self._split(parent, count / len(parents)) for parent in parents])
 
     def from_larger(self) -> list[Starts]:
         """Each component of the larger fit is deleted from it, and is added to the smaller."""

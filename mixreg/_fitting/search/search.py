@@ -131,12 +131,13 @@ def on_all_rows(problem: Problem, known: Optima) -> Optima:
         return known
     close = [found for found in known.ranked if found.sound_objective > known.top - _UNDECIDED]
     close = close[: math.ceil(_CARRIED * max(problem.settings.effort, 1))]
-    engine, budget = problem.engine(len(known.best.theta)), problem.steps_for(known)
+    engine, budget = problem.engine(len(known.best.theta)), problem.settings.budget
     candidates = Candidates.resuming(engine, problem.rule, close, budget)
     candidates.locked[:] = False
     candidates.climb(candidates.everyone, problem.starts_mode, _CARRIED_STEPS, ROUGH)
     running = candidates.leaders(candidates.everyone, 1)
-    candidates.settle(running, problem.mode, budget, ROUGH)
+    if not known.light:
+        candidates.settle(running, problem.mode, budget, ROUGH)
     carried = Optima(candidates.optima(running))
     if carried:
         carried.light = known.light
@@ -174,9 +175,10 @@ def _converged(problem: Problem, candidates: Candidates, steps: int) -> list[Opt
 
 
 def finished(problem: Problem, rough: Optimum, known: Optima | None = None) -> Optimum:
-    """The winner at its very top."""
+    """The winner at its very top, unless it is a light fit."""
+    if known and known.light:
+        return rough
     steps = max(problem.settings.budget - len(rough.history) + 1, 0)
-    steps = steps if known is None else min(steps, problem.steps_for(known))
     engine = problem.engine(len(rough.theta))
     found = _converged(problem, Candidates.resuming(engine, problem.rule, [rough], steps), steps)
     if not found:

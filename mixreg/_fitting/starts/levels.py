@@ -17,7 +17,6 @@ from ..engine.rows import TiledRows
 _RARE_SHARE = 0.2  # of the rows; ordinary starts see the larger levels
 _MOST_VALUES = 30  # of a column that codes levels
 _OWN_SHARE = 0.999  # of a direction's sum of squares, for it to belong to one level
-_DRAWS = 24
 _EM_STEPS = 5
 _LEAST_GAIN = 0.05  # in the llf of a level's rows
 
@@ -94,11 +93,12 @@ def redrawn(
     theta: np.ndarray,
     floors: np.ndarray,
     levels: list[Level],
+    count: int,
     rng: np.random.Generator,
 ) -> np.ndarray | None:
     """Theta with better coefficients for some of the levels, or None if none was found."""
     flat, layout = engine.data.flat, engine.layout
-    draws = np.repeat(theta[None], _DRAWS, axis=0)
+    draws = np.repeat(theta[None], count, axis=0)
 
     def means(thetas: np.ndarray) -> np.ndarray:
         return thetas[..., layout.means].reshape(*thetas.shape[:-1], layout.p, layout.d)
@@ -108,7 +108,7 @@ def redrawn(
 
     for level in levels:  # each component passes through rows of the level, and has no gate there
         directions = level.mean_directions
-        anchors = rng.choice(level.rows, (_DRAWS, layout.k, directions.shape[1]))
+        anchors = rng.choice(level.rows, (count, layout.k, directions.shape[1]))
         x = flat.x[anchors]
         residuals = flat.y[anchors] - x @ means(theta).swapaxes(-1, -2)
         shifts = np.linalg.pinv(x @ directions, 1e-3) @ residuals
@@ -117,7 +117,7 @@ def redrawn(
 
     batch, spreads = engine.new_batch(draws, floors), slice(layout.means.stop, layout.gate.start)
     for _ in range(_EM_STEPS):
-        engine.climb(batch, np.arange(_DRAWS), SEED, 1)
+        engine.climb(batch, np.arange(count), SEED, 1)
         batch.theta[..., spreads] = theta[:, spreads]  # or wrong levels would widen the components
     candidates = [theta, *batch.theta]
     loglikes = np.array([engine.lane_loglikes(each) for each in candidates]) * flat.unit_weights

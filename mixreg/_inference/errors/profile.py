@@ -13,7 +13,7 @@ from ..._fitting.engine.engine import Engine
 from ..._fitting.search.fit import Fit
 from ..._likelihood.compiled.buffers import LLF
 from ..._likelihood.compiled.climbing import NEWTON
-from ..._likelihood.compiled.penalties import terms_of
+from ..._likelihood.compiled.penalties import Pulls, terms_of
 from ..._likelihood.model.blocks import Label
 
 _SOFT, _STIFF = 4.0, 40.0  # a pull over the step that it asks for: to find the fall, and to pin it
@@ -62,17 +62,16 @@ class Profiler:
     ) -> tuple[np.ndarray, float] | None:
         """Theta and its objective, where `pull` has drawn it over `gap`; None if unsound."""
         engine, layout, first = self.engine, self.engine.layout, np.zeros(1, dtype=int)
-        terms = terms_of(engine.quadratics, layout.placed(pull))
-        terms.target = pull @ layout.flatten(start) + gap
+        pulls = Pulls.over(layout, start, pull[None], np.array([gap]))
         batch = engine.new_batch(start[None], self.fit.floors)
         batch.damping[0] = 1e-3
-        with engine.changed(penalty=terms):
+        with engine.changed(penalty=terms_of(engine.quadratics, pulls)):
             engine.climb(batch, first, NEWTON, _CLIMB_STEPS, _TOLERANCE)
         rows = batch.rows[0] if not self.rule.has_spikes else batch.support[0]
         thinned = (rows < self.rule.fewest) & (self.fit.support >= self.rule.fewest)
         if not np.isfinite(batch.objective[0]) or (thinned.any() and layout.k > 1):
             return None
-        left = pull @ layout.flatten(batch.theta[0]) - terms.target
+        left = pull @ layout.flatten(batch.theta[0]) - pulls.targets[0]
         return batch.theta[0], batch.objective[0] + left**2 / 2
 
     def _is_a_step(self, inside: _Point, aim: float, at: float, z: float) -> bool:

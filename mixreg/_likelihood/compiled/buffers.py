@@ -101,6 +101,7 @@ class Addresses(Record):
     accumulate: int
     information: int
     m_step: int = 0
+    gradient: int = 0
     terms: int = 0
 
 
@@ -112,8 +113,23 @@ class PenaltyTerms(Record):
     matrices: Cube
     centres: Matrix
     tails: Vector
-    pull: Matrix  # (k, width), or empty
-    target: float
+    pulls: Cube  # (count, k, width)
+    targets: Vector
+
+
+class Memory(Record):
+    """What L-BFGS keeps of one candidate's last steps, the latest first."""
+
+    steps: Matrix
+    changes: Matrix  # the fall of the gradient over each
+    bends: Vector  # step times change; zero in an empty slot
+    weights: Vector
+    gradient: Vector  # at the candidate, without what the bounds hold
+    spare: Vector
+    length: Vector  # of the step on trial, as a share of the one first proposed
+
+
+NO_MEMORY = Memory(*np.zeros((2, 0, 0)), *np.zeros((5, 0)))
 
 
 class Solver(Record):
@@ -132,6 +148,7 @@ class Solver(Record):
     own_metric: Matrix
     system: Matrix
     pooled: Cube  # (k + 1, p, p): residual products per component, and their sum
+    memory: Memory = NO_MEMORY
 
 
 class Workspace(Record):
@@ -164,8 +181,8 @@ NO_PENALTY = PenaltyTerms(
     NO_TILES,
     np.zeros((0, 0)),
     np.zeros(0),
-    np.zeros((0, 0)),
-    0.0,
+    NO_TILES,
+    np.zeros(0),
 )
 
 

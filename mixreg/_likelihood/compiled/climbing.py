@@ -12,8 +12,8 @@ from ..._kernels.records import Cube, Matrix, Record, Vector
 from .buffers import MOMENTS, Workspace
 from .steps import newton_step
 
-# Modes: an M-step taken on trust, without and with the gate; safeguarded EM; damped Newton.
-SEED_EXPERTS, SEED, EM, NEWTON = range(4)
+# Modes: an M-step taken on trust, without and with the gate; safeguarded EM; damped Newton; L-BFGS.
+SEED_EXPERTS, SEED, EM, NEWTON, QUASI_NEWTON = range(5)
 
 BACKTRACK = 0.25  # of an EM step that overshot
 _SCORING_REACH = 2.0  # conditioned units; a scoring step from far off is wild
@@ -51,17 +51,15 @@ def _closed_form_step(work: Workspace, batch: Batch, b: int, mode: int) -> None:
         call(work.kernels.update_gate, work)
 
 
-@Kernel
-def advance(
-    work: Workspace, batch: Batch, b: int, mode: int, level: int, step: int, tolerance: float
-) -> int:
-    """Judge work.theta by its sums, then propose the next. Returns 0 once candidate b is done."""
-    shape, sums, theta, trial = work.shape, work.sums, batch.theta[b], work.theta
+@inlined
+def accept(work: Workspace, batch: Batch, b: int, step: int) -> tuple[bool, float]:
+    """Whether work.theta is no lower than candidate b, which then moves there; and the gain."""
+    shape, sums = work.shape, work.sums
     value = call_for_float(work.kernels.objective, work)
     gain = value - batch.objective[b]
     accepted = math.isfinite(value) and (step == 0 or gain >= 0.0)
     if accepted:
-        copy(trial, theta)
+        copy(work.theta, batch.theta[b])
         batch.objective[b] = value
         batch.trace[b, step] = batch.llf[b] = sums.llf[0]
         units = 0.0
@@ -72,6 +70,25 @@ def advance(
             batch.shares[b, k] = sums.units[k] / units
     elif step == 0:
         batch.objective[b] = batch.llf[b] = -math.inf
+    return accepted, gain
+
+
+@inlined
+def is_noise(gain: float, objective: float) -> bool:
+    return gain < _ROUNDING * (abs(objective) + 100.0)
+
+
+@Kernel
+def advance(
+    work: Workspace, batch: Batch, b: int, mode: int, level: int, step: int, tolerance: float
+) -> int:
+    """Judge work.theta by its sums, then propose the next.
+
+    Returns the level of the pass that it needs, or 0 once candidate b is done.
+    """
+    shape, sums, theta, trial = work.shape, work.sums, batch.theta[b], work.theta
+    accepted, gain = accept(work, batch, b, step)
+    if not accepted and step == 0:
         return 0
     last = step + 1 == batch.trace.shape[1]
     damping, reach = batch.damping[b], math.inf
@@ -88,7 +105,7 @@ def advance(
         for k in range(shape.k):
             for e in range(shape.experts if level == MOMENTS else 0, shape.width):
                 trial[k, e] = theta[k, e] + BACKTRACK * (trial[k, e] - theta[k, e])
-        return 1
+        return level
     elif level != MOMENTS:  # the family has no closed form, so the M-step is one of Fisher scoring
         damping, reach = _SCORING_DAMPING, _SCORING_REACH * work.table.unit
         for k in range(shape.k if mode == SEED_EXPERTS else 0):
@@ -105,20 +122,26 @@ def advance(
     if mode < EM:
         copy(trial, theta)
     if mode != NEWTON:
-        return mode == EM
+        return level if mode == EM else 0
     batch.damping[b], batch.expected_gain[b] = damping, expected
-    noise = _ROUNDING * (abs(batch.objective[b]) + 100.0)
-    batch.converged[b] = expected * (1.0 + _DAMPING_DOUBT * damping) < tolerance or expected < noise
-    return not (last or batch.converged[b] or math.isnan(expected))
+    small = expected * (1.0 + _DAMPING_DOUBT * damping) < tolerance
+    batch.converged[b] = small or is_noise(expected, batch.objective[b])
+    return 0 if last or batch.converged[b] or math.isnan(expected) else level
 
 
 @Kernel
-def climb(work: Workspace, batch: Batch, mode: int, level: int, tolerance: float) -> None:
-    """Take the candidates work.chosen as many steps as batch.trace has room for."""
+def climb(
+    work: Workspace, batch: Batch, stepper: int, mode: int, level: int, tolerance: float
+) -> None:
+    """Take the candidates work.chosen as many steps as batch.trace has room for.
+
+    `stepper` is the address of an `advance`.
+    """
     for position in range(len(work.chosen)):
-        b = work.chosen[position]
+        b, wanted = work.chosen[position], level
         copy(batch.theta[b], work.theta)
         for step in range(batch.trace.shape[1]):
-            call(work.kernels.run_pass, work, 0, work.table.units.shape[0], level, b)
-            if not call_for_int(work.kernels.advance, work, batch, b, mode, level, step, tolerance):
+            call(work.kernels.run_pass, work, 0, work.table.units.shape[0], wanted, b)
+            wanted = call_for_int(stepper, work, batch, b, mode, wanted, step, tolerance)
+            if not wanted:
                 break

@@ -2,20 +2,41 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels.algebra import add_free
 from ..._kernels.compiling import Kernel, inlined
+from ..model.layout import Layout
 from ..model.penalty import Quadratic
 from .buffers import NO_PENALTY, VALUE, PenaltyTerms, Workspace
 
 _FIRST, _SIZE, _PAIRWISE = range(3)  # the columns of PenaltyTerms.spans
 
 
-def terms_of(quadratics: Sequence[Quadratic], pull: np.ndarray | None = None) -> PenaltyTerms:
-    """As the kernel reads them. `pull` adds half the square of (pull * theta).sum() - target."""
-    if not quadratics and pull is None:
+class Pulls(NamedTuple):
+    """Each adds half the square of (slopes * theta).sum() - target to the penalty."""
+
+    slopes: np.ndarray  # (count, k, width)
+    targets: np.ndarray
+
+    @classmethod
+    def over(
+        cls, layout: Layout, theta: np.ndarray, slopes: np.ndarray, gaps: np.ndarray
+    ) -> "Pulls":
+        """That draw the rows of `slopes`, times the free parameters, over `gaps` from theta."""
+        return cls(
+            np.array([layout.placed(own) for own in slopes]), slopes @ layout.flatten(theta) + gaps
+        )
+
+
+NO_PULLS = Pulls(NO_PENALTY.pulls, NO_PENALTY.targets)
+
+
+def terms_of(quadratics: Sequence[Quadratic], pulls: Pulls = NO_PULLS) -> PenaltyTerms:
+    """As the kernel reads them."""
+    if not quadratics and not len(pulls.targets):
         return NO_PENALTY
     spans = np.array([[own.first, len(own.matrix), own.pairwise] for own in quadratics], np.int64)
     size = max((len(own.matrix) for own in quadratics), default=0)
@@ -25,11 +46,8 @@ def terms_of(quadratics: Sequence[Quadratic], pull: np.ndarray | None = None) ->
             own.matrix,
             own.centre,
         )
-    tails, pull = (
-        np.array([own.tail for own in quadratics]),
-        NO_PENALTY.pull if pull is None else pull,
-    )
-    return PenaltyTerms(penalise.address, spans.reshape(-1, 3), matrices, centres, tails, pull, 0.0)
+    tails = np.array([own.tail for own in quadratics])
+    return PenaltyTerms(penalise.address, spans.reshape(-1, 3), matrices, centres, tails, *pulls)
 
 
 @inlined
@@ -72,8 +90,8 @@ def _add_term(work: Workspace, term: int, k: int, other: int, weight: float, tas
 
 
 @inlined
-def _add_pull(work: Workspace, task: int) -> float:
-    pull, free, gap = work.solver.penalty.pull, work.solver.free, -work.solver.penalty.target
+def _add_pull(work: Workspace, pull: np.ndarray, target: float, task: int) -> float:
+    free, gap = work.solver.free, -target
     for k in range(pull.shape[0]):
         for e in range(pull.shape[1]):
             gap += pull[k, e] * work.theta[k, e]
@@ -90,9 +108,11 @@ def _add_pull(work: Workspace, task: int) -> float:
 @Kernel
 def penalise(work: Workspace, task: int) -> float:
     """The value. VALUE takes its gradient from sums.gradient; CURVATURE adds to solver.metric."""
-    spans, count, value = work.solver.penalty.spans, work.shape.count, _add_pull(work, task)
-    for term in range(len(spans)):
-        pairwise = spans[term, _PAIRWISE]
+    penalty, count, value = work.solver.penalty, work.shape.count, 0.0
+    for term in range(len(penalty.targets)):
+        value += _add_pull(work, penalty.pulls[term], penalty.targets[term], task)
+    for term in range(len(penalty.spans)):
+        pairwise = penalty.spans[term, _PAIRWISE]
         for k in range(work.shape.k):
             for other in range(k + 1 if pairwise else count, count if pairwise else count + 1):
                 value += _add_term(work, term, k, other, 1.0 / count if pairwise else 1.0, task)

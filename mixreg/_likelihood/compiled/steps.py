@@ -39,6 +39,30 @@ def update_gate(work: Workspace) -> None:
 
 
 @inlined
+def find_held(work: Workspace, theta: np.ndarray, lower: np.ndarray) -> None:
+    """Mark in solver.held the parameters that the gradient presses against a bound."""
+    solver, gradient = work.solver, work.solver.gradient
+    for k in range(theta.shape[0]):
+        for e in range(theta.shape[1]):
+            i = solver.free[k, e]
+            if i >= 0:
+                down = theta[k, e] <= lower[k, e] and gradient[i] <= 0.0
+                solver.held[i] = down or (theta[k, e] >= solver.upper[e] and gradient[i] >= 0.0)
+
+
+@inlined
+def take_step(work: Workspace, theta: np.ndarray, lower: np.ndarray) -> None:
+    """Put theta plus solver.step in work.theta, within the bounds."""
+    solver = work.solver
+    for k in range(theta.shape[0]):
+        for e in range(theta.shape[1]):
+            value, i = theta[k, e], solver.free[k, e]
+            if i >= 0:
+                value = min(max(value + solver.step[i], lower[k, e]), solver.upper[e])
+            work.theta[k, e] = value
+
+
+@inlined
 def newton_step(
     work: Workspace, theta: np.ndarray, lower: np.ndarray, damping: float, reach: float
 ) -> tuple[float, float]:
@@ -47,16 +71,10 @@ def newton_step(
     Damping adds a multiple of the complete-data information, so a heavily damped step points the
     way EM does, whatever the scales of the components. No parameter moves much past `reach`.
     """
-    solver, free, upper = work.solver, work.solver.free, work.solver.upper
-    gradient, held, step = solver.gradient, solver.held, solver.step
+    solver = work.solver
+    gradient, held, step, dim = solver.gradient, solver.held, solver.step, solver.gradient.size
     system, information, metric = solver.system, solver.information, solver.metric
-    dim = gradient.size
-    for k in range(theta.shape[0]):
-        for e in range(theta.shape[1]):
-            i = free[k, e]
-            if i >= 0:
-                pushed_down = theta[k, e] <= lower[k, e] and gradient[i] <= 0.0
-                held[i] = pushed_down or (theta[k, e] >= upper[e] and gradient[i] >= 0.0)
+    find_held(work, theta, lower)
     while True:
         for a in range(dim):
             for b in range(a, dim):
@@ -66,7 +84,7 @@ def newton_step(
             system[a, dim] = gradient[a]
             if held[a]:
                 system[a, a] = _HELD
-        if solve(system, gradient.size, 1):
+        if solve(system, dim, 1):
             break
         if not damping < _MOST_DAMPING:
             return damping, math.nan
@@ -78,10 +96,5 @@ def newton_step(
         for b in range(a):
             curved += metric[a, b] * step[b]
         gain += step[a] * (0.5 * gradient[a] + damping * curved)
-    for k in range(theta.shape[0]):
-        for e in range(theta.shape[1]):
-            value = theta[k, e]
-            if free[k, e] >= 0:
-                value = min(max(value + step[free[k, e]], lower[k, e]), upper[e])
-            work.theta[k, e] = value
+    take_step(work, theta, lower)
     return damping, gain
