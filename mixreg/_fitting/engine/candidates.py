@@ -7,7 +7,7 @@ import numpy as np
 from ..._likelihood.compiled.climbing import EM, NEWTON, QUASI_NEWTON
 from .ascent import newton_em, within_floors
 from .degeneracy import Cause, DegeneracyRule, Verdict
-from .engine import Engine
+from .engine import STEPS_PER_HESSIAN, Engine
 
 CLASSIC_EM = -1  # a mode beside those of the compiled optimiser
 ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
@@ -15,7 +15,6 @@ SAME_OPTIMUM = 0.03  # in llf; rough climbs up the same step-like gate end so fa
 
 _HESSIAN_SIZE = 200  # entries of theta past which starts take quasi-Newton steps
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
-_STEPS_PER_HESSIAN = 4
 # A step-like gate can steepen for ever, and rounding then keeps Newton's steps short. A climb that
 # gains so little llf in so many steps is at its top.
 _STALL, _STALL_STEPS = 0.01, 100
@@ -117,7 +116,7 @@ class Candidates:
         large = batch.theta[0].size > (_HESSIAN_FINISH_SIZE if finish else _HESSIAN_SIZE)
         large |= not finish and engine.step_work < engine.pass_work
         if mode == NEWTON and large:
-            mode, steps = QUASI_NEWTON, steps * _STEPS_PER_HESSIAN
+            mode, steps = QUASI_NEWTON, steps * STEPS_PER_HESSIAN
         steps = int(self.steps_left[chosen].min(initial=steps))
         if mode != CLASSIC_EM:
             trace = engine.climb(batch, chosen, mode, steps + 1, tolerance)
@@ -171,17 +170,10 @@ class Candidates:
         repeats[1:] = loss[order[1:]] - loss[order[:-1]] < 4e-4
         ranked = chosen[order[repeats.argsort(kind="stable")]]
         if kinds is None:
-            return self.with_highest(ranked[:places], chosen)
+            return ranked[:places]
         kin = kinds[ranked] == np.arange(kinds[-1] + 1)[:, None]
         shares = np.ceil(places * kin.sum(axis=1, keepdims=True) / len(chosen))
-        return self.with_highest(ranked[(kin & (kin.cumsum(axis=1) <= shares)).any(axis=0)], chosen)
-
-    def with_highest(self, kept: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The highest before handicaps goes on too: it may yet turn out sound."""
-        if not len(kept):
-            return kept
-        highest = chosen[self.batch.objective[chosen].argmax()]
-        return kept if highest in kept else np.append(kept, highest)
+        return ranked[(kin & (kin.cumsum(axis=1) <= shares)).any(axis=0)]
 
     def settle(
         self, chosen: np.ndarray, mode: int, steps: int, tolerance: float, *, finish: bool = False

@@ -45,13 +45,13 @@ _KERNELS = (
     *(passes.run_pass, passes.expect, derivatives.objective, derivatives.assemble),
     *(steps.update_gate, climbing.advance),
 )
+STEPS_PER_HESSIAN = 4  # of L-BFGS, which take a start at least as far as one of Newton's method
 _CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
 _THREAD_WORK = 2e6  # less than this is not worth handing to another thread
 _CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
 _EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
 _GRADIENT_WORK = 6  # and each entry of theta, in a pass of L-BFGS; with a share of its metrics
 _STEP_WORK = 45  # and each pair of entries in its step, which is not vector code
-_WIDE = 3  # passes of L-BFGS, which take a start about as far as one of Newton's method
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
 _FIRST_DAMPING = 0.1
 _LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
@@ -217,7 +217,9 @@ class Engine(Optimiser):
             self.pass_work += in_numpy
             self.gradient_work += in_numpy
             self._most_tiles = -(-self._most_tiles // parts)
-        self.step_work = min(self.pass_work, _WIDE * self.gradient_work)  # as a start takes it
+        self.step_work = min(
+            self.pass_work, STEPS_PER_HESSIAN * self.gradient_work
+        )  # as a start takes it
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()

@@ -32,14 +32,16 @@ _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: f
 _DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-_DOUBT_EFFORT = 2.5  # times the effort, while a pick is in doubt; more settles no further picks
+_DOUBT_EFFORT = (
+    5.0  # times the effort at most, while a pick is in doubt; more settles no further picks
+)
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
 # Most optima come from borders that lodge between rows. Constant weights have none, and the
 # components of counts overlap too much for them. A round is then smaller, and one is enough for a
-# best that this share of the independent starts reach.
-_SMALL_ROUND, _CONFIRMED = 0.3, 0.2
+# best that is confirmed.
+_SMALL_ROUND = 0.3
 
 # A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
 # behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
@@ -49,15 +51,14 @@ _LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
-_AMPLE_STARTS = 30  # and one that so many have is seldom beaten after a quiet round
+_CONFIRMED = 0.2  # the share of them that leaves no doubt
+_AMPLE_STARTS = 15  # and one that so many have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
-_PATIENCE = 3.0  # rounds without news after which a K with full priority is settled
-_LEAST_PATIENCE = 0.2  # a K that would get less of a round gets none
-_CONTENDER = 0.5  # the priority from which any new optimum near the top is news, not only a best
-_NEAR_TOP = 3.0  # in llf
-_NEW_HEIGHT = 0.1  # in llf, from every known optimum
-_BREAKTHROUGH = 20.0  # in llf: a round that gains this much is not charged
+_PATIENCE = 3.0  # such rounds after which a K with full priority is settled
+_LEAST_PATIENCE = 0.5  # a K that would get less of a round gets none
+_CONTENDER = 0.5  # the priority from which a K gets even a costly round
+_NEW_HEIGHT = 0.1  # in llf, over the best so far
 
 # The slope heuristic measures what needless components gain. That is fair only if all are searched
 # alike, so a sweep that could calibrate it gives none of them a deeper search.
@@ -71,7 +72,7 @@ class Exploration:
         self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
         self.optima: dict[int, Optima] = defaultdict(Optima)
         self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
-        self._quiet: Counter[int] = Counter()  # rounds in a row without news
+        self._quiet: Counter[int] = Counter()  # rounds in a row without a new best
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
         self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
         self._calibrating = policy.calibrating and problem.settings.budget > 0
@@ -160,7 +161,7 @@ class Exploration:
         """The best of a few splits, by steps that need no information matrix."""
         candidates = self.problem.candidates(self._proposals(k).splits(_LIGHT_SPLITS))
         candidates.climb(candidates.everyone, EM, _LIGHT_EM_STEPS, ROUGH)
-        best = candidates.leaders(candidates.everyone, 1)[:1]
+        best = candidates.leaders(candidates.everyone, 1)
         scales = candidates.engine.layout.scales  # none may dive into a spike unseen
         narrowest = self.optima[self._pick()].best.theta[:, scales].min(axis=0) - _LIGHT_NARROWING
         candidates.batch.lower[best, :, scales] = np.minimum(
@@ -186,7 +187,8 @@ class Exploration:
         """How many fresh starts of each kind, and how many splits."""
         rows, crowding = len(self.problem.data.sample), self._crowding(k)
         # With many rows optima are shallow, and it takes several splits to tell which is highest.
-        splits = max(3 * k * crowding, k * k / 6, min(rows / 50, k**3 / 3, 40), 18)
+        deep = 0 if k - 1 in self._past_the_turn() else min(rows / 50, k**3 / 3, 40)
+        splits = max(3 * k * crowding, k * k / 6, deep, 18)
         # With few components, starts are cheap and a miss is far below the best.
         fresh = max(3 * crowding, 18 / k)
         affordable = _SURVEY_WORK / self._start_work(k) / (2 * fresh + splits)
@@ -220,7 +222,11 @@ class Exploration:
 
     def _needless(self) -> set[int]:
         """The K past BIC's pick that are there only for the slope, and not as sources of starts."""
-        if not self._calibrating or not self._is_sure(pick := self._pick()):
+        return self._past_the_turn() if self._calibrating else set()
+
+    def _past_the_turn(self) -> set[int]:
+        """The K that no search could bring up to a pick which is sure."""
+        if not self._is_sure(pick := self._pick()):
             return set()
         scores = self._scores()
         margins = {k: (1 - _NEEDLESS) * (self._price(k) - self._price(pick)) for k in scores}
@@ -256,7 +262,7 @@ class Exploration:
         reached = known.starts_at_best
         if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k] >= self.effort:
             return False
-        confirmed = known and reached >= _CONFIRMED * len(known.heights)
+        confirmed = known.share_at_best >= _CONFIRMED
         if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
             return False
         if self._is_affordable(k):
@@ -265,9 +271,12 @@ class Exploration:
         return priority > _CONTENDER and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
-        """The user's effort, and more of it while a selection's pick is in doubt."""
-        in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
-        return self.effort * (_DOUBT_EFFORT if in_doubt else 1.0)
+        """The user's effort, and more while few starts reach a fit that a selection may pick."""
+        scores = self._scores()
+        rivals = [k for k in scores if scores[k] > max(scores.values()) - _CLOSE_CALL]
+        share = min((self.optima[k].share_at_best for k in rivals), default=1.0)
+        doubt = _CONFIRMED / max(share, _CONFIRMED / _DOUBT_EFFORT) if len(self.ks) > 1 else 1.0
+        return self.effort * max(doubt, 1.0)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
@@ -288,14 +297,10 @@ class Exploration:
         known, count = self.optima[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
         if self._few_optima:
             count = max(count * _SMALL_ROUND, _ROUND_STARTS[0])
-        top, earlier = known.top, known.sound_objectives
-        self._split_at[k] = self.optima[k - 1].top
-        work = self._run_starts(self._proposals(k).of_every_kind(count * min(self.effort, 1)))
-        if top == -math.inf or known.top < top + _BREAKTHROUGH:
-            self._work[k] += work
-        high = known.sound_objectives[known.sound_objectives > known.top - _NEAR_TOP]
-        new = np.abs(high[:, None] - earlier).min(axis=1, initial=np.inf) > _NEW_HEIGHT
-        self._quiet[k] = 0 if new.any() and priority > _CONTENDER else self._quiet[k] + 1
+        top, self._split_at[k] = known.top, self.optima[k - 1].top
+        kinds = self._proposals(k).of_every_kind(count * min(self.effort, 1))
+        self._work[k] += self._run_starts(kinds)
+        self._quiet[k] += 1
         if known.top > top + _NEW_HEIGHT:
             self._quiet[k - 1] = self._quiet[k] = self._quiet[k + 1] = 0
 

@@ -17,6 +17,7 @@ from .optima import Optima
 from .settings import SearchSettings
 
 _NEAR = 3  # engines are kept for so many components more or fewer than the last one used
+_SMALL = 100  # parameters, under which all are
 _SINGLE_STEPS = 100
 _MANY_ROWS = 5000  # from which EM's cheap passes, where it converges fast, beat Newton's for starts
 
@@ -48,7 +49,11 @@ class Problem:
 
     def engine(self, k: int) -> Engine:
         if k not in self._engines:
-            self._engines = {near: e for near, e in self._engines.items() if abs(near - k) <= _NEAR}
+            self._engines = {
+                near: e
+                for near, e in self._engines.items()
+                if abs(near - k) <= _NEAR or e.layout.dim < _SMALL
+            }
             self._engines[k] = Engine(self.data, k, self.pool)
         return self._engines[k]
 

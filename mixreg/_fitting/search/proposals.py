@@ -11,14 +11,15 @@ from ..starts.halving import Starts
 from .optima import Optima
 from .problem import Problem
 
-_MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, a few starts are peeled too
+_MANY_COMPONENTS, _PEELED_STARTS = 13, 3  # from so many, splits alone often miss hyperplanes
 _ROWS_TO_PEEL = 20  # per component; with fewer, no hyperplane stands out
 _PARENTS = 3  # optima that are split or varied at once
 _NEAR_TIE = 3.0  # in llf
 
 # The shares of a round's starts. Each kind finds optima that the others miss. Transplants and
 # deletions win most often for their cost, but the list of optima offers only a few different ones.
-_FRESH, _SPLITS, _SOFTENED, _REPLACED, _BORROWED = 0.1, 0.3, 0.15, 0.2, 0.05
+# Fresh starts seldom get many components right, so their share is divided by K.
+_FRESH, _SPLITS, _DELETED, _REPLACED, _BORROWED = 0.3, 0.4, 0.15, 0.15, 0.08
 
 
 class Proposals:
@@ -33,9 +34,9 @@ class Proposals:
         )
         self.floor = problem.new_floor(self.smaller)
 
-    def _fresh(self, count: int) -> list[Starts]:
+    def _fresh(self, count: int, *, peeled: bool = False) -> list[Starts]:
         counts = {starts.clusters: count, starts.lines: count}
-        if _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
+        if peeled and _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
             counts[starts.peeled] = round(_PEELED_STARTS * self.problem.settings.effort)
         engine, floor = self.problem.engine(self.k), self.floor
         return [
@@ -64,7 +65,7 @@ class Proposals:
 
     def first(self, fresh: int, splits: int) -> list[Starts]:
         """Fresh starts of each kind, and starts that grow from the fits with fewer components."""
-        kinds = self._fresh(fresh)
+        kinds = self._fresh(fresh, peeled=True)
         if self.smaller:
             kinds.append(self.splits(splits))
         if len(self.smaller.ranked) > 1:
@@ -87,23 +88,19 @@ class Proposals:
         return [self._split(self.smaller.best, splits), *self._added_to_smaller(self.same, self.k)]
 
     def of_every_kind(self, count: float) -> list[Starts]:
-        rng, engine = self.rng, self.problem.engine(self.k)
-        kinds, borrowed = self._fresh(math.ceil(count * _FRESH)), count * _BORROWED
+        rng = self.rng
+        kinds, borrowed = self._fresh(math.ceil(count * _FRESH / self.k)), count * _BORROWED
         if parents := self.smaller.drawn(_PARENTS, rng):
             each = count * _SPLITS / len(parents)
             kinds.append(Starts.joined([self._split(parent, each) for parent in parents]))
         if parents := self.same.drawn(_PARENTS, rng):
             each = count / _PARENTS
-            softened = [
-                moves.softened(engine, parent, math.ceil(each * _SOFTENED), rng)
-                for parent in parents
-            ]
             replaced = [moves.replaced(self._split(p, each * _REPLACED), p, rng) for p in parents]
             host = parents[rng.integers(len(parents[:2]))]
             exchanged = moves.replaced(self._transplants(host, self.same, borrowed), host, rng)
-            kinds += [Starts.joined(softened), Starts.joined(replaced), exchanged]
+            kinds += [Starts.joined(replaced), exchanged]
             kinds += self._added_to_smaller(self.same, borrowed)
         if parents := self.larger.drawn(math.ceil(borrowed / self.k), rng):
-            most = math.ceil(count * _SOFTENED)
+            most = math.ceil(count * _DELETED)
             kinds.append(Starts.joined([moves.deletions(parent, most) for parent in parents]))
         return kinds

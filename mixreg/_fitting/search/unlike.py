@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine.candidates import SAME_OPTIMUM
 from ..engine.engine import Engine
-from ..starts import moves, starts
+from ..starts import starts
 from ..starts.halving import Starts
 from .optima import Optima
 from .problem import Problem
@@ -43,10 +43,7 @@ def unlike_optima(problem: Problem, k: int) -> Optima:
             classes = [engine.posteriors(own.theta).argmax(axis=1) for own in known.drawn(3, rng)]
             labels = np.array([rng.permutation(k)[classes[j % len(classes)]] for j in range(count)])
             theta = starts.from_lanes(engine, np.unique(labels, axis=0), floor)
-            kinds += [
-                Starts.at(theta, floor, independent=False),
-                moves.softened(engine, known.best, count, rng),
-            ]
+            kinds.append(Starts.at(theta, floor, independent=False))
         known.run(problem.candidates(Starts.joined(kinds)), kinds, problem.starts_mode)
         quiet = 0 if known.top > top + SAME_OPTIMUM else quiet + 1
         if quiet >= _QUIET_ROUNDS or not problem.settings.budget:

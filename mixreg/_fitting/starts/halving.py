@@ -44,9 +44,6 @@ def halve(candidates: Candidates, kinds: np.ndarray, mode: int) -> np.ndarray:
         if share < 1:
             running = candidates.leaders(running, math.ceil(share * count), kinds)
         candidates.climb(running, EM if stage_mode == EM else mode, steps, ROUGH)
-    ranked = candidates.leaders(running, len(running))
-    finalists = candidates.with_highest(
-        ranked[: min(math.ceil(_FINAL_SHARE * count), _MOST_FINALISTS)], running
-    )
+    finalists = candidates.leaders(running, min(math.ceil(_FINAL_SHARE * count), _MOST_FINALISTS))
     candidates.settle(finalists, mode, _FINAL_STEPS, ROUGH)
     return finalists

@@ -41,11 +41,6 @@ def replaced(grown: Starts, parent: Optimum, rng: np.random.Generator) -> Starts
     return Starts(theta[:, :-1], floors[:, :-1], independent=False)
 
 
-def softened(engine: Engine, parent: Optimum, count: int, rng: np.random.Generator) -> Starts:
-    theta = starts.softened(engine, parent.theta, count, rng)
-    return Starts.at(theta, parent.floors, independent=False)
-
-
 def transplants(
     engine: Engine, host: Optimum, donor_engine: Engine, donors: list[Optimum]
 ) -> Starts:

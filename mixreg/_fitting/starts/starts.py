@@ -89,18 +89,24 @@ def _densest_plane(
     """One of `left` hyperplanes among these rows, and the rows that it does not take."""
     layout, x, y = engine.layout, engine.data.flat.x[rows], engine.data.flat.y[rows]
     core, most = (min(len(rows) * share // (2 * left), len(rows) - 1) for share in (1, 3))
+    across, up, ridge = x.T.copy(), y.T.copy(), 1e-9 * np.eye(layout.d)
 
     def squares(means: np.ndarray) -> np.ndarray:
-        return ((means.reshape(-1, layout.p, layout.d) @ x.T - y.T) ** 2).sum(axis=1)
+        residuals = (means.reshape(-1, layout.d) @ across).reshape(-1, *up.shape) - up
+        return np.einsum("mpn,mpn->mn", residuals, residuals)
 
-    anchors = rng.choice(rows, (_PEELING_DRAWS * (left + 2), _anchor_count(engine)))
+    anchors = rows[
+        rng.integers(len(rows), size=(_PEELING_DRAWS * (left + 2), _anchor_count(engine)))
+    ]
     tried = squares(_through(engine, np.zeros((len(anchors), layout.means.stop)), anchors))
     reaches = np.partition(tried, core)[:, core]
     near = tried[reaches.argmin()] <= reaches.min()
     for _ in range(_PEELING_REFITS):
-        plane = np.linalg.lstsq(x[near], y[near])[0].T.ravel()
+        weighted = across * near
+        plane = np.linalg.solve(weighted @ x + ridge, weighted @ y).T.ravel()
         own = squares(plane)[0]
-        near = own <= min(_PEELING_REACH**2 * own[near].mean(), np.partition(own, most)[most])
+        reach = _PEELING_REACH**2 * (own @ near) / np.count_nonzero(near)
+        near = own <= min(reach, np.partition(own, most)[most])
     return plane, rows[~near]
 
 
@@ -212,22 +218,6 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     if not layout.tied:
         narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if layout.d < 4 else 0.3, count))
         child[:, engine.layout.scales] -= (moved * narrowing)[:, None]
-    return theta
-
-
-def softened(engine: Engine, best: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`best` with softer, shifted gates: a step-like gate cannot move past a row by itself."""
-    layout = engine.layout
-    theta = np.repeat(best[None], count, axis=0)
-    gates = theta[..., layout.gate]
-    steepest = np.abs(gates - gates.mean(axis=1, keepdims=True)).max(initial=0) + 1e-9
-    gates *= np.minimum(np.exp(rng.uniform(1.0, 4.0, (count, 1, 1))) * layout.k / steepest, 1.0)
-    gates += (
-        rng.normal(size=gates.shape)
-        * rng.uniform(0.0, 2.0, (count, 1, 1))
-        / max(layout.q, 1) ** 0.5
-    )
-    theta[..., engine.layout.scales] += rng.uniform(0.0, 0.7, (count, 1, 1))
     return theta
 
 

@@ -9,7 +9,7 @@ import math
 from ..._kernels.algebra import copy
 from ..._kernels.compiling import Kernel, call, call_for_float, call_for_int, inlined
 from ..._kernels.records import Cube, Matrix, Record, Vector
-from .buffers import MOMENTS, Workspace
+from .buffers import MOMENTS, SCORES, Workspace
 from .steps import newton_step
 
 # Modes: an M-step taken on trust, without and with the gate; safeguarded EM; damped Newton; L-BFGS.
@@ -21,6 +21,7 @@ _SCORING_DAMPING = 1e-3
 _FASTEST_EASING = 0.2  # of the damping, after a step that gained what was expected
 _REJECTION_RISE, _REJECTION_DAMPING = 4.0, 1e-4  # the factor, and the least, after a failed step
 _DAMPING_DOUBT = 1e3  # a small damped step proves little
+_LONG_CLIMB = 2  # steps; after fewer, the caller reads from the last pass whether it has converged
 _ROUNDING = 1e-14  # of the objective: gains below it are noise
 
 
@@ -92,6 +93,8 @@ def advance(
         return 0
     last = step + 1 == batch.trace.shape[1]
     damping, reach = batch.damping[b], math.inf
+    # No step follows the last pass, so that of a long climb can be a short one.
+    wanted = SCORES if step + 2 == batch.trace.shape[1] and step >= _LONG_CLIMB else level
 
     if mode == NEWTON:
         if not accepted:
@@ -99,13 +102,16 @@ def advance(
         elif step > 0:
             agreement = 2.0 * gain / batch.expected_gain[b] - 1.0
             damping *= max(_FASTEST_EASING, 1.0 - agreement * agreement * agreement)
+        if level == SCORES:
+            batch.damping[b] = damping
+            return 0
     elif mode == EM and (last or (accepted and step > 0 and gain < tolerance)):
         return 0
     elif not accepted:  # a closed-form M-step cannot lower the likelihood, so it is kept
         for k in range(shape.k):
             for e in range(shape.experts if level == MOMENTS else 0, shape.width):
                 trial[k, e] = theta[k, e] + BACKTRACK * (trial[k, e] - theta[k, e])
-        return level
+        return wanted
     elif level != MOMENTS:  # the family has no closed form, so the M-step is one of Fisher scoring
         damping, reach = _SCORING_DAMPING, _SCORING_REACH * work.table.unit
         for k in range(shape.k if mode == SEED_EXPERTS else 0):
@@ -122,11 +128,11 @@ def advance(
     if mode < EM:
         copy(trial, theta)
     if mode != NEWTON:
-        return level if mode == EM else 0
+        return wanted if mode == EM else 0
     batch.damping[b], batch.expected_gain[b] = damping, expected
     small = expected * (1.0 + _DAMPING_DOUBT * damping) < tolerance
     batch.converged[b] = small or is_noise(expected, batch.objective[b])
-    return 0 if last or batch.converged[b] or math.isnan(expected) else level
+    return 0 if last or batch.converged[b] or math.isnan(expected) else wanted
 
 
 @Kernel
