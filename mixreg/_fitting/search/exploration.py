@@ -29,7 +29,7 @@ _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Pyt
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
 _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: for the time left
-_DEEP_WORK = 3.2e9  # of all rounds together, for each unit of effort
+_DEEP_WORK = 5e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
 _DOUBT_EFFORT = (
@@ -40,8 +40,8 @@ _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that ar
 
 # Most optima come from borders that lodge between rows. Constant weights have none, and the
 # components of counts overlap too much for them. A round is then smaller, and one is enough for a
-# best that is confirmed.
-_SMALL_ROUND = 0.3
+# best that this share of the independent starts reach.
+_SMALL_ROUND, _CONFIRMED = 0.3, 0.2
 
 # A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
 # behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
@@ -51,13 +51,11 @@ _LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
-_CONFIRMED = 0.2  # the share of them that leaves no doubt
 _AMPLE_STARTS = 15  # and one that so many have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
 _PATIENCE = 3.0  # such rounds after which a K with full priority is settled
 _LEAST_PATIENCE = 0.5  # a K that would get less of a round gets none
-_CONTENDER = 0.5  # the priority from which a K gets even a costly round
 _NEW_HEIGHT = 0.1  # in llf, over the best so far
 
 # The slope heuristic measures what needless components gain. That is fair only if all are searched
@@ -93,7 +91,7 @@ class Exploration:
             self.problem.reached(optima[k])
         if self.problem.settings.budget:
             for k in sorted(set(mixtures) - self._needless(), reverse=True):
-                wanted = self._is_affordable(k) or self._priorities().get(k, 0.0) > _CONTENDER
+                wanted = self._is_affordable(k) or self._priorities().get(k, 0.0) > _NEIGHBOUR
                 if (
                     wanted
                     and optima[k + 1]
@@ -262,21 +260,21 @@ class Exploration:
         reached = known.starts_at_best
         if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k] >= self.effort:
             return False
-        confirmed = known.share_at_best >= _CONFIRMED
+        confirmed = known and reached >= _CONFIRMED * len(known.heights)
         if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
             return False
         if self._is_affordable(k):
             return True
         # A round that is so costly is only for a contender whose best is in doubt.
-        return priority > _CONTENDER and bool(known) and not self._is_sure(k)
+        return priority > _NEIGHBOUR and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
         """The user's effort, and more while few starts reach a fit that a selection may pick."""
         scores = self._scores()
         rivals = [k for k in scores if scores[k] > max(scores.values()) - _CLOSE_CALL]
-        share = min((self.optima[k].share_at_best for k in rivals), default=1.0)
-        doubt = _CONFIRMED / max(share, _CONFIRMED / _DOUBT_EFFORT) if len(self.ks) > 1 else 1.0
-        return self.effort * max(doubt, 1.0)
+        reached = min((self.optima[k].starts_at_best for k in rivals if k > 1), default=math.inf)
+        doubt = _AMPLE_STARTS / max(reached, 1) if len(self.ks) > 1 else 1.0
+        return self.effort * min(max(doubt, 1.0), _DOUBT_EFFORT)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
