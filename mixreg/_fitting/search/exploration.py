@@ -32,9 +32,7 @@ _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: f
 _DEEP_WORK = 5e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-_DOUBT_EFFORT = (
-    5.0  # times the effort at most, while a pick is in doubt; more settles no further picks
-)
+_DOUBT_EFFORT = 2.0  # times the effort, while a pick is in doubt; more settles no further picks
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -269,12 +267,9 @@ class Exploration:
         return priority > _NEIGHBOUR and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
-        """The user's effort, and more while few starts reach a fit that a selection may pick."""
-        scores = self._scores()
-        rivals = [k for k in scores if scores[k] > max(scores.values()) - _CLOSE_CALL]
-        reached = min((self.optima[k].starts_at_best for k in rivals if k > 1), default=math.inf)
-        doubt = _AMPLE_STARTS / max(reached, 1) if len(self.ks) > 1 else 1.0
-        return self.effort * min(max(doubt, 1.0), _DOUBT_EFFORT)
+        """The user's effort, and more of it while a selection's pick is in doubt."""
+        in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
+        return self.effort * (_DOUBT_EFFORT if in_doubt else 1.0)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
