@@ -9,6 +9,9 @@ from .lanes import LANES, NARROW, Lanes, load, load_narrow, repeat, repeat_narro
 
 JITTER = 1e-11  # keeps a system solvable where some direction sees no rows
 
+# Rows of a block of products with four columns. Only AVX-512 has the registers for sixteen sums.
+_GRAM_ROWS = 4 if NARROW == 8 else 2
+
 
 @inlined
 def clear(matrix: np.ndarray) -> None:
@@ -51,7 +54,8 @@ def column_sum(
 @inlined
 def _add_row(out: np.ndarray, slots: np.ndarray, i: int, j: int, sums: Lanes) -> None:
     row = slots[i]
-    out[row, slots[j]] += total(sums[0])
+    if j <= i:
+        out[row, slots[j]] += total(sums[0])
     if j + 1 <= i:
         out[row, slots[j + 1]] += total(sums[1])
     if j + 2 <= i:
@@ -71,14 +75,14 @@ def add_gram(
 ) -> None:
     """Add the products of the features slots[:count] to the lower triangle of `out`.
 
-    Sums run over `length` tiles, weighted by the feature `weight`. Four features meet four at a
-    time, so that sixteen sums stay in registers.
+    Sums run over `length` tiles, weighted by the feature `weight`. A few features meet four at a
+    time, so that their sums stay in registers.
     """
     last = count - 1
-    for i in range(0, count, 4):
+    for i in range(0, count, _GRAM_ROWS):
         i0, i1 = slots[i], slots[min(i + 1, last)]
         i2, i3 = slots[min(i + 2, last)], slots[min(i + 3, last)]
-        for j in range(0, i + 1, 4):
+        for j in range(0, min(i + _GRAM_ROWS, count), 4):
             j0, j1 = slots[j], slots[min(j + 1, last)]
             j2, j3 = slots[min(j + 2, last)], slots[min(j + 3, last)]
             zero = repeat_narrow(0.0)
@@ -86,21 +90,22 @@ def add_gram(
             for t in range(length * (LANES // NARROW)):
                 w = load_narrow(features, weight, t)
                 right = (
-                    w * load_narrow(features, j0, t),
-                    w * load_narrow(features, j1, t),
-                    w * load_narrow(features, j2, t),
-                    w * load_narrow(features, j3, t),
+                    load_narrow(features, j0, t),
+                    load_narrow(features, j1, t),
+                    load_narrow(features, j2, t),
+                    load_narrow(features, j3, t),
                 )
-                s0 = _step(s0, load_narrow(features, i0, t), right)
-                s1 = _step(s1, load_narrow(features, i1, t), right)
-                s2 = _step(s2, load_narrow(features, i2, t), right)
-                s3 = _step(s3, load_narrow(features, i3, t), right)
+                s0 = _step(s0, w * load_narrow(features, i0, t), right)
+                s1 = _step(s1, w * load_narrow(features, i1, t), right)
+                if _GRAM_ROWS > 2:
+                    s2 = _step(s2, w * load_narrow(features, i2, t), right)
+                    s3 = _step(s3, w * load_narrow(features, i3, t), right)
             _add_row(out, slots, i, j, s0)
             if i + 1 < count:
                 _add_row(out, slots, i + 1, j, s1)
-            if i + 2 < count:
+            if _GRAM_ROWS > 2 and i + 2 < count:
                 _add_row(out, slots, i + 2, j, s2)
-            if i + 3 < count:
+            if _GRAM_ROWS > 2 and i + 3 < count:
                 _add_row(out, slots, i + 3, j, s3)
 
 

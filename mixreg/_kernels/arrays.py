@@ -84,7 +84,7 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _axes(index: Any) -> list[Any]:
-    return list(index) if isinstance(index, types.BaseTuple) else [index]
+    return list(index.types) if isinstance(index, types.BaseTuple) else [index]
 
 
 @infer_global(operator.getitem)

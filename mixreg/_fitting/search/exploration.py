@@ -32,14 +32,13 @@ _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: f
 _DEEP_WORK = 5e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-_DOUBT_EFFORT = 2.0  # times the effort, while a pick is in doubt; more settles no further picks
+_DOUBT_EFFORT = 4.0  # times the effort at most, for a pick in doubt; more settles few further picks
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
 # Most optima come from borders that lodge between rows. Constant weights have none, and the
-# components of counts overlap too much for them. A round is then smaller, and one is enough for a
-# best that this share of the independent starts reach.
-_SMALL_ROUND, _CONFIRMED = 0.3, 0.2
+# components of counts overlap too much for them. A round is then smaller.
+_SMALL_ROUND = 0.3
 
 # A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
 # behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
@@ -49,10 +48,10 @@ _LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
-_AMPLE_STARTS = 15  # and one that so many have is seldom beaten after a quiet round
+_CONFIRMED = 0.2  # and one that this share of them have is seldom beaten after a quiet round
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
-_PATIENCE = 3.0  # such rounds after which a K with full priority is settled
+_PATIENCE = 3.0  # quiet rounds after which a K with full priority is settled
 _LEAST_PATIENCE = 0.5  # a K that would get less of a round gets none
 _NEW_HEIGHT = 0.1  # in llf, over the best so far
 
@@ -198,7 +197,9 @@ class Exploration:
             self._fit_lightly(k)
         else:
             self._split_at[k] = self.optima[k - 1].top
-            self._surveyed += self._run_starts(self._proposals(k).first(*self._survey_size(k)))
+            peeled = k - 1 not in self._past_the_turn()
+            kinds = self._proposals(k).first(*self._survey_size(k), peeled=peeled)
+            self._surveyed += self._run_starts(kinds)
 
     def _price(self, k: int) -> float:
         """BIC's penalty, in llf."""
@@ -255,11 +256,7 @@ class Exploration:
         if self._quiet[k] + _LEAST_PATIENCE >= _PATIENCE * priority * self._thoroughness():
             return False
         known = self.optima[k]
-        reached = known.starts_at_best
-        if reached >= _AMPLE_STARTS * max(self.effort, 1) and self._quiet[k] >= self.effort:
-            return False
-        confirmed = known and reached >= _CONFIRMED * len(known.heights)
-        if self._few_optima and confirmed and self._quiet[k] >= round(priority * self.effort):
+        if known.share_at_best >= _CONFIRMED and self._quiet[k] >= round(priority * self.effort):
             return False
         if self._is_affordable(k):
             return True
@@ -267,9 +264,9 @@ class Exploration:
         return priority > _NEIGHBOUR and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
-        """The user's effort, and more of it while a selection's pick is in doubt."""
-        in_doubt = len(self.ks) > 1 and not self._is_sure(self._pick())
-        return self.effort * (_DOUBT_EFFORT if in_doubt else 1.0)
+        """The user's effort, and more of it while few starts reach a selection's pick."""
+        share = self.optima[self._pick()].share_at_best if len(self.ks) > 1 else 1.0
+        return self.effort * max(_CONFIRMED / max(share, _CONFIRMED / _DOUBT_EFFORT), 1.0)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)

@@ -72,6 +72,10 @@ class Optima:
     def starts_at_best(self) -> int:
         return self.starts_at(self.best) if self.ranked else 0
 
+    @property
+    def share_at_best(self) -> float:
+        return self.starts_at_best / max(len(self.heights), 1)
+
     def drawn(self, count: int, rng: np.random.Generator) -> list[Optimum]:
         """The best optimum and up to count - 1 others, of which the higher are likelier."""
         ranks = np.arange(1, len(self.ranked))

@@ -11,7 +11,7 @@ from ..starts.halving import Starts
 from .optima import Optima
 from .problem import Problem
 
-_MANY_COMPONENTS, _PEELED_STARTS = 13, 3  # from so many, splits alone often miss hyperplanes
+_MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, splits alone often miss hyperplanes
 _ROWS_TO_PEEL = 20  # per component; with fewer, no hyperplane stands out
 _PARENTS = 3  # optima that are split or varied at once
 _NEAR_TIE = 3.0  # in llf
@@ -34,7 +34,7 @@ class Proposals:
         )
         self.floor = problem.new_floor(self.smaller)
 
-    def _fresh(self, count: int, *, peeled: bool = False) -> list[Starts]:
+    def _fresh(self, count: int, *, peeled: bool = True) -> list[Starts]:
         counts = {starts.clusters: count, starts.lines: count}
         if peeled and _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
             counts[starts.peeled] = round(_PEELED_STARTS * self.problem.settings.effort)
@@ -63,9 +63,9 @@ class Proposals:
             return []
         return [self._transplants(self.smaller.best, donors, count)]
 
-    def first(self, fresh: int, splits: int) -> list[Starts]:
+    def first(self, fresh: int, splits: int, *, peeled: bool) -> list[Starts]:
         """Fresh starts of each kind, and starts that grow from the fits with fewer components."""
-        kinds = self._fresh(fresh, peeled=True)
+        kinds = self._fresh(fresh, peeled=peeled)
         if self.smaller:
             kinds.append(self.splits(splits))
         if len(self.smaller.ranked) > 1:

@@ -23,7 +23,8 @@ _DOUBT = 10.0  # the gain that is left may be so many times that of the next ste
 
 def new_memory(dim: int) -> Memory:
     steps, changes = np.zeros((2, _REMEMBERED, dim))
-    return Memory(steps, changes, *np.zeros((2, _REMEMBERED)), *np.zeros((2, dim)), np.zeros(1))
+    bends, weights = np.zeros((2, _REMEMBERED))
+    return Memory(steps, changes, bends, weights, np.zeros(dim), np.zeros(dim), np.zeros(1))
 
 
 @helper
