@@ -84,7 +84,7 @@ def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _axes(index: Any) -> list[Any]:
-    return list(index.types) if isinstance(index, types.BaseTuple) else [index]
+    return list(getattr(index, "types", [index]))
 
 
 @infer_global(operator.getitem)

@@ -32,7 +32,7 @@ _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: f
 _DEEP_WORK = 5e9  # of all rounds together, for each unit of effort
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-_DOUBT_EFFORT = 4.0  # times the effort at most, for a pick in doubt; more settles few further picks
+_FIT_DOUBT, _SELECTION_DOUBT = 2.0, 4.0  # times the effort at most; more settles few further picks
 _ROUND_WORK = 4e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
@@ -264,9 +264,10 @@ class Exploration:
         return priority > _NEIGHBOUR and bool(known) and not self._is_sure(k)
 
     def _thoroughness(self) -> float:
-        """The user's effort, and more of it while few starts reach a selection's pick."""
-        share = self.optima[self._pick()].share_at_best if len(self.ks) > 1 else 1.0
-        return self.effort * max(_CONFIRMED / max(share, _CONFIRMED / _DOUBT_EFFORT), 1.0)
+        """The user's effort, and more of it while few starts reach the pick."""
+        most = _SELECTION_DOUBT if len(self.ks) > 1 else _FIT_DOUBT
+        share = self.optima[self._pick()].share_at_best
+        return self.effort * max(_CONFIRMED / max(share, _CONFIRMED / most), 1.0)
 
     def _allowed_work(self) -> float:
         length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
