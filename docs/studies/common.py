@@ -1,7 +1,9 @@
 """What the studies share: their options, parallel runs, timers and output."""
 
 import argparse
+import os
 import resource
+import subprocess
 import sys
 import time
 import warnings
@@ -18,6 +20,10 @@ from mixreg import MixtureDensity, datasets
 from mixreg.exceptions import MixregWarning
 
 HERE = Path(__file__).parent
+SMALL_FIT = (
+    "from mixreg import MixtureRegression, datasets;"
+    "MixtureRegression.from_formula('NOx ~ E', datasets.load('ethanol'), 2).fit()"
+)
 
 
 def parser(about: str | None, parts: Iterable[str] = ()) -> argparse.ArgumentParser:
@@ -47,6 +53,11 @@ def timed(function: Callable[..., Any], *arguments: Any, **options: Any) -> tupl
     start = time.perf_counter()
     outcome = function(*arguments, **options)
     return time.perf_counter() - start, outcome
+
+
+def python(code: str, **variables: str) -> None:
+    """Run code in a new process, with these environment variables."""
+    subprocess.run([sys.executable, "-Pc", code], check=True, env=os.environ | variables)
 
 
 def side_by_side(repeats: int, *functions: Callable[[], Any]) -> np.ndarray:

@@ -8,12 +8,13 @@ from mixreg import ModelSelection, datasets, select_model
 CRITERIA = ["bic", "slope", "jump", "aic"]
 
 
-def select(seed: int) -> ModelSelection:
-    return select_model("NOx ~ E", datasets.load("ethanol"), k_components=range(1, 13), seed=seed)
+def select(seed: int, prior: str | None = None) -> ModelSelection:
+    data = datasets.load("ethanol")
+    return select_model("NOx ~ E", data, k_components=range(1, 13), prior=prior, seed=seed)
 
 
-def one_seed(seed: int) -> dict[str, float]:
-    selection = select(seed)
+def one_seed(seed: int, prior: str | None) -> dict[str, float]:
+    selection = select(seed, prior)
     picks = {name: selection.best_by(name).k_components for name in CRITERIA}
     return picks | {
         "minimal slope": selection.kappa["slope"] / 2,
@@ -22,11 +23,13 @@ def one_seed(seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    given, selection = parser(__doc__).parse_args(), select(0)
+    options = parser(__doc__)
+    options.add_argument("--prior", choices=["weak"], help="for the picks over seeds")
+    given, selection = options.parse_args(), select(0)
     save(selection.best.plot(), given.out, "ethanol-fit")
     save(selection.best.plot_density(), given.out, "ethanol-density")
     save(selection.plot(), given.out, "ethanol-selection")
-    seeds = [(seed,) for seed in range(2 if given.quick else 100)]
+    seeds = [(seed, given.prior) for seed in range(2 if given.quick else 100)]
     table = pd.DataFrame(run(one_seed, seeds, given.jobs))
     counts = table[CRITERIA].apply(pd.Series.value_counts).fillna(0).astype(int)
     show("Seeds on which each criterion picks each K", counts.reset_index(names="K"))

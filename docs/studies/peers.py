@@ -77,9 +77,10 @@ def main() -> None:
     if "long" in given.only:
         data = datasets.simulate("curved", 200 if given.quick else 2000)
         data = pd.read_csv(given.sample) if given.sample else data
-        table, times = compare(data, 2 if given.quick else 10, ["flexmix", "meteorits"])
-        show("Long sweep: llf of sound fits", table, 2)
-        show("Long sweep: time", [times])
+        for largest in (2,) if given.quick else (5, 10):
+            table, times = compare(data, largest, ["flexmix", "meteorits"])
+            show(f"K = 1 to {largest}: llf of sound fits", table, 2)
+            show(f"K = 1 to {largest}: time", [times])
     if "short" in given.only:
         rows = []
         for name, (y, x) in list(SHORT_SWEEPS.items())[: 1 if given.quick else None]:

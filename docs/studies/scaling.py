@@ -1,7 +1,5 @@
 """What mixreg costs: start-up, a pass, many rows and covariates, cores, options and quantiles."""
 
-import os
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -11,16 +9,22 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, peak_gb, sample, show, side_by_side, three_lines, timed
+from common import (
+    SMALL_FIT,
+    parser,
+    peak_gb,
+    python,
+    sample,
+    show,
+    side_by_side,
+    three_lines,
+    timed,
+)
+from threadpoolctl import threadpool_limits
 
 from mixreg import MixtureDensity, MixtureRegression, MixtureResults, datasets, select_model
-from mixreg._likelihood.compiled.buffers import LLF
+from mixreg._likelihood.compiled.buffers import LLF, MOMENTS, PRODUCTS, SCORES
 from mixreg._support.facade import unwrap
-
-SMALL_FIT = (
-    "from mixreg import MixtureRegression, datasets;"
-    "MixtureRegression.from_formula('NOx ~ E', datasets.load('ethanol'), 2).fit()"
-)
 
 
 def fit(data: pd.DataFrame, k: int, n_jobs: int = 1, **options: Any) -> MixtureResults:
@@ -28,10 +32,6 @@ def fit(data: pd.DataFrame, k: int, n_jobs: int = 1, **options: Any) -> MixtureR
     return MixtureRegression.from_formula("y ~ x", data, k, **options).fit(
         n_jobs=n_jobs, effort=effort
     )
-
-
-def python(code: str, **variables: str) -> None:
-    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | variables)
 
 
 def startup(quick: bool) -> None:
@@ -63,6 +63,25 @@ def one_pass(quick: bool) -> None:
     row = {"pass ms": 1e3 * kernel, "loglike ms": 1e3 * public, "np.exp ms": 1e3 * exp}
     error = f"{abs(results.model.loglike(results.params) / exact - 1):.1e}"
     show("One pass", [row | {"pass / exp": kernel / exp, "relative error": error}])
+
+
+def wide_pass(quick: bool) -> None:
+    """A pass that forms the information matrix, beside BLAS on a matrix of the scores' size."""
+    rng, k = np.random.default_rng(0), 5
+    data = pd.DataFrame(rng.normal(size=(500 if quick else 16_000, 11))).add_prefix("x")
+    model = MixtureRegression.from_formula("x0 ~ " + " + ".join(data.columns[1:]), data, k)
+    engine = unwrap(model).engine()
+    theta = rng.normal(0, 0.1, (k, engine.layout.width))  # every component has every row
+    scores = rng.normal(size=(len(data), theta.size))
+    with threadpool_limits(1):
+        whole, gradient, product = side_by_side(
+            20,
+            partial(engine.sums, theta, MOMENTS | SCORES | PRODUCTS),
+            partial(engine.sums, theta, SCORES),
+            partial(np.matmul, scores.T, scores),
+        )
+    row = {"pass ms": 1e3 * whole, "over X'X": whole / product, "gradient": gradient / product}
+    show("A wide pass", [row])
 
 
 def _large_fit(n: int) -> dict[str, float]:
@@ -158,7 +177,8 @@ def quantiles(quick: bool) -> None:
 
 
 def main() -> None:
-    parts = startup, one_pass, many_rows, rare_component, many_covariates, cores, options, quantiles
+    sizes = many_rows, rare_component, many_covariates
+    parts = startup, one_pass, wide_pass, *sizes, cores, options, quantiles
     by_name = {part.__name__: part for part in parts}
     given = parser(__doc__, by_name).parse_args()
     for name in given.only:

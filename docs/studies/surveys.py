@@ -1,13 +1,14 @@
 """Selections: how steady they are, their time by size, and the cost of reading a fit."""
 
 import json
+import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import parser, peak_gb, run, show, side_by_side, timed
+from common import HERE, SMALL_FIT, parser, peak_gb, python, run, show, side_by_side, timed
 
 from mixreg import MixtureRegression, datasets, fit_ensemble, select_model
 
@@ -72,13 +73,30 @@ def reading(quick: bool) -> None:
     )
 
 
+def waits(checkout: Path, wages: Path | None) -> dict[str, float]:
+    """The seconds that this checkout takes to compile, and to select, beyond those of starting."""
+    with tempfile.TemporaryDirectory() as empty:
+        seconds = partial(timed, python, PYTHONPATH=str(checkout), NUMBA_CACHE_DIR=empty)
+        first, later = seconds(SMALL_FIT)[0], seconds(SMALL_FIT)[0]
+        if not wages:
+            return {"compile": first - later}
+        call = f"mixreg.select_model({WAGES!r}, pd.read_csv({str(wages)!r}))"
+        selecting = seconds(f"import numpy as np, pandas as pd, mixreg; {call}")[0]
+    return {"compile": first - later, "wages": selecting - later}
+
+
 def main() -> None:
     options = parser(__doc__, ["size", "reading", "wages", "steadiness"])
     options.add_argument("--wages", type=Path, help="CPS1988 of the R package AER, as CSV")
     options.add_argument(
         "--cases", type=Path, help="JSON: the formula and CSV name of each case beside it"
     )
+    options.add_argument("--against", type=Path, help="another checkout, to time beside this one")
     given = options.parse_args()
+    if given.against:
+        own, other = (pd.Series(waits(at, given.wages)) for at in (HERE.parents[1], given.against))
+        table = pd.DataFrame({"this": own, "other": other, "ratio": other / own})
+        show("Seconds beside another checkout", table.reset_index(names="work"), 2)
     select_model("NOx ~ E", datasets.load("ethanol"), k_components=2)  # compiles
     if "size" in given.only:
         sizes = [(200, 1)] if given.quick else [(n, d) for n in (1000, 30_000) for d in (2, 10)]

@@ -217,9 +217,8 @@ class Engine(Optimiser):
             self.pass_work += in_numpy
             self.gradient_work += in_numpy
             self._most_tiles = -(-self._most_tiles // parts)
-        self.step_work = min(
-            self.pass_work, STEPS_PER_HESSIAN * self.gradient_work
-        )  # as a start takes it
+        # A start takes a Newton step, or as many quasi-Newton steps as do the same.
+        self.step_work = min(self.pass_work, STEPS_PER_HESSIAN * self.gradient_work)
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()

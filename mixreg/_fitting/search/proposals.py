@@ -11,7 +11,7 @@ from ..starts.halving import Starts
 from .optima import Optima
 from .problem import Problem
 
-_MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, splits alone often miss hyperplanes
+_MANY_COMPONENTS, _PEELED_STARTS = 6, 3  # from so many, splits alone may miss a hyperplane
 _ROWS_TO_PEEL = 20  # per component; with fewer, no hyperplane stands out
 _PARENTS = 3  # optima that are split or varied at once
 _NEAR_TIE = 3.0  # in llf
