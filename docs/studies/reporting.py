@@ -45,6 +45,7 @@ def with_and_without(design: str, n: int, seed: int) -> dict[str, float]:
         "with the prior": 1000 * float(kl(truth, weak, GRID)),
         "coverage": covered(plain, truth).mean(),
         "under the prior": covered(weak, truth).mean(),
+        "by its profiles": covered(weak, truth, "profile").mean(),
     }
 
 
