@@ -26,17 +26,18 @@ def optima(case: dict[str, Any], data: pd.DataFrame) -> dict[str, Any]:
 
 
 def held_out(case: dict[str, Any], data: pd.DataFrame, effort: float) -> dict[str, Any]:
-    folds, best, average, ensemble = np.arange(len(data)) % 5, [], [], []
+    folds, best, weak, average, ensemble = np.arange(len(data)) % 5, [], [], [], []
     options = {"gate": case["gate"], "k_components": range(1, 7), "effort": effort}
     for fold in range(5):
         known, new = data[folds != fold], data[folds == fold]
         best += list(select_model(case["formula"], known, **options).best.logpdf(new))
+        weak += list(select_model(case["formula"], known, prior="weak", **options).best.logpdf(new))
         shrunk = select_model(case["formula"], known, gate_penalty=0.01, **options)
         average += list(shrunk.average().logpdf(new))
         ensemble += list(
             fit_ensemble(case["formula"], known, gate=case["gate"], effort=effort).logpdf(new)
         )
-    scores = {"best": best, "average": average, "ensemble": ensemble}
+    scores = {"best": best, "weak": weak, "average": average, "ensemble": ensemble}
     leads = {name: np.mean(own) - case["flexmix"] for name, own in scores.items()}
     return {name: case[name] for name in ("data", "formula", "flexmix")} | leads
 
@@ -63,7 +64,7 @@ def main() -> None:
         found = run(held_out, [(*case, effort) for case in listed], given.jobs)
         table = pd.DataFrame(found)
         show("Held-out log density: flexmix's, and mixreg's lead over it", table)
-        show("The lead", table[["best", "average", "ensemble"]].agg(["mean", "min"]).reset_index())
+        show("The lead", table.loc[:, "best":].agg(["mean", "min"]).reset_index())
 
 
 if __name__ == "__main__":
