@@ -45,7 +45,9 @@ class InverseGaussianLaws(MeanLaws):
         return self._of(invgauss.logcdf, y)
 
     def logsf(self, y: np.ndarray) -> np.ndarray:
-        return self._of(invgauss.logsf, y)
+        # Where the tail is far too thin for a double, SciPy's two terms can cancel to NaN.
+        logs = self._of(invgauss.logsf, y)
+        return np.where(np.isnan(logs) & (y > self.centres), -np.inf, logs)
 
     def cdf(self, y: np.ndarray) -> np.ndarray:
         return np.exp(self.logcdf(y))
