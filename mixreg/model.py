@@ -87,9 +87,11 @@ class MixtureRegression(Facade[Model]):
     partition : array_like, optional
         One to three coordinates, (n,) or (n, coordinates). The gate then has its own coefficients
         in each cell of a dyadic partition, which the fit chooses.
-    prior : {None, "weak"}
-        With "weak", the estimates are the posterior mode under a weak prior, which keeps them and
-        their errors finite. ``llf`` and the criteria use the plain likelihood at those estimates.
+    prior : {"auto", "weak", None}
+        None is maximum likelihood. "weak" is the posterior mode under a weak prior, which keeps
+        estimates and errors finite. "auto" searches under that prior, and reports the maximum of
+        the likelihood wherever a regular one lies close by. ``results.prior`` says which it was.
+        ``llf`` and the criteria always use the plain likelihood at the reported estimates.
     hurdle : bool
         For counts: as `zero_inflated`, while the components are truncated at zero.
     components : list of dict, optional
@@ -134,7 +136,7 @@ class MixtureRegression(Facade[Model]):
         zero_inflated: bool = False,
         sample_weight: Any = None,
         partition: Any = None,
-        prior: str | None = None,
+        prior: str | None = "auto",
         hurdle: bool = False,
         components: Sequence[Mapping[str, Any]] | None = None,
         quadrature: int | None = None,
@@ -195,7 +197,7 @@ class MixtureRegression(Facade[Model]):
         zero_inflated: bool = False,
         sample_weight: Any = None,
         partition: str | Sequence[str] | None = None,
-        prior: str | None = None,
+        prior: str | None = "auto",
         hurdle: bool = False,
         cure: bool = False,
         components: Sequence[Mapping[str, Any]] | None = None,
@@ -314,7 +316,7 @@ class MixtureRegression(Facade[Model]):
         start_labels: Any = None,
         maxiter: int | None = None,
         effort: float = 1.0,
-        cov_type: str = "nonrobust",
+        cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -340,8 +342,10 @@ class MixtureRegression(Facade[Model]):
             The most iterations from one start: by default 1,000, or 20,000 for "em".
         effort : float
             Multiplies the number of starts, and how long the search goes on without news.
-        cov_type : {"nonrobust", "HC0", "cluster"}
-            Standard errors from the observed information, or from a sandwich.
+        cov_type : {"nonrobust", "HC0", "cluster"}, optional
+            Standard errors from the observed information, or from a sandwich. By default they are
+            "nonrobust", but "HC0" under `sample_weight`. With eight or more `groups` and no
+            `random`, the default is a sandwich by group, corrected for their number.
         cov_kwds : dict, optional
             For "cluster": ``{"groups": column name or labels}``.
         n_jobs : int, optional

@@ -93,7 +93,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         effort: float = 1.0,
         n_jobs: int | None = None,
         random_state: Any = 0,
-        prior: str | None = None,
+        prior: str | None = "auto",
     ) -> None:
         self.k_components, self.gate, self.family = k_components, gate, family
         self.gate_penalty, self.effort, self.prior = gate_penalty, effort, prior
@@ -161,7 +161,8 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         )
 
     def _fitted(self, features: pd.DataFrame, y: np.ndarray, weights: Any) -> Self:
-        options = ModelOptions(self.family, gate_penalty=self.gate_penalty, prior=self.prior)
+        prior = None if self.k_components is None else self.prior
+        options = ModelOptions(self.family, gate_penalty=self.gate_penalty, prior=prior)
         if {*options.families} & {*CATEGORICAL}:
             raise ValueError("A regressor predicts numbers. For levels, use MixtureRegression.")
         setup = Setup(self._designs(features, y, weights), options.specification())

@@ -1,6 +1,6 @@
 """The laws that a component can have, and the check of a model's options."""
 
-from .combinations import check_comparable
+from .combinations import allows, check_comparable
 from .options import ABSENT, ModelOptions, response_families
 from .registry import FAMILIES, family_of, takes
 from .widths import Responses, with_widths
@@ -10,6 +10,7 @@ __all__ = [
     "FAMILIES",
     "ModelOptions",
     "Responses",
+    "allows",
     "check_comparable",
     "family_of",
     "response_families",

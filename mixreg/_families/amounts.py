@@ -10,6 +10,7 @@ from .._likelihood.law import OF_A_SPREAD, OF_DURATIONS, Predictors
 from .._likelihood.model.conditioning import Bases, Conditioning
 from .._likelihood.model.links import IDENTITY, INVERSE, LOG
 from .._likelihood.model.sample import Sample
+from .._likelihood.model.specification import Specification
 from .linear import LinearFamily
 
 _LEAST_PREDICTOR = 1e-100  # where a link's predictor is not positive, and so gives no mean
@@ -21,6 +22,10 @@ class Amounts(LinearFamily):
 
     links, support, has_boundaries = (LOG, IDENTITY, INVERSE), (0, np.inf), False
     options, density_work = OF_DURATIONS | OF_A_SPREAD, 500.0
+
+    def __init__(self, specification: Specification) -> None:
+        super().__init__(specification)
+        self.heavy_tailed = self.link is INVERSE  # the reciprocal of a small amount is huge
 
     def kernels(self) -> Mapping[str, Kernel]:
         return super().kernels() if self.link is LOG and hasattr(self, "terms") else {}

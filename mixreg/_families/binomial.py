@@ -153,10 +153,11 @@ class Binomial(LinearFamily):
         """Teicher's bound: n trials identify at most n parameters."""
         trials, needed = sample.by_unit(_trials(sample)).max(), 2 * k - 1 + self.specification.fixed
         if trials < needed and not np.ptp(sample.x, axis=0).any() and not np.ptp(sample.offset):
+            more_data = "trials=" if self.specification.response.hurdle else "groups=, trials="
             raise DataError(
                 f"This mixture cannot be identified: with constant means it needs {needed} trials "
                 f"in a row or group, and the data have at most {trials:g}. A mixture of Bernoulli "
-                "laws is just another. Add groups=, trials= or covariates, or use fewer components."
+                f"laws is just another. Add {more_data} or covariates, or use fewer components."
             )
 
     def working_response(self, sample: Sample) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What the laws on levels share, and multinomial components."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +24,11 @@ WORKING_LOGIT = 2.0  # a row's own level starts so far ahead of the reference, o
 
 def check_cells(model: Specification, sample: Sample, dim: int) -> None:
     """Without covariates or groups, the table of the responses is all that the data say."""
-    cells = float(np.prod([float(len(own.levels)) for own in model.components[0]]))
+    binary = "trials" not in sample.columns
+    cells = math.prod(
+        2.0 if law.family == "binomial" and binary else float(len(law.levels))
+        for law in model.components[0]
+    )
     varying = np.ptp(sample.x, axis=0).any() or np.ptp(sample.z, axis=0).any()
     if dim >= cells > 0 and not varying and sample.groups is None and not np.ptp(sample.offset):
         raise DataError(

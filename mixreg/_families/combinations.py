@@ -29,7 +29,7 @@ CONFLICTS = {
     ("offset", SEVERAL): "Subtract it from the responses that it concerns.",
     ("exposure", SEVERAL): _ONE_RESPONSE,
     ("variance", INDEPENDENT): "One formula cannot move the spreads of different laws alike.",
-    ("min_variance", INDEPENDENT): "Use prior='weak' instead.",
+    ("min_variance", INDEPENDENT): "Leave it out: the prior holds up small variances.",
     ("variance", SPECTRAL): "Use one of those, such as 'full'.",
     ("min_variance", SPECTRAL): "Use one of those, such as 'full'.",
     ("components", SPECTRAL): "Use one of those, such as 'full'.",
@@ -124,6 +124,15 @@ def check_options(model: Specification, others: Collection[str]) -> None:
             raise ValueError(
                 "covariance='tied' needs components whose laws have one kind of spread."
             )
+
+
+def allows(model: Specification, option: str, others: Collection[str] = ()) -> bool:
+    """Whether the model could take this option too. Advice names only those that it could."""
+    try:
+        check_options(model, [option, *others])
+    except ValueError:
+        return False
+    return True
 
 
 def _measure(model: Specification) -> tuple[object, str]:

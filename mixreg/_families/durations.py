@@ -12,6 +12,7 @@ from .._likelihood.model.blocks import Dispersion
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.links import LOG
 from .._likelihood.model.sample import Sample
+from .._support.notes import COMPONENTS, Kind, Note, on_components
 
 
 class Shape(Dispersion):
@@ -89,11 +90,13 @@ class Lognormal(Weibull):
 class LogLogistic(Weibull):
     title, standard = "Log-Logistic", LogLogisticLaws
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
-        return super().remarks(parameters, sample) + [
-            f"With a shape of 1 or less, component {k} has an infinite mean. Use quantiles."
-            for k in np.flatnonzero(parameters["shape"] <= 1)
-        ]
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
+        return super().remarks(parameters, sample) + on_components(
+            Kind.MOMENT,
+            np.flatnonzero(parameters["shape"] <= 1),
+            f"With a shape of 1 or less, component {COMPONENTS} has an infinite mean.",
+            "Use quantiles.",
+        )
 
 
 class Exponential(Law):

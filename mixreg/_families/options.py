@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._likelihood.model.penalty import PRIORS, Penalty
+from .._likelihood.model.penalty import AUTO, PRIORS, Penalty
 from .._likelihood.model.specification import (
     CURED,
     NAMED_STRUCTURES,
@@ -60,7 +60,7 @@ class ModelOptions:
     zero_inflated: Any = False
     noise: Any = False
     gate_penalty: float = 0.0
-    prior: str | None = None
+    prior: str | None = AUTO
     hurdle: Any = False
     cure: Any = False
     components: Any = None
@@ -144,7 +144,9 @@ class ModelOptions:
         """Still without its widths. `others` names the call's other options that are given."""
         if self.prior is not None:
             one_of(self.prior, "prior, unless it is None,", PRIORS)
-        penalty = Penalty(real_number(self.gate_penalty, "gate_penalty", zero=True), self.prior)
+        penalty = Penalty.asked(
+            real_number(self.gate_penalty, "gate_penalty", zero=True), self.prior
+        )
         components = tuple(
             self._responses(
                 own.get("family", self.family),

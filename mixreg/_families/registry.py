@@ -48,6 +48,18 @@ def named(family: Any) -> tuple[str, Any]:
             f"family takes a SciPy law without its parameters, which are estimated: write "
             f"{getattr(frozen, 'name', '')}, without brackets."
         )
+    if hasattr(family, "icdf"):  # one of SciPy's newer classes, or an instance
+        name = getattr(family, "__name__", type(family).__name__)
+        classic = {"Normal": "norm", "StandardNormal": "norm"}.get(name, name.lower())
+        example = (
+            classic
+            if isinstance(getattr(stats, classic, None), stats.rv_continuous)
+            else "gumbel_r"
+        )
+        raise TypeError(
+            f"family takes SciPy's classic laws, of the type rv_continuous, and {name} is one of "
+            f"its newer classes. Pass the classic law, such as stats.{example}."
+        )
     if not isinstance(family, stats.rv_continuous):
         one_of(family, "family, unless it is a continuous SciPy law,", FAMILIES)
     name = str(getattr(family, "name", ""))

@@ -19,6 +19,10 @@ from .._support.checks import check_limit
 
 _PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
 _SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
+_KINK_REACH, _KINK_STEP = 4.0, 0.005  # the grid of standard values, or their logarithms, for a kink
+_COARSER = 8  # times that step, for a second grid
+_KINK_DEPTH = 10.0  # under the highest log density: a kink farther down meets no rows
+_KINK_PROBES = 3  # sets of shapes
 _TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale"
 
 
@@ -138,6 +142,21 @@ class SciPyLaw(Law):
         check_limit("shapes", self.law.numargs, "This law", "Fix some in a subclass.")
         grid = product(_PROBES, repeat=self.law.numargs)
         return [shapes for shapes in grid if not np.isnan(self._ends(shapes)[0])]
+
+    def _has_kink_at(self, shapes: tuple[float, ...]) -> bool:
+        """Second differences of a smooth log density shrink with the square of their step."""
+        on_positives = self.support[0] == 0
+        grid = np.arange(-_KINK_REACH, _KINK_REACH, _KINK_STEP) + _KINK_STEP / 3
+        with np.errstate(all="ignore"):
+            logs = self.law.logpdf(np.exp(grid) if on_positives else grid, *shapes)
+            logs[~(logs > np.nanmax(logs, initial=-np.inf) - _KINK_DEPTH)] = np.nan
+            fine = np.abs(np.diff(logs, 2)) * _COARSER**2
+            coarse = np.abs(np.diff(logs[::_COARSER], 2))
+        return bool(np.nanmax(fine, initial=0.0) > 2 * np.nanmax(coarse, initial=0.0) + 1e-6)
+
+    @cached_property
+    def has_kink(self) -> bool:  # type: ignore[override]
+        return any(map(self._has_kink_at, self._allowed[:_KINK_PROBES]))
 
     @cached_property
     def _shape_blocks(self) -> list[Any]:

@@ -11,6 +11,7 @@ from .._likelihood.law import OF_A_SPREAD, Law, Predictors
 from .._likelihood.model.blocks import Real, Scale
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.sample import Sample
+from .._support.notes import COMPONENTS, Kind, Note, on_components
 from .student import DF_RANGE, DegreesOfFreedom
 
 _MOST_SKEW = 200.0  # past it the law is a half-normal to the eye, with an edge too sharp to follow
@@ -136,12 +137,14 @@ class SkewNormal(Law):
     def mean_unit(self, predictors: Predictors) -> np.ndarray:
         return np.exp(predictors["scale"]) / np.hypot(1, np.sinh(predictors["skew"]) / _SHARP_SKEW)
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
-        return [
-            f"The skew of component {k} has run off to its limit: its responses lie on one side "
-            "of its location. The fit is sound, and prior='weak' keeps the skew finite."
-            for k in np.flatnonzero(np.abs(parameters["skew"]) > 0.99 * _MOST_SKEW)
-        ]
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
+        return on_components(
+            Kind.RUNAWAY,
+            np.flatnonzero(np.abs(parameters["skew"]) > 0.99 * _MOST_SKEW),
+            f"The skew of component {COMPONENTS} has run off to its limit: its responses lie on "
+            "one side of its location.",
+            "The fit is sound all the same.",
+        )
 
 
 class SkewStudent(SkewNormal):

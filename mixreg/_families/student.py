@@ -9,6 +9,7 @@ from .._likelihood.law import Predictors
 from .._likelihood.model.blocks import Block, Positive, numbered
 from .._likelihood.model.layout import Parameters
 from .._likelihood.model.sample import Sample
+from .._support.notes import COMPONENTS, Kind, Note, on_components
 from .gaussian import ELLIPTICAL_OPTIONS, Gaussian, GaussianLaws
 
 DF_RANGE = (0.5, 1000.0)
@@ -106,8 +107,9 @@ class Student(Gaussian):
     def laws(self, parameters: Parameters, sample: Sample) -> StudentLaws:
         return StudentLaws(**vars(super().laws(parameters, sample)), df=parameters["df"][:, None])
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
-        heavy = ", ".join(map(str, np.flatnonzero(parameters["df"] <= 2)))
-        return [f"With 2 degrees of freedom or fewer, component {heavy} has no variance."] * bool(
-            heavy
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
+        return on_components(
+            Kind.MOMENT,
+            np.flatnonzero(parameters["df"] <= 2),
+            f"With 2 degrees of freedom or fewer, component {COMPONENTS} has no variance.",
         )

@@ -13,10 +13,10 @@ from .._formula.tables.frame import Frame, Rows
 from .._formula.training.designs import Designs, check_parameters
 from .._likelihood.model.cells import Piecewise
 from .._likelihood.model.layout import Layout, Parameters
-from .._likelihood.model.links import IDENTITY
 from .._likelihood.model.sample import Sample
 from .._likelihood.model.specification import Specification
 from .._support.checks import check_limit, listed, whole_number
+from .._support.notes import Kind, Note
 from .._support.parallel import WorkerPool, one_blas_thread
 from ..exceptions import DataError
 from .engine.engine import Engine
@@ -49,10 +49,8 @@ class Setup:
     """Designs with a specification."""
 
     def __init__(self, designs: Designs, specification: Specification) -> None:
-        self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
         self.row_counts = designs.training.row_counts
-        self.specification = with_widths(specification, self.sample, _responses(designs))
-        self.family = family_of(self.specification)
+        self._use(designs, specification)
         self.family.check_response(self.sample, self.recipes.response_text)
         if self.specification.cure and not np.isinf(self.sample.columns["upper"]).any():
             raise DataError("cure needs censored times, and every row has its event. Leave it out.")
@@ -62,10 +60,15 @@ class Setup:
                 "Use gate='~ 1'."
             )
         if specification.zero_inflated:
-            self._check_zeros()
+            self._check_zeros(specification)
         self._tiled: TiledRows | None = None
 
-    def _check_zeros(self) -> None:
+    def _use(self, designs: Designs, specification: Specification) -> None:
+        self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
+        self.specification = with_widths(specification, self.sample, _responses(designs))
+        self.family = family_of(self.specification)
+
+    def _check_zeros(self, specification: Specification) -> None:
         sample, name = self.sample, self.recipes.response.text
         if not (sample.y == 0).any():
             option = "hurdle" if self.specification.response.hurdle else "zero_inflated"
@@ -78,9 +81,7 @@ class Setup:
                 "could then be only all zeros or none. Use cov_type='cluster'."
             )
         where = f"The mean, on the rows where {name!r} is not zero"
-        for columns, _ in self.designs.own_columns or [(tuple(range(self.specification.d)), ())]:
-            names = [self.recipes.mean.names[j] for j in columns]
-            self.designs.training.check_rank(names, sample.x[~zeros][:, columns], where)
+        self._use(self.designs.with_mean_on(~zeros, where), specification)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_tiled": None}
@@ -109,10 +110,11 @@ class Setup:
         ]
 
     def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
-        """For the model with k components; in the cells of `fitted`, if it has several."""
+        """For the model with k components; with the prior and the cells of `fitted`."""
+        data = self.tiled() if fitted is None else self.tiled().with_prior(fitted.prior)
         if isinstance(fitted, Piecewise) and fitted.divided:
-            return ErrorEngine(self.tiled(), self.sample, fitted)
-        return Engine(self.tiled(), k, WorkerPool())
+            return ErrorEngine(data, self.sample, fitted)
+        return Engine(data, k, WorkerPool())
 
     def size(self, k: int) -> int:
         """Parameters as the limit counts them: tied ones once per component."""
@@ -137,25 +139,21 @@ class Setup:
                 "fewer components."
             )
 
-    def outlier_warnings(self, outliers: Sequence[int] | np.ndarray) -> list[str]:
-        """A warning about these units, unless they are many or the family expects them."""
-        if (
-            not 0 < len(outliers) < MOST_OUTLIERS
-            or self.family.heavy_tailed
-            or self.specification.noise
-        ):
+    def outlier_notes(self, outliers: Sequence[int] | np.ndarray) -> list[Note]:
+        """A caution about these units, unless they are many or the family expects them."""
+        expected = self.family.heavy_tailed or self.specification.noise
+        if expected or not 0 < len(outliers) < MOST_OUTLIERS:
             return []
-        kind = "row" if self.sample.groups is None else "group"
-        labels = listed(self.unit_labels(outliers), 3)
-        return [
-            f"The response is a gross outlier in {kind} {labels}: over 100 "
-            "typical residuals from the rest. It takes a component for itself or distorts one. "
-            + (
-                "Check the value, or use family='t'."
-                if self.family.link is IDENTITY
-                else "Check the value."
-            )
-        ]
+        unit = "row" if self.sample.groups is None else "group"
+        finding = (
+            f"The response is a gross outlier in {unit} {listed(self.unit_labels(outliers), 3)}: "
+            "over 100 typical residuals from the rest. It takes a component for itself or distorts "
+            "one."
+        )
+        advice = "Check the value."
+        if self.specification.family == "gaussian" and not self.specification.spectral:
+            advice = "Check the value, or use family='t'."
+        return [Note(Kind.OUTLIER, finding, advice, warns=True)]
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from .._support.parallel import WorkerPool
 from ..exceptions import FitError
 from .engine.rows import TiledRows
 from .partition.spatial import partitioned
-from .search.fit import Fit, describe
+from .search.fit import Fit, concluded
 from .search.policy import Policy
 from .search.problem import Problem
 from .search.search import Outcome, resume, search
@@ -23,9 +23,9 @@ INTERRUPTED = "The selection was interrupted before it reached this model."
 _LAST_STEPS = 8
 
 
-def _described(problem: Problem, outcome: Outcome | FitError) -> Fit | str:
+def _concluded(problem: Problem, outcome: Outcome | FitError) -> Fit | str:
     try:
-        return describe(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
+        return concluded(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
     except (FitError, np.linalg.LinAlgError) as error:
         return str(error)
 
@@ -38,7 +38,7 @@ def fit_each(problem: Problem, ks: Sequence[int]) -> list[Fit | str]:
             outcomes = search(problem, ks, policy)
         return partitioned(problem, outcomes)
     return problem.together(
-        [partial(_described, problem, own) for own in search(problem, ks, policy)]
+        [partial(_concluded, problem, own) for own in search(problem, ks, policy)]
     )
 
 
@@ -68,5 +68,5 @@ class Sweep:
         problem = Problem(data, replace(self.settings, maxiter=_LAST_STEPS), WorkerPool())
         for position, k in enumerate(self.ks):
             if k in self.so_far:
-                fits[position] = _described(problem, resume(problem, self.so_far[k]))
+                fits[position] = _concluded(problem, resume(problem, self.so_far[k]))
         return fits, data.outliers

@@ -11,6 +11,7 @@ from .._kernels.compiling import Kernel
 from .._laws.fixed import Cured, Noise, ZeroMass
 from .._laws.laws import Laws
 from .._laws.mixtures import Mixtures, normalised
+from .._support.notes import Note
 from .compiled.buffers import FamilySizes
 from .model.blocks import Block
 from .model.conditioning import Bases, Conditioning
@@ -265,7 +266,7 @@ class Family(ABC):
         """What the kernels read of each row, beside its designs and its working response."""
         return []
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         """Notes on a fit with these parameters."""
         return []
 

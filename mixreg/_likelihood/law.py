@@ -9,13 +9,24 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._laws.laws import Laws
+from .._support.notes import COMPONENTS, Kind, Note, on_components
+from .compiled.buffers import FOR_ERRORS
 from .family import CENSORED, SURVIVAL, TRUNCATED, Family, MeanSlope
 from .model.blocks import Block, Mean, VarianceSlopes
 from .model.conditioning import Bases, Conditioning
 from .model.layout import Parameters
 from .model.links import IDENTITY, LOG, Link
 from .model.sample import Sample
-from .terms import Evaluator, LinearTerm, RowTerms, Units, UnitTerms, by_differences, chained
+from .terms import (
+    Evaluator,
+    LinearTerm,
+    RowTerms,
+    Units,
+    UnitTerms,
+    by_differences,
+    chained,
+    with_outer_products,
+)
 
 Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
 # Of theta: each free linear predictor's values, and how they move with theta.
@@ -46,6 +57,8 @@ class Law(Family):
         The ends of the response's range.
     has_linked_mean : bool
         Whether the mean is the link's inverse of its predictor, and depends on nothing else.
+    has_kink : bool
+        Whether the log density may have a corner or a cusp, as Laplace's has at its centre.
     density_work : float
         What one density costs, in multiplications, so that the search can count its work.
     """
@@ -54,6 +67,7 @@ class Law(Family):
     dispersion: str | None = None
     support: tuple[float, float] = (-np.inf, np.inf)
     has_linked_mean: bool = False
+    has_kink: bool = False
     density_work: float = 250.0
     has_boundaries = True
     options = OF_NUMBERS
@@ -170,7 +184,8 @@ class Law(Family):
             return laws.evidence(sample.y, sample.columns)
 
         units = [self.mean_unit(known), *[1.0] * (len(names) - 1)]
-        return by_differences(log_density, values[: len(names)], units, level)
+        terms = by_differences(log_density, values[: len(names)], units, level)
+        return with_outer_products(terms) if level & FOR_ERRORS and self.has_kink else terms
 
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
         linearised, units = self.linearised(sample, conditioning), Units(sample)
@@ -182,7 +197,7 @@ class Law(Family):
 
         return evaluate
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         """A component may explode on rows that it does not hold, which a weak gate lets through."""
         if self.link.name not in ("log", "inverse"):
             return []
@@ -190,11 +205,14 @@ class Law(Family):
         mixtures = self.mixtures(parameters, some).uncured()
         with np.errstate(invalid="ignore"):
             reach = (mixtures.weights * mixtures.means[..., 0]).max(axis=1)
-        return [
-            f"On some training rows the mean of component {k} is far above every response, and "
-            "so is the predicted mean. Use quantiles, fewer terms, or these terms in the gate."
-            for k in np.flatnonzero(reach > _RUNAWAY * np.nanmax(np.abs(sample.y)))
-        ]
+        wild = np.flatnonzero(reach > _RUNAWAY * np.nanmax(np.abs(sample.y)))
+        return on_components(
+            Kind.MOMENT,
+            wild,
+            f"On some training rows the mean of component {COMPONENTS} is far above every "
+            "response, and so is the predicted mean.",
+            "Use quantiles, fewer terms, or these terms in the gate.",
+        )
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
         if self.has_linked_mean:
@@ -240,7 +258,7 @@ class Wrapper(Law):
         )
         for name in (
             *("title", "options", "discrete", "heavy_tailed", "dispersion", "support"),
-            *("has_linked_mean", "density_work"),
+            *("has_linked_mean", "has_kink", "density_work"),
         ):
             setattr(self, name, getattr(law, name))
 
@@ -295,7 +313,7 @@ class Wrapper(Law):
     def covariances(self, parameters: Parameters) -> np.ndarray | None:
         return self.law.covariances(parameters)
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         return self.law.remarks(parameters, sample)
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:

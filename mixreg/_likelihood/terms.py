@@ -84,6 +84,13 @@ def by_differences(
     return RowTerms(logs, scores, metric, curvature if level & PRODUCTS else None)
 
 
+def with_outer_products(terms: RowTerms) -> RowTerms:
+    """The scores' products have the curvature's expectation, and need no second derivative."""
+    scores = terms.scores
+    products = {(i, j): scores[i] * scores[j] for i in range(len(scores)) for j in range(i + 1)}
+    return RowTerms(terms.logs, scores, {(i, i): own**2 for i, own in enumerate(scores)}, products)
+
+
 class Units:
     """Sums over the rows of each unit, for a sample whose groups follow each other."""
 

@@ -38,10 +38,13 @@ class RemoteEngine(Engine):
 
     def __init__(self, rows: RemoteRows, drawn: TiledRows, k: int) -> None:
         super().__init__(drawn, k, WorkerPool())
-        self.source = rows
+        self.source = self._rows = rows
         self._known: list[tuple[np.ndarray, int, np.ndarray]] = []
 
     reduce = Optimiser.reduce
+
+    def with_prior(self, prior: str | None) -> Engine:
+        return RemoteEngine(self._rows, self.data.with_prior(prior), self.layout.k)
 
     def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
         work = self.workspace()
@@ -167,4 +170,6 @@ class RemoteSetup(Setup):
 
     def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
         drawn = self._first_pass[0] if self._first_pass else self.subsample(0, 1.0)
+        if fitted is not None:
+            drawn = drawn.with_prior(fitted.prior)
         return RemoteEngine(self.rows(clusters), drawn, k)

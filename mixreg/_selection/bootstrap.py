@@ -7,10 +7,10 @@ import pandas as pd
 
 from .._inference.criteria.reselection import Reselection
 from .._inference.effects.effects import EffectRequest, effects_under
-from .._inference.effects.prediction import PredictionResults
+from .._inference.effects.prediction import PredictionResults, predictions
 from .._support.checks import one_of
 from .._support.facade import Facade
-from ..results import MarginalEffects
+from ..results import MarginalEffects, effects_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 class SelectionBootstrap(Facade[Reselection]):
     """What `ModelSelection.bootstrap` returns.
 
-    Its intervals run between percentiles of the resamples' picks, and always hold the interval
-    that takes the chosen model as given.
+    Its intervals run between percentiles of the resamples' picks, and always hold the pick's own.
     """
 
     def __repr__(self) -> str:
@@ -61,9 +60,7 @@ class SelectionBootstrap(Facade[Reselection]):
                 encoded[id(fit.recipes)] = fit.recipes.encode(fit.rows(data))
         draws = [own.mixtures(encoded[id(own.recipes)])[0].mean() for own in self._core.densities]
         best = selection.picked(selection.criterion)
-        return PredictionResults(
-            best.density, encoded[id(best.recipes)], best.uncertainty(), np.array(draws)
-        )
+        return predictions(best, data, "mean", draws=np.array(draws))
 
     def get_margeff(
         self, which: str = "mean", at: Any = "overall", *, data: Any = None, **options: Any
@@ -81,9 +78,7 @@ class SelectionBootstrap(Facade[Reselection]):
         request = EffectRequest(one_of(which, "which", ("mean", "var")), at, data, **options)
         best = selection.picked(selection.criterion)
         fits = [selection.estimates[own.picks[selection.criterion]] for own in self._core.outcomes]
-        return MarginalEffects(
-            best, request, effects_under(best, request, fits, self._core.densities)
-        )
+        return effects_of(best, request, effects_under(best, request, fits, self._core.densities))
 
     def summary(self) -> "Summary":
         """How often each criterion picks each model.

@@ -31,6 +31,7 @@ from .._remote.training import training_of
 from .._support.caller import warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, one_of
 from .._support.facade import wrap
+from .._support.notes import Kind, Note
 from .._support.parallel import one_blas_thread, run_tasks, working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
@@ -44,7 +45,9 @@ from .grid import (
 )
 from .terms import by_lasso
 
-_CUT_SHORT = "The search was interrupted, so a better optimum may exist."
+_CUT_SHORT = Note(
+    Kind.DOUBTFUL_SEARCH, "The search was interrupted, so a better optimum may exist."
+)
 _DEFAULT_KS = range(1, 13)
 _FULLEST = 0.8  # parameters per row, at which the default range of K stops
 
@@ -235,7 +238,9 @@ class Collection:
 
     def _source(self, setup: Setup, fit: Fit) -> Source:
         model = wrap(MixtureRegression, Model(setup, len(fit.theta), fit.parameters))
-        return Source(model, setup, fit, self.search.settings, self.covariance_type)
+        return Source(
+            model, setup, fit, self.search.settings, self.covariance_type.for_model(setup)
+        )
 
     def _estimates(self, plans: Sequence[tuple[Setup, list[int]]]) -> tuple[list[Any], list[str]]:
         """For each plan, an estimate or a reason for each K; and warnings about the data."""
@@ -247,7 +252,7 @@ class Collection:
                     estimates.append(
                         remote_estimates(own, ks, partial(self._source, own), task, pool)
                     )
-                    warnings += own.outlier_warnings(own.outliers)
+                    warnings += [note.text() for note in own.outlier_notes(own.outliers)]
             return estimates, warnings
         sweeps = [Sweep(own.sample, own.specification, ks, search.settings) for own, ks in plans]
         count = sum(len(ks) for _, ks in plans)
@@ -261,7 +266,8 @@ class Collection:
             with one_blas_thread:
                 outcomes = [own.salvaged() for own in sweeps]
         for (setup, _), (fits, outliers) in zip(plans, outcomes, strict=True):
-            warnings += (notes := setup.outlier_warnings(outliers))
+            notes = setup.outlier_notes(outliers)
+            warnings += [note.text() for note in notes]
             estimates.append(
                 [
                     f

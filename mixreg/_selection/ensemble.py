@@ -15,7 +15,7 @@ from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
 from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
-from .._inference.effects.effects import EffectRequest
+from .._inference.effects.effects import EffectRequest, ensemble_effects
 from .._inference.fitted.ensemble import Ensemble, stacked
 from .._inference.fitted.estimation import FitOptions
 from .._predictor import Predictor
@@ -24,6 +24,7 @@ from .._support.advice import advice_for
 from .._support.caller import caller_scope, warn
 from .._support.checks import one_of
 from .._support.facade import gathered, wrap
+from .._support.notes import remark
 from ..exceptions import DataError, DataWarning
 from ..results import DensityPlots, MarginalEffects
 from .grid import specification_grid
@@ -77,7 +78,9 @@ class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
             As in `MixtureResults.get_margeff`.
         """
         request = EffectRequest(one_of(which, "which", ("mean", "var")), at, data, **options)
-        return MarginalEffects(self._core.described(), request, ensemble=self._core)
+        table = ensemble_effects(self._core.described(), request, self._core)
+        table.notes.append(remark("An ensemble has no standard errors."))
+        return MarginalEffects(table, request, self._core.recipes.formula, "none")
 
     def summary(self) -> "Summary":
         """The cross-validated score, each size's weight, and the calibration.
@@ -164,7 +167,7 @@ def fit_ensemble(
     True
     """
     rows = gathered(RowOptions, locals())
-    model = gathered(ModelOptions, locals())
+    model = replace(gathered(ModelOptions, locals()), prior=None)  # its members learn their own
     search = gathered(FitOptions, locals())
     with advice_for(fit_ensemble):
         options, scope = specification_grid(model, rows.per_row), caller_scope(eval_env)

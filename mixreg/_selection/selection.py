@@ -33,7 +33,8 @@ class ModelSelection(Facade[Comparison]):
     Attributes
     ----------
     results : list of MixtureResults or None
-        The fits in the order of `table`, with None where one failed.
+        The fits in the order of `table`, with None where one failed. Their intervals take
+        their model as given.
     criterion : str or float
         The criterion behind `best`.
     calibrations : dict
@@ -44,6 +45,7 @@ class ModelSelection(Facade[Comparison]):
         self._core, self.criterion = comparison, comparison.criterion
         self.calibrations = comparison.calibrations
         self.results = [wrap(MixtureResults, fit) if fit else None for fit in comparison.estimates]
+        self._picks: dict[int, MixtureResults] = {}
 
     def __repr__(self) -> str:
         return f"<ModelSelection of {len(self.results)} models; see summary()>"
@@ -64,16 +66,17 @@ class ModelSelection(Facade[Comparison]):
     @property
     def notes(self) -> list[str]:
         """Failures and warnings, as `summary` prints them."""
-        return self._core.notes
+        return [note.text() for note in self._core.notes]
 
     def _fit(self, criterion: str | float) -> MixtureResults:
-        fit = self.results[self._core.pick(criterion)]
-        assert fit is not None
-        return fit
+        position = self._core.pick(criterion)
+        if position not in self._picks:
+            self._picks[position] = wrap(MixtureResults, self._core.picked(criterion))
+        return self._picks[position]
 
     @property
     def best(self) -> MixtureResults:
-        """The fit that `criterion` picks."""
+        """The fit that `criterion` picks. Its predictions and effects allow for the choice."""
         return self._fit(self.criterion)
 
     def best_by(self, criterion: str | float) -> MixtureResults:
@@ -173,7 +176,7 @@ class ModelSelection(Facade[Comparison]):
         LikelihoodRatioResults
         """
         criterion = "bic" if self.criterion in self._core.uncalibrated else self.criterion
-        source = self._core.picked(criterion).with_rows("lr_test")
+        source = self._core.fit_picked(criterion).with_rows("lr_test")
         return _lr_test(source, checked_k(k), Resampling.checked(n_boot, seed, n_jobs, progress))
 
     def enumeration(
@@ -203,7 +206,7 @@ class ModelSelection(Facade[Comparison]):
 
         tests, resampling = {}, Resampling.checked(n_boot, seed, n_jobs, progress)
         for position, fit in enumerate(self._core.estimates if lr_test else ()):
-            if fit and (k := fit.density.layout.k) > 1 and not fit.statistics.collapse:
+            if fit and (k := fit.density.layout.k) > 1 and not fit.statistics.degenerate:
                 tests[position] = _lr_test(fit.with_rows("lr_test"), k - 1, resampling).pvalue
         return enumerate_models(self._core, tests if lr_test else None)
 

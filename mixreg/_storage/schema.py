@@ -1,9 +1,9 @@
-"""Format version 2, field by field. A key in a file never changes, whatever the code calls it.
+"""Format version 3, field by field. A key in a file never changes, whatever the code calls it.
 
 A later feature only adds keys, and a reader gives an absent key its default.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, repeat
 from typing import Any
@@ -16,11 +16,13 @@ from .._fitting.ensemble.clipping import Clipped
 from .._formula.encoding.covariates import Covariate
 from .._formula.encoding.recipes import Recipes
 from .._inference.effects.classes import share_errors
+from .._inference.errors.bends import Bends
 from .._inference.errors.covariance import Uncertainty
+from .._inference.fitted.approximation import Approximation
 from .._inference.fitted.average import Average
 from .._inference.fitted.density import Density
 from .._inference.fitted.ensemble import Ensemble
-from .._inference.fitted.estimate import Estimate
+from .._inference.fitted.estimate import Choice, Estimate
 from .._inference.fitted.statistics import FitStatistics
 from .._likelihood.model.cells import Piecewise, Tree
 from .._likelihood.model.penalty import Penalty
@@ -33,8 +35,10 @@ from .._likelihood.model.specification import (
     Response,
     Specification,
 )
-from ..exceptions import SavedModelError
-from . import recipes
+from .._support.caller import warn
+from .._support.notes import Kind, Note
+from ..exceptions import InferenceWarning, SavedModelError
+from . import migrations, recipes
 from .recipes import packed, unpacked
 
 # For each section: the file's key, and the attribute that holds its value.
@@ -78,24 +82,20 @@ _FIT = {
     "effective_units": "effective_units",
     "method": "method",
     "converged": "converged",
-    "collapse": "collapse",
     "starts": "n_starts",
     "starts_at_best": "n_starts_at_best",
     "cov_type": "cov_type",
     "penalties": "calibrated",
-    "notes": "notes",
     "g_squared": "g_squared",
 }
 _ERRORS = {
     "root": "root",
     "invalid": "unidentified",
-    "notes": "notes",
-    "warnings": "warnings",
-    "gentle_gate": "gentle_gate",
-    "gentle_gate_root": "gentle_root",
     "clusters": "clusters",
     "untrusted": "untrusted",
+    "leverages": "leverages",
 }
+_BENDS = {"directions": "directions", "points": "points"}
 _GUARD = {
     "predictor_limits": "limits",
     "centres": "centres",
@@ -136,7 +136,8 @@ Saved = Density | Estimate | Average
 
 def all_recipes(content: Mapping[str, Any]) -> list[Any]:
     """The records whose terms must be checked."""
-    return [own["recipes"] for own in (content, *content.get("members", ())) if "recipes" in own]
+    parts = content, *content.get("members", ()), *content.get("rivals", ())
+    return [part["recipes"] for part in parts if "recipes" in part]
 
 
 def _model_section(model: Specification) -> dict[str, Any]:
@@ -155,15 +156,7 @@ def _model_section(model: Specification) -> dict[str, Any]:
     )
 
 
-def to_content(saved: Saved) -> dict[str, Any]:
-    if isinstance(saved, Average):
-        table = {name: packed(column.tolist()) for name, column in saved.table.items()}
-        members = list(map(to_content, saved.members))
-        if not isinstance(saved, Ensemble):
-            return {"members": members, "table": table}
-        shared = [member.pop("recipes") for member in members][0]  # noqa: RUF015 (all are popped)
-        return {"recipes": shared, "members": members, "table": table, "validation": saved.record}
-    density = saved if isinstance(saved, Density) else saved.density
+def _density_content(density: Density) -> dict[str, Any]:
     content: dict[str, Any] = {
         "recipes": recipes.to_record(density.recipes),
         "model": _model_section(density.layout.specification) | {"components": density.layout.k},
@@ -177,21 +170,84 @@ def to_content(saved: Saved) -> dict[str, Any]:
         content["restrictions"] = density.restrictions
     if density.names:
         content["component_names"] = packed(density.names)
-    if isinstance(saved, Estimate):
-        if saved.source or saved.known_covariates is not None:
-            content["covariates"] = [
-                {"name": name} | _section(own, _COVARIATE)
-                for name, own in saved.covariates().items()
-            ]
-        notes = [*saved.statistics.notes, *saved.alternatives]
-        content["fit"] = _section(replace(saved.statistics, notes=notes), _FIT)
-        saved.coefficients(0.05, quiet=True)  # the profiles that a summary shows
-        content["profiles"] = [
-            {"alpha": a, "ends": packed(own)} for a, own in saved.known_ends.items()
-        ]
-        content["share_errors"] = packed(share_errors(saved))
-        content["errors"] = _section(saved.uncertainty(quiet=True), _ERRORS)
     return content
+
+
+def _note_record(note: Note) -> dict[str, Any]:
+    return {
+        "kind": note.kind.name.lower(),
+        "finding": note.finding,
+        "advice": note.advice,
+        "components": list(note.components),
+        "parameters": list(note.parameters),
+        "warns": note.warns,
+    }
+
+
+def _errors_section(approximation: Approximation) -> dict[str, Any]:
+    uncertainty = approximation.uncertainty
+    section = _section(uncertainty, _ERRORS) | {"notes": list(map(_note_record, uncertainty.notes))}
+    if approximation.bends is not None:
+        section["bends"] = _section(approximation.bends, _BENDS)
+    if (mode := approximation.mode) is not None:
+        section["mode"] = {"params": packed(mode.density.parameters.flat())} | _errors_section(mode)
+    return section
+
+
+def _fit_content(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
+    content = _density_content(estimate.density)
+    if estimate.source or estimate.known_covariates is not None:
+        content["covariates"] = [
+            {"name": name} | _section(covariate, _COVARIATE)
+            for name, covariate in estimate.covariates().items()
+        ]
+    content["fit"] = _section(estimate.statistics, _FIT) | {"notes": list(map(_note_record, notes))}
+    content["errors"] = _errors_section(estimate.approximation(quiet=True))
+    return content
+
+
+def _rival_content(rival: Estimate, pick: Estimate) -> dict[str, Any] | None:
+    """None if its formula cannot be saved, which must not keep the pick from being saved."""
+    try:
+        content = _fit_content(rival, ())
+        recipes.check_syntax(content["recipes"])
+    except SavedModelError as reason:
+        warn(
+            InferenceWarning,
+            f"The saved intervals will not allow for the model {rival.recipes.formula!r}, which "
+            f"was a close rival in the selection. {reason}",
+        )
+        return None
+    content["fit"]["llf_history"] = []
+    if rival.recipes is pick.recipes:
+        del content["recipes"]
+    return content
+
+
+def _results_content(estimate: Estimate) -> dict[str, Any]:
+    content = _fit_content(estimate, [*estimate.statistics.notes, *estimate.cautions])
+    recipes.check_syntax(content["recipes"])
+    estimate.coefficients(0.05, quiet=True)  # the profiles that a summary shows
+    content["profiles"] = [
+        {"alpha": alpha, "ends": packed(ends)} for alpha, ends in estimate.known_ends.items()
+    ]
+    content["share_errors"] = packed(share_errors(estimate))
+    if rivals := [_rival_content(rival, estimate) for rival in estimate.rivals()]:
+        content["rivals"] = [rival for rival in rivals if rival is not None]
+    return content
+
+
+def to_content(saved: Saved) -> dict[str, Any]:
+    if isinstance(saved, Estimate):
+        return _results_content(saved)
+    if isinstance(saved, Density):
+        return _density_content(saved)
+    table = {name: packed(column.tolist()) for name, column in saved.table.items()}
+    members = list(map(_density_content, saved.members))
+    if not isinstance(saved, Ensemble):
+        return {"members": members, "table": table}
+    shared = [member.pop("recipes") for member in members][0]  # noqa: RUF015 (all are popped)
+    return {"recipes": shared, "members": members, "table": table, "validation": saved.record}
 
 
 def _unknown(name: Any) -> SavedModelError:
@@ -273,27 +329,71 @@ def _density(content: Mapping[str, Any], own_recipes: Recipes, laws: Sequence[An
     )
 
 
+def _note(record: Mapping[str, Any], density: Density) -> Note:
+    if "parameters" not in record:
+        record = migrations.with_parameters(record, list(density.params.index))
+    subjects = tuple(record["components"]), tuple(record["parameters"])
+    return Note(
+        Kind[record["kind"].upper()],
+        record["finding"],
+        record["advice"],
+        *subjects,
+        record["warns"],
+    )
+
+
+def _approximation(section: Mapping[str, Any], density: Density) -> Approximation:
+    notes = [_note(record, density) for record in section.get("notes", ())]
+    uncertainty = Uncertainty(**_fields(section, _ERRORS), notes=notes)
+    bends = Bends(**_fields(section["bends"], _BENDS)) if "bends" in section else None
+    mode = section.get("mode") or migrations.gentle_gate_as_mode(section, density.parameters)
+    if mode is not None:
+        mode = _approximation(mode, density.at(unpacked(mode["params"])))
+    return Approximation(density, uncertainty, bends, mode)
+
+
+def _estimate(content: Mapping[str, Any], density: Density) -> Estimate:
+    notes = [_note(record, density) for record in content["fit"]["notes"]]
+    approximation = _approximation(content["errors"], density)
+    estimate = Estimate(
+        density,
+        FitStatistics(**_fields(content["fit"], _FIT), notes=notes),
+        known_uncertainty=approximation.uncertainty,
+        known_approximation=approximation,
+        known_ends={each["alpha"]: unpacked(each["ends"]) for each in content.get("profiles", ())},
+        known_share_errors=unpacked(content.get("share_errors")),
+    )
+    if "covariates" in content:
+        estimate.known_covariates = {
+            each["name"]: Covariate(**_fields(each, _COVARIATE)) for each in content["covariates"]
+        }
+    return estimate
+
+
+def _rivals(
+    content: Mapping[str, Any], pick: Density, functions: Mapping[str, Any], laws: Sequence[Any]
+) -> Iterator[Estimate]:
+    for rival in content["rivals"]:
+        own_recipes = pick.recipes
+        if "recipes" in rival:
+            own_recipes = recipes.from_record(rival["recipes"], functions)
+        yield _estimate(rival, _density(rival, own_recipes, laws))
+
+
 def from_content(
     content: Mapping[str, Any], functions: Mapping[str, Any], laws: Sequence[Any] = ()
 ) -> Saved:
-    known = [recipes.from_record(record, functions) for record in all_recipes(content)]
     if "members" in content:
+        known = [recipes.from_record(record, functions) for record in all_recipes(content)]
         table = pd.DataFrame({name: unpacked(column) for name, column in content["table"].items()})
         members = list(map(_density, content["members"], cycle(known), repeat(laws)))
         if "validation" in content:
             return Ensemble(members, table, (), content["validation"])
         return Average(members, table)
-    density = _density(content, known[0], laws)
+    density = _density(content, recipes.from_record(content["recipes"], functions), laws)
     if "fit" not in content:
         return density
-    uncertainty = Uncertainty(**_fields(content["errors"], _ERRORS))
-    estimate = Estimate(density, FitStatistics(**_fields(content["fit"], _FIT)), None, uncertainty)
-    estimate.known_ends = {
-        own["alpha"]: unpacked(own["ends"]) for own in content.get("profiles", ())
-    }
-    estimate.known_share_errors = unpacked(content.get("share_errors"))
-    if "covariates" in content:
-        estimate.known_covariates = {
-            own["name"]: Covariate(**_fields(own, _COVARIATE)) for own in content["covariates"]
-        }
+    estimate = _estimate(content, density)
+    if "rivals" in content:
+        estimate.choice = Choice(list(_rivals(content, density, functions, laws)))
     return estimate

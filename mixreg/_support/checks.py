@@ -22,6 +22,7 @@ LIMITS = {
     "shapes": 4,
     "parameters": 4000,
     "models": 2000,
+    "settings": 2000,
     "folds": 1000,
     "resamples": 100_000,
     "repeated rows": 5_000_000,

@@ -1,21 +1,20 @@
 """The part of the results that concerns the uncertainty of the estimates."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from .._inference.effects.prediction import ComponentPredictionResults, PredictionResults
+from .._inference.effects.prediction import predictions
 from .._inference.errors import hypotheses
-from .._inference.errors.covariance import PRIOR_ADVICE, CovarianceType
-from .._inference.errors.sandwich import scatter_of
+from .._inference.errors.covariance import MODEL_BASED_PROFILES, CovarianceType
 from .._inference.fitted.estimate import Estimate
+from .._inference.resampling.bootstrap import bootstrapped
 from .._inference.resampling.outcomes import BootstrapResults
-from .._inference.resampling.resampling import Bootstrap, Resampling
+from .._inference.resampling.resampling import Resampling
 from .._support.caller import warn
-from .._support.checks import listed, one_of
+from .._support.checks import one_of
 from .._support.facade import Facade, wrap
 from ..exceptions import InferenceWarning
 
@@ -45,7 +44,7 @@ class Errors(Facade[Estimate]):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values of `tvalues`, under the normal law."""
+        """Two-sided p-values of `tvalues`, under the normal law; for a panel, under a t law."""
         return self._core.coefficients(0.05, profiles=False)["pvalue"].rename(None)
 
     def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
@@ -68,7 +67,9 @@ class Errors(Facade[Estimate]):
         ):
             ends = estimate.profile_ends(alpha, np.ones(estimate.density.layout.dim, dtype=bool))
             if np.isnan(ends).any():
-                warn(InferenceWarning, estimate.why_no_profiles, PRIOR_ADVICE)
+                warn(InferenceWarning, estimate.why_no_profiles)
+            elif estimate.by_group:
+                warn(InferenceWarning, MODEL_BASED_PROFILES)
             return pd.DataFrame(ends, estimate.density.params.index)
         table = estimate.coefficients(alpha, profiles=method is None)
         return table[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
@@ -79,7 +80,7 @@ class Errors(Facade[Estimate]):
         return pd.DataFrame(self._core.uncertainty().matrix(), names, names)
 
     def get_robustcov_results(
-        self, cov_type: str = "HC0", cov_kwds: Mapping[str, Any] | None = None
+        self, cov_type: str | None = "HC0", cov_kwds: Mapping[str, Any] | None = None
     ) -> Self:
         """The same estimates with other standard errors. Nothing is fitted again.
 
@@ -92,13 +93,9 @@ class Errors(Facade[Estimate]):
         -------
         MixtureResults
         """
-        estimate, source = self._core, self._core.with_rows("get_robustcov_results")
-        kind = CovarianceType.checked(cov_type, cov_kwds, source.setup.designs.training)
-        statistics = replace(estimate.statistics, cov_type=kind.name)
-        return wrap(
-            type(self),
-            Estimate(estimate.density, statistics, replace(source, covariance_type=kind)),
-        )
+        training = self._core.with_rows("get_robustcov_results").setup.designs.training
+        kind = CovarianceType.checked(cov_type, cov_kwds, training)
+        return wrap(type(self), self._core.with_errors(kind))
 
     def t_test(self, r_matrix: Any) -> Any:
         """Test linear restrictions one by one.
@@ -135,8 +132,12 @@ class Errors(Facade[Estimate]):
             r_matrix, self._core.density.params, self._core.uncertainty(quiet=True)
         )
 
-    def get_prediction(self, data: Any = None, which: str = "mean") -> Any:
+    def get_prediction(
+        self, data: Any = None, which: str = "mean", *, at: Mapping[str, Any] | None = None
+    ) -> Any:
         """Predictions with confidence intervals and, for the mean, prediction intervals.
+
+        For a selection's pick, the intervals of the mean allow for the choice of the model.
 
         Parameters
         ----------
@@ -144,17 +145,16 @@ class Errors(Facade[Estimate]):
             The covariates; the training rows by default.
         which : {"mean", "weights", "component_means"}
             As in `predict`.
+        at : dict, optional
+            Values for some columns, as in ``{"x": [1, 2]}``. There is then one prediction for each
+            combination of them, averaged over the rows with those columns set.
 
         Returns
         -------
         PredictionResults or ComponentPredictionResults
         """
         which = one_of(self._core.quantity(which), "which", ("mean", "weights", "component_means"))
-        estimate = self._core
-        rows = estimate.density.recipes.encode(estimate.rows(data))
-        if which == "mean":
-            return PredictionResults(estimate.density, rows, estimate.uncertainty())
-        return ComponentPredictionResults(estimate.density, rows, estimate.uncertainty(), which)
+        return predictions(self._core, data, which, at)
 
     def bootstrap(
         self,
@@ -182,26 +182,5 @@ class Errors(Facade[Estimate]):
         BootstrapResults
         """
         resampling = Resampling.checked(n_boot, seed, n_jobs, progress)
-        count, source = resampling.count, self._core.with_rows("The bootstrap")
         parametric = one_of(kind, "kind", ("rows", "parametric")) == "parametric"
-        setup, clusters = source.setup, source.covariance_type.clusters
-        sample = setup.all_rows("The bootstrap")
-        replicate = Bootstrap(sample, setup.specification, source.fit, parametric, clusters)
-        samples = resampling.run(replicate)
-        failed, params = count - len(samples), self._core.density.params
-        if failed > 0.05 * count:
-            warn(
-                InferenceWarning,
-                f"{failed} of {count} resamples collapsed or did not converge and are left out, so "
-                "the errors may be too small. Use fewer components.",
-            )
-        table = pd.DataFrame(samples, columns=params.index)
-        alone = scatter_of(source.engine(), source.fit.theta, clusters, sample).alone
-        if alone.any() and not parametric:
-            table.loc[:, alone] = np.nan
-            warn(
-                InferenceWarning,
-                "A component rests on a single group or cluster, which resampling cannot vary, so "
-                f"these have no errors: {listed(params.index[alone])}. Use kind='parametric'.",
-            )
-        return BootstrapResults(params, table, failed)
+        return bootstrapped(self._core, resampling, parametric=parametric)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._families import ModelOptions
-from .._inference.errors.hypotheses import chi2_result, coefficient_table
+from .._inference.errors.hypotheses import chi2_result
 from .._inference.fitted.estimate import Estimate
 from .._inference.latent import items, outside
 from .._support.caller import caller_scope
@@ -50,7 +50,7 @@ class RelationResults(Facade[outside.Relation]):
     @property
     def notes(self) -> list[str]:
         """What a reader should know, as `summary` prints it."""
-        return list(self._core.notes)
+        return [note.text() for note in self._core.notes]
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`."""
@@ -58,7 +58,7 @@ class RelationResults(Facade[outside.Relation]):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row per estimate: coef, std_err, z, pvalue, ci_lower and ci_upper."""
-        return coefficient_table(self.params, self.bse.to_numpy(), alpha)
+        return self._core.band().frame(self._core.values.index, alpha)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at the level 1 - `alpha`, in the columns 0 and 1."""
@@ -177,7 +177,7 @@ class Latent(Facade[Estimate]):
         -------
         RelationResults
         """
-        options, scope = ModelOptions(family, link), caller_scope(eval_env)
+        options, scope = ModelOptions(family, link, prior=None), caller_scope(eval_env)
         return wrap(
             RelationResults, outside.distal(self._core, outcome, data, method, options, scope)
         )

@@ -9,23 +9,29 @@ import pandas as pd
 
 from .._inference.effects import classes
 from .._inference.effects.boundaries import boundaries
-from .._inference.effects.effects import EffectRequest, marginal_effects
+from .._inference.effects.choice import GIVEN_K, allows_for_choice
+from .._inference.effects.effects import EffectRequest, EffectTable, marginal_effects
 from .._inference.effects.terms import equality_test, term_tests
-from .._inference.errors.hypotheses import coefficient_table, with_percentiles
 from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.relabelling import relabelled
 from .._support.caller import warn
 from .._support.facade import Facade, wrap
+from .._support.notes import Kind, Note, ranked, remark
 from ..exceptions import ArgumentWarning
 
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-_NO_ERROR = "An effect has no standard error if it rests on a parameter that has none."
+_NO_ERROR = Note(
+    Kind.NO_ERROR, "An effect has no standard error if it rests on a parameter that has none."
+)
+_ALLOWING = remark(
+    "The intervals and p-values allow for the choice of the model. The errors are the pick's."
+)
 
 
-class MarginalEffects:
+class MarginalEffects(Facade[EffectTable]):
     """What `MixtureResults.get_margeff` returns.
 
     Attributes
@@ -35,48 +41,23 @@ class MarginalEffects:
     about : dict
         What the effects are, as the head of `summary` has it.
     notes : list of str
-        Where a derivative does not exist and what stands in for it, and why some errors are NaN.
+        The fit's cautions; where a derivative does not exist and what stands in for it; and why
+        some errors are NaN.
     """
 
     def __init__(
-        self,
-        estimate: Estimate,
-        request: EffectRequest,
-        draws: pd.DataFrame | None = None,
-        ensemble: Any = None,
+        self, table: EffectTable, request: EffectRequest, formula: str, errors: str
     ) -> None:
-        (self._table, notes), which, at = (
-            marginal_effects(estimate, request, ensemble),
-            request.which,
-            request.at,
-        )
-        self._plain_errors, self._draws = self._table["std_err"].to_numpy(), None
-        if draws is not None:
-            self._draws = draws.reindex(columns=self._table.index).fillna(0.0).to_numpy()
-            errors = np.fmax(self._plain_errors, self._draws.std(axis=0, ddof=1))
-            self._table = self._table.assign(
-                std_err=np.where(self._table["coef"].isna(), np.nan, errors)
-            )
-        self.margeff, self.margeff_se = self._table.to_numpy().T.copy()
-        lacking = (self._table["std_err"].isna() & self._table["coef"].notna()).any()
-        if lacking:
-            notes += (
-                ["An ensemble has no standard errors."]
-                if ensemble
-                else [_NO_ERROR, *estimate.uncertainty().notes]
-            )
-        self.notes = notes
+        self._core, self.notes = table, [note.text() for note in ranked(table.notes)]
+        self.margeff, self.margeff_se = table.band.value.copy(), table.band.error.copy()
+        at = request.at
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
         self.about = {
-            "Formula": estimate.density.recipes.formula,
-            "Effect on": which.replace("_", " "),
+            "Formula": formula,
+            "Effect on": request.which.replace("_", " "),
             "Method": request.method,
             "At": place or "overall",
-            "Std. errors": "none"
-            if ensemble
-            else estimate.statistics.cov_type
-            if draws is None
-            else "bootstrap of the selection",
+            "Std. errors": errors,
         }
 
     def __repr__(self) -> str:
@@ -87,13 +68,7 @@ class MarginalEffects:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row per effect: coef, std_err, z, pvalue, ci_lower and ci_upper."""
-        table, ends = (
-            coefficient_table(self._table["coef"], self.margeff_se, alpha),
-            ["ci_lower", "ci_upper"],
-        )
-        plain = coefficient_table(self._table["coef"], self._plain_errors, alpha)[ends].to_numpy()
-        table[ends] = with_percentiles(plain, self._draws, alpha)
-        return table
+        return self._core.band.frame(self._core.index, alpha)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at the level 1 - `alpha`, in the columns 0 and 1."""
@@ -106,6 +81,25 @@ class MarginalEffects:
         return summarise_effects(
             "Marginal Effects", self.summary_frame(alpha), alpha, self.about, self.notes
         )
+
+
+def effects_of(
+    estimate: Estimate, request: EffectRequest, draws: pd.DataFrame | None = None
+) -> MarginalEffects:
+    """`draws` has the effects of a selection's picks on resamples."""
+    index, band, notes = marginal_effects(estimate, request)
+    errors = estimate.statistics.cov_type
+    if draws is not None:
+        band = band.with_draws(draws.reindex(columns=index).fillna(0.0).to_numpy())
+        errors = "bootstrap of the selection"
+    elif allows_for_choice(estimate, request.which):
+        notes.append(_ALLOWING)
+    elif allows_for_choice(estimate, "mean"):
+        notes.append(GIVEN_K)
+    if (np.isnan(band.error) & np.isfinite(band.value)).any():
+        notes += [_NO_ERROR, *estimate.filled_in(estimate.uncertainty().notes)]
+    table = EffectTable(index, band, [*estimate.carried_cautions(), *notes])
+    return MarginalEffects(table, request, estimate.recipes.formula, errors)
 
 
 def _warns_of_a_lone_mean(method: Method) -> Method:
@@ -141,12 +135,14 @@ class Reading(Facade[Estimate]):
         """The effect of each variable, through its transforms, the means and the gate.
 
         That of a number is a derivative; that of a level, the change from the reference level.
-        Across a step of the gate it is a change that the notes state.
+        Across a step of the gate it is a change that the notes state. For a selection's pick,
+        the intervals of effects on the mean and the variance allow for the choice of the model.
 
         Parameters
         ----------
         which : {"mean", "var", "weights", "component_means"}
             What is affected, as in `predict`. Effects on the weights count each group once.
+            Those on a component's mean are averaged over its own rows, weighted by the gate.
         at : "overall", "mean" or dict
             Average the effect over the rows; or take it where each number has its mean and each
             level counts by its share; or set some variables, and average over the others.
@@ -171,7 +167,7 @@ class Reading(Facade[Estimate]):
         >>> model.fit().get_margeff("component_means").margeff.round(1).tolist()
         [-10.7, 9.3]
         """
-        return MarginalEffects(
+        return effects_of(
             self._core, EffectRequest(self._core.quantity(which), at, data, method, count, by)
         )
 

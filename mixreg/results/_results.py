@@ -99,9 +99,14 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         return self._core.statistics.status
 
     @property
+    def prior(self) -> str | None:
+        """Whether the estimates are a posterior mode, "weak", or maximum likelihood, None."""
+        return self._core.density.parameters.prior
+
+    @property
     def notes(self) -> list[str]:
-        """What a reader of this fit should know, as `summary` prints it."""
-        return self._core.notes
+        """What a reader of this fit should know, the most serious first, as `summary` prints it."""
+        return self._core.texts(self._core.notes)
 
     @property
     def shares(self) -> pd.Series:

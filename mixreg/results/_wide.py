@@ -7,6 +7,7 @@ import numpy as np
 
 from .._support.checks import probability, whole_number
 from .._support.facade import unwrap
+from .._support.notes import ranked
 from ._latent import RelationResults
 from ._reading import MarginalEffects
 from ._results import MixtureResults
@@ -23,7 +24,7 @@ def _columns(result: Any, eform: bool) -> Any:
 
     if isinstance(result, MixtureResults):
         return wide_summary.of_fit(unwrap(result), eform)
-    frame, notes = result.summary_frame(), list(result.notes)
+    frame, notes = result.summary_frame(), [note.finding for note in ranked(unwrap(result).notes)]
     if isinstance(result, MarginalEffects):
         return wide_summary.of_frame(
             frame, result.about["Method"], result.about["Std. errors"], notes

@@ -196,7 +196,7 @@ def reference_data(name):
 def test_the_peers_figures_and_everything_that_follows_a_fit(case, tmp_path):
     data = reference_data(case["data"])
     with quietly():
-        results = fit(case["formula"], data, case["K"], **case["options"])
+        results = fit(case["formula"], data, case["K"], prior=None, **case["options"])
         assert (results.dim, results.status) == (case["dim"], "ok")
         assert -0.01 < results.llf - case["llf"] < (0.01 if case["K"] == 1 else np.inf)
         results.save(tmp_path / "fit.json")

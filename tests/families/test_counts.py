@@ -69,10 +69,15 @@ def test_a_binary_response_may_be_a_factor(tmp_path):
     ],
 )
 def test_a_boundary_is_sound_and_has_a_note(formula, options, lacking):
-    results = fit(formula, DATA, 1, **options)
-    assert results.status == "ok"
-    assert list(results.bse.index[results.bse.isna()]) == lacking
-    assert any("boundary" in note and lacking[0] in note for note in results.notes)
+    maximum, default = (
+        fit(formula, DATA, 1, prior=None, **options),
+        fit(formula, DATA, 1, **options),
+    )
+    assert list(maximum.bse.index[maximum.bse.isna()]) == lacking
+    assert (default.prior, default.bse.isna().any()) == ("weak", False)
+    for results in maximum, default:
+        assert results.status == "ok"
+        assert any("boundary" in note and lacking[0] in note for note in results.notes)
 
 
 def test_new_rows_must_bring_their_exposure():

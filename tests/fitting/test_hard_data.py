@@ -131,18 +131,18 @@ def test_a_separating_gate(ethanol):
     assert results.llf == pytest.approx(plain_llf(results))
 
 
-def test_a_step_is_eased_at_a_stated_cost():
+def test_a_step_in_a_gap():
     rng = np.random.default_rng(0)
     x = np.append(rng.uniform(0, 0.45, 50), rng.uniform(0.55, 1, 50))
     data = pd.DataFrame({"x": x, "y": rng.normal(20 * (x > 0.5))})
-    results, supremum = (
-        fit("y ~ x", data),
-        sum(fit("y ~ x", data[i : i + 50], 1).llf for i in (0, 50)),
-    )
-    assert supremum - 0.05 <= results.llf <= supremum
-    assert results.predict({"x": [0.47, 0.53]}, "weights").min(axis=None) > 0.005
-    assert "The gate separates" in " ".join(results.notes)
-    assert results.model.fit(start_params=results.params).llf >= results.llf - 1e-9
+    default, maximum = fit("y ~ x", data), fit("y ~ x", data, prior=None)
+    supremum = sum(fit("y ~ x", data[i : i + 50], 1).llf for i in (0, 50))
+    assert maximum.llf == pytest.approx(supremum, abs=1e-3)
+    assert default.predict({"x": [0.47, 0.53]}, "weights").min(axis=None) > 0.005
+    for results in default, maximum:
+        assert "The gate separates" in " ".join(results.notes)
+        (boundary,) = results.boundaries("x").itertuples()
+        assert boundary.ci_lower < x[:50].max() < x[50:].min() < boundary.ci_upper
 
 
 def test_a_level_that_a_component_hardly_sees():

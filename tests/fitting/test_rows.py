@@ -25,7 +25,7 @@ class Parts:
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_climb_on_parts_reaches_the_same_optimum(family):
-    results = fit("np.round(np.exp(y)) ~ x", two_lines(), gate="~ w", family=family)
+    results = fit("np.round(np.exp(y)) ~ x", two_lines(), gate="~ w", family=family, prior=None)
     source = unwrap(results).source
     optimiser = Optimiser(Parts(source.setup.tiled()), 2)
     batch = optimiser.new_batch(0.9 * source.fit.theta[None], source.fit.floors)

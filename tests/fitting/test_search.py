@@ -9,6 +9,7 @@ from mixreg import MixtureDensity, datasets, select_model
 from mixreg._fitting.search.exploration import Exploration
 
 
+@pytest.mark.filterwarnings("ignore:These 3 components need not be classes")
 def test_every_seed_picks_the_same_fit():
     picks = [
         select_model(

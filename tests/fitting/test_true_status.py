@@ -23,7 +23,7 @@ def test_a_class_wholly_beyond_a_limit_is_a_finding(side, seed):
     assert (best.k_components, best.status) == (2, "ok")
     assert best.shares[k] == pytest.approx(beyond.mean(), abs=0.01)
     assert f"mean[{k}].Intercept, mean[{k}].x, sigma2[{k}]" in " ".join(best.notes)
-    assert best.bse.notna().sum() == 4
+    assert best.prior == "weak"
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,8 @@ def test_notes_and_resamples_follow_new_labels(straight_fit):
     np.testing.assert_allclose(new.bootstrap(10).samples.mean(), new.params, rtol=0.3, atol=0.3)
     data = two_lines()
     held = fit("y ~ x", data, gate="~ w", min_variance=0.15)
-    assert "in component 0" in held.notes[0]
-    assert "in component 1" in held.relabel([1, 0]).notes[0]
+    assert "in component 0" in held.notes[-1]
+    assert "in component 1" in held.relabel([1, 0]).notes[-1]
     for order, names in (([0, 0], None), ([0], None), ([0, 1], ["a", "a"])):
         with pytest.raises(ValueError, match="must"):
             held.relabel(order, names)
@@ -143,7 +143,7 @@ def test_terms_are_tested_whole():
         results.test_equal("w")
 
 
-def test_a_term_without_errors_has_no_test(ethanol_selection):
+def test_a_term_without_errors_has_no_test(ethanol):
     with pytest.warns(InferenceWarning, match="without a valid standard error"):
-        table = ethanol_selection.best.wald_test_terms().table
+        table = fit("NOx ~ E", ethanol, 4, prior=None).wald_test_terms().table
     assert list(table["pvalue"].isna()) == [False, False, True, True]

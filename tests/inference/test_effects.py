@@ -20,11 +20,18 @@ def results():
     return fit(formula, DATA, gate="~ cr(pos, df=3) - 1 + x")
 
 
+def averaged(results, data, changes, which):
+    if which != "component_means":
+        return np.ravel(changes.mean())
+    weights = results.predict(data, "weights")
+    return np.ravel((changes * weights).sum() / weights.sum())
+
+
 def by_differences(results, data, name, which):
     above, below = (
         results.predict(data.assign(**{name: data[name] + h}), which) for h in (1e-6, -1e-6)
     )
-    return np.ravel((above - below).mean() / 2e-6)
+    return averaged(results, data, (above - below) / 2e-6, which)
 
 
 @pytest.mark.parametrize("which", WHICH)
@@ -38,7 +45,7 @@ def test_effects_are_differences_of_predict(results, which):
             DATA.assign(f="b"), which
         )
         np.testing.assert_allclose(
-            np.ravel(table[f"f[T.{level}]"]), np.ravel(change.mean()), atol=1e-10
+            np.ravel(table[f"f[T.{level}]"]), averaged(results, DATA, change, which), atol=1e-10
         )
 
 
@@ -115,11 +122,12 @@ def test_unknown_variables_get_a_list_of_the_known(results):
             call()
 
 
-def test_an_effect_through_a_step_has_no_error(ethanol_selection):
-    effects = ethanol_selection.best.get_margeff()
-    assert np.isnan(effects.margeff_se).all()
-    assert "separates" in str(effects.summary())
-    assert np.isfinite(ethanol_selection.best.get_margeff("component_means").margeff_se).all()
+def test_beside_a_step_maximum_likelihood_takes_its_errors_from_the_mode(ethanol):
+    maximum, mode = (
+        fit("NOx ~ E", ethanol, 4, prior=prior).get_margeff() for prior in (None, "weak")
+    )
+    assert maximum.margeff_se == pytest.approx(mode.margeff_se, rel=0.1)
+    assert maximum.conf_int()[0].item() <= mode.conf_int()[0].item()
 
 
 def test_intervals_for_weights_and_component_means(straight_fit):
@@ -148,7 +156,7 @@ def test_several_responses_add_a_level():
 
 def test_boundaries(ethanol_selection, straight_fit):
     table = ethanol_selection.best.boundaries("E")
-    np.testing.assert_allclose(table["at"], [0.80, 0.995, 1.13], atol=0.01)
+    np.testing.assert_allclose(table["at"], [0.80, 0.97, 1.13], atol=0.01)
     assert ((table.ci_lower < table["at"]) & (table["at"] < table.ci_upper)).all()
     assert (table.ci_upper - table.ci_lower).max() < 0.15
     (row,), (a, b) = straight_fit.boundaries("x").itertuples(), straight_fit.gate_params[1]

@@ -107,7 +107,7 @@ def test_across_a_step_of_the_gate_the_effect_is_that_of_a_stated_change(ethanol
     change = (results.predict({"E": above}) - results.predict({"E": below})) / (above - below)
     effects = results.get_margeff()
     assert effects.margeff == pytest.approx(change.mean())
-    assert f"from {x.std() / 4:.3g} below each row" in effects.notes[0]
+    assert f"from {x.std() / 4:.3g} below each row" in " ".join(effects.notes)
 
 
 def test_mean_by_position_is_ambiguous(straight_fit):

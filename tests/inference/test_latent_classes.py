@@ -130,14 +130,15 @@ def test_one_class_has_the_binomial_table_and_the_g_squared_of_independence():
     assert results.g_squared.tolist() == pytest.approx([expected.statistic, 1])
 
 
-def test_an_empty_level_is_sound_and_has_an_interval():
+@pytest.mark.parametrize("prior", ["auto", None])
+def test_an_empty_level_is_sound_and_has_an_interval(prior):
     data = answers(300, 0.95)
     data.loc[data.second == 0, "a"] = "no"
-    results = fit(ITEMS, data, family="multinomial")
+    results = fit(ITEMS, data, family="multinomial", prior=prior)
     table = results.item_table()
     assert results.status == "ok"
     assert ((table.ci_lower >= 0) & (table.ci_lower < table.ci_upper) & (table.ci_upper <= 1)).all()
-    assert table.coef.min() < 1e-5
+    assert table.coef.min() < (0.002 if prior else 1e-5)
 
 
 def test_bivariate_residuals_find_the_pair_that_depends(classes):

@@ -96,8 +96,8 @@ def test_several_covariates_need_a_choice():
         fit("y ~ x + w", two_lines()).plot()
 
 
-def test_the_selection_plot_has_a_panel_per_calibration(ethanol_selection):
-    assert len(ethanol_selection.plot().axes) == 3
+def test_the_selection_plot_has_a_panel_per_calibration(ethanol):
+    assert len(select_model("NOx ~ E", ethanol, prior=None).plot().axes) == 3
     assert len(select_model("y ~ x", two_lines(), k_components=[1, 2]).plot().axes) == 1
 
 

@@ -14,7 +14,7 @@ from mixreg.exceptions import CalibrationWarning
 
 @pytest.fixture(scope="module")
 def ethanol():
-    return select_model("NOx ~ E", datasets.load("ethanol"))
+    return select_model("NOx ~ E", datasets.load("ethanol"), prior=None)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_the_prior_depends_on_no_unit():
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_the_prior_holds_a_coefficient_that_would_run_off(family):
     data = pd.DataFrame({"f": np.repeat(["a", "b"], 20), "y": [0, 1] * 10 + [0] * 20})
-    assert fit("y ~ f", data, 1, family=family).bse.isna().any()
+    assert fit("y ~ f", data, 1, family=family, prior=None).bse.isna().any()
     assert np.isfinite(fit("y ~ f", data, 1, family=family, prior="weak").bse).all()
 
 
@@ -92,9 +92,9 @@ def test_a_step_has_one_sided_intervals_and_its_boundary(ethanol, tmp_path):
 
 
 def test_a_sandwich_has_no_profile_and_names_the_prior():
-    results = fit("y ~ x", stepped(), fit_options={"cov_type": "HC0"})
+    results = fit("y ~ x", stepped(), prior=None, fit_options={"cov_type": "HC0"})
     assert results.conf_int().isna().any(axis=None)
-    assert "prior='weak'" in str(results.summary())
+    assert "prior='auto'" in str(results.summary())
 
 
 def test_the_further_criteria_follow_their_definitions(selection):
@@ -160,7 +160,7 @@ def test_the_bootstrap_of_a_selection_widens_the_plain_intervals(selection):
     np.testing.assert_allclose(again.picks.sum(), 1.0)
     assert again.picks["bic"].idxmax() == 1
     for method in (lambda own: own.get_prediction(new), lambda own: own.get_margeff()):
-        plain, wide = (np.asarray(method(own).conf_int()) for own in (selection.best, again))
+        plain, wide = (np.asarray(method(own).conf_int()) for own in (selection.results[1], again))
         assert (wide[:, 0] <= plain[:, 0]).all()
         assert (wide[:, 1] >= plain[:, 1]).all()
         assert (wide != plain).any()

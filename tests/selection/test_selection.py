@@ -30,7 +30,7 @@ def test_criteria_follow_their_penalties(ethanol_selection):
     assert list(table.columns) == [
         *("k_components", "formula", "gate", "covariance", "dim", "llf"),
         *("aic", "bic", "icl", "slope", "jump", "status", "starts_at_best", "entropy"),
-        *("abic", "caic", "bic_weight", "smallest_share"),
+        *("abic", "caic", "bic_weight", "smallest_share", "prior"),
     ]
     assert (table["dim"] == 5 * table["k_components"] - 2).all()
     assert kappa["bic"] == pytest.approx(np.log(88) / 2)

@@ -60,11 +60,32 @@ def test_version_1_files_load(name):
         assert_shows_the_figures_of(FIXTURES / "saved_v1" / f"{name}.txt", loaded)
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("saved_v2/*.json")), ids=lambda p: p.stem)
-def test_version_2_files_load(path):
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("saved_v[23]*/*.json")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
+def test_later_files_load(path):
     expected, loaded = pd.read_csv(path.with_name("expected.csv")), mixreg.load(path)
-    np.testing.assert_allclose(loaded.logpdf(expected), expected[path.stem], rtol=1e-10)
+    logs = expected.get(f"logpdf_{path.stem}", expected.get(path.stem))
+    np.testing.assert_allclose(loaded.logpdf(expected), logs, rtol=1e-10)
     assert_shows_the_figures_of(path.with_suffix(".txt"), loaded)
+
+
+def test_a_step_of_version_2_keeps_its_intervals_and_its_note():
+    loaded = mixreg.load(FIXTURES / "saved_v2_laws" / "step.json")
+    ends = loaded.boundaries("x")[["ci_lower", "ci_upper"]]
+    np.testing.assert_allclose(ends, [[0.99159031, 1.00629229]], rtol=1e-6)
+    ends = loaded.get_prediction({"x": [0.5, 0.99]}).conf_int()
+    np.testing.assert_allclose(ends, [[0.48321425, 0.51553818], [0.57224159, 1.5481002]], rtol=0.01)
+    assert "so these have no standard errors: gate[1].Intercept, gate[1].x." in loaded.notes[0]
+
+
+def test_the_notes_of_version_2_follow_new_labels():
+    loaded = mixreg.load(FIXTURES / "saved_v2_laws" / "unlike.json")
+    assert loaded.notes == ["Held at a bound, so without a standard error: df[1]."]
+    loaded = mixreg.load(FIXTURES / "saved_v2_laws" / "skew_t.json")
+    assert (
+        loaded.relabel([1, 0]).relabel([1, 0]).notes == loaded.notes != loaded.relabel([1, 0]).notes
+    )
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from ..._likelihood.model.links import IDENTITY, Link
 from ..._likelihood.model.sample import Sample, filled
 from ..._likelihood.model.specification import Predictors, Response, Specification
 from ..._likelihood.terms import Evaluator, UnitTerms
+from ..._support.notes import Note
 from ...exceptions import DataError
 from ..categorical import check_cells
 from ..registry import family_of
@@ -181,14 +182,11 @@ class Composite(Family):
     def _components(self) -> list[list[Part]]:
         return [list(own) for _, own in groupby(self.parts, lambda part: part.component)]
 
-    def _range_links(self, part: Part) -> list[Link]:
-        """Among several responses, trials are not the size of all."""
-        sized = "trials" in part.family.options and self.specification.responses > 1
-        return [IDENTITY] if sized else part.family.range_links
-
     @property
     def range_links(self) -> list[Link]:
-        each = [self._by_output(self._range_links, own) for own in self._components()]
+        each = [
+            self._by_output(lambda part: part.family.range_links, own) for own in self._components()
+        ]
         return [own[0] if len(set(own)) == 1 else IDENTITY for own in zip(*each, strict=True)]
 
     @property
@@ -321,9 +319,9 @@ class Composite(Family):
             else None
         )
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[str]:
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         return [
-            note.replace("component 0", f"component {part.component}")
+            replace(note, components=tuple(part.component + k for k in note.components))
             for part, own in self._each(parameters)
             if not part.response.levels
             for note in part.family.remarks(own, part.of(sample))

@@ -21,6 +21,7 @@ from ..._likelihood.compiled import (
     steps,
 )
 from ..._likelihood.compiled.buffers import (
+    CURVATURE,
     HESSIAN,
     LLF,
     MOMENTS,
@@ -35,7 +36,7 @@ from ..._likelihood.compiled.buffers import (
     Workspace,
 )
 from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
-from ..._likelihood.compiled.penalties import terms_of
+from ..._likelihood.compiled.penalties import penalise, terms_of
 from ..._likelihood.model.sample import Sample
 from ..._support.parallel import WorkerPool
 from . import numpy_pass
@@ -140,6 +141,15 @@ class Optimiser:
         derivatives.assemble(work, level)
         return value, sums, work.solver
 
+    def penalty_curvature(self, theta: np.ndarray) -> np.ndarray:
+        """The part of the information that comes from the penalty."""
+        work = self.workspace()
+        work.theta[:] = theta
+        work.solver.metric[:] = 0.0
+        if self.quadratics:
+            penalise(work, CURVATURE)
+        return work.solver.metric.copy()
+
     def lower_bounds(self, floors: np.ndarray, count: int = 1) -> np.ndarray:
         """(count, k, width), with these floors under the log scales."""
         lower = np.empty((count, self.layout.k, self.layout.width))
@@ -226,6 +236,10 @@ class Engine(Optimiser):
 
     def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
         return [function(self, *arguments)]
+
+    def with_prior(self, prior: str | None) -> "Engine":
+        """On the same rows, for a model with this prior."""
+        return Engine(self.data.with_prior(prior), self.layout.k, self.pool)
 
     def _ready(self, out: np.ndarray = NO_TILES) -> Workspace:
         work = self.workspace()

@@ -1,6 +1,7 @@
 """Rows, as the optimiser may use them, and rows in memory made ready for the kernels."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -230,6 +231,13 @@ class TiledRows:
     def like(self, sample: Sample, pool: WorkerPool) -> "TiledRows":
         """Other rows in the same coordinates, so that a theta means the same in both."""
         return TiledRows(sample, self.specification, pool, conditioning=self.conditioning)
+
+    def with_prior(self, prior: str | None) -> "TiledRows":
+        """The same tiles, for a model with this prior."""
+        penalty, changed = self.specification.penalty.with_prior(prior), copy(self)
+        changed.specification = replace(self.specification, penalty=penalty)
+        changed.family = family_of(changed.specification)
+        return changed
 
     def with_constant_gate(self, sample: Sample, columns: int, pool: WorkerPool) -> "TiledRows":
         """Other rows with equal weights (0 columns) or constant ones (1), and the same experts."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled.buffers import MOMENTS, NO_TILES, PRODUCTS, SCORES, Solver, Sums
+from ..._likelihood.compiled.buffers import LLF, MOMENTS, NO_TILES, PRODUCTS, SCORES, Solver, Sums
 from ..._likelihood.compiled.cell_gates import RIDGE
 from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
 from ..._likelihood.model.cells import POSITION, Piecewise, Tree
@@ -102,6 +102,12 @@ class CellEngine(Engine):
         if sums.llf[0] > self._highest:  # a wild trial must not spoil the next start
             self.gates, self._highest = self._latest.gates, sums.llf[0]
         return sums
+
+    def profiled(self, theta: np.ndarray) -> float:
+        """Takes the best gates for theta as its own, and returns llf with them."""
+        llf = self.sums(theta, LLF).llf[0] + self.ridge_cost
+        self.gates = self._latest.gates
+        return llf
 
     def _climb(
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float

@@ -15,9 +15,10 @@ from ..engine.candidates import FINE, ROUGH, SAME_OPTIMUM, Candidates, Optimum
 from ..engine.degeneracy import Cause, DegeneracyRule
 from ..engine.engine import Engine
 from ..engine.rows import SMALL_ROWS, TiledRows
-from ..search.fit import Fit, describe
+from ..search.fit import Fit, concluded, describe
 from ..search.policy import Policy
 from ..search.problem import Problem
+from ..search.regularity import is_regular_beside
 from ..search.search import Outcome, resume, search
 from .cell_engine import CellEngine
 
@@ -28,6 +29,7 @@ _FEWEST_BLOCKS = 3  # per component
 _BLOCK_EFFORT = 0.2
 _TRIAL_ROUNDS, _ROUNDS = 2, 20  # of a partition and its components: for each start, and the best
 _TRIAL_STEPS, _STEPS = 15, 200
+_RUNAWAY_GATE = 0.5  # in log odds: a cell's gate that moves so far once the prior goes is separated
 
 
 class Reached(NamedTuple):
@@ -74,11 +76,11 @@ class Alternation:
         theta = start.theta[None, :, : engine.layout.width]
         candidates = Candidates(engine, self.rule, theta, start.floors[None], self.budget)
         candidates.settle(candidates.everyone, NEWTON, steps, tolerance, finish=True)
-        engine.sums(candidates.batch.theta[0], LLF)  # leaves the gates of that theta in place
+        llf = engine.profiled(candidates.batch.theta[0])
         if not (found := candidates.optima(candidates.everyone)):
             return None
         value = found[0].sound_objective - engine.partitioner.price * (len(engine.gates) - 1)
-        optimum = replace(found[0], llf=found[0].llf + engine.ridge_cost)
+        optimum = replace(found[0], llf=llf)
         if engine.gates.shape[2] > 1:
             optimum = _with_twins_marked(engine, optimum)
         return Reached(optimum, engine.tree, engine.gates, value)
@@ -146,10 +148,23 @@ def _in_one_cell(problem: Problem, outcome: Outcome, box: np.ndarray) -> Fit:
     if problem.data.specification.q > 1:
         best = _with_twins_marked(problem.engine(len(outcome.best.theta)), outcome.best)
         outcome = replace(outcome, best=best)
-    fit = describe(problem, outcome)
+    fit = concluded(problem, outcome)
     plain, rows = fit.parameters, np.array([problem.data.sample.nobs])
     cells = Piecewise(plain.layout, plain.matrix, Tree.undivided(box), plain["gate"][None], rows)
     return replace(fit, parameters=cells)
+
+
+def _maximum_nearby(
+    problem: Problem, mode: Reached, box: np.ndarray
+) -> tuple[CellEngine, Reached] | None:
+    """Without the prior, in the same cells; None unless that is regular and close to the mode."""
+    alternation = Alternation(problem, problem.data.with_prior(None), len(mode.optimum.theta), box)
+    engine = alternation.engine
+    engine.divide(mode.tree, mode.gates)
+    found = alternation.settled(mode.optimum)
+    if found is None or np.abs(found.gates - mode.gates).max() > _RUNAWAY_GATE:
+        return None
+    return (engine, found) if is_regular_beside(engine, found.optimum, mode.optimum) else None
 
 
 def _partitioned(problem: Problem, plain: Outcome, others: list[Optimum], box: np.ndarray) -> Fit:
@@ -165,10 +180,12 @@ def _partitioned(problem: Problem, plain: Outcome, others: list[Optimum], box: n
     if len(best.gates) == 1:  # a better optimum than the plain search found
         gate = best.gates[0, :k] - (best.gates[0, k] if len(best.gates[0]) > k else 0.0)
         return _in_one_cell(problem, resume(problem, np.hstack([best.optimum.theta, gate])), box)
+    if problem.data.specification.penalty.tentative:
+        engine, best = _maximum_nearby(problem, best, box) or (engine, best)
     engine.divide(best.tree, best.gates)
     optimum = replace(best.optimum, converged=best.optimum.converged and stable)
-    outcome = Outcome(optimum, optimum.theta, [], 1 + len(others), agreeing)
-    fit = describe(problem, outcome, engine=engine, ordered=False)
+    outcome = Outcome(optimum, [], 1 + len(others), agreeing)
+    fit = describe(engine, outcome, ordered=False)
     fit = replace(fit, parameters=engine.parameters(optimum.theta))
     return fit.reordered(np.argsort(fit.centres[:k], kind="stable"))
 

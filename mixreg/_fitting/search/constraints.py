@@ -11,9 +11,9 @@ from ..._likelihood.compiled.climbing import NEWTON
 from ..._likelihood.compiled.penalties import Pulls, terms_of
 from ...exceptions import FitError
 from ..engine.ascent import metric_root
-from ..engine.candidates import FINE, Optimum
+from ..engine.candidates import FINE, Candidates, Optimum
+from ..engine.degeneracy import DegeneracyRule
 from ..engine.engine import Engine
-from ..starts.halving import Starts
 from .problem import Problem
 from .search import Outcome
 
@@ -97,10 +97,14 @@ def _climbed(
 
 
 def restricted(
-    problem: Problem, restrictions: Restrictions, theta: np.ndarray, floors: np.ndarray
+    engine: Engine,
+    rule: DegeneracyRule,
+    restrictions: Restrictions,
+    theta: np.ndarray,
+    floors: np.ndarray,
+    steps: int = _STEPS,
 ) -> Optimum | None:
     """The optimum nearest to theta, or None if the climb never met the restrictions."""
-    engine, steps = problem.engine(len(theta)), min(problem.settings.budget, _STEPS)
     try:
         with np.errstate(all="ignore"):
             theta, converged = _climbed(engine, restrictions, theta, floors, steps)
@@ -108,8 +112,8 @@ def restricted(
                 return None
     except np.linalg.LinAlgError:
         return None
-    candidates = problem.candidates(Starts.at(theta[None], floors))
-    candidates.climb(candidates.everyone, problem.starts_mode, 0, 0.0)
+    candidates = Candidates(engine, rule, theta[None], floors[None], 0)
+    candidates.climb(candidates.everyone, NEWTON, 0, 0.0)
     found = candidates.optima(candidates.everyone)
     return replace(found[0], converged=converged) if found else None
 
@@ -133,11 +137,15 @@ def constrained(
             starts.append(
                 (round(cost, 3) if starts else -np.inf, len(starts), theta, optimum.floors[order])
             )
-    found = [restricted(problem, restrictions, *start[2:]) for start in sorted(starts)[:_CLIMBS]]
+    steps = min(problem.settings.budget, _STEPS)
+    found = [
+        restricted(engine, problem.rule, restrictions, theta, floors, steps)
+        for _, _, theta, floors in sorted(starts)[:_CLIMBS]
+    ]
     if not (optima := [optimum for optimum in found if optimum is not None]):
         raise FitError(
             "No fit meets the constraints. Check that they allow variances above any floor."
         )
     top = max(optimum.sound_objective for optimum in optima)
     best = next(optimum for optimum in optima if optimum.sound_objective > top - _TIE)
-    return Outcome(best, best.theta, [], free.starts, free.starts_at_best)
+    return Outcome(best, [], free.starts, free.starts_at_best)

@@ -6,15 +6,18 @@ import numpy as np
 
 from ..._kernels.lanes import LANES
 from ..._likelihood.model.conditioning import Conditioning
-from ..._likelihood.model.layout import Parameters
+from ..._likelihood.model.layout import Layout, Parameters
+from ..._likelihood.model.penalty import WEAK
 from ...exceptions import FitError
-from ..engine.degeneracy import Cause
+from ..engine.degeneracy import Cause, DegeneracyRule
 from ..engine.engine import Engine
 from .constraints import Restrictions
 from .problem import Problem
+from .regularity import nearest_optimum, reported_optimum
 from .search import Outcome
 
-_RIVALS = 8  # other optima that are kept for averaging
+_RIVALS = 8  # other optima that are kept, for averages and intervals
+_SAME_LLF = 0.05  # rough climbs to one optimum end so far apart
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,6 @@ class Fit:
 
     conditioning: Conditioning
     theta: np.ndarray
-    steepest: np.ndarray  # theta before a separating gate was smoothed
     floors: np.ndarray
     parameters: Parameters
     llf: float
@@ -41,12 +43,17 @@ class Fit:
     starts_at_best: int
     rivals: tuple[tuple[np.ndarray, float], ...]  # theta and llf of other sound optima
     restrictions: Restrictions | None = None
+    light: bool = False  # whether a selection gave it little work, since it could not win
 
     @property
     def collapsed(self) -> np.ndarray:
         return self.causes != Cause.NONE
 
-    light: bool = False  # whether a selection gave it little work, since it could not win
+    def at(self, theta: np.ndarray, llf: float, layout: Layout) -> "Fit":
+        """Another optimum of the same model, as far as its errors need to know it."""
+        theta = layout.referenced(theta)
+        parameters = layout.to_parameters(theta, self.conditioning)
+        return replace(self, theta=theta, parameters=parameters, llf=llf, rivals=())
 
     def reordered(self, order: np.ndarray) -> "Fit":
         """The same fit, in which component j is the old order[j]."""
@@ -55,7 +62,6 @@ class Fit:
         return replace(
             self,
             theta=layout.referenced(self.theta[order]),
-            steepest=layout.referenced(self.steepest[order]),
             floors=self.floors[order],
             parameters=self.parameters.reordered(order),
             causes=self.causes[order],
@@ -93,12 +99,26 @@ def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
     return (claims * data.family.predictors(parameters, sample)[..., 0]).sum(axis=1)
 
 
-def describe(
-    problem: Problem, outcome: Outcome, *, ordered: bool = True, engine: Engine | None = None
-) -> Fit:
+def concluded(problem: Problem, outcome: Outcome, restrictions: Restrictions | None = None) -> Fit:
+    """The fit that is reported: under a tentative prior, a regular maximum if one is close by."""
+    engine, best = problem.engine(len(outcome.best.theta)), outcome.best
+    if not outcome.light:
+        engine, best = reported_optimum(engine, problem.rule, best, restrictions)
+    # The other optima are judged by their llf under the prior, so the mode itself is none of them.
+    others = [own for own in outcome.others if abs(own.llf - outcome.best.llf) > _SAME_LLF]
+    outcome = replace(outcome, best=best, others=others)
+    return replace(describe(engine, outcome, ordered=not restrictions), restrictions=restrictions)
+
+
+def usual_order(engine: Engine, outcome: Outcome) -> np.ndarray:
+    """The components, from the lowest mean response to the highest."""
+    centres = describe(engine, outcome, ordered=False).centres
+    return np.argsort(centres[: engine.layout.k], kind="stable")
+
+
+def describe(engine: Engine, outcome: Outcome, *, ordered: bool = True) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     best = outcome.best
-    engine = engine or problem.engine(len(best.theta))
     data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
     totals, (certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
     theta, count = engine.layout.referenced(best.theta), engine.layout.count
@@ -107,9 +127,8 @@ def describe(
         engine.layout.specification.censored and ordered
     ):  # a bound says little of where its row lies
         totals[1, : len(theta)] = np.sum(engine.reduce(_latent_totals, theta), axis=0)
-    steepest = outcome.steepest
     if ordered:
-        theta, steepest = engine.family.canonical(theta), engine.family.canonical(steepest)
+        theta = engine.family.canonical(theta)
     parameters = engine.layout.to_parameters(theta, data.conditioning)
     variances = np.diagonal(parameters.get("covariance", np.ones((1, 1, 1))), axis1=1, axis2=2)
     if not ((variances > 1e-300) & (variances < 1e300)).all():
@@ -119,13 +138,12 @@ def describe(
         )
     rivals, seen = [], [best.llf, best.objective]
     for other in outcome.others:
-        if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > 0.05:
+        if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > _SAME_LLF:
             rivals.append((other.theta.copy(), other.llf + data.llf_shift))
             seen.append(other.llf)
     fit = Fit(
         data.conditioning,
         theta,
-        steepest,
         best.floors,
         parameters,
         float(best.llf + data.llf_shift),
@@ -146,4 +164,17 @@ def describe(
     )
     return (
         fit.reordered(np.argsort(fit.centres[: engine.layout.k], kind="stable")) if ordered else fit
+    )
+
+
+def mode_beside(engine: Engine, fit: Fit) -> Fit | None:
+    """Where a climb from a maximum ends under the weak prior, if that is sound."""
+    engine, rule = engine.with_prior(WEAK), DegeneracyRule(engine.data)
+    mode = nearest_optimum(engine, rule, fit.theta, fit.floors, fit.restrictions)
+    if mode is None or mode.collapsed.any():
+        return None
+    return replace(
+        fit.at(mode.theta, mode.llf + engine.source.llf_shift, engine.layout),
+        floors=mode.floors,
+        held=mode.held,
     )

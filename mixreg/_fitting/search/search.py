@@ -7,12 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import MOMENTS
 from ..._likelihood.compiled.climbing import EM
 from ...exceptions import FitError
 from ..engine.candidates import CLASSIC_EM, FINE, ROUGH, Candidates, Optimum
-from ..engine.engine import Engine
-from ..engine.separation import MOST_LOSS, ridge_smoothed
 from ..starts import starts
 from ..starts.halving import Starts
 from .exploration import Exploration
@@ -31,7 +28,6 @@ class Outcome:
     """What a search found."""
 
     best: Optimum
-    steepest: np.ndarray  # its theta before a separating gate was smoothed
     others: list[Optimum]
     starts: int
     starts_at_best: int
@@ -46,14 +42,15 @@ def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome 
     for k in sizes:
         smaller = rough[k] = winner(problem, optima[k], smaller)
     tops = problem.together([partial(finished, problem, rough[k], optima[k]) for k in sizes])
-    jobs, smaller = [], below.best if below else None
+    outcomes, smaller = {}, below.best if below else None
     for k, best in zip(sizes, tops, strict=True):
+        known = optima[k]
         if smaller and rough[k].llf < smaller.llf:  # the smaller one has passed it
-            rough[k] = winner(problem, optima[k], smaller)
-            best = finished(problem, rough[k], optima[k])
-        lowest, smaller = smaller.llf if smaller else -math.inf, best
-        jobs.append(partial(_outcome, problem, optima[k], rough[k], best, lowest))
-    outcomes = dict(zip(sizes, problem.together(jobs), strict=True))
+            rough[k] = winner(problem, known, smaller)
+            best = finished(problem, rough[k], known)
+        starts_at_best = max(known.starts_at(rough[k]), 1)
+        outcomes[k] = Outcome(best, known.ranked, len(known.heights), starts_at_best, known.light)
+        smaller = best
     return [outcomes.get(k) or _no_optimum(k) for k in ks]
 
 
@@ -61,16 +58,6 @@ def _no_optimum(k: int) -> FitError:
     return FitError(
         f"Every start with {k} components ended in a non-finite likelihood. Look for extreme "
         "values in the data, or fit fewer components."
-    )
-
-
-def _outcome(
-    problem: Problem, known: Optima, rough: Optimum, best: Optimum, lowest_llf: float
-) -> Outcome:
-    """`best` is `rough` once it is finished."""
-    counts = len(known.heights), max(known.starts_at(rough), 1)
-    return Outcome(
-        _smoothed(problem, best, lowest_llf), best.theta, known.ranked, *counts, known.light
     )
 
 
@@ -86,8 +73,7 @@ def resume(problem: Problem, theta: np.ndarray) -> Outcome:
     optima = _converged(problem, candidates, problem.settings.budget)
     if not optima:
         raise FitError("The likelihood is not finite at the starting parameters.")
-    best = optima[0]
-    return Outcome(_smoothed(problem, best, best.history[0]), best.theta, optima, 1, 1)
+    return Outcome(optima[0], optima, 1, 1)
 
 
 def from_labels(problem: Problem, k: int, labels: np.ndarray) -> Outcome:
@@ -187,22 +173,3 @@ def finished(problem: Problem, rough: Optimum, known: Optima | None = None) -> O
     if np.array_equal(best.locked, rough.locked):
         best = replace(best, history=np.concatenate([rough.history[:-1], best.history]))
     return best
-
-
-def _is_unused(engine: Engine, best: Optimum) -> bool:
-    """Whether the fixed component holds less than half a unit."""
-    return bool(engine.sums(best.theta, MOMENTS).support[-1] < 0.5)
-
-
-def _smoothed(problem: Problem, best: Optimum, lowest_llf: float) -> Optimum:
-    engine = problem.engine(len(best.theta))
-    if (
-        engine.layout.specification.penalty
-        or problem.mode == CLASSIC_EM
-        or not best.converged
-        or len(best.theta) == 1
-    ):
-        return best
-    if engine.layout.count > engine.layout.k and _is_unused(engine, best):
-        return best  # its weight has run off to zero, which is no step
-    return ridge_smoothed(engine, best, min(MOST_LOSS, best.llf - lowest_llf))

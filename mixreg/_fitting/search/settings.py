@@ -54,3 +54,8 @@ class SearchSettings:
     def budget(self) -> int:
         """The most iterations from one start."""
         return _DEFAULT_STEPS[self.method] if self.maxiter is None else self.maxiter
+
+    @property
+    def uses_tentative_prior(self) -> bool:
+        """The talk's algorithm is maximum likelihood, and a start that stays put is no mode."""
+        return self.method != "em" and self.budget > 0

@@ -21,7 +21,8 @@ _WORD = re.compile(r"(?<![\w.])[^\W\d][\w.]*+(?!\()")  # a name that is not call
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _GROUPS_HINT = (
     "For repeated measures, as in flexmix's y ~ x | id, pass groups='id'. For random effects, as "
-    "in lme4's (1 | id), pass random='~ 1' too."
+    "in lme4's (1 | id), pass random='~ 1' too. For the zeros' part, as in pscl's y ~ x | z, pass "
+    "gate='~ z' instead."
 )
 
 

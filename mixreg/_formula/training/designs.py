@@ -1,6 +1,7 @@
 """All the checked designs of one model on its training rows."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -101,6 +102,26 @@ class Designs:
         )
         self.sample = self.recipes.with_response(sample)
         self.notes = training.drops[earlier_drops:]
+
+    def with_mean_on(self, rows: np.ndarray, where: str) -> "Designs":
+        """With the mean's columns checked on these rows, or dropped if the user asked for that."""
+        design, x = self.recipes.mean, self.sample.x
+        for columns, _ in self.own_columns:
+            self.training.check_rank([design.names[j] for j in columns], x[rows][:, columns], where)
+        if self.own_columns:
+            return self
+        earlier_drops = len(self.training.drops)
+        kept, x = self.training.independent(design, x, where, rows)
+        if kept is design:
+            return self
+        changed = copy(self)
+        changed.recipes, changed.sample = (
+            replace(self.recipes, mean=kept),
+            replace(self.sample, x=x),
+        )
+        changed.shared = len(set(design.names[len(design.names) - self.shared :]) & set(kept.names))
+        changed.notes = self.notes + self.training.drops[earlier_drops:]
+        return changed
 
     def _of_components(self, formulas: Formulas) -> tuple[Built, Built]:
         """The columns of all components' means, and of their variances."""

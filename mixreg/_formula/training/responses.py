@@ -42,10 +42,11 @@ def _check_levels(learnt: Learnt, family: str) -> None:
             "says nothing. Leave it out."
         )
     if family == ORDINAL and not learnt.ordered and any(isinstance(own, str) for own in levels):
+        column = learnt.factor.expression.variables[0] if code.startswith("C(") else code
         raise DataError(
             f"The ordinal response {code!r} holds text in no stated order: {listed(levels)}. Give "
             f"the order with pd.Categorical(..., categories=[...], ordered=True), or write "
-            f"C({code}, levels=[...])."
+            f"C({column}, levels=[...])."
         )
 
 

@@ -255,9 +255,9 @@ class Training(ChosenRows):
         name, others = names[found[0]], [names[i] for i in found[1]]
         cause = f"is a combination of {listed(others)}" if others else "is zero in every row"
         hint = (
-            "Drop one of them, or pass collinear='drop'. If the values vary very little around "
-            "their mean, use center(...)."
+            "Drop one of them." if self._dropping else "Drop one of them, or pass collinear='drop'."
         )
+        hint += " If the values vary very little around their mean, use center(...)."
         if name.startswith(("cr(", "cc(", "te(", "bs(")):
             hint = (
                 "A spline that spans the constant needs constraints='center', or '0 +' before it."

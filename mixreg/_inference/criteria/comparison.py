@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._families import allows
 from ..._support.caller import warn
 from ..._support.checks import one_of, real_number
+from ..._support.notes import Kind, Note, ranked, remark
 from ...exceptions import CalibrationError, CalibrationWarning, FitError, SelectionWarning
-from ..fitted.alternatives import USUAL_SUSPECTS
-from ..fitted.estimate import Estimate, kappas
-from ..fitted.statistics import SHARE_ADVICE, TWIN_ADVICE
+from ..fitted.alternatives import usual_suspects
+from ..fitted.estimate import Choice, Estimate, kappas
 from .calibration import BestByShape, Calibration, by_first_needless, by_jump, by_slope
 from .entries import DESCRIPTORS, Entry, cross_validate, described
+from .rivals import rivals_of
 
 _RULES = {"slope": by_slope, "jump": by_jump}
 _RULE_NAMES = {"slope": "slope heuristic", "jump": "dimension jump"}
@@ -50,11 +52,9 @@ class Folding:
     progress: bool | None
 
 
-def _calibrated(fit: Estimate, penalties: dict[str, float], notes: list[str]) -> Estimate:
-    """With a selection's penalties, in place of an earlier one's."""
-    notes = [note for note in fit.statistics.notes if note != _TOO_STEEP] + notes
-    statistics = replace(fit.statistics, calibrated=penalties, notes=notes)
-    return replace(fit, statistics=statistics, smaller_bic=None)
+def _calibrated(fit: Estimate, penalties: dict[str, float]) -> Estimate:
+    """With a selection's penalties, in place of all that an earlier one added."""
+    return replace(fit, statistics=replace(fit.statistics, calibrated=penalties), choice=None)
 
 
 class Comparison:
@@ -87,16 +87,12 @@ class Comparison:
             except CalibrationError as error:
                 self.uncalibrated[name] = str(error)
             table[name] = 2 * (self.kappa.get(name, math.nan) * self.shape - table["llf"])
-        notes = [_TOO_STEEP] * (self.untrusted.get(str(criterion)) == _TOO_STEEP)
         self.estimates = [
             fit
-            and _calibrated(
-                fit, {n: float(c.kappa * size) for n, c in self.calibrations.items()}, notes
-            )
+            and _calibrated(fit, {n: float(c.kappa * size) for n, c in self.calibrations.items()})
             for fit, size in zip(fits, self.shape, strict=True)
         ]
-        if criterion not in (*self.uncalibrated, "cv"):
-            self._mark_pick(self.pick(criterion))
+        self._picked: dict[str | float, Estimate] = {}
 
     def _calibration(self, name: str) -> Calibration:
         """A penalty shape of the user's gets the rule on the whole table, as it is."""
@@ -120,13 +116,6 @@ class Comparison:
             found, selected=self.pick("bic"), kappa_min=kappa_min, doubts=(cause, stand_in)
         )
 
-    def _mark_pick(self, pick: int) -> None:
-        """Where K alone was compared, simpler explanations of the pick are worth a look."""
-        ks, fit = np.array(self._table["k_components"]), self.estimates[pick]
-        smaller = self._table["bic"][ks < ks[pick]]
-        if fit and np.isfinite(smaller).any() and not self.varying():
-            fit.smaller_bic = float(np.nanmin(smaller))
-
     @property
     def table(self) -> pd.DataFrame:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
@@ -143,6 +132,8 @@ class Comparison:
         more = {"status": self.status, "starts_at_best": reached, "entropy": entropy}
         more |= {name: self._table[name] for name in ("abic", "caic")}
         more |= {"bic_weight": weights / weights.sum(), "smallest_share": smallest}
+        priors = [fit.density.parameters.prior if fit else None for fit in self.estimates]
+        more["prior"] = pd.Series(priors, dtype=object)
         return pd.DataFrame({n: own for n, own in self._table.items() if n not in more} | more)
 
     @property
@@ -179,10 +170,26 @@ class Comparison:
         criteria: list[str | float] = [*known, *given]
         return {criterion: self.pick(criterion) for criterion in criteria}
 
-    def picked(self, criterion: str | float) -> Estimate:
+    def fit_picked(self, criterion: str | float) -> Estimate:
+        """As it was fitted, with its model taken as given."""
         fit = self.estimates[self.pick(criterion)]
         assert fit is not None
         return fit
+
+    def picked(self, criterion: str | float) -> Estimate:
+        """With its rivals, and the cautions about this choice."""
+        if criterion not in self._picked:
+            fit, ks = self.fit_picked(criterion), np.array(self._table["k_components"])
+            smaller = self._table["bic"][ks < fit.density.layout.k]
+            choice = Choice(
+                rivals_of(fit, [each for each in self.estimates if each]),
+                self._on_the_choice(criterion),
+                float(np.nanmin(smaller, initial=np.inf))
+                if np.isfinite(smaller).any()
+                else -math.inf,
+            )
+            self._picked[criterion] = replace(fit, choice=choice)
+        return self._picked[criterion]
 
     def descriptors(self) -> list[str]:
         return [name for name in DESCRIPTORS if name in self._table]
@@ -207,28 +214,46 @@ class Comparison:
         first = f"({self._name(failed[0])}): {self.entries[failed[0]].failure}"
         return [f"{len(failed)} of {len(self.entries)} models failed. The first {first}"]
 
-    def _warnings(self, criterion: str | float) -> list[str]:
-        """About what this criterion picks."""
-        pick, lowest = self.pick(criterion), int(np.nanargmin(self.scores(criterion)))
-        ks, warnings = self._table["k_components"], []
-        if ks[pick] == max(ks) and len(set(ks)) > 2:
-            warnings.append(
-                f"The criterion {criterion!r} picks the largest K tried, {ks[pick]}, so a larger "
-                f"one may be better. Widen k_components. {USUAL_SUSPECTS}"
-            )
+    def _passed_over(self, criterion: str | float) -> list[Note]:
+        lowest = int(np.nanargmin(self.scores(criterion)))
         passed = self.estimates[lowest]
         # Twins score better as a matter of course, and cast no doubt on the pick.
-        if lowest != pick and not (
-            passed and passed.statistics.collapse.endswith((TWIN_ADVICE, SHARE_ADVICE))
+        if (
+            lowest == self.pick(criterion)
+            or not passed
+            or passed.statistics.has_note(Kind.REDUNDANT)
         ):
-            warnings.append(
-                f"The criterion {criterion!r} passes over a degenerate fit that scores better "
-                f"({self._name(lowest)}). Repeated, rounded or outlying responses cause this; "
-                "min_variance lets such fits compete."
-            )
-        return warnings
+            return []
+        finding = (
+            f"The criterion {criterion!r} passes over a degenerate fit that scores better "
+            f"({self._name(lowest)})."
+        )
+        advice = "Repeated, rounded or outlying responses cause this"
+        has_floor = allows(passed.density.layout.specification, "min_variance")
+        advice += "; min_variance lets such fits compete." if has_floor else "."
+        return [Note(Kind.DOUBTFUL_CHOICE, finding, advice, warns=True)]
 
-    def _seen_once(self, criterion: str | float) -> list[str]:
+    def _on_the_choice(self, criterion: str | float) -> list[Note]:
+        fit, ks = self.fit_picked(criterion), self._table["k_components"]
+        k, notes = fit.density.layout.k, self._passed_over(criterion)
+        if k == max(ks) and len(set(ks)) > 2:
+            finding = (
+                f"The criterion {criterion!r} picks the largest K tried, {k}, so a larger one may "
+                "be better."
+            )
+            advice = f"Widen k_components. {usual_suspects(fit.density.layout.specification)}"
+            notes.insert(0, Note(Kind.DOUBTFUL_CHOICE, finding, advice, warns=True))
+        if self.untrusted.get(str(criterion)) == _TOO_STEEP:
+            notes.append(Note(Kind.DOUBTFUL_CHOICE, _TOO_STEEP))
+        if (fewer := ks[self.pick("icl")]) < k:
+            finding = (
+                f"The components overlap so much that ICL picks K = {fewer} (the entropy is "
+                f"{fit.statistics.entropy:.2f}), so some are hard to tell apart as classes."
+            )
+            notes.append(Note(Kind.BLURRED, finding))
+        return notes
+
+    def _seen_once(self, criterion: str | float) -> list[Note]:
         """A note, if the pick or a close rival rests on an optimum that one start reached."""
         scores, pick = self.scores(criterion), self.pick(criterion)
         unsure = [
@@ -236,11 +261,12 @@ class Comparison:
             for i, fit in enumerate(self.estimates)
             if fit and fit.statistics.seen_once and abs(scores[i] - scores[pick]) < _WITHIN_REACH
         ]
-        note = (
+        finding = (
             f"The pick depends on an optimum that no second start reached ({'; '.join(unsure)}), "
-            "so another seed may change it. Raise effort, and see whether it does."
+            "so another seed may change it."
         )
-        return [note] * bool(unsure)
+        advice = "Raise effort, and see whether it does."
+        return [Note(Kind.DOUBTFUL_SEARCH, finding, advice)] if unsure else []
 
     def warn(self, criterion: str | float, *more: str) -> None:
         if criterion in self.uncalibrated:
@@ -249,23 +275,40 @@ class Comparison:
             return
         if criterion in self.calibrations:
             warn(CalibrationWarning, *self.calibrations[str(criterion)].doubts)
-        warn(SelectionWarning, *more, *self._warnings(criterion))
-        self.picked(criterion).statistics.warn()
+        pick = self.picked(criterion)
+        warn(
+            SelectionWarning,
+            *more,
+            *pick.texts(note for note in ranked(pick.cautions) if note.warns),
+        )
+        pick.statistics.warn()
+
+    def cautions(self) -> list[Note]:
+        """Those about the pick, which every table of the selection carries."""
+        if self.criterion in self.uncalibrated:
+            return []
+        pick = self.picked(self.criterion)
+        notes = [*pick.statistics.notes, *pick.cautions]
+        notes = [
+            note for note in notes if note.kind.is_caution and note.kind is not Kind.DOUBTFUL_SEARCH
+        ]
+        return ranked([*pick.filled_in(notes), *self._seen_once(self.criterion)])
 
     @property
-    def notes(self) -> list[str]:
-        """Failures and warnings, as `summary` prints them."""
-        notes = self.failures()
-        if self.criterion not in self.uncalibrated:
-            notes += self._warnings(self.criterion) + self._seen_once(self.criterion)
-            notes += self.picked(self.criterion).alternatives
+    def notes(self) -> list[Note]:
+        """Failures and cautions, as `summary` prints them."""
+        texts = []
         if "degenerate" in self.status:
-            notes.append(
+            texts.append(
                 "A degenerate fit has a collapsed component. It helps to calibrate kappa, but is "
                 "picked only if no fit is sound."
             )
-        trusted = (own for name, own in self.calibrations.items() if name not in self.untrusted)
-        notes += dict.fromkeys(
-            [*(each for own in trusted for each in own.doubts), *self.untrusted.values()]
-        )
-        return notes + list(self.uncalibrated.values())
+        for name, calibration in self.calibrations.items():
+            texts += [self.untrusted[name]] if name in self.untrusted else calibration.doubts
+        cautions = [
+            *(Note(Kind.DOUBTFUL_CHOICE, text) for text in self.failures()),
+            *self.cautions(),
+        ]
+        said = {note.finding for note in cautions}
+        texts = [text for text in [*texts, *self.uncalibrated.values()] if text not in said]
+        return ranked([*cautions, *map(remark, texts)])

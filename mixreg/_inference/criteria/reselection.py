@@ -114,12 +114,12 @@ def reselected(selection: Comparison, resampling: Resampling) -> Reselection:
     if criterion == "cv":
         raise ValueError("A cross-validation on every resample would take too long. Select by BIC.")
     best, scores = (
-        selection.picked(criterion).with_rows("The bootstrap"),
+        selection.fit_picked(criterion).with_rows("The bootstrap"),
         selection.scores(criterion),
     )
     series: dict[int, tuple[Sample, list[_Model]]] = {}
     for position, estimate in enumerate(selection.estimates):
-        if estimate is None or estimate.statistics.collapse:
+        if estimate is None or estimate.statistics.degenerate:
             continue
         source = estimate.with_rows("The bootstrap")
         if source.setup.recipes.partition or source.fit.restrictions is not None:

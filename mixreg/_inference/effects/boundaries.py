@@ -1,6 +1,7 @@
 """Where along a variable one component's weight overtakes another's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,13 @@ import pandas as pd
 
 from ..._formula.encoding.covariates import Covariate
 from ..._support.caller import warn
+from ..._support.notes import Note, remark
 from ...exceptions import InferenceWarning
+from ..errors.bands import Range
+from ..fitted.density import Density
 from ..fitted.estimate import Estimate
-from .delta import Band
-from .effects import along, numeric_covariate, stepped_variables
+from .averaging import along, numeric_covariate
+from .effects import stepped_variables
 
 _GRID = 4000  # points over the range, and as many again among the training rows
 _NEAREST = 1e-15  # of the range: how close the grid comes to zero and to the ends
@@ -19,18 +23,56 @@ _CUTS, _ZOOMS = 200, 2  # a change of lead is bracketed by so many points, so ma
 _FINEST = 1e-9  # of its place: a narrower bracket would give its slope too few digits
 
 
-def _crossing(
-    grid: np.ndarray, z: np.ndarray, gap: np.ndarray, root: np.ndarray, near: float
-) -> tuple[float, float]:
-    """The nearest zero of z @ gap, and its error given a root of the covariance of `gap`."""
-    lead = z @ gap
-    changes = np.flatnonzero((lead[:-1] > 0) != (lead[1:] > 0))
-    if not len(changes):
-        return near, np.inf
-    i = changes[np.abs(grid[changes] - near).argmin()]
-    share, step = lead[i] / (lead[i] - lead[i + 1]), grid[i + 1] - grid[i]
-    error = np.linalg.norm((z[i] + share * (z[i + 1] - z[i])) @ root)
-    return grid[i] + share * step, error * step / abs(lead[i + 1] - lead[i])
+@dataclass(frozen=True)
+class _Places:
+    """Where each of some changes of lead lies, as a function of the parameters."""
+
+    grid: np.ndarray
+    z: np.ndarray  # the gate's design on the grid, which holds both ends of each change's bracket
+    changes: list[tuple[int, int, np.ndarray]]
+    range: Range
+
+    def _crossing(
+        self, density: Density, left: int, right: int, near: float
+    ) -> tuple[float, np.ndarray]:
+        """The nearest place where the two tie, and its slopes in the difference of their gates."""
+        gate, grid = density.parameters["gate"], self.grid
+        lead = self.z @ (gate[right] - gate[left])
+        crossings = np.flatnonzero((lead[:-1] <= 0) & (lead[1:] > 0))
+        if not len(crossings):  # one of them leads throughout
+            return grid[0 if lead[np.searchsorted(grid, near)] > 0 else -1], np.full(
+                self.z.shape[1], np.nan
+            )
+        i = crossings[np.abs(grid[crossings] - near).argmin()]
+        rise, step = lead[i + 1] - lead[i], grid[i + 1] - grid[i]
+        share = -lead[i] / rise
+        return grid[i] + share * step, -(
+            self.z[i] + share * (self.z[i + 1] - self.z[i])
+        ) * step / rise
+
+    def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moves = np.vstack([directions, np.zeros(directions.shape[1])])[
+            density.layout.gate_positions
+        ]
+        places, slopes = (
+            np.zeros(len(self.changes)),
+            np.zeros((len(self.changes), directions.shape[1])),
+        )
+        for j, (left, right, ends) in enumerate(self.changes):
+            places[j], gradient = self._crossing(density, left, right, ends[0])
+            slopes[j] = gradient @ (moves[right] - moves[left])
+        return places, slopes
+
+    def values(self, densities: Sequence[Density]) -> np.ndarray:
+        return np.array(
+            [
+                [
+                    self._crossing(density, left, right, ends[0])[0]
+                    for left, right, ends in self.changes
+                ]
+                for density in densities
+            ]
+        )
 
 
 def _changes(
@@ -58,69 +100,71 @@ def _grid(estimate: Estimate, name: str, own: Covariate) -> np.ndarray:
 
 
 def boundaries(
-    estimate: Estimate, variable: str, at: Mapping[str, Any], data: Any, alpha: float
+    estimate: Estimate,
+    variable: str,
+    at: Mapping[str, Any],
+    data: Any,
+    alpha: float,
+    *,
+    quiet: bool = False,
 ) -> pd.DataFrame:
-    covariates, layout = estimate.covariates(data), estimate.density.layout
-    if estimate.density.parameters.divided:
+    density = estimate.density
+    if density.parameters.divided:
         raise ValueError("boundaries needs a single gate, and this fit has cells. See plot_map().")
-    own = numeric_covariate(covariates, variable)
+    covariate = numeric_covariate(estimate.covariates(data), variable)
 
     def design_at(values: np.ndarray) -> np.ndarray:
         return along(estimate, variable, values, at, data).sample.z
 
-    grid = _grid(estimate, variable, own)
-    gate = estimate.density.parameters["gate"][: estimate.density.predicted_count]
-    z, uncertainty, places = design_at(grid), estimate.uncertainty(), layout.gate_positions
-    root = np.vstack([uncertainty.root, np.zeros(uncertainty.root.shape[1])])[places]
-    invalid = np.append(uncertainty.unidentified, False)[places].any(axis=1)
-    changes = _changes(design_at, gate, grid, _ZOOMS)
-    fields = np.zeros((len(changes), 4))
-    for row, (left, right, ends) in zip(fields, changes, strict=True):
-        gap, spread = gate[right] - gate[left], root[right] - root[left]
-        row[:2] = _crossing(ends, design_at(ends), gap, spread, ends[0])
-        if (gentle := uncertainty.gentle_gate) is not None and uncertainty.gentle_root is not None:
-            gentle_root = np.zeros((layout.dim + 1, uncertainty.gentle_root.shape[1]))
-            gentle_root[layout.positions(layout.gate)] = uncertainty.gentle_root
-            spread = gentle_root[places[right]] - gentle_root[places[left]]
-            place, error = _crossing(grid, z, gentle[right] - gentle[left], spread, row[0])
-            # The borders share one loss of llf, so each is steeper than a test of it would allow.
-            row[2:] = place - row[0], error * np.sqrt(layout.count - 1)
-        elif invalid[[left, right]].any():
-            row[1] = np.nan
-            warn(InferenceWarning, "The gate has no valid errors here; results.notes says why.")
-    lower, upper = np.clip(Band(*fields.T).interval(alpha), own.low, own.high).T
-    sides = [estimate.components[[change[side] for change in changes]] for side in (0, 1)]
-    columns = *sides, fields[:, 0], lower, upper
-    return pd.DataFrame(
-        dict(zip(("left", "right", "at", "ci_lower", "ci_upper"), columns, strict=True))
+    grid = _grid(estimate, variable, covariate)
+    changes = _changes(
+        design_at, density.parameters["gate"][: density.predicted_count], grid, _ZOOMS
     )
+    table = pd.DataFrame(
+        {
+            side: estimate.components[[change[j] for change in changes]]
+            for j, side in enumerate(("left", "right"))
+        }
+    )
+    if not changes:
+        return table.assign(at=0.0, ci_lower=0.0, ci_upper=0.0)
+    grid = np.unique(np.concatenate([grid, *(ends for _, _, ends in changes)]))
+    within = Range(lowest=covariate.low, highest=covariate.high)
+    band = estimate.approximation(quiet=quiet).band(_Places(grid, design_at(grid), changes, within))
+    lower, upper = band.interval(alpha).T
+    if np.isnan(lower).any() and not quiet:
+        warn(InferenceWarning, "The gate has no valid errors here; results.notes says why.")
+    return table.assign(at=band.value, ci_lower=lower, ci_upper=upper)
 
 
-def step_notes(estimate: Estimate) -> list[str]:
+def step_notes(estimate: Estimate) -> list[Note]:
     """Where the lead changes along each variable in which the gate is a step."""
-    known = estimate.source is not None or estimate.known_covariates is not None
-    if (
-        not known
-        or estimate.uncertainty(quiet=True).gentle_gate is None
-        or estimate.density.parameters.divided
-    ):
+    described = estimate.source is not None or estimate.known_covariates is not None
+    if not described or estimate.density.parameters.divided:
+        return []
+    if not estimate.uncertainty(quiet=True).runaway.any():
         return []
     covariates, notes = estimate.covariates(), []
-    for name in (
-        stepped_variables(estimate) if set(covariates) == set(estimate.recipes.covariates) else ()
-    ):
-        table, own = boundaries(estimate, name, {}, None, 0.05), covariates[name]
-        decimals = max(3 - int(np.floor(np.log10(own.spread))), 0)
+    if set(covariates) != set(estimate.recipes.covariates):  # some are matrices
+        return []
+    held = (
+        ", with the other covariates at typical values"
+        if len(estimate.recipes.gate.variables) > 1
+        else ""
+    )
+    for name in stepped_variables(estimate):
+        decimals = max(3 - int(np.floor(np.log10(covariates[name].spread))), 0)
+        table = boundaries(estimate, name, {}, None, 0.05, quiet=True).dropna()
         changes = [
             f"from {left} to {right} at {at:.{decimals}f} "
             f"({low:.{decimals}f} to {high:.{decimals}f})"
             for left, right, at, low, high in table.itertuples(index=False)
         ]
-        held = ", with the other covariates at typical values" * (
-            len(estimate.recipes.gate.variables) > 1
-        )
-        notes += [
-            f"Along {name}, the likeliest component changes {', '.join(changes)}{held}. In "
-            "brackets are 95% intervals for each boundary."
-        ] * bool(changes)
+        if changes:
+            notes.append(
+                remark(
+                    f"Along {name}, the likeliest component changes {', '.join(changes)}{held}. "
+                    "In brackets are 95% intervals for each boundary."
+                )
+            )
     return notes

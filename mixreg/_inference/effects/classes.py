@@ -9,10 +9,12 @@ import pandas as pd
 
 from ..._formula.tables.frame import Frame, refuse_disguised, tidy
 from ..._laws.mixtures import Mixtures, normalised
+from ..._likelihood.model.links import LOGIT
 from ..._likelihood.model.sample import Sample
 from ..._support.caller import warn
 from ..._support.checks import one_of
 from ...exceptions import DataError, DataWarning
+from ..errors.bands import Band, Range
 from ..fitted.estimate import Estimate
 from .delta import quantities
 
@@ -95,6 +97,12 @@ def share_errors(estimate: Estimate) -> np.ndarray:
         ((gradient @ estimate.uncertainty(quiet=True).root) ** 2).sum(axis=1) + drawn
     )
     return estimate.known_share_errors
+
+
+def share_band(estimate: Estimate) -> Band:
+    """The components' shares of the independent units."""
+    shares = np.array(estimate.statistics.group_shares or estimate.statistics.shares)
+    return Band(shares, share_errors(estimate), Range([LOGIT]))
 
 
 def classification_table(estimate: Estimate, data: Any) -> pd.DataFrame:

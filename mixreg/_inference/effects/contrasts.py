@@ -1,7 +1,7 @@
 """A change in a prediction as differences between designs, with its slopes in the parameters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from ..._laws.mixtures import in_blocks
 from ..._likelihood.model.links import IDENTITY, INVERSE
 from ..._likelihood.model.sample import Sample
+from ..errors.bands import Range
 from ..fitted.density import Density
-from .delta import quantities
+from .delta import Quantity, quantities
 
 _STEP = 1e-5  # on a link's scale, where a central difference is then exact to about 1e-10
 _PARAMETER_STEP = 1e-3  # in standard errors
@@ -116,79 +117,131 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
         yield Difference(_moved(sample, part, -change), _moved(sample, part, change), 2 * step)
 
 
-def _of_variances(
-    density: Density, root: np.ndarray, difference: Difference, shares: np.ndarray
-) -> np.ndarray:
-    """Every parameter may move a variance, so its slopes along `root` are found by differences."""
+def _rise(density: Density, difference: Difference, which: str) -> np.ndarray:
+    """(rows, quantities): the change in each row, per unit. The density may be an ensemble."""
 
-    def effect(shift: np.ndarray | float) -> np.ndarray:
-        moved = density.layout.from_flat(density.parameters.flat() + _PARAMETER_STEP * shift)
-        parameters = replace(density.parameters, matrix=moved.matrix)
-        before, after = (
-            density.family.mixtures(parameters, rows).predictive().covariance().diagonal(0, 1, 2)
-            for rows in difference[:2]
-        )
-        return (shares / difference.run) @ difference.rise(before, after)
+    def predicted(rows: Sample) -> np.ndarray:
+        if which in ("weights", "component_means"):
+            found = quantities(density, rows, density.mixtures(rows)[0], which, slopes=False)
+            return np.column_stack([quantity.value for quantity in found])
+        blocks = (mixtures for _, mixtures in in_blocks(density.deferred(rows)[0]))
+        if which == "mean":
+            return np.concatenate([mixtures.mean() for mixtures in blocks])
+        return np.concatenate([mixtures.covariance().diagonal(0, 1, 2) for mixtures in blocks])
 
-    with np.errstate(invalid="ignore"):
-        value = effect(0.0)
-        return np.column_stack(
-            [value, *((effect(own) - value) / _PARAMETER_STEP for own in root.T)]
-        )
+    rises = difference.rise(predicted(difference.before), predicted(difference.after))
+    return (rises.T / difference.run).T
 
 
-def _of_means(
+def _gradients(
     density: Density, difference: Difference, which: str, shares: np.ndarray | None
 ) -> np.ndarray:
+    """(quantities, rows, dim): those of `_rise`; or of its sums with `shares`, of its shape."""
     before, after = (
         quantities(density, rows, density.mixtures(rows)[0], which) for rows in difference[:2]
     )
-    rates, found = None if shares is None else shares / difference.run, []
-    for low, high in zip(before, after, strict=True):
-        value = difference.rise(low.value, high.value)
-        sizes = [own.value if difference.relative else 1.0 for own in (low, high)]
-        first, last = (
-            own.gradient(None if rates is None else rates / size)
-            for own, size in zip((low, high), sizes, strict=True)
+    found = []
+    for j, ends in enumerate(zip(before, after, strict=True)):
+        gradients = []
+        for end in ends:
+            rates = 1 / (difference.run * (end.value if difference.relative else 1.0))
+            gradients.append(
+                (end.gradient().T * rates).T
+                if shares is None
+                else end.gradient(shares[:, j] * rates)
+            )
+        found.append(gradients[1] - gradients[0])
+    return np.array(found)
+
+
+@dataclass(frozen=True)
+class InEachRow:
+    """A change in each row in turn, as a function of the parameters."""
+
+    contrast: Contrast
+    which: str
+    range: Range = Range()
+
+    def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        differences = self.contrast.differences(density)
+        gradients = sum(
+            _gradients(density, difference, self.which, None) for difference in differences
         )
-        gradient = last - first
-        if rates is None:
-            found.append((np.column_stack([value, gradient]).T / difference.run).T)
-        else:
-            found.append(np.column_stack([rates @ value, gradient]))
-    return np.vstack(found)
+        slopes = np.swapaxes(gradients, 0, 1).reshape(-1, len(directions)) @ directions
+        if density.parameters.divided and self.which != "component_means":
+            slopes[:] = np.nan  # the cells' weights have no errors
+        return self.values([density])[0], slopes
+
+    def values(self, densities: Sequence[Density]) -> np.ndarray:
+        return np.array(
+            [_changes(density, self.contrast, self.which).ravel() for density in densities]
+        )
 
 
-def by_row(density: Density, contrast: Contrast, which: str) -> np.ndarray:
-    """(quantities * rows, 1 + dim): each change, with its gradient."""
+def _changes(density: Density, contrast: Contrast, which: str) -> np.ndarray:
     return np.sum(
-        [_of_means(density, own, which, None) for own in contrast.differences(density)], 0
+        [_rise(density, difference, which) for difference in contrast.differences(density)], axis=0
     )
 
 
-def _change(density: Density, difference: Difference, which: str, shares: np.ndarray) -> np.ndarray:
-    def predicted(rows: Sample) -> np.ndarray:
-        blocks = (own for _, own in in_blocks(density.deferred(rows)[0]))
-        return np.concatenate(
-            [
-                own.mean() if which == "mean" else own.covariance().diagonal(0, 1, 2)
-                for own in blocks
-            ]
-        )
+def _slopes_of_variances(
+    density: Density, contrast: Contrast, directions: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """Every parameter may move a variance, so its slopes are found by differences."""
+    differences = contrast.differences(density)
 
-    rise = difference.rise(predicted(difference.before), predicted(difference.after))
-    return ((shares / difference.run) @ rise)[:, None]
+    def effect(shift: np.ndarray | float) -> np.ndarray:
+        moved = density.at(density.parameters.flat() + _PARAMETER_STEP * shift)
+        return sum(shares @ _rise(moved, difference, "var") for difference in differences)
+
+    value = effect(0.0)
+    return np.array([effect(direction) - value for direction in directions.T]).T / _PARAMETER_STEP
+
+
+def _gate_weights(density: Density, rows: Sample, outputs: int, *, slopes: bool) -> list[Quantity]:
+    """That of its component, for each of the components' means."""
+    weights = quantities(density, rows, density.mixtures(rows)[0], "weights", slopes=slopes)
+    return [weight for weight in weights for _ in range(outputs)]
 
 
 def averaged(
-    density: Density, root: np.ndarray | None, contrast: Contrast, which: str
+    density: Density,
+    directions: np.ndarray | None,
+    contrast: Contrast,
+    which: str,
+    observed: Sample,
 ) -> np.ndarray:
-    """(quantities, 1 + slopes). Those of a variance lie along `root`; the others are gradients."""
-    shares = contrast.start.row_weights / contrast.start.row_weights.sum()
-    differences = contrast.differences(density)
-    if root is None:
-        return np.sum([_change(density, own, which, shares) for own in differences], axis=0)
-    if which == "var":
-        return np.sum([_of_variances(density, root, own, shares) for own in differences], axis=0)
-    with np.errstate(invalid="ignore"):  # where a mean is infinite
-        return np.sum([_of_means(density, own, which, shares) for own in differences], axis=0)
+    """(2, quantities, 1 + directions): sums over the rows, whose ratio is the average change.
+
+    Each comes with its slopes. A component's mean is averaged over that component's own rows, which
+    count by its weight in the `observed` ones.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):  # where a mean is infinite
+        changes, counts = _changes(density, contrast, which), contrast.start.row_weights
+        shares, gate = np.repeat(counts[:, None], changes.shape[1], axis=1), []
+        if which == "component_means":
+            gate = _gate_weights(
+                density, observed, len(density.outputs), slopes=directions is not None
+            )
+            shares *= np.column_stack([weight.value for weight in gate]) + 1e-300
+        sums = np.array([(shares * changes).sum(axis=0), shares.sum(axis=0)])[..., None]
+        if directions is None:
+            return sums
+        slopes = np.zeros((2, changes.shape[1], directions.shape[1]))
+        if which == "var":
+            slopes[0] = _slopes_of_variances(density, contrast, directions, counts)
+        else:
+            for difference in contrast.differences(density):
+                slopes[0] += _gradients(density, difference, which, shares)[:, 0] @ directions
+        for j, weight in enumerate(gate):
+            slopes[0, j] += weight.gradient(counts * changes[:, j])[0] @ directions
+            slopes[1, j] = weight.gradient(counts)[0] @ directions
+    return np.concatenate([sums, slopes], axis=2)
+
+
+def ratios(sums: np.ndarray) -> np.ndarray:
+    """(quantities, 1 + directions): the averages with their slopes, from the sums of `averaged`."""
+    totals, weights = sums
+    values = totals[:, :1] / weights[:, :1]
+    with np.errstate(invalid="ignore"):
+        return np.hstack([values, (totals[:, 1:] - values * weights[:, 1:]) / weights[:, :1]])

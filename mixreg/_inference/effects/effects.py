@@ -2,21 +2,34 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._formula.encoding.covariates import Covariate, Variations
+from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
+from ..._likelihood.model.links import CLOGLOG, LOGIT, PROBIT
 from ..._likelihood.model.sample import Sample
-from ..._support.checks import check_limit, listed, one_of
+from ..._support.checks import check_limit, one_of
+from ..._support.notes import Kind, Note, remark
+from ..errors.bands import Band, Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
 from ..fitted.statistics import UNCURED
-from .contrasts import Contrast, averaged, by_row
-from .delta import errors_of
+from .averaging import (
+    Population,
+    along,
+    check_values,
+    constants_of,
+    one_row_for_each_group,
+    some_rows,
+)
+from .choice import of_rivals
+from .contrasts import Contrast, InEachRow, averaged, ratios
 
 # Standard deviations to each side of a row, across a step of the gate: far enough that many rows
 # cross it, and near enough to follow a curve.
@@ -50,28 +63,16 @@ class EffectRequest:
             one_of(self.at, "at, unless it is a dict of values,", ("overall", "mean"))
 
 
-def _check_values(at: Mapping[str, Any], known: Mapping[str, Any] | list[str]) -> None:
-    for name, value in at.items():
-        one_of(name, "A variable in at", known)
-        if np.ndim(value) or pd.isna(value):
-            raise ValueError(f"at takes one value for each variable; {name!r} has {value!r:.60}.")
-
-
-def numeric_covariate(covariates: Mapping[str, Covariate], name: str) -> Covariate:
-    """The covariate, if it is a number that varies."""
-    numbers = [each for each, own in covariates.items() if own.high > own.low]
-    if not numbers:
-        raise ValueError(f"The model has no numeric covariate, so it has none named {name!r}.")
-    return covariates[one_of(name, "The numeric covariate", numbers)]
-
-
 def stepped_variables(estimate: Estimate, data: Any = None) -> list[str]:
-    """The numeric ones in those of the gate's terms whose coefficients have no errors."""
-    marked, covariates = estimate.uncertainty(quiet=True).unidentified, estimate.covariates(data)
-    gate, layout = estimate.recipes.gate, estimate.density.layout
-    columns = np.flatnonzero(np.append(marked, False)[layout.gate_positions].any(axis=0))
-    factors = (own for code, own in gate.factors.items() if {*gate.columns_of([code])} & {*columns})
-    names = {name for own in factors for name in own.expression.variables}
+    """The numeric ones in those of the gate's terms along which it is a step, or lacks errors."""
+    uncertainty, covariates = estimate.uncertainty(quiet=True), estimate.covariates(data)
+    marked = np.append(uncertainty.unidentified | uncertainty.runaway, False)
+    gate = estimate.recipes.gate
+    columns = set(np.flatnonzero(marked[estimate.density.layout.gate_positions].any(axis=0)))
+    factors = [
+        factor for code, factor in gate.factors.items() if columns & set(gate.columns_of([code]))
+    ]
+    names = {name for factor in factors for name in factor.expression.variables}
     return [name for name, own in covariates.items() if name in names and own.high > own.low]
 
 
@@ -81,28 +82,6 @@ def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast
     below = np.maximum(x - half, np.minimum(covariate.low, x))
     above = np.minimum(x + half, np.maximum(covariate.high, x))
     return Contrast(variations.at({name: below}), variations.at({name: above}), above - below)
-
-
-def _with_errors(estimate: Estimate, slopes: np.ndarray, which: str) -> np.ndarray:
-    """(effects, 2), from those with their slopes."""
-    density, uncertainty = estimate.density, estimate.uncertainty(quiet=True)
-    if which == "var":
-        errors = np.linalg.norm(slopes[:, 1:], axis=1) + (
-            np.nan if uncertainty.unidentified.any() else 0
-        )
-    else:
-        errors = errors_of(slopes[:, 1:], density, uncertainty)
-    if density.parameters.divided and which != "component_means":
-        errors[:] = np.nan  # the cells' weights have none
-    return np.column_stack([slopes[:, 0], errors])
-
-
-def slopes_along(
-    estimate: Estimate, variations: Variations, name: str, covariate: Covariate, which: str
-) -> np.ndarray:
-    """(quantities * rows, 2): the derivative in each row, with its error."""
-    contrast = Contrast(variations.sample, variations.rates(name, covariate).designs, None)
-    return _with_errors(estimate, by_row(estimate.density, contrast, which), which)
 
 
 _JUMP = (
@@ -119,9 +98,16 @@ _VERTICAL = (
 )
 
 
+_NOT_FINITE = Note(
+    Kind.MOMENT,
+    "An effect is blank where the prediction is not finite: a mean or a variance may be infinite, "
+    "and a negative prediction has no logarithm.",
+)
+
+
 @dataclass
 class _Part:
-    """What some rows give: by effect its slopes, or else its contrast of mean rows."""
+    """What some rows give: by effect its sums, or else its contrast of mean rows."""
 
     weight: float
     effects: dict[str, Any] = field(default_factory=dict)
@@ -132,13 +118,12 @@ class _Part:
 class _Averager:
     """Averages the effects over a part of the rows. It holds none, so it runs anywhere."""
 
-    densities: Sequence[Density]  # which share their recipes
-    root: np.ndarray | None  # of their covariance; None if no errors are wanted
+    recipes: Recipes
     covariates: Mapping[str, Covariate]
     stepped: Collection[str]  # the variables along which the gate is a step
+    counted: Collection[str]  # and those that move by whole units
     given: Mapping[str, Any]
     request: EffectRequest
-    counted: Collection[str] = ()  # the variables that move by whole units
 
     def _contrasts(self, variations: Variations, part: _Part) -> Iterator[tuple[str, Contrast]]:
         for name, covariate in self.covariates.items():
@@ -163,77 +148,78 @@ class _Averager:
                     part.flaws += Counter({(note, name, code): n for code, n in rows.items()})
                 yield name, Contrast(variations.sample, rates.designs, None).times(factor)
 
-    def __call__(self, rows: Rows, sample: Sample) -> _Part:
-        if self.request.which == "weights" and sample.groups is not None:  # membership is a group's
-            rows, units = (
-                rows.some(np.asarray(sample.leaders), rows.columns),
-                sample.take(sample.leaders),
-            )
-            weights = sample.unit_counts
-            if self.densities[0].lead.recipes.surveyed and sample.group_weights is None:
-                weights = units.counts
-            sample = replace(units, weights=weights, groups=None, group_weights=None)
-        variations = Variations(self.densities[0].lead.recipes, rows, sample).moved(self.given)
+    def _sums(
+        self,
+        densities: Sequence[Density],
+        directions: np.ndarray | None,
+        contrast: Contrast,
+        observed: Sample,
+    ) -> np.ndarray:
+        which = self.request.which
+        return np.array(
+            [averaged(density, directions, contrast, which, observed) for density in densities]
+        )
+
+    def on_part(
+        self,
+        densities: Sequence[Density],
+        directions: np.ndarray | None,
+        rows: Rows,
+        sample: Sample,
+    ) -> _Part:
+        if self.request.which == "weights":
+            rows, sample = one_row_for_each_group(rows, sample, surveyed=self.recipes.surveyed)
+        variations = Variations(self.recipes, rows, sample).moved(self.given)
         part = _Part(sample.row_weights.sum())
         for name, contrast in self._contrasts(variations, part):
-            own = contrast._replace(relative=self.request.method.startswith("ey"))
-            part.effects[name] = own.at_mean() if self.request.at == "mean" else self._slopes(own)
+            contrast = contrast._replace(relative=self.request.method.startswith("ey"))
+            if self.request.at == "mean":
+                part.effects[name] = contrast.at_mean()
+            else:
+                part.effects[name] = self._sums(densities, directions, contrast, variations.sample)
         return part
 
-    def _slopes(self, contrast: Contrast) -> np.ndarray:
-        return np.array(
-            [averaged(own, self.root, contrast, self.request.which) for own in self.densities]
-        )
-
-    def joined(self, parts: Collection[_Part], name: str) -> np.ndarray:
-        """One effect with its slopes over all parts, under each density."""
-        effects, weights = [p.effects[name] for p in parts], np.array([p.weight for p in parts])
-        if self.request.at == "mean":
-            return self._slopes(Contrast.joined(effects, weights))
-        return np.average(effects, axis=0, weights=weights)
-
-
-def _held(estimate: Estimate, which: str, at: Any, data: Any) -> tuple[dict[str, Any], Any]:
-    """The values that are set, and the data. One made-up row serves where all is given."""
-    recipes, covariates = estimate.density.recipes, estimate.covariates(data)
-    given = dict(at) if isinstance(at, Mapping) else {}
-    _check_values(given, recipes.inputs)
-    if at == "mean":
-        given = {
-            name: own.mean if which != "weights" or own.group_mean is None else own.group_mean
-            for name, own in covariates.items()
-            if own.levels is None
-        }
-    given |= {n: c.low for n, c in covariates.items() if c.levels is None and c.low == c.high}
-    if data is None and set(given) >= set(recipes.inputs):
-        data = Frame(pd.DataFrame(given, range(1)), made_up=True)
-    elif data is None and estimate.source is None:
-        raise ValueError(
-            "These effects are averages over rows, which a saved file does not hold. Pass data=, "
-            f"or give at= a value for each of {listed(recipes.inputs)}."
-        )
-    return given, data
+    def joined(
+        self, densities: Sequence[Density], directions: np.ndarray | None, parts: Sequence[_Part]
+    ) -> np.ndarray:
+        """(densities, effects times quantities, 1 + directions), over all parts."""
+        weights, found = np.array([part.weight for part in parts]), []
+        for name in parts[0].effects:
+            effects = [part.effects[name] for part in parts]
+            if self.request.at == "mean":
+                contrast = Contrast.joined(effects, weights)
+                effects = [self._sums(densities, directions, contrast, contrast.start)]
+            found.append([ratios(sums) for sums in np.sum(effects, axis=0)])
+        return np.concatenate(found, axis=1)
 
 
-def _gate_notes(estimate: Estimate, which: str, data: Any) -> tuple[list[str], list[str]]:
+def _given_values(covariates: Mapping[str, Covariate], request: EffectRequest) -> dict[str, Any]:
+    given = dict(request.at) if isinstance(request.at, Mapping) else {}
+    for name, covariate in covariates.items():
+        if request.at == "mean" and covariate.levels is None:
+            of_groups = request.which == "weights" and covariate.group_mean is not None
+            given[name] = covariate.group_mean if of_groups else covariate.mean
+    return given | constants_of(covariates)
+
+
+def _gate_notes(estimate: Estimate, request: EffectRequest) -> tuple[list[str], list[Note]]:
     """The numeric variables along which the gate is a step, and what a reader must know."""
-    uncertainty, covariates = estimate.uncertainty(quiet=True), estimate.covariates(data)
-    if which == "component_means":
+    if request.which == "component_means":
         return [], []
     if estimate.density.parameters.divided:
-        return [], ["The effects of the coordinates leave out the jumps between cells."]
-    stepped = stepped_variables(estimate, data)
+        return [], [remark("The effects of the coordinates leave out the jumps between cells.")]
+    stepped, covariates = (
+        stepped_variables(estimate, request.data),
+        estimate.covariates(request.data),
+    )
     notes = [
-        f"The gate is a step along {name}, where the prediction jumps and has no derivative. Its "
-        f"effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below each row "
-        f"to as far above it (within the range of {name}), per unit."
+        remark(
+            f"The gate is a step along {name}, where the prediction jumps and has no derivative. "
+            f"Its effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below "
+            f"each row to as far above it (within the range of {name}), per unit."
+        )
         for name in stepped
     ]
-    if uncertainty.gentle_gate is not None and not stepped:
-        notes.append(
-            "The gate is close to a jump, and the data hardly fix its steepness. An effect through "
-            "it rests on the few rows nearby: see boundaries, or compare predictions."
-        )
     return stepped, notes
 
 
@@ -247,94 +233,224 @@ def _whole_numbers(rows: Rows, covariates: Mapping[str, Covariate]) -> list[str]
     return [name for name in numbers if (rows.columns[name] % 1 == 0).all()]
 
 
-def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, tuple[Rows, Sample] | None]:
-    """The rows of each level of `by`. Without it, None stands for all."""
-    if request.by is None:
-        return {None: None}
+def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, Population]:
+    """The rows of each level of `by`."""
     if request.data is None:
-        estimate.with_rows("by").setup.all_rows("by")
-        values = estimate.with_rows("by").setup.designs.training.per_row(request.by, "by")
+        setup = estimate.with_rows("by").setup
+        setup.all_rows("by")
+        values = setup.designs.training.per_row(request.by, "by")
     else:
         frame = Frame.of(request.data)
         values = frame.aligned(request.by, "by")[~np.isnan(estimate.recipes.encode(frame).x[:, 0])]
-    (rows, sample), (codes, levels) = (
-        estimate.columns(request.data),
-        pd.factorize(values, sort=True),
-    )
+    rows, sample = estimate.columns(request.data)
+    codes, levels = pd.factorize(values, sort=True)
     check_limit("levels", len(levels), "by", "Cut it into classes with pd.qcut.")
-    chosen = {level: np.flatnonzero(codes == j) for j, level in enumerate(levels)}
     return {
-        level: (rows.some(own, rows.columns), sample.take(own)) for level, own in chosen.items()
+        level: Population(*some_rows(rows, sample, np.flatnonzero(codes == j)))
+        for j, level in enumerate(levels)
     }
 
 
-def _averaged(
-    estimate: Estimate,
-    request: EffectRequest,
-    stepped: Collection[str],
-    densities: Sequence[Any],
-    part: tuple[Rows, Sample] | None = None,
-) -> tuple[_Averager, list[_Part]]:
-    covariates = estimate.covariates(request.data)
-    given, data = _held(estimate, request.which, request.at, request.data)
-    if matrices := [name for name in estimate.recipes.covariates if name not in covariates]:
-        raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
-    root = None if densities else estimate.uncertainty(quiet=True).root
-    averager = _Averager(densities or [estimate.density], root, covariates, stepped, given, request)
-    if request.count:
-        averager = replace(
-            averager, counted=_whole_numbers(estimate.columns(request.data)[0], covariates)
+def _own_means(
+    population: Population, covariates: Mapping[str, Covariate], which: str, recipes: Recipes
+) -> dict[str, float]:
+    rows, sample = population.rows, population.sample
+    of_rows = sample.row_weights
+    means = {
+        name: np.average(rows.columns[name], weights=of_rows)
+        for name, own in covariates.items()
+        if own.levels is None
+    }
+    if which == "weights":
+        rows, sample = one_row_for_each_group(rows, sample, surveyed=recipes.surveyed)
+        for name in set(means) & set(recipes.gate.variables):
+            means[name] = np.average(rows.columns[name], weights=sample.row_weights)
+    return means
+
+
+class Effects:
+    """The effects that a request asks for, as a function of the parameters."""
+
+    def __init__(
+        self, estimate: Estimate, request: EffectRequest, stepped: Collection[str]
+    ) -> None:
+        recipes, covariates = estimate.recipes, estimate.covariates(request.data)
+        if matrices := [name for name in recipes.covariates if name not in covariates]:
+            raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
+        self.request, self.flaws = request, Counter[tuple[str, str, str]]()
+        given = {
+            name: value
+            for name, value in _given_values(covariates, request).items()
+            if name in recipes.inputs
+        }
+        self.counted = (
+            _whole_numbers(estimate.columns(request.data)[0], covariates) if request.count else []
         )
-    if part is not None:
-        numbers = [
-            name for name, own in covariates.items() if own.levels is None and request.at == "mean"
-        ]
-        means = {n: np.average(part[0].columns[n], weights=part[1].row_weights) for n in numbers}
-        return averager, [replace(averager, given=given | means)(*part)]
-    if data is None:
-        return averager, estimate.with_rows("Effects").setup.map_rows(averager)
-    return averager, [averager(*estimate.columns(data))]
+        if request.by is None:
+            populations = {None: Population.of(estimate, given, request.data)}
+        else:
+            populations = _subgroups(estimate, request)
+        self._tasks = []
+        for population in populations.values():
+            if request.at == "mean" and (request.by is not None or request.data is not None):
+                given = _own_means(population, covariates, request.which, recipes)
+            averager = _Averager(recipes, covariates, stepped, self.counted, given, request)
+            self._tasks.append((averager, population))
+        self.index, is_change = _index(estimate, covariates, request.which)
+        if request.by is not None:
+            by = request.by if isinstance(request.by, str) else "by"
+            self.index = pd.concat(
+                dict.fromkeys(populations, self.index.to_series()), names=[by]
+            ).index
+        # A change in a probability lies between -1 and 1.
+        is_change &= _are_probabilities(
+            estimate.density, request.which
+        ) and not request.method.startswith("ey")
+        limits = np.tile(np.where(is_change, 1.0, np.inf), len(populations))
+        self.range = Range(lowest=-limits, highest=limits)
 
-
-def marginal_effects(
-    estimate: Estimate, request: EffectRequest, ensemble: Any = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """The columns coef and std_err, and notes on what the effects are.
-
-    Those of an `ensemble` have no errors; `estimate` then only describes its rows.
-    """
-    which, tables, flaws = request.which, {}, Counter[tuple[str, str, str]]()
-    stepped, notes = ([], []) if ensemble else _gate_notes(estimate, which, request.data)
-    for level, part in _subgroups(estimate, request).items():
-        averager, parts = _averaged(estimate, request, stepped, [ensemble] * bool(ensemble), part)
-        if not (names := list(parts[0].effects)):
-            raise ValueError(
-                "The model has no covariate that varies, so there is no effect to give."
+    def _computed(
+        self, densities: Sequence[Density], directions: np.ndarray | None, *, thinned: bool
+    ) -> np.ndarray:
+        """(densities, effects, 1 + directions)."""
+        if self.index.empty:
+            return np.zeros(
+                (len(densities), 0, 1 if directions is None else 1 + directions.shape[1])
             )
-        slopes = [averager.joined(parts, name)[0] for name in names]
-        found = [
-            np.add(own, [0, np.nan]) if ensemble else _with_errors(estimate, own, which)
-            for own in slopes
-        ]
-        flaws += sum((own.flaws for own in parts), Counter())
-        tables[level] = pd.DataFrame(
-            np.vstack(found), _index(estimate, names, which, len(found[0])), ["coef", "std_err"]
-        )
-    notes += [note.format(name=n, code=code, rows=rows) for (note, n, code), rows in flaws.items()]
-    notes += [UNCURED] * (estimate.density.layout.specification.cure and which != "weights")
-    if request.method != "dydx" and any(own.levels for own in averager.covariates.values()):
-        scale = " in the logarithm" * request.method.startswith("ey")
-        notes.append(
+        found, flaws = [], Counter[tuple[str, str, str]]()
+        for averager, population in self._tasks:
+            population = population.thinned() if thinned else population
+            parts = population.map(partial(averager.on_part, densities, directions))
+            flaws += sum((part.flaws for part in parts), Counter())
+            found.append(averager.joined(densities, directions, parts))
+        if not thinned:
+            self.flaws = flaws
+        return np.concatenate(found, axis=1)
+
+    def exact_values(self, densities: Sequence[Density]) -> np.ndarray:
+        return self._computed(densities, None, thinned=False)[..., 0]
+
+    def values(self, densities: Sequence[Density]) -> np.ndarray:
+        return self._computed(densities, None, thinned=True)[..., 0]
+
+    def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (found,) = self._computed([density], directions, thinned=False)
+        if density.parameters.divided and self.request.which != "component_means":
+            found[:, 1:] = np.nan  # the cells' weights have no errors
+        return found[:, 0], found[:, 1:]
+
+
+def _are_probabilities(density: Density, which: str) -> bool:
+    if which == "weights":
+        return True
+    bounded = set(density.family.range_links) <= {LOGIT, PROBIT, CLOGLOG}
+    return bounded and "trials" not in density.recipes.columns
+
+
+def _index(
+    estimate: Estimate, covariates: Mapping[str, Covariate], which: str
+) -> tuple[pd.Index, np.ndarray]:
+    """That of the effects, and which of them are changes from one level to another."""
+    is_change = {}
+    for name, covariate in covariates.items():
+        if covariate.levels is not None:
+            is_change |= {f"{name}[T.{level}]": True for level in covariate.levels[1:]}
+        elif covariate.high > covariate.low:
+            is_change[name] = False
+    levels = [pd.Index(list(is_change), name="variable")]
+    if which in ("weights", "component_means"):
+        levels.append(estimate.components[: estimate.density.predicted_count])
+    if len(estimate.outputs) > 1 and which != "weights":
+        levels.append(estimate.outputs)
+    index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
+    return index, np.array([is_change[name] for name in index.get_level_values(0)], dtype=bool)
+
+
+def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
+    request = effects.request
+    texts = [
+        text.format(name=name, code=code, rows=rows)
+        for (text, name, code), rows in effects.flaws.items()
+    ]
+    if request.method != "dydx" and any(
+        own.levels for own in estimate.covariates(request.data).values()
+    ):
+        scale = " in the logarithm" if request.method.startswith("ey") else ""
+        texts.append(
             f"The effect of a level is the discrete change{scale} from the reference level."
         )
-    if averager.counted:
-        notes.append(
-            f"For {', '.join(averager.counted)}, the effect is half the change from one "
-            "unit less to one more."
+    if effects.counted:
+        texts.append(
+            f"For {', '.join(effects.counted)}, the effect is half the change from one unit less "
+            "to one more."
         )
-    if request.by is None:
-        return tables[None], notes
-    return pd.concat(tables, names=[request.by if isinstance(request.by, str) else "by"]), notes
+    if request.which == "component_means":
+        texts.append(
+            "Each component's effects are averaged over its own rows, weighted by the gate."
+        )
+    notes = [remark(text) for text in texts]
+    if estimate.density.layout.specification.cure and request.which != "weights":
+        notes.append(UNCURED)
+    return notes
+
+
+class EffectTable(NamedTuple):
+    index: pd.Index
+    band: Band
+    notes: list[Note]  # on what the effects are
+
+
+def _checked(estimate: Estimate, request: EffectRequest, stepped: Collection[str]) -> Effects:
+    if isinstance(request.at, Mapping):
+        check_values(request.at, estimate.recipes.inputs)
+    effects = Effects(estimate, request, stepped)
+    if effects.index.empty:
+        raise ValueError("The model has no covariate that varies, so there is no effect to give.")
+    return effects
+
+
+def marginal_effects(estimate: Estimate, request: EffectRequest) -> EffectTable:
+    stepped, notes = _gate_notes(estimate, request)
+    effects = _checked(estimate, request, stepped)
+
+    def band_of(rival: Estimate) -> Band:
+        """A variable that the rival lacks has no effect there."""
+        theirs = Effects(rival, request, stepped)
+        band = rival.approximation(quiet=True).band(theirs)
+        places = theirs.index.get_indexer(effects.index)
+        df = np.append(np.broadcast_to(band.df, len(band.value)), np.inf)[places]
+        value, error = np.append(band.value, 0.0)[places], np.append(band.error, 1e-300)[places]
+        return Band(value, error, effects.range, df)
+
+    band = estimate.approximation(quiet=True).band(effects)
+    band = band.holding(*of_rivals(estimate, request.which, band_of))
+    if not np.isfinite(band.value).all() and _VERTICAL not in {
+        text for text, _, _ in effects.flaws
+    }:
+        notes.append(_NOT_FINITE)
+    return EffectTable(effects.index, band, notes + _remarks(estimate, effects))
+
+
+def slopes_along(estimate: Estimate, name: str, grid: np.ndarray, request: EffectRequest) -> Band:
+    """The derivatives at each of these values of a variable in turn, with the others held."""
+
+    def band_of(fit: Estimate) -> Band:
+        if (covariate := fit.covariates(request.data).get(name)) is None:
+            zeros = np.zeros(len(grid) * len(fit.outputs))
+            return Band(zeros, zeros)
+        at = {held: value for held, value in request.at.items() if held in fit.recipes.inputs}
+        variations = along(fit, name, grid, at, request.data)
+        contrast = Contrast(variations.sample, variations.rates(name, covariate).designs, None)
+        return fit.approximation(quiet=True).band(InEachRow(contrast, request.which))
+
+    return band_of(estimate).holding(*of_rivals(estimate, request.which, band_of))
+
+
+def ensemble_effects(described: Estimate, request: EffectRequest, ensemble: Any) -> EffectTable:
+    """They have no errors. `described` only describes the ensemble's rows."""
+    effects = _checked(described, request, ())
+    (values,) = effects.exact_values([ensemble])
+    return EffectTable(effects.index, Band(values, np.nan * values), _remarks(described, effects))
 
 
 def effects_under(
@@ -343,46 +459,9 @@ def effects_under(
     """A row of effects for each density, on the rows of its fit."""
     if request.by is not None:
         raise ValueError("After a bootstrap, pass each subgroup as data= in place of by=.")
-    stepped, tables = _gate_notes(best, request.which, request.data)[0], []
-    for fit in {id(own.recipes): own for own in fits}.values():
-        alike = [own for own in densities if own.recipes is fit.recipes]
-        known = (
-            request.at
-            if isinstance(request.at, str)
-            else {n: v for n, v in request.at.items() if n in fit.recipes.inputs}
-        )
-        averager, parts = _averaged(fit, replace(request, at=known), stepped, alike)
-        found = [averager.joined(parts, name)[..., 0] for name in parts[0].effects]
-        index = _index(
-            fit, list(parts[0].effects), request.which, found[0].shape[1] if found else 1
-        )
-        tables.append(pd.DataFrame(np.hstack([np.zeros((len(alike), 0)), *found]), columns=index))
+    stepped, tables = _gate_notes(best, request)[0], []
+    for fit in {id(fit.recipes): fit for fit in fits}.values():
+        effects = Effects(fit, request, stepped)
+        values = effects.exact_values([own for own in densities if own.recipes is fit.recipes])
+        tables.append(pd.DataFrame(values, columns=effects.index))
     return pd.concat(tables)
-
-
-def _index(estimate: Estimate, names: list[str], which: str, count: int) -> pd.Index:
-    outputs = estimate.outputs
-    several = len(outputs) > 1 and which != "weights"
-    levels = [pd.Index(names, name="variable")]
-    if which in ("weights", "component_means"):
-        levels.append(estimate.components[: count // (len(outputs) if several else 1)])
-    levels += [outputs] * several
-    return pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
-
-
-def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[str, Any]:
-    """Those of `at`; or else typical covariates, one trial or unit of exposure, and no offset."""
-    recipes = estimate.density.recipes
-    _check_values(at, recipes.inputs)
-    units = {name: float(option != "offset") for option, name in recipes.columns.items()}
-    return units | {n: own.typical for n, own in estimate.covariates(data).items()} | dict(at)
-
-
-def along(
-    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Any
-) -> Variations:
-    """Rows in which one variable has these values, and the others are held."""
-    recipes = estimate.density.recipes
-    frame = Frame(pd.DataFrame(held_values(estimate, at, data) | {name: values}), made_up=True)
-    rows = recipes.frame(frame).take(recipes.covariates, np.ones(len(frame), dtype=bool))
-    return Variations(recipes, rows, recipes.encode(frame))

@@ -1,49 +1,17 @@
-"""Intervals and Wald tests, in statsmodels' forms."""
+"""Wald tests, in statsmodels' forms."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import fdtrc
 
 from ..._formula.language.syntax import linear_restrictions
-from ..._support.checks import listed, probability
+from ..._support.checks import listed
 from .covariance import Uncertainty
 
 _IMPOSED = 1e-12
-
-
-def normal_quantile(alpha: float) -> float:
-    return float(-ndtri(probability(alpha, "alpha") / 2))
-
-
-def with_percentiles(ends: np.ndarray, draws: np.ndarray | None, alpha: float) -> np.ndarray:
-    """Intervals (..., 2), widened to hold those between the percentiles of any draws."""
-    if draws is None:
-        return ends
-    low, high = np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")
-    return np.stack([np.fmin(ends[..., 0], low), np.fmax(ends[..., 1], high)], axis=-1)
-
-
-def coefficient_table(
-    estimates: pd.Series, errors: np.ndarray, alpha: float, positive: np.ndarray | None = None
-) -> pd.DataFrame:
-    """Estimates with tests and intervals. Those of positive ones are symmetric on the log scale."""
-    centres, z = estimates.to_numpy()[:, None], normal_quantile(alpha)
-    margins = z * errors[:, None] * np.array([-1.0, 1.0])
-    bounds = centres + margins
-    with np.errstate(all="ignore"):
-        if positive is not None:
-            bounds[positive] = (centres * np.exp(margins / centres))[positive]
-        scores = estimates / np.where(errors == 0, np.nan, errors)
-    columns = {
-        "coef": estimates,
-        "std_err": errors,
-        "z": scores,
-        "pvalue": 2 * ndtr(-np.abs(scores)),
-    }
-    return pd.DataFrame(columns | {"ci_lower": bounds[:, 0], "ci_upper": bounds[:, 1]})
 
 
 def _restrictions(
@@ -69,15 +37,22 @@ def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, values = _restrictions(hypotheses, params.index, uncertainty)
-    effect, errors = matrix @ params.to_numpy(), np.linalg.norm(matrix @ uncertainty.root, axis=1)
+    effect, slopes = matrix @ params.to_numpy(), matrix @ uncertainty.root
+    errors, df = np.linalg.norm(slopes, axis=1), uncertainty.df(slopes)
     statistic = (effect - values) / errors
-    return ContrastResults(effect=effect, sd=errors, statistic=statistic, distribution="norm")
+    if np.isinf(df).all():
+        return ContrastResults(effect=effect, sd=errors, statistic=statistic, distribution="norm")
+    return ContrastResults(t=statistic, effect=effect, sd=errors, df_denom=df)
 
 
-def chi2_result(statistic: float, df: int) -> Any:
+def chi2_result(statistic: float, count: int, df: float = np.inf) -> Any:
+    """The Wald test of `count` restrictions, whose covariance has `df` degrees of freedom."""
     from .printed import ChiSquared
 
-    return ChiSquared(chi2=statistic, statistic=statistic, df_denom=df, distribution="chi2")
+    result = ChiSquared(chi2=statistic, statistic=statistic, df_denom=count, distribution="chi2")
+    if df < np.inf:
+        result.pvalue, result.df_errors = np.asarray(fdtrc(count, df, statistic / count)), df
+    return result
 
 
 def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
@@ -93,4 +68,4 @@ def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> A
         )
     if not np.allclose(root @ standard, gaps, rtol=1e-4, atol=1e-4):
         raise ValueError("The restrictions contradict each other. Test fewer.")
-    return chi2_result(float(standard @ standard), int(rank))
+    return chi2_result(float(standard @ standard), int(rank), float(np.min(uncertainty.df(root))))

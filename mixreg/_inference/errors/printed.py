@@ -10,10 +10,16 @@ def _text(pvalue: float) -> str:
 
 
 class ChiSquared(contrast.ContrastResults):
+    df_errors: float | None = None  # where the p-value is that of an F law
+
     def summary(self, *arguments: Any, **options: Any) -> str:
         pvalue = _text(float(self.pvalue)).replace("<", "< ")
         sign = "" if pvalue.startswith("<") else "= "
-        return f"Wald test: chi2({self.df_denom}) = {self.statistic:.2f}, p {sign}{pvalue}"
+        count = self.df_denom
+        statistic = f"chi2({count}) = {self.statistic:.2f}"
+        if self.df_errors is not None:
+            statistic += f", as F({count}, {self.df_errors:.1f}) = {self.statistic / count:.2f}"
+        return f"Wald test: {statistic}, p {sign}{pvalue}"
 
     __repr__ = summary
 

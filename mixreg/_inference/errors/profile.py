@@ -4,13 +4,16 @@ A quadratic pull on one parameter moves the fit along that parameter's profile: 
 ends is a point of the profile, and the pull that is left there is the profile's slope.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..._fitting.engine.degeneracy import DegeneracyRule
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.fit import Fit, mode_beside
+from ..._fitting.search.regularity import curvature_at
 from ..._likelihood.compiled.buffers import LLF
 from ..._likelihood.compiled.climbing import NEWTON
 from ..._likelihood.compiled.penalties import Pulls, terms_of
@@ -25,10 +28,21 @@ _LINEAR = ("mean", "shared", "gate", "variance")  # parameters that are linear i
 
 
 class _Point(NamedTuple):
+    """On a profile."""
+
     theta: np.ndarray
-    distance: float  # from the estimate
-    fall: float  # of the objective
-    slope: float
+    place: float  # the parameter, with the sign that makes it grow outwards
+    fall: float = 0.0  # of the objective
+    slope: float = 0.0
+
+    @property
+    def root(self) -> float:
+        """Of twice the fall, which is linear in the parameter where the profile is quadratic."""
+        return float(np.sqrt(2 * self.fall))
+
+    def aim_for(self, z: float) -> float:
+        """By Newton's method, the place at which the root is z."""
+        return self.place + (z - self.root) * self.root / self.slope if self.slope > 0 else np.inf
 
 
 class Profiler:
@@ -36,10 +50,31 @@ class Profiler:
 
     def __init__(self, engine: Engine, fit: Fit) -> None:
         self.engine, self.fit, self.rule = engine, fit, DegeneracyRule(engine.data)
-        self.top = max(engine.derivatives(own, LLF)[0] for own in (fit.theta, fit.steepest))
+        self.top = engine.derivatives(fit.theta, LLF)[0]
         self._jacobian = engine.layout.jacobian(fit.theta, fit.conditioning)
 
-    def _linearised(
+    @cached_property
+    def _mode(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Theta under the weak prior, and a root of its covariance in the engine's units.
+
+        Where a parameter has run off, the likelihood is too flat to show the way back. The mode
+        lies on that way.
+        """
+        if self.fit.parameters.prior or (mode := mode_beside(self.engine, self.fit)) is None:
+            return None
+        engine = self.engine.with_prior(mode.parameters.prior)
+        return mode.theta, curvature_at(engine, mode.theta, mode.floors, mode.held).steps
+
+    @cached_property
+    def _flat_axes(self) -> np.ndarray:
+        return curvature_at(self.engine, self.fit.theta, self.fit.floors, self.fit.held).flat_axes
+
+    def without_steps(self, theta: np.ndarray) -> np.ndarray:
+        """Less its part along the directions in which the fit runs off."""
+        layout, axes = self.engine.layout, self._flat_axes
+        return theta - np.append(axes @ (axes.T @ layout.flatten(theta)), 0.0)[layout.free]
+
+    def linearised(
         self, theta: np.ndarray, position: int, label: Label
     ) -> tuple[float, np.ndarray]:
         """The parameter on a scale that is nearly linear in theta, and its gradient."""
@@ -57,111 +92,144 @@ class Profiler:
             return np.sqrt(value), slopes / (2 * np.sqrt(value) + 1e-300)
         return np.log(value), slopes / value
 
-    def _pulled(
+    def pulled(
         self, start: np.ndarray, pull: np.ndarray, gap: float
-    ) -> tuple[np.ndarray, float] | None:
-        """Theta and its objective, where `pull` has drawn it over `gap`; None if unsound."""
-        engine, layout, first = self.engine, self.engine.layout, np.zeros(1, dtype=int)
+    ) -> tuple[np.ndarray, float, float] | None:
+        """Where `pull` draws theta over `gap`: theta, the fall, and the gap left; None if unsound."""
+        engine, layout = self.engine, self.engine.layout
         pulls = Pulls.over(layout, start, pull[None], np.array([gap]))
         batch = engine.new_batch(start[None], self.fit.floors)
         batch.damping[0] = 1e-3
         with engine.changed(penalty=terms_of(engine.quadratics, pulls)):
-            engine.climb(batch, first, NEWTON, _CLIMB_STEPS, _TOLERANCE)
-        rows = batch.rows[0] if not self.rule.has_spikes else batch.support[0]
+            engine.climb(batch, np.zeros(1, dtype=int), NEWTON, _CLIMB_STEPS, _TOLERANCE)
+        rows = batch.support[0] if self.rule.has_spikes else batch.rows[0]
         thinned = (rows < self.rule.fewest) & (self.fit.support >= self.rule.fewest)
         if not np.isfinite(batch.objective[0]) or (thinned.any() and layout.k > 1):
             return None
-        left = pull @ layout.flatten(batch.theta[0]) - pulls.targets[0]
-        return batch.theta[0], batch.objective[0] + left**2 / 2
+        left = pulls.targets[0] - pull @ layout.flatten(batch.theta[0])
+        return batch.theta[0], max(self.top - batch.objective[0] - left**2 / 2, 0.0), left
 
-    def _is_a_step(self, inside: _Point, aim: float, at: float, z: float) -> bool:
-        """Whether the same boundaries, with a gate so much steeper, are well within the interval.
-
-        A climb that far would let a boundary slip past a row, and a step cannot move back.
-        `at` is the parameter's estimate, with the sign of the way outwards.
-        """
-        gate, origin = self.engine.layout.gate, self.fit.theta
-        for centre, offset in ((0.0 * origin, at), (origin, 0.0)):
-            if inside.distance + offset > 0:
-                theta, factor = inside.theta.copy(), (aim + offset) / (inside.distance + offset)
-                theta[:, gate] = (centre + factor * (theta - centre))[:, gate]
-                if self.top - self.engine.derivatives(theta, LLF)[0] < z * z / 4:
-                    return True
-        return False
-
-    def _reach(self, position: int, label: Label, sign: int, z: float, first: float) -> float:
-        """How far the parameter goes before the root of twice the fall is z."""
-        estimate = self._linearised(self.fit.theta, position, label)[0]
-        inside = last = _Point(self.fit.theta, 0.0, 0.0, 0.0)
-        limit, aim, stiffness = np.inf, first, _SOFT / first
-        for _ in range(_MOST_POINTS):
-            if label.kind == "gate" and limit == np.inf:
-                far = max(aim, _FARTHEST * first)
-                if self._is_a_step(inside, far, sign * estimate, z):
-                    return np.inf
-            start = last if abs(last.distance - aim) < abs(inside.distance - aim) else inside
-            slopes = self._linearised(start.theta, position, label)[1]
-            found = self._pulled(
-                start.theta, sign * stiffness * slopes, stiffness * (aim - start.distance)
-            )
-            if found is None:
-                if aim - inside.distance < first / _FARTHEST:
-                    return np.inf  # the sound fits end before the likelihood has fallen
-                aim = (aim + inside.distance) / 2
-                stiffness = max(stiffness, _SOFT / (aim - inside.distance))
-                continue
-            distance = sign * (self._linearised(found[0], position, label)[0] - estimate)
-            left = stiffness * (
-                aim - start.distance
-            ) - sign * stiffness * slopes @ self.engine.layout.flatten(found[0] - start.theta)
-            last = _Point(found[0], distance, max(self.top - found[1], 0.0), stiffness * left)
-            root = np.sqrt(2 * last.fall)
-            newton = distance + (z - root) * root / last.slope if last.slope > 0 else np.inf
-            if abs(root - z) < _CLOSE and np.isfinite(newton):
-                return newton
-            if root > z:
-                limit = min(limit, distance)
-            elif distance <= inside.distance + 1e-6 * first and limit == np.inf:
-                return distance if self._at_a_floor(found[0], position) else np.inf
-            elif distance > inside.distance:
-                inside = last
-            if limit - inside.distance < 1e-3 * inside.distance:  # the profile jumps there
-                return limit
-            if limit < np.inf:
-                within = inside.distance < newton < limit
-                aim = newton if within else (inside.distance + limit) / 2
-                stiffness = _STIFF / (limit - inside.distance)
-            elif distance > _FARTHEST * first and newton > _GROWTH * distance:
-                return np.inf
-            else:
-                aim = _GROWTH * max(distance, first / _GROWTH)
-                aim, stiffness = (
-                    (newton, _STIFF / (newton - distance))
-                    if distance < newton < aim and root > z / 2
-                    else (aim, _SOFT / (aim - distance))
-                )
-        return limit
-
-    def _at_a_floor(self, theta: np.ndarray, position: int) -> bool:
-        """The bounds of other parameters only stand for infinity."""
-        scales = self.engine.layout.scales
-        own = self.engine.layout.free[:, scales] == position
-        return bool((theta[:, scales] <= self.fit.floors + 1e-9)[own].any())
-
-    def ends(self, position: int, label: Label, error: float, z: float) -> np.ndarray:
-        """The interval of one parameter. `error` is its standard error, or NaN."""
-        value, slopes = self._linearised(self.fit.theta, position, label)
+    def _first_step(self, slopes: np.ndarray, position: int, reach: float) -> float:
+        """`reach` is that of the Wald interval, or NaN."""
         size = np.linalg.norm(slopes)
-        first = z * error * size / np.linalg.norm(self._jacobian[position])
-        if not first > 0:
-            entries = self.engine.layout.flatten(self.fit.theta)[np.abs(slopes) > 1e-9 * size]
-            first = size * max(_FIRST_SHARE * np.abs(entries).max(initial=0.0), 1.0)
-        if not first > 0:
+        if (first := reach * size / np.linalg.norm(self._jacobian[position])) > 0:
+            return float(first)
+        entries = self.engine.layout.flatten(self.fit.theta)[np.abs(slopes) > 1e-9 * size]
+        return float(size * max(_FIRST_SHARE * np.abs(entries).max(initial=0.0), 1.0))
+
+    def _end(self, side: "_Side", first: float, *, has_error: bool) -> float:
+        start = estimate = side.at(self.fit.theta)
+        if not has_error and self._mode is not None:
+            theta, steps = self._mode
+            mode, slopes = side.at(theta), self.linearised(theta, side.position, side.label)[1]
+            reach = side.z * float(np.linalg.norm(slopes @ steps))
+            if mode.place > estimate.place and reach > 0:
+                start, first = side.drawn(mode, mode.place, _STIFF / reach) or estimate, reach
+        return side.sign * side.end(estimate, start, first)
+
+    def ends(self, position: int, label: Label, error: float, alpha: float) -> np.ndarray:
+        """The interval of one parameter. `error` is its standard error, or NaN."""
+        z, slopes = -ndtri(alpha / 2), self.linearised(self.fit.theta, position, label)[1]
+        if not (first := self._first_step(slopes, position, z * error)) > 0:
             return np.array([0.0 if label.positive else -np.inf, np.inf])
+        sides = [_Side(self, position, label, sign, z) for sign in (-1, 1)]
         with np.errstate(all="ignore"):
-            ends = np.array(
-                [value + s * self._reach(position, label, s, z, first) for s in (-1, 1)]
-            )
+            ends = np.array([self._end(side, first, has_error=error > 0) for side in sides])
             if not label.positive:
                 return ends
             return np.maximum(ends, 0.0) ** 2 if label.kind == "random" else np.exp(ends)
+
+
+class _Side(NamedTuple):
+    """The search for one end of one parameter's interval."""
+
+    profiler: Profiler
+    position: int
+    label: Label
+    sign: int
+    z: float
+
+    def at(self, theta: np.ndarray, fall: float = 0.0, slope: float = 0.0) -> _Point:
+        value = self.profiler.linearised(theta, self.position, self.label)[0]
+        return _Point(theta, self.sign * value, fall, slope)
+
+    def drawn(self, start: _Point, aim: float, stiffness: float) -> _Point | None:
+        slopes = self.profiler.linearised(start.theta, self.position, self.label)[1]
+        pull, gap = self.sign * stiffness * slopes, stiffness * (aim - start.place)
+        if (found := self.profiler.pulled(start.theta, pull, gap)) is None:
+            return None
+        theta, fall, left = found
+        return self.at(theta, fall, stiffness * left)
+
+    def _is_a_step(self, inside: _Point, estimate: _Point, aim: float) -> bool:
+        """Whether the same boundaries, with a gate so much steeper, are well within the interval.
+
+        A climb that far would let a boundary slip past a row, and a step cannot move back.
+        """
+        engine = self.profiler.engine
+        for centre in 0.0 * inside.theta, self.profiler.without_steps(inside.theta), estimate.theta:
+            if inside.place > (origin := self.at(centre).place):
+                steeper = centre + (aim - origin) / (inside.place - origin) * (
+                    inside.theta - centre
+                )
+                theta = inside.theta.copy()
+                theta[:, engine.layout.gate] = steeper[:, engine.layout.gate]
+                if self.profiler.top - engine.derivatives(theta, LLF)[0] < self.z**2 / 4:
+                    return True
+        return False
+
+    def _is_at_a_floor(self, point: _Point) -> bool:
+        """The bounds of other parameters only stand for infinity."""
+        layout, floors = self.profiler.engine.layout, self.profiler.fit.floors
+        is_this = layout.free[:, layout.scales] == self.position
+        return bool((point.theta[:, layout.scales] <= floors + 1e-9)[is_this].any())
+
+    def _between(self, inside: _Point, outside: _Point, first: float) -> float:
+        """The end, once it is bracketed."""
+        last = outside
+        for _ in range(_MOST_POINTS):
+            width, aim = outside.place - inside.place, last.aim_for(self.z)
+            if abs(last.root - self.z) < _CLOSE and np.isfinite(aim):
+                return aim
+            if width < 1e-3 * first:  # the profile jumps there
+                break
+            if not inside.place < aim < outside.place:
+                aim = max(inside.place + width / 2, outside.place - _GROWTH * first)
+            start = min(inside, outside, key=lambda point: abs(point.place - aim))
+            found = self.drawn(start, aim, _STIFF / min(width, first))
+            last = found or _Point(outside.theta, aim, np.inf)
+            if last.root > self.z:
+                outside = min(outside, last, key=lambda point: point.place)
+            else:
+                inside = max(inside, last, key=lambda point: point.place)
+        return outside.place
+
+    def end(self, estimate: _Point, start: _Point, first: float) -> float:
+        """The place at which the root of twice the fall is z, by steps that begin with `first`."""
+        if start.root > self.z:
+            return self._between(estimate, start, first)
+        inside, step, stiffness = start, first, _SOFT
+        for _ in range(_MOST_POINTS):
+            far = inside.place + max(step, _FARTHEST * first)
+            if self.label.kind == "gate" and self._is_a_step(inside, estimate, far):
+                break
+            if (found := self.drawn(inside, inside.place + step, stiffness / step)) is None:
+                if step < first / _FARTHEST:
+                    break  # the sound fits end before the likelihood has fallen
+                step /= 2
+                continue
+            aim, travelled = found.aim_for(self.z), found.place - start.place
+            if abs(found.root - self.z) < _CLOSE and np.isfinite(aim):
+                return aim
+            if found.root > self.z:
+                return self._between(inside, found, first)
+            if found.place <= inside.place + 1e-6 * first and self._is_at_a_floor(found):
+                return found.place
+            if found.place <= inside.place + 1e-6 * first:
+                break
+            if travelled > _FARTHEST * first and aim - start.place > _GROWTH * travelled:
+                break
+            inside, step, stiffness = found, max((_GROWTH - 1) * travelled, first / _GROWTH), _SOFT
+            if found.root > self.z / 2 and aim - found.place < step:
+                step, stiffness = aim - found.place, _STIFF
+        return np.inf

@@ -1,4 +1,4 @@
-"""The middle of a sandwich: the scatter of the scores of units or of clusters."""
+"""Sandwich errors, from the scatter of the scores of units or of clusters."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,9 +10,13 @@ from ..._fitting.engine.engine import Engine
 from ..._kernels.lanes import LANES
 from ..._likelihood.model.sample import Sample
 from ...exceptions import DataError
+from .leverage import Leverages
+from .units import units_of
 
 ONE_CLUSTER = "cov_kwds['groups'] has one cluster; the sandwich needs many."
 _FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
+_NOTHING = 1e-8  # of the model-based variance: so little is only rounding
+_MOST_LEVERAGE = 0.5  # that of two clusters, which leave one degree of freedom
 
 
 class Scatter(NamedTuple):
@@ -45,19 +49,13 @@ def _of_units(engine: Engine, theta: np.ndarray, sample: Sample, lanes: np.ndarr
     return meat
 
 
-def _totals(
-    engine: Engine, theta: np.ndarray, sample: Sample | None = None, clusters: Any = None
-) -> Any:
-    """By cluster, the scores and each component's rows. Without clusters, sums over the units.
-
-    A part of rows on another machine brings its own sample and clusters.
-    """
+def _totals(engine: Engine, theta: np.ndarray, *given: Any) -> Any:
+    """By cluster, the scores and each component's rows. Without clusters, sums over the units."""
     from scipy import sparse
 
-    data, labels, lanes_in_all = engine.data, None, len(engine.data.table.units) * LANES
-    if sample is None:
-        sample, (clusters, labels) = data.sample, data.clusters
-    lanes, counts = np.arange(lanes_in_all)[data.position], sample.unit_counts
+    data, lanes_in_all = engine.data, len(engine.data.table.units) * LANES
+    sample, lanes, clusters, labels = units_of(engine, *given)
+    counts = sample.unit_counts
     claims = np.zeros((engine.layout.k, 0))
     if clusters is not None or data.sample.groups is not None:
         rows = counts if data.sample.groups is None else data.lane_totals(0, lanes_in_all)[1][lanes]
@@ -100,3 +98,38 @@ def scatter_of(engine: Engine, theta: np.ndarray, clusters: Any, sample: Sample)
         )
     alone = (rows**2 < _FEWEST_CLUSTERS * squares) & (layout.k > 1)
     return Scatter(meat, int(count) or None, layout.owned_by(alone, layout.experts))
+
+
+def _floored(meat: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """With no less than the model's variance in any direction that these columns span."""
+    sizes, axes = np.linalg.eigh(basis.T @ meat @ basis)
+    axes = basis @ axes
+    return meat + (axes * np.maximum(1 - sizes, 0.0)) @ axes.T
+
+
+def sandwich_factor(
+    scatter: Scatter,
+    steps: np.ndarray,
+    penalty: np.ndarray,
+    leverages: Leverages,
+    *,
+    corrected: bool,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """What the model-based root is multiplied by. If `corrected`, the leverage of each column too.
+
+    `steps` is that root in the engine's units, and `penalty` the penalty's curvature. The latter is
+    part of the bread, so it is part of the meat too: where it alone holds a parameter, the scores
+    are all but zero.
+    """
+    sizes, axes = np.linalg.eigh(steps.T @ scatter.meat @ steps)
+    if scatter.clusters is not None:
+        sizes[: max(len(sizes) - scatter.clusters + 1, 0)] = 0.0  # the scores sum to zero
+    meat, turn, shares = (axes * sizes) @ axes.T, np.eye(len(sizes)), None
+    if corrected:
+        shares, turn = leverages.principal()
+        shares = np.clip(shares, 0.0, _MOST_LEVERAGE)
+        inflation = (turn / np.sqrt(1 - shares)) @ turn.T
+        meat = inflation @ meat @ inflation
+    meat = _floored(meat + steps.T @ penalty @ steps, leverages.rare_basis())
+    sizes, axes = np.linalg.eigh(meat)
+    return (axes * np.sqrt(np.where(sizes > _NOTHING, sizes, 0.0))) @ axes.T @ turn, shares

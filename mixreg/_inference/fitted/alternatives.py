@@ -3,11 +3,20 @@
 Each is tried on a single regression, by plain least squares where possible, so it costs little.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import patsy
 
+from ..._families import allows
+from ..._fitting.engine.rows import TiledRows
 from ..._fitting.search.fit import Fit
+from ..._fitting.search.problem import Problem
+from ..._fitting.search.settings import SearchSettings
 from ..._fitting.setup import Setup
+from ..._likelihood.model.specification import Specification
+from ..._support.notes import COMPONENTS, Kind, Note
+from ..._support.parallel import WorkerPool
 
 _MOST_ROWS, _MOST_COVARIATES = 200_000, 12
 _FEWEST_VALUES = 12  # of a covariate that could show a curve
@@ -16,10 +25,18 @@ _NEAR = 10.0  # in BIC: a single regression so near the pick is a rival
 _SPLINE_SIZES = (4, 7, 10)
 _SCORING_STEPS = 25
 _HEAP = 1 / 3  # of a component's rows on one value
-USUAL_SUSPECTS = (
-    "Many components may only follow a curve, a spread that varies, skew or heaping: compare "
-    "bs(x, df=5) in the formula, variance=, another family, or interval(lower, upper)."
-)
+_BEATEN = 10.0  # in BIC: a single regression so far ahead is worth a warning
+
+
+def usual_suspects(model: Specification) -> str:
+    """Advice for a criterion that keeps falling, with the options that this model could take."""
+    options = ["bs(x, df=5) in the formula"]
+    if allows(model, "variance"):
+        options.append("variance=")
+    return (
+        "Many components may only follow a curve, a spread that varies or skew: compare "
+        f"{', '.join(options)} or another family."
+    )
 
 
 class _Regression:
@@ -115,7 +132,7 @@ def _one_regression(setup: Setup) -> _Regression:
     return single
 
 
-def _heaps(setup: Setup, fit: Fit) -> list[str]:
+def _heaps(setup: Setup, fit: Fit) -> list[Note]:
     sample, family = setup.sample, setup.family
     mixtures = family.mixtures(fit.parameters, sample)
     claims = np.exp(
@@ -126,36 +143,54 @@ def _heaps(setup: Setup, fit: Fit) -> list[str]:
     values, codes = np.unique(sample.y[:, 0], return_inverse=True)
     totals = np.array([np.bincount(codes, own * sample.counts) for own in claims[: len(fit.theta)]])
     heaped = (totals.max(axis=1) > _HEAP * totals.sum(axis=1)) & (totals.max(axis=1) > 3)
-    return [
-        f"Component {k} may only be a heap of responses at {values[totals[k].argmax()]:g}. If they "
-        "were rounded, compare interval(lower, upper) as the response."
-        for k in np.flatnonzero(heaped)[:1]
-    ]
+    notes = []
+    for k in np.flatnonzero(heaped)[:1].tolist():
+        value = values[totals[k].argmax()]
+        finding = f"Component {COMPONENTS} may only be a heap of responses at {value:g}."
+        advice = "If they were rounded, select again with interval(lower, upper) as the response."
+        notes.append(Note(Kind.NOT_CLASSES, finding, advice, components=(k,)))
+    return notes
 
 
-def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[str]:
-    """Notes on a pick with this BIC. `smaller_bic` is the best one with fewer components."""
-    model, sample = setup.specification, setup.sample
-    if model.family == "poisson" and not model.composite:
-        return [
-            "Several Poisson components may only stand for counts that vary more than one Poisson "
-            "law allows. Compare family='negative-binomial'."
-        ]
-    plain = (
-        model.family == "gaussian"
-        and model.p == 1
-        and not (
-            model.censored or model.response.truncated or model.unlike or model.fixed or model.r
-        )
+def _one_component_note(fit: Fit, options: Sequence[str], single_bic: float, bic: float) -> Note:
+    with_options = f" with {' and '.join(options)}" if options else ""
+    finding = (
+        f"These {len(fit.theta)} components need not be classes. One component{with_options} has "
+        f"a BIC of about {single_bic:.0f}, against {bic:.0f} here."
     )
-    if not plain or sample.groups is not None or fit.parameters.divided or len(sample) > _MOST_ROWS:
+    advice = "Compare with that fit."
+    return Note(Kind.NOT_CLASSES, finding, advice, warns=bool(single_bic < bic - _BEATEN))
+
+
+def _overdispersion(setup: Setup, fit: Fit, bic: float) -> list[Note]:
+    """Several Poisson components may only stand for counts that vary more than one law allows."""
+    model = setup.specification.with_responses(family="negative-binomial")
+    problem = Problem(TiledRows(setup.sample, model, WorkerPool()), SearchSettings(0), WorkerPool())
+    if not (found := problem.single()):
+        return []
+    price = np.log(setup.row_counts.units) * problem.engine(1).layout.dim
+    single_bic = price - 2 * (found.best.llf + problem.data.llf_shift)
+    if single_bic > bic + _NEAR:
+        return []
+    return [_one_component_note(fit, ["family='negative-binomial'"], single_bic, bic)]
+
+
+def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[Note]:
+    """Notes on a fit with this BIC. `smaller_bic` is the best known with fewer components."""
+    model, sample = setup.specification, setup.sample
+    if len(fit.theta) == 1 or model.composite or model.m or fit.parameters.divided:
+        return []
+    if model.family == "poisson":
+        return _overdispersion(setup, fit, bic)
+    observed_in_full = not (model.censored or model.response.truncated)
+    plain = model.family == "gaussian" and model.p == 1 and not (model.fixed or model.r)
+    if not (plain and observed_in_full) or sample.groups is not None or len(sample) > _MOST_ROWS:
         return []
     with np.errstate(all="ignore"):
         single, notes = _one_regression(setup), _heaps(setup, fit)
-    if single.options and single.bic < max(bic + _NEAR, smaller_bic if len(fit.theta) > 2 else bic):
-        notes.append(
-            f"These {len(fit.theta)} components need not be classes. One component with "
-            f"{' and '.join(single.options)} has a BIC of about {single.bic:.0f}, against "
-            f"{bic:.0f} here. Compare with that option."
-        )
+    rival_bic = bic - _BEATEN
+    if single.options:
+        rival_bic = max(bic + _NEAR, smaller_bic if len(fit.theta) > 2 else bic)
+    if single.bic < rival_bic:
+        notes.insert(0, _one_component_note(fit, single.options, single.bic, bic))
     return notes

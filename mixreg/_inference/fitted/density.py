@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -155,6 +155,11 @@ class Density(MixtureSource):
     @property
     def params(self) -> pd.Series:
         return pd.Series(self.parameters.flat(), list(map(str, self.labels)))
+
+    def at(self, params: np.ndarray) -> "Density":
+        """With other values of `params`."""
+        matrix = self.layout.from_flat(params).matrix
+        return replace(self, parameters=replace(self.parameters, matrix=matrix))
 
     def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
         rows = self.recipes.encode(data, response=response)

@@ -1,7 +1,7 @@
 """A fitted density with what is known about it. The public results wrap one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.fit import Fit, mode_beside
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.setup import Setup
 from ..._fitting.sweep import Sweep
@@ -18,17 +18,23 @@ from ..._formula.encoding.covariates import Covariate, described
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
 from ..._laws.mixtures import Mixtures
+from ..._likelihood.model.links import IDENTITY, LOG
 from ..._likelihood.model.sample import Sample
 from ..._remote.training import RemoteTraining
 from ..._support.caller import called_name, warn
+from ..._support.checks import probability
+from ..._support.notes import Kind, Note, ranked
 from ..._support.parallel import one_blas_thread
 from ...exceptions import DataError, DataWarning, InferenceWarning
+from ..errors.bands import Band, Range
+from ..errors.bends import bends_of
 from ..errors.covariance import CovarianceType, Uncertainty, uncertainty_of
-from ..errors.hypotheses import coefficient_table, normal_quantile
 from ..errors.profile import Profiler
 from .alternatives import simpler_explanations
+from .approximation import Approximation
 from .density import Density, MixtureSource
-from .statistics import LASSO_NOTE, FitStatistics
+from .dependence import dependence_notes
+from .statistics import FitStatistics
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,11 @@ class Source:
     def engine(self) -> Engine:
         return self.setup.engine(
             len(self.fit.theta), self.fit.parameters, self.covariance_type.clusters
+        )
+
+    def uncertainty(self, *, brief: bool = False) -> Uncertainty:
+        return uncertainty_of(
+            self.engine(), self.fit, self.covariance_type, self.setup.sample, brief=brief
         )
 
     def sweep(self, ks: Sequence[int]) -> Sweep:
@@ -80,6 +91,15 @@ def _group_codes(labels: pd.Series) -> np.ndarray:
     return np.where(codes < 0, codes.max(initial=0) + 1 + np.arange(len(codes)), codes)
 
 
+@dataclass(frozen=True)
+class Choice:
+    """What a selection adds to its pick."""
+
+    rivals: Sequence["Estimate"]  # other fits that the data leave plausible
+    notes: Sequence[Note] = ()
+    smaller_bic: float = -math.inf  # the best with fewer components
+
+
 @dataclass
 class Estimate(MixtureSource):
     """Its uncertainty is computed on first use."""
@@ -91,14 +111,13 @@ class Estimate(MixtureSource):
     known_covariates: dict[str, Covariate] | None = None
     known_ends: dict[float, np.ndarray] = field(default_factory=dict)  # of profiles, by alpha
     known_share_errors: np.ndarray | None = None
-    smaller_bic: float | None = None  # of a selection's pick: the best with fewer components
+    known_approximation: Approximation | None = None
+    choice: "Choice | None" = None  # of a selection's pick
 
     @classmethod
-    def of(cls, source: Source, warnings: Sequence[str]) -> "Estimate":
-        setup, fit = source.setup, source.fit
-        statistics = FitStatistics.of(
-            setup, fit, source.settings, source.covariance_type.name, warnings
-        )
+    def of(cls, source: Source, notes: Sequence[Note]) -> "Estimate":
+        setup, fit, cov_type = source.setup, source.fit, str(source.covariance_type.name)
+        statistics = FitStatistics.of(setup, fit, source.settings, cov_type, notes)
         count = 0 if fit.restrictions is None else len(fit.restrictions.values)
         return cls(Density(setup.recipes, fit.parameters, None, count), statistics, source)
 
@@ -134,18 +153,36 @@ class Estimate(MixtureSource):
         }
 
     @cached_property
-    def alternatives(self) -> list[str]:
-        """On a selection's pick: what else could explain its components."""
-        if self.smaller_bic is None or self.source is None or self.remote:
-            return []
+    def cautions(self) -> list[Note]:
+        """What the rows say against the model, and a selection against its pick."""
+        choice = self.choice or Choice(())
+        if self.source is None or self.remote or self.statistics.degenerate:
+            return list(choice.notes)
+        setup, fit, bic = self.source.setup, self.source.fit, self.criteria["bic"]
         with one_blas_thread:
-            return simpler_explanations(
-                self.source.setup, self.source.fit, self.criteria["bic"], self.smaller_bic
-            )
+            simpler = simpler_explanations(setup, fit, bic, choice.smaller_bic)
+            return [*simpler, *dependence_notes(setup, fit), *choice.notes]
 
     @property
-    def notes(self) -> list[str]:
-        return [*self.statistics.notes, *self.alternatives, *self.uncertainty(quiet=True).notes]
+    def notes(self) -> list[Note]:
+        return ranked([*self.statistics.notes, *self.cautions, *self.uncertainty(quiet=True).notes])
+
+    def filled_in(self, notes: Sequence[Note]) -> list[Note]:
+        """With this fit's names in their findings, for a result that has other names."""
+        findings = self.texts(notes, advice=False)
+        return [
+            Note(note.kind, finding, note.advice)
+            for note, finding in zip(notes, findings, strict=True)
+        ]
+
+    def carried_cautions(self) -> list[Note]:
+        """Those that bear on whatever is computed from the fit."""
+        return self.filled_in([note for note in self.notes if note.kind.is_caution])
+
+    def texts(self, notes: Iterable[Note], *, advice: bool = True) -> list[str]:
+        """With this fit's names for its components and parameters."""
+        names = list(self.density.params.index)
+        return [note.text(list(self.components), names, advice=advice) for note in notes]
 
     @property
     def recipes(self) -> Recipes:
@@ -234,48 +271,97 @@ class Estimate(MixtureSource):
     def uncertainty(self, *, quiet: bool = False) -> Uncertainty:
         """`quiet` is for callers that show the notes themselves."""
         if self.known_uncertainty is None:
-            source = self.with_rows("The covariance")
-            sample, names = source.setup.sample, list(self.density.params.index)
             with one_blas_thread:
-                self.known_uncertainty = uncertainty_of(
-                    source.engine(), source.fit, source.covariance_type, sample, names
-                )
+                self.known_uncertainty = self.with_rows("The covariance").uncertainty()
         if not quiet:
-            warn(InferenceWarning, *self.known_uncertainty.warnings)
+            warn(InferenceWarning, *self.texts(n for n in self.known_uncertainty.notes if n.warns))
         return self.known_uncertainty
+
+    def _mode(self, source: Source) -> Approximation | None:
+        """Under the weak prior, beside a maximum in which some parameters run off."""
+        uncertainty = self.uncertainty(quiet=True)
+        if (
+            not (uncertainty.runaway & uncertainty.unidentified).any()
+            or source.fit.parameters.divided
+        ):
+            return None
+        if (fit := mode_beside(source.engine(), source.fit)) is None:
+            return None
+        source = replace(source, fit=fit)
+        uncertainty = source.uncertainty(brief=True)
+        density = self.density.at(fit.parameters.flat())
+        return Approximation(density, uncertainty, bends_of(source.engine(), fit, uncertainty))
+
+    def approximation(self, *, quiet: bool = False) -> Approximation:
+        """For the intervals of whatever is computed from the parameters."""
+        uncertainty = self.uncertainty(quiet=quiet)
+        if self.known_approximation is None:
+            source = self.with_rows("An interval")
+            with one_blas_thread:
+                bends = bends_of(source.engine(), source.fit, uncertainty)
+                self.known_approximation = Approximation(
+                    self.density, uncertainty, bends, self._mode(source)
+                )
+        return self.known_approximation
+
+    def rivals(self) -> Sequence["Estimate"]:
+        """Those of a pick, each with no more of an approximation than the delta method needs."""
+        rivals = self.choice.rivals if self.choice else ()
+        for rival in rivals:
+            if rival.known_approximation is None:
+                with one_blas_thread:
+                    rival.known_uncertainty = rival.with_rows("An interval").uncertainty(brief=True)
+                rival.known_approximation = Approximation(rival.density, rival.known_uncertainty)
+        return rivals
+
+    def with_errors(self, asked: CovarianceType) -> "Estimate":
+        """The same estimates, and those of its rivals, with another type of errors."""
+        source = self.with_rows("get_robustcov_results")
+        kind, choice = asked.for_model(source.setup), self.choice
+        if choice is not None:
+            choice = replace(choice, rivals=[rival.with_errors(asked) for rival in choice.rivals])
+        statistics = replace(self.statistics, cov_type=str(kind.name))
+        return Estimate(
+            self.density, statistics, replace(source, covariance_type=kind), choice=choice
+        )
 
     @property
     def untrusted(self) -> np.ndarray:
         """The parameters whose tests a note warns against."""
         marked = self.uncertainty(quiet=True).untrusted
-        whole = self.statistics.status != "ok" or LASSO_NOTE in self.statistics.notes
+        whole = self.statistics.status != "ok" or self.statistics.has_note(Kind.CHOSEN_TERMS)
         return np.full(self.density.layout.dim, whole) | (False if marked is None else marked)
+
+    @property
+    def by_group(self) -> bool:
+        """Whether its errors are the default sandwich of a panel."""
+        return self.uncertainty(quiet=True).leverages is not None
 
     @property
     def why_no_profiles(self) -> str:
         """Empty if profile intervals hold and can be computed."""
-        if self.statistics.cov_type != "nonrobust":
+        if self.statistics.cov_type != "nonrobust" and (self.recipes.surveyed or not self.by_group):
             return "Profile intervals do not hold under sandwich errors."
         if self.source is None or self.remote:
             return "Profile intervals need the rows in memory."
-        if self.density.restrictions or self.density.parameters.divided or self.statistics.collapse:
+        if (
+            self.density.restrictions
+            or self.density.parameters.divided
+            or self.statistics.degenerate
+        ):
             return "A constrained, partitioned or degenerate fit has no profile intervals."
         return ""
 
     def profile_ends(self, alpha: float, wanted: np.ndarray) -> np.ndarray:
         """(dim, 2), with those of the wanted parameters where they can be had, and else NaN."""
-        z, errors = normal_quantile(alpha), self.uncertainty(quiet=True).errors()
-        ends = self.known_ends.get(alpha, np.full((len(errors), 2), np.nan))
-        if (
-            len(missing := np.flatnonzero(wanted & np.isnan(ends[:, 0])))
-            and not self.why_no_profiles
-        ):
+        errors = self.uncertainty(quiet=True).errors()
+        ends = self.known_ends.get(probability(alpha, "alpha"), np.full((len(errors), 2), np.nan))
+        missing = np.flatnonzero(wanted & np.isnan(ends[:, 0])).tolist()
+        if missing and not self.why_no_profiles:
             source, labels = self.with_rows("A profile"), self.density.labels
             with one_blas_thread:
                 profiler = Profiler(source.engine(), source.fit)
-                ends[missing] = [
-                    profiler.ends(j, labels[j], errors[j], z) for j in missing.tolist()
-                ]
+                ends[missing] = [profiler.ends(j, labels[j], errors[j], alpha) for j in missing]
             self.known_ends[alpha] = ends
         return np.where(wanted[:, None], ends, np.nan)
 
@@ -283,9 +369,10 @@ class Estimate(MixtureSource):
         self, alpha: float, *, quiet: bool = False, profiles: bool = True
     ) -> pd.DataFrame:
         """Each parameter with its error, test and interval: Wald's, or else that of its profile."""
-        positive = np.array([label.positive for label in self.density.labels])
-        errors = self.uncertainty(quiet=quiet).errors()
-        table = coefficient_table(self.density.params, errors, alpha, positive)
+        params, uncertainty = self.density.params, self.uncertainty(quiet=quiet)
+        within = Range([LOG if label.positive else IDENTITY for label in self.density.labels])
+        errors, df = uncertainty.errors(), uncertainty.df(uncertainty.root)
+        table = Band(params.to_numpy(), errors, within, df).frame(params.index, alpha)
         if profiles and (blank := np.isnan(errors)).any():
             table.loc[blank, ["ci_lower", "ci_upper"]] = self.profile_ends(alpha, blank)[blank]
         return table

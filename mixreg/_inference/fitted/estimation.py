@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._fitting.partition.spatial import partitioned
 from ..._fitting.search.constraints import Restrictions, constrained
-from ..._fitting.search.fit import Fit, describe
+from ..._fitting.search.fit import Fit, concluded, usual_order
 from ..._fitting.search.policy import Policy
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.search import Outcome, from_labels, resume, search
@@ -39,7 +39,7 @@ class FitOptions:
     start_labels: Any = None
     maxiter: int | None = None
     effort: float = 1.0
-    cov_type: str = "nonrobust"
+    cov_type: str | None = None
     cov_kwds: Mapping[str, Any] | None = None
     n_jobs: int | None = None
     progress: bool | None = None
@@ -82,16 +82,16 @@ def remote_estimates(
     with rows.kept(setup.training.row_count, pool):
         problem = RemoteProblem(setup, settings, pool)
         fits = (
-            fit_each(problem, ks) if start is None else [describe(problem, resume(problem, start))]
+            fit_each(problem, ks) if start is None else [concluded(problem, resume(problem, start))]
         )
-        warnings = setup.outlier_warnings(setup.outliers)
+        notes = setup.outlier_notes(setup.outliers)
         found = [
-            fit if isinstance(fit, str) else Estimate.of(source_of(fit), warnings) for fit in fits
+            fit if isinstance(fit, str) else Estimate.of(source_of(fit), notes) for fit in fits
         ]
         sound = [own for own in found if isinstance(own, Estimate)]
         if sound:  # while the designs are at hand; the others' errors wait until they are asked for
             min(
-                sound, key=lambda own: (bool(own.statistics.collapse), own.criteria["bic"])
+                sound, key=lambda own: (own.statistics.degenerate, own.criteria["bic"])
             ).uncertainty(quiet=True)
     return found
 
@@ -107,6 +107,7 @@ def fitted(
     settings.check_components(model.k)
     setup, starts = model.setup, (options.start_params, options.start_labels)
     kind = CovarianceType.checked(options.cov_type, options.cov_kwds, setup.designs.training)
+    kind = kind.for_model(setup)
     if isinstance(setup, RemoteSetup):
         return _fitted_remotely(public, model, setup, settings, kind, options)
     with working(options.n_jobs, options.progress, "Fitting") as pool:
@@ -117,20 +118,17 @@ def fitted(
             if isinstance(fit, str):
                 raise FitError(fit)
             public = wrap(type(public), replace(model, fitted=fit.parameters))
+        elif restrictions is None:
+            fit = concluded(problem, outcome)
         else:
-            fit = describe(problem, outcome, ordered=restrictions is None)
-        if restrictions is not None:
-            given = any(start is not None for start in starts)
-            order = (
-                None
-                if given or setup.specification.unlike
-                else np.argsort(fit.centres[: model.k], kind="stable")
-            )
+            order = None
+            if all(start is None for start in starts) and not setup.specification.unlike:
+                order = usual_order(problem.engine(model.k), outcome)
             outcome = constrained(problem, restrictions, outcome, order)
-            fit = replace(describe(problem, outcome, ordered=False), restrictions=restrictions)
-    warnings = setup.outlier_warnings(problem.data.outliers)
-    estimate = Estimate.of(Source(public, setup, fit, settings, kind), warnings)
-    warn(DataWarning, *warnings)
+            fit = concluded(problem, outcome, restrictions)
+    notes = setup.outlier_notes(problem.data.outliers)
+    estimate = Estimate.of(Source(public, setup, fit, settings, kind), notes)
+    warn(DataWarning, *(note.text() for note in notes))
     estimate.statistics.warn()
     return estimate
 
@@ -156,6 +154,6 @@ def _fitted_remotely(
         )
     if isinstance(estimate, str):
         raise FitError(estimate)
-    warn(DataWarning, *setup.outlier_warnings(setup.outliers))
+    warn(DataWarning, *(note.text() for note in setup.outlier_notes(setup.outliers)))
     estimate.statistics.warn()
     return estimate

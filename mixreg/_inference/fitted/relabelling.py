@@ -1,6 +1,5 @@
 """The same fit with its components in another order, or with names."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..._support.checks import listed
-from ..errors.covariance import Uncertainty, named
+from ..._support.notes import Note
+from .approximation import Approximation
 from .density import Density
 from .estimate import Estimate
-
-_NUMBERS = re.compile(r"(?<=omponent )\d+(, \d+)*")
 
 
 def _checked_order(order: Any, density: Density) -> np.ndarray:
@@ -43,32 +41,37 @@ def _moved_ends(ends: np.ndarray, change: np.ndarray) -> np.ndarray:
     return np.where(np.count_nonzero(change, axis=1)[:, None] == 1, moved, np.nan)
 
 
-def _mapped(uncertainty: Uncertainty, density: Density, order: np.ndarray) -> Uncertainty:
+def _renumbered(notes: Sequence[Note], order: np.ndarray, change: np.ndarray) -> list[Note]:
+    new_number, renumbered = np.argsort(order), []
+    for note in notes:
+        components = sorted(new_number[list(note.components)].tolist())
+        parameters = np.flatnonzero(change[:, list(note.parameters)].any(axis=1)).tolist()
+        renumbered.append(replace(note, components=tuple(components), parameters=tuple(parameters)))
+    return renumbered
+
+
+def _mapped(
+    approximation: Approximation, order: np.ndarray, names: Sequence[str] | None
+) -> Approximation:
     """Without rows. The new parameters are linear in the old."""
-    layout, names = density.layout, list(density.params.index)
-    change = _change(density, order)
-
-    def reworded(note: str) -> str:
-        old = [bool(re.search(re.escape(name) + r"(,|\. |\.$| and )", note)) for name in names]
-        before, after = np.flatnonzero(old), np.flatnonzero(np.abs(change) @ old)
-        return note.replace(named(names, before), named(names, after)) if any(old) else note
-
-    gentle_gate, gentle_root = uncertainty.gentle_gate, uncertainty.gentle_root
-    if gentle_gate is not None:
-        gentle_gate = (
-            np.vstack([gentle_gate[order], gentle_gate[layout.k :]]) - gentle_gate[order[0]]
-        )
-        gate = layout.positions(layout.gate)
-        gentle_root = change[np.ix_(gate, gate)] @ gentle_root
-    return Uncertainty(
-        change @ uncertainty.root,
-        np.abs(change) @ uncertainty.unidentified > 0,
-        tuple(map(reworded, uncertainty.notes)),
-        tuple(map(reworded, uncertainty.warnings)),
-        gentle_gate,
-        gentle_root,
-        uncertainty.clusters,
-        None if uncertainty.untrusted is None else np.abs(change) @ uncertainty.untrusted > 0,
+    density, uncertainty, bends = (
+        approximation.density,
+        approximation.uncertainty,
+        approximation.bends,
+    )
+    change, untrusted = _change(density, order), uncertainty.untrusted
+    uncertainty = replace(
+        uncertainty,
+        root=change @ uncertainty.root,
+        unidentified=np.abs(change) @ uncertainty.unidentified > 0,
+        notes=_renumbered(uncertainty.notes, order, change),
+        untrusted=None if untrusted is None else np.abs(change) @ untrusted > 0,
+    )
+    return Approximation(
+        replace(density, parameters=density.parameters.reordered(order), names=names),
+        uncertainty,
+        bends and bends._replace(points=bends.points @ change.T),
+        approximation.mode and _mapped(approximation.mode, order, names),
     )
 
 
@@ -83,44 +86,32 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
         )
     if density.layout.specification.unlike and (order != np.arange(k)).any():
         raise ValueError("Unlike components keep their order. List components in the one you want.")
-    every, new_number = [*order, *range(k, density.layout.count)], np.argsort(order)
+    every, change = [*order, *range(k, density.layout.count)], _change(density, order)
     if names is not None:
         names = _checked_names(names, k)
     elif density.names:
         names = [density.names[old] for old in order]
 
-    def renumbered(note: str) -> str:
-        return _NUMBERS.sub(
-            lambda found: ", ".join(
-                map(str, sorted(new_number[list(map(int, found[0].split(",")))]))
-            ),
-            note,
-        )
-
     statistics = replace(
         statistics,
         shares=[statistics.shares[old] for old in every],
         group_shares=statistics.group_shares and [statistics.group_shares[old] for old in every],
-        collapse=renumbered(statistics.collapse),
-        notes=list(map(renumbered, statistics.notes)),
+        notes=_renumbered(statistics.notes, order, change),
     )
-    moved = replace(density, parameters=density.parameters.reordered(order), names=names)
     if (source := estimate.source) is not None:
-        return Estimate(
-            moved,
-            statistics,
-            replace(source, fit=source.fit.reordered(order)),
-            smaller_bic=estimate.smaller_bic,
-        )
-    uncertainty = _mapped(estimate.uncertainty(quiet=True), density, order)
-    change = _change(density, order)
-    ends = {alpha: _moved_ends(own, change) for alpha, own in estimate.known_ends.items()}
-    return Estimate(
-        moved,
-        statistics,
-        None,
-        uncertainty,
-        estimate.known_covariates,
-        ends,
-        None if (errors := estimate.known_share_errors) is None else errors[every],
+        moved = replace(density, parameters=density.parameters.reordered(order), names=names)
+        source = replace(source, fit=source.fit.reordered(order))
+        return Estimate(moved, statistics, source, choice=estimate.choice)
+    approximation = _mapped(estimate.approximation(quiet=True), order, names)
+    share_errors = estimate.known_share_errors
+    return replace(
+        estimate,
+        density=approximation.density,
+        statistics=statistics,
+        known_uncertainty=approximation.uncertainty,
+        known_approximation=approximation,
+        known_ends={
+            alpha: _moved_ends(ends, change) for alpha, ends in estimate.known_ends.items()
+        },
+        known_share_errors=None if share_errors is None else share_errors[every],
     )

@@ -2,41 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from ..._families import allows
 from ..._fitting.engine.degeneracy import Cause
 from ..._fitting.search.fit import Fit
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.setup import Setup
 from ..._likelihood.family import CENSORED
 from ..._support.caller import warn
+from ..._support.notes import COMPONENTS, Kind, Note, on_components, remark
 from ...exceptions import ConvergenceWarning, DegenerateFitWarning
 
-NOT_CONVERGED = (
-    "The fit stopped before it reached an optimum. Raise maxiter, pass its params as "
-    "start_params, or use fewer components."
+_NOT_CONVERGED = Note(
+    Kind.NOT_CONVERGED,
+    "The fit stopped before it reached an optimum.",
+    "Raise maxiter, pass its params as start_params, or use fewer components.",
+    warns=True,
 )
-
-LIGHT = (
-    "A wide model past the turn of BIC is fitted lightly, and may stop short of its optimum. To "
-    "use one, fit that K by itself."
+_LIGHT = Note(
+    Kind.NOT_CONVERGED,
+    "A wide model past the turn of BIC is fitted lightly, and may stop short of its optimum.",
+    "To use one, fit that K by itself.",
+    warns=True,
 )
-LASSO_NOTE = (
+LASSO_NOTE = Note(
+    Kind.CHOSEN_TERMS,
     "The lasso chose these terms on the same rows. The standard errors and tests ignore that "
-    "selection, so they overstate the evidence."
+    "selection, so they overstate the evidence.",
 )
-UNCURED = "Means, and effects on them, describe the uncured. Survival curves include the cured."
-TWIN_ADVICE = "With fewer components, more cells draw that border."
-SHARE_ADVICE = "Use fewer components, or lower min_share."
-MORE_EFFORT = 5  # the factor that a note suggests
-SEEN_ONCE = (
-    "No second start reached this optimum, so a better one may exist and another seed may give "
-    "another fit. Raise effort, say to {:g}, and see whether the fit changes."
+UNCURED = remark(
+    "Means, and effects on them, describe the uncured.", "Survival curves include the cured."
 )
-
+_COLLAPSES = Kind.DEGENERATE, Kind.REDUNDANT
+_MORE_EFFORT = 5  # the factor that a note suggests
 _CAUSES = {
     Cause.FEW_ROWS: "it rests on {:.1f} distinct rows",
     Cause.CHANCE: "its {:.1f} distinct rows line up no better than some would by chance",
@@ -56,7 +58,6 @@ class FitStatistics:
     n_groups: int | None
     n_dropped: int
     converged: bool
-    collapse: str  # which components have collapsed and why, or nothing
     shares: list[float]
     log_certainty: float
     llf_history: list[float]
@@ -65,7 +66,7 @@ class FitStatistics:
     method: str
     cov_type: str
     fingerprint: str
-    notes: list[str]
+    notes: list[Note]
     calibrated: dict[str, float] = field(default_factory=dict)  # penalties from a selection
     grouping: str = ""
     group_shares: list[float] | None = None
@@ -80,21 +81,16 @@ class FitStatistics:
         fit: Fit,
         settings: SearchSettings,
         cov_type: str,
-        warnings: Sequence[str],
+        notes: Sequence[Note],
     ) -> "FitStatistics":
-        row_counts, collapse = setup.row_counts, _collapse(setup, fit)
-        notes = [collapse] * bool(collapse) + [LIGHT if fit.light else NOT_CONVERGED] * (
-            not fit.converged
-        )
-        if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
-            notes.append(SEEN_ONCE.format(MORE_EFFORT * settings.effort))
+        """`notes` are those that the fit itself does not show."""
+        row_counts = setup.row_counts
         return cls(
             llf=fit.llf,
             nobs=row_counts.nobs,
             n_groups=row_counts.groups,
             n_dropped=row_counts.dropped,
             converged=fit.converged,
-            collapse=collapse,
             shares=fit.shares.tolist(),
             log_certainty=fit.log_certainty,
             effective_units=row_counts.effective_units,
@@ -108,12 +104,21 @@ class FitStatistics:
             grouping=f"{setup.digests[1]:016x}" * bool(row_counts.groups),
             group_shares=None if row_counts.groups is None else fit.unit_shares.tolist(),
             g_squared=_g_squared(setup, fit),
-            notes=[*notes, *warnings, *_remarks(setup, fit)],
+            notes=[*_on_the_search(setup, fit, settings), *notes, *_remarks(setup, fit)],
         )
+
+    def has_note(self, *kinds: Kind) -> bool:
+        return any(note.kind in kinds for note in self.notes)
+
+    @property
+    def degenerate(self) -> bool:
+        return self.has_note(*_COLLAPSES)
 
     @property
     def status(self) -> str:
-        return "degenerate" if self.collapse else "ok" if self.converged else "not converged"
+        if self.degenerate:
+            return "degenerate"
+        return "ok" if self.converged else "not converged"
 
     @property
     def seen_once(self) -> bool:
@@ -127,46 +132,78 @@ class FitStatistics:
 
     def warn(self) -> None:
         """Warn unless the status is "ok"."""
-        if self.collapse:
-            warn(DegenerateFitWarning, self.collapse)
-        elif not self.converged:
-            warn(ConvergenceWarning, LIGHT if LIGHT in self.notes else NOT_CONVERGED)
+        if self.degenerate:
+            warn(
+                DegenerateFitWarning,
+                *(note.text() for note in self.notes if note.kind in _COLLAPSES),
+            )
+        else:
+            warn(
+                ConvergenceWarning, *(n.text() for n in self.notes if n.kind is Kind.NOT_CONVERGED)
+            )
 
 
-def _collapse(setup: Setup, fit: Fit) -> str:
-    causes = [
-        f"Component {k} has collapsed: {_CAUSES[Cause(fit.causes[k])].format(fit.support[k])}"
-        + (", and its variance is held at a floor." if fit.held[k] else ".")
-        for k in np.flatnonzero(fit.collapsed)
-    ]
-    if not causes:
-        return ""
-    if set(fit.causes) <= {Cause.NONE, Cause.SMALL_SHARE}:
-        return (
-            f"No optimum was found in which every component holds min_share; here the smallest "
-            f"holds {fit.unit_shares[: len(fit.causes)].min():.1%}. {SHARE_ADVICE}"
+def _on_the_search(setup: Setup, fit: Fit, settings: SearchSettings) -> list[Note]:
+    notes = _on_collapse(setup, fit)
+    if not fit.converged:
+        notes.append(_LIGHT if fit.light else _NOT_CONVERGED)
+    if fit.starts > 1 and fit.starts_at_best < 2 and not notes:
+        finding = (
+            "No second start reached this optimum, so a better one may exist and another seed may "
+            "give another fit."
         )
-    if set(fit.causes) <= {Cause.NONE, Cause.TWIN}:
-        return " ".join([*causes, TWIN_ADVICE])
-    family, model = setup.family, setup.specification
-    advice = " The fit is degenerate, and its likelihood does not compare with a sound fit's."
-    if family.discrete:
-        return " ".join(causes) + advice + " Use fewer components."
-    advice += " Look for repeated, rounded or outlying responses, "
-    has_floor = "min_variance" in family.options and not model.spectral
-    advice += (
-        "use fewer components, or set min_variance." if has_floor else "or use fewer components."
-    )
-    if (
-        (fit.causes == Cause.EQUAL_VALUES).any()
-        and model.responses == 1
-        and CENSORED in family.options
-    ):
+        effort = _MORE_EFFORT * settings.effort
+        advice = f"Raise effort, say to {effort:g}, and see whether the fit changes."
+        notes.append(Note(Kind.DOUBTFUL_SEARCH, finding, advice))
+    return notes
+
+
+def _collapse_advice(setup: Setup, fit: Fit) -> str:
+    model = setup.specification
+    advice = "The fit is degenerate, and its likelihood does not compare with a sound fit's. "
+    if setup.family.discrete:
+        return advice + "Use fewer components."
+    advice += "Look for repeated, rounded or outlying responses, "
+    if allows(model, "min_variance"):
+        advice += "use fewer components, or set min_variance."
+    else:
+        advice += "or use fewer components."
+    if not (fit.causes == Cause.EQUAL_VALUES).any() or model.responses > 1:
+        return advice
+    if (setup.sample.y == 0).any() and setup.sample.groups is None and not model.fixed:
+        advice += " For a mass of zeros, pass zero_inflated=True."
+    if allows(model, CENSORED) and not model.censored:
         advice += (
-            " For a mass of zeros, pass zero_inflated=True; for a floor or a ceiling, write "
-            "censored(y, left=..., right=...) ~ x; for rounded values, interval(lower, upper) ~ x."
+            " For a floor or a ceiling, write censored(y, left=..., right=...) ~ x; for rounded "
+            "values, interval(lower, upper) ~ x."
         )
-    return " ".join(causes) + advice
+    return advice
+
+
+def _on_collapse(setup: Setup, fit: Fit) -> list[Note]:
+    """A note for each collapsed component. The last has the advice."""
+    causes = set(fit.causes) - {Cause.NONE}
+    if not causes:
+        return []
+    if causes == {Cause.SMALL_SHARE}:
+        finding = (
+            "No optimum was found in which every component holds min_share; here the smallest "
+            f"holds {fit.unit_shares[: len(fit.causes)].min():.1%}."
+        )
+        return [
+            Note(Kind.REDUNDANT, finding, "Use fewer components, or lower min_share.", warns=True)
+        ]
+    kind, advice = Kind.DEGENERATE, _collapse_advice(setup, fit)
+    if causes == {Cause.TWIN}:
+        kind, advice = Kind.REDUNDANT, "With fewer components, more cells draw that border."
+    notes = []
+    for k in np.flatnonzero(fit.collapsed).tolist():
+        cause = _CAUSES[Cause(fit.causes[k])].format(fit.support[k])
+        if fit.held[k]:
+            cause += ", and its variance is held at a floor"
+        finding = f"Component {COMPONENTS} has collapsed: {cause}."
+        notes.append(Note(kind, finding, components=(k,), warns=True))
+    return [*notes[:-1], replace(notes[-1], advice=advice)]
 
 
 def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
@@ -182,29 +219,42 @@ def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
     return [2 * float(counts @ np.log(counts / counts.sum()) - fit.llf), free - fit.parameters.dim]
 
 
-def _remarks(setup: Setup, fit: Fit) -> list[str]:
-    held = ", ".join(map(str, np.flatnonzero(fit.held & ~fit.collapsed)))
-    remarks = [f"The variance is held at min_variance in component {held}."] * bool(held)
-    model, counts = setup.specification, setup.row_counts
+def _on_gaps(setup: Setup) -> list[Note]:
+    counts = setup.row_counts
+    if setup.recipes.partial and counts.lacking_some + counts.dropped:
+        finding = (
+            f"{counts.lacking_some} rows count with the responses that they have, which assumes "
+            "that the others are missing at random."
+        )
+        dropped = (
+            f"Dropped: {counts.lacking_all} rows that lack every response, and "
+            f"{counts.dropped - counts.lacking_all} that lack a covariate."
+        )
+        return [remark(finding, dropped)]
+    if counts.lacking_some:
+        finding = f"{counts.lacking_some} of the dropped rows lack only some responses."
+        return [remark(finding, "With missing='partial', they count with those that they have.")]
+    return []
+
+
+def _remarks(setup: Setup, fit: Fit) -> list[Note]:
+    model = setup.specification
+    notes = [remark(text) for text in setup.designs.notes]
+    notes += on_components(
+        Kind.REMARK,
+        np.flatnonzero(fit.held & ~fit.collapsed),
+        f"The variance is held at min_variance in component {COMPONENTS}.",
+    )
     for law in model.components[0]:
         name = setup.recipes.responses[law.columns[0]]
         if law.family == "binomial" and (levels := setup.recipes.levels.get(name)):
             subject = f"In {name}, a" if model.responses > 1 else "A"
-            remarks.append(f"{subject} success is {levels[1]!r}, and a failure {levels[0]!r}.")
-    remarks += [UNCURED] * model.cure
-    if setup.recipes.partial and counts.lacking_some + counts.dropped:
-        remarks.append(
-            f"{counts.lacking_some} rows count with the responses that they have, which assumes "
-            f"that the others are missing at random. Dropped: {counts.lacking_all} rows that lack "
-            f"every response, and {counts.dropped - counts.lacking_all} that lack a covariate."
-        )
-    elif counts.lacking_some:
-        remarks.append(
-            f"{counts.lacking_some} of the dropped rows lack only some responses. With "
-            "missing='partial', they count with those that they have."
-        )
+            notes.append(
+                remark(f"{subject} success is {levels[1]!r}, and a failure {levels[0]!r}.")
+            )
+    if model.cure:
+        notes.append(UNCURED)
     if fit.restrictions is not None:
-        remarks.append(
-            f"Fitted under constraints, which take {len(fit.restrictions.values)} from dim."
-        )
-    return setup.designs.notes + remarks + setup.family.remarks(fit.parameters, setup.sample)
+        count = len(fit.restrictions.values)
+        notes.append(remark(f"Fitted under constraints, which take {count} from dim."))
+    return notes + _on_gaps(setup) + setup.family.remarks(fit.parameters, setup.sample)

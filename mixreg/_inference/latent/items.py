@@ -8,50 +8,38 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ..._likelihood.model.links import IDENTITY
 from ..._support.checks import listed
 from ...exceptions import DataError
-from ..effects.delta import Band, errors_of, quantities
+from ..effects.averaging import held_values
+from ..effects.margins import Margins
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
 from .units import STEP, TrainingUnits
 
-_AT_AN_END = 0.05  # expected rows, under which a probability counts as 0 or 1
 _EXPLAINED = 1e-3  # the share of a product's variance under which the model has fitted it
 
 
 def item_table(estimate: Estimate, alpha: float, data: Any) -> pd.DataFrame:
-    density, uncertainty, items = estimate.density, estimate.uncertainty(), estimate.items
-    rows = estimate.columns(data if estimate.source or estimate.recipes.inputs else {"": [0]})[1]
-    rows = replace(rows, groups=None, weights=rows.row_weights)
-    rows = rows if estimate.recipes.mean.variables or rows.columns else rows.take(slice(1))
-    shares, k = rows.counts / rows.counts.sum(), density.layout.k
-    found = list(quantities(density, rows, density.mixtures(rows)[0], "component_means"))[
-        : k * len(items)
-    ]
-    values = np.array([shares @ own.value for own in found]).reshape(k, -1)
-    gradient = np.vstack([own.gradient(shares) for own in found])
-    is_level = np.asarray(items.get_level_values("level") != "mean")
-    errors = errors_of(gradient, density, uncertainty).reshape(k, -1)
-    if not uncertainty.warnings and not estimate.statistics.collapse:
+    items, k = estimate.items, estimate.density.layout.k
+    approximation = estimate.approximation()
+    if approximation.mode is None and not estimate.statistics.degenerate:
         # Log odds run off with any empty level, while the other probabilities keep their errors.
-        errors = np.where(
-            is_level, np.linalg.norm(gradient @ uncertainty.root, axis=1).reshape(k, -1), errors
-        )
-    links = density.family.range_links if "trials" not in rows.columns else [IDENTITY]
-    ends = Band(values, errors, 0 * values, 0 * values).interval_on(links, 1.0, alpha)
-    # At an end, the exact binomial interval on the component's expected rows.
-    sizes = np.array(estimate.statistics.shares[:k])[:, None] * estimate.statistics.nobs
-    reach = np.broadcast_to(1 - (alpha / 2) ** (1 / sizes), values.shape)
-    low, high = (is_level & (own * sizes < _AT_AN_END) for own in (values, 1 - values))
-    ends[low], ends[high] = np.outer(reach[low], [0, 1]), 1 - np.outer(reach[high], [1, 0])
-    errors[low | high] = 0.0
+        uncertainty = approximation.uncertainty
+        valid = replace(uncertainty, unidentified=uncertainty.unidentified & ~uncertainty.runaway)
+        approximation = replace(approximation, uncertainty=valid)
+    # The gate's covariates do not matter, so a saved file needs no rows for them.
+    held = (
+        {}
+        if estimate.recipes.mean.variables or estimate.recipes.columns or data is not None
+        else held_values(estimate, {}, None)
+    )
+    band = approximation.band(Margins.of(estimate, "component_means", held, data))
+    table = np.column_stack([band.value, band.error, band.interval(alpha)])[: k * len(items)]
     arrays = [
         estimate.components[:k].repeat(len(items)),
         *(np.tile(items.get_level_values(j), k) for j in (0, 1)),
     ]
     index = pd.MultiIndex.from_arrays(arrays, names=["component", *items.names])
-    table = np.dstack([values, errors, ends]).reshape(-1, 4)
     return pd.DataFrame(table, index, ["coef", "std_err", "ci_lower", "ci_upper"])
 
 

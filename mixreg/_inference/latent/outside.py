@@ -18,7 +18,9 @@ from ..._likelihood.model.conditioning import Bases, triangular_factor
 from ..._likelihood.model.sample import Sample
 from ..._support.caller import warn
 from ..._support.checks import listed, one_of
+from ..._support.notes import Kind, Note, ranked, remark
 from ...exceptions import DataError, DataWarning
+from ..errors.bands import Band, Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
 from .three_step import METHODS, LastStep, Outcome, solved
@@ -38,10 +40,14 @@ class Relation:
     values: pd.Series
     covariance: np.ndarray
     equal: Mapping[str, np.ndarray]  # by term
-    notes: list[str]
+    notes: list[Note]
     nobs: int
     n_dropped: int
     ratio: str = ""  # what the exponential of a value is, if anything
+    range: Range = Range()
+
+    def band(self) -> Band:
+        return Band(self.values.to_numpy(), np.sqrt(np.diag(self.covariance)), self.range)
 
 
 def _check_same_rows(table: pd.DataFrame, training: Training) -> None:
@@ -119,23 +125,27 @@ def _delta(
 
 def _counts(
     units: TrainingUnits, seen: np.ndarray, covariance: np.ndarray
-) -> tuple[list[str], int, int]:
-    copies, statistics = units.sample.unit_copies, units.estimate.statistics
-    used, kind = round(copies[seen].sum()), "groups" if statistics.n_groups else "rows"
-    notes = ["The errors allow for the uncertainty of the components and of the classification."]
+) -> tuple[list[Note], int, int]:
+    copies, estimate = units.sample.unit_copies, units.estimate
+    used, statistics = round(copies[seen].sum()), estimate.statistics
+    notes = [
+        remark("The errors allow for the uncertainty of the components and of the classification.")
+    ]
     if dropped := round(copies.sum()) - used:
-        notes.append(f"{dropped} {kind} with a missing value are left out of this step only.")
+        kind = "groups" if statistics.n_groups else "rows"
+        notes.append(
+            remark(f"{dropped} {kind} with a missing value are left out of this step only.")
+        )
     if np.isnan(covariance).any():
-        notes.append(
-            "A value without an error has run off to a boundary, or the data do not fix it."
-        )
+        finding = "A value without an error has run off to a boundary, or the data do not fix it."
+        notes.append(Note(Kind.NO_ERROR, finding))
     if statistics.entropy < _LOW_ENTROPY:
-        notes.append(
-            f"With an entropy of {statistics.entropy:.2f}, the correction itself is unsteady."
-        )
+        finding = f"With an entropy of {statistics.entropy:.2f}, the correction itself is unsteady."
+        notes.append(Note(Kind.BLURRED, finding))
     if statistics.status != "ok":
-        notes.append(f"The fit is {statistics.status}, and so nothing here can be trusted.")
-    return notes, used, dropped
+        finding = f"The fit is {statistics.status}, and so nothing here can be trusted."
+        notes.append(Note(Kind.DEGENERATE, finding))
+    return ranked([*notes, *estimate.carried_cautions()]), used, dropped
 
 
 def _units(estimate: Estimate, method: str, purpose: str) -> TrainingUnits:
@@ -218,6 +228,7 @@ def distal(
         equal,
         *_counts(units, seen, covariance),
         ratio,
+        Range(family.range_links) if means_only else Range(),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._laws.mixtures import log_sum, normalised
 from ..._likelihood.model.layout import Parameters
-from ..errors.covariance import CovarianceType, uncertainty_of
+from ..errors.covariance import CovarianceType
 from ..fitted.estimate import Estimate
 
 STEP = 1e-4  # in standard errors
@@ -48,13 +48,12 @@ class TrainingUnits:
         estimate, source, density = self.estimate, self.source, self.estimate.density
         uncertainty = estimate.uncertainty(quiet=True)
         if source.covariance_type.name != "nonrobust":
-            names = list(density.params.index)
-            uncertainty = uncertainty_of(
-                source.engine(), source.fit, CovarianceType(), self.sample, names
-            )
+            model_based = replace(source, covariance_type=CovarianceType("nonrobust"))
+            uncertainty = model_based.uncertainty(brief=True)
         for direction in uncertainty.root.T:
-            matrix = density.layout.from_flat(density.parameters.flat() + STEP * direction).matrix
-            yield self._evidence(replace(density.parameters, matrix=matrix))
+            yield self._evidence(
+                density.at(density.parameters.flat() + STEP * direction).parameters
+            )
 
     def scatter(self, influences: np.ndarray) -> np.ndarray:
         """The variance of the weighted sum of influences (values, units), by the fit's clusters."""

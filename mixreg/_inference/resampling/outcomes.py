@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..._support.checks import probability
+from ..fitted.estimate import Estimate
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,23 +26,41 @@ class BootstrapResults:
     params: pd.Series
     samples: pd.DataFrame
     n_failed: int
+    _fit: Estimate
+    _unvaried: np.ndarray  # the parameters that resampling cannot vary enough
 
     def __repr__(self) -> str:
         return f"<BootstrapResults of {len(self.samples)} resamples, {self.n_failed} more failed>"
 
     @property
     def bse(self) -> pd.Series:
-        """The standard deviation of each parameter over the resamples."""
-        return self.samples.std()
+        """The standard deviation of each parameter over the resamples.
+
+        Resamples cannot vary a rare or separated level enough. There it is at least the fit's own.
+        """
+        errors = self.samples.std()
+        own = self._fit.uncertainty(quiet=True).errors()
+        return errors.mask(self._unvaried, np.maximum(errors, own))
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the parameters over the resamples."""
-        return self.samples.cov()
+        """The covariance of the parameters over the resamples, with `bse` on its diagonal."""
+        covariance = self.samples.cov()
+        return covariance + np.diag(
+            np.where(self._unvaried, self.bse**2 - np.diag(covariance), 0.0)
+        )
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Percentile intervals at the level 1 - `alpha`, in the columns 0 and 1."""
+        """Percentile intervals at the level 1 - `alpha`, in the columns 0 and 1.
+
+        That of a rare or separated level also holds the fit's own interval.
+        """
         tail = probability(alpha, "alpha") / 2
-        return self.samples.quantile([tail, 1 - tail]).T.set_axis([0, 1], axis=1)
+        ends = self.samples.quantile([tail, 1 - tail]).to_numpy(copy=True).T
+        if self._unvaried.any():
+            own = self._fit.coefficients(alpha, quiet=True)[["ci_lower", "ci_upper"]].to_numpy()
+            wider = np.column_stack([np.minimum(ends, own)[:, 0], np.maximum(ends, own)[:, 1]])
+            ends[self._unvaried] = wider[self._unvaried]
+        return pd.DataFrame(ends, self.params.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The estimates with their bootstrap errors and percentile intervals."""

@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..._families import family_of
+from ..._fitting.engine.candidates import Optimum
 from ..._fitting.engine.rows import TiledRows
 from ..._fitting.partition.spatial import Alternation
 from ..._fitting.search.constraints import restricted
 from ..._fitting.search.fit import Fit
 from ..._fitting.search.problem import Problem
+from ..._fitting.search.regularity import reported_optimum
 from ..._fitting.search.search import resume
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.sweep import Sweep
@@ -139,18 +141,18 @@ class Bootstrap:
             return self._in_cells(sample, fit.parameters, pool)
         data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
         problem = Problem(data, SearchSettings(0), pool)
-        if fit.restrictions is not None:
-            found = restricted(problem, fit.restrictions, fit.theta, fit.floors)
-            if found is None or not found.converged or found.collapsed.any():
-                return None
-            return fit.parameters.layout.to_parameters(found.theta, fit.conditioning).flat()
-        best = resume(problem, fit.theta).best
-        if not best.converged or best.collapsed.any():
+        engine = problem.engine(len(fit.theta))
+        if fit.restrictions is None:
+            best: Optimum | None = resume(problem, fit.theta).best
+        else:
+            best = restricted(engine, problem.rule, fit.restrictions, fit.theta, fit.floors)
+        if best is None or not best.converged or best.collapsed.any():
             return None
-        if self.specification.unlike:
-            return fit.parameters.layout.to_parameters(best.theta, fit.conditioning).flat()
+        best = reported_optimum(engine, problem.rule, best, fit.restrictions)[1]
+        if self.specification.unlike or fit.restrictions is not None:
+            return engine.layout.to_parameters(best.theta, fit.conditioning).flat()
         # Components are matched to the original ones by the rows that they share.
-        engine, weights = problem.engine(len(fit.theta)), data.table.units[:, -2].reshape(-1, 1)
+        weights = data.table.units[:, -2].reshape(-1, 1)
         shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)
         order = linear_sum_assignment(shared, maximize=True)[1]
         return engine.layout.to_parameters(best.theta, fit.conditioning).reordered(order).flat()

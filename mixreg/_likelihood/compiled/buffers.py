@@ -17,6 +17,10 @@ BLOCK = 8  # tiles handled together, so that their features stay in the cache
 LLF, SCORES, MOMENTS, PRODUCTS = 0, 1, 2, 4
 HESSIAN = SCORES | MOMENTS | PRODUCTS
 OWN_ONLY = 8  # with MOMENTS: without the gate's products, which grow with the square of K
+# For standard errors. A law with a kink then gives its scores' products in place of its curvature,
+# which is zero everywhere but at the kink.
+FOR_ERRORS = 16
+INFORMATION = HESSIAN | FOR_ERRORS
 
 # The columns of TiledTable.units that follow the q of the gate.
 UNIT_WEIGHT, DISTINCT_ROWS = range(2)

@@ -220,6 +220,11 @@ class Parameters:
         return self.layout.dim
 
     @property
+    def prior(self) -> str | None:
+        """The one under which they were estimated."""
+        return self.layout.specification.penalty.prior
+
+    @property
     def divided(self) -> bool:
         """Whether the gate differs between cells of a partition, and so is not in `flat`."""
         return False

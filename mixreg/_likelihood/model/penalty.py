@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-PRIORS = ("weak",)
+AUTO, WEAK = PRIORS = "auto", "weak"
 # The weak prior on the gate is a ridge of this strength, on the constant too. Between two
 # components, the log odds then have a standard deviation of 10 for one of a covariate.
 _GATE_PRECISION = 0.02
@@ -34,7 +34,16 @@ class Penalty:
     """It depends on neither units nor labels, since it is stated in the engine's units."""
 
     gate_ridge: float = 0.0
-    prior: str | None = None
+    prior: str | None = None  # WEAK, in a search under AUTO too
+    tentative: bool = False  # whether the prior is dropped where a regular maximum is close by
+
+    @classmethod
+    def asked(cls, gate_ridge: float, prior: str | None) -> "Penalty":
+        """From the user's options."""
+        return cls(gate_ridge, prior and WEAK, tentative=prior == AUTO)
+
+    def with_prior(self, prior: str | None) -> "Penalty":
+        return Penalty(self.gate_ridge, prior)
 
     def __bool__(self) -> bool:
         return self.gate_ridge > 0 or self.prior is not None
@@ -42,7 +51,7 @@ class Penalty:
     @property
     def settings(self) -> dict[str, Any]:
         """By their names in a summary."""
-        return {"Gate penalty": self.gate_ridge or None, "Prior": self.prior}
+        return {"Gate penalty": self.gate_ridge or None, "Prior": self.prior or "none"}
 
     def on_gate(self, first: int, constant: np.ndarray) -> list[Quadratic]:
         """`constant` holds the gate's coefficients for the constant 1, which the ridge spares."""

@@ -5,15 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._inference.effects.effects import (
-    EffectRequest,
-    along,
-    held_values,
-    numeric_covariate,
-    slopes_along,
-)
-from ..._inference.effects.prediction import ComponentPredictionResults, PredictionResults
-from ..._inference.errors.hypotheses import normal_quantile
+from ..._inference.effects.averaging import frame_along, held_values, numeric_covariate
+from ..._inference.effects.effects import EffectRequest, slopes_along
+from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
 from ..._support.checks import one_of
 from . import factor_plots
@@ -34,11 +28,7 @@ def draw(
     data: Any,
 ) -> Any:
     one_of(which, "which", ("mean", "weights", "component_means"))
-    density, covariates, names = (
-        estimate.density,
-        estimate.covariates(data),
-        list(estimate.outputs),
-    )
+    covariates, names = estimate.covariates(data), list(estimate.outputs)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = 0 if response is None else names.index(response)
@@ -46,16 +36,12 @@ def draw(
         return factor_plots.effect(estimate, variable, EffectRequest(which, at, data), j, alpha)
     own = numeric_covariate(covariates, variable)
     grid = own.grid(_GRID)
-    variations = along(estimate, variable, grid, at, data)
-    arguments = density, variations.sample, estimate.uncertainty()
-    found = (
-        PredictionResults(*arguments)
-        if which == "mean"
-        else ComponentPredictionResults(*arguments, which)
-    )
+    found = predictions(estimate, frame_along(estimate, variable, grid, at, data), which)
     values = found.predicted_mean.reshape(len(grid), -1).T
     ends = found.conf_int(alpha=alpha).reshape(len(grid), -1, 2).transpose(1, 2, 0)
-    slopes = slopes_along(estimate, variations, variable, own, which).reshape(-1, len(grid), 2)
+    effects = slopes_along(estimate, variable, grid, EffectRequest(which, at, data))
+    slopes = np.column_stack([effects.value, effects.interval(alpha)])
+    slopes = slopes.reshape(len(grid), -1, 3).transpose(1, 0, 2)
 
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
     (top, bottom), chosen = (
@@ -65,10 +51,9 @@ def draw(
     for k, (value, band, slope) in enumerate(
         zip(values[chosen], ends[chosen], slopes[chosen], strict=True)
     ):
-        reach = normal_quantile(alpha) * slope[:, 1]
         top.plot(grid, value, color=colour(k), label=legend_entry(estimate, k))
         bottom.plot(grid, slope[:, 0], color=colour(k))
-        for ax, sides in ((top, band), (bottom, (slope[:, 0] - reach, slope[:, 0] + reach))):
+        for ax, sides in ((top, band), (bottom, slope[:, 1:].T)):
             ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
     bottom.axhline(0, color="0.5", linewidth=0.8)
     kind = "Mean" if estimate.items[j][1] == "mean" else "Probability"

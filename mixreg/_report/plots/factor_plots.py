@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._inference.effects.effects import EffectRequest, along, held_values, marginal_effects
-from ..._inference.effects.prediction import ComponentPredictionResults, PredictionResults
-from ..._inference.errors.hypotheses import normal_quantile
+from ..._inference.effects.averaging import frame_along, held_values
+from ..._inference.effects.effects import EffectRequest, marginal_effects
+from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
 from .canvas import colour, dots, panels, text
 from .fit_plots import finish, legend_entry, response_axes, span
@@ -64,23 +64,15 @@ def effect(
     which, at, data = request.which, request.at, request.data
     assert isinstance(at, Mapping)
     levels = list(estimate.covariates(data)[variable].levels or ())
-    arguments = (
-        estimate.density,
-        along(estimate, variable, levels, at, data).sample,
-        estimate.uncertainty(),
-    )
-    found = (
-        PredictionResults(*arguments)
-        if which == "mean"
-        else ComponentPredictionResults(*arguments, which)
-    )
+    found = predictions(estimate, frame_along(estimate, variable, levels, at, data), which)
     held, chosen = (
         held_values(estimate, at, data),
         slice(None) if which == "weights" else slice(output, None, len(estimate.outputs)),
     )
     values = found.predicted_mean.reshape(len(levels), -1).T[chosen]
     ends = found.conf_int(alpha=alpha).reshape(len(levels), -1, 2).transpose(1, 2, 0)[chosen]
-    table = marginal_effects(estimate, EffectRequest(which, held))[0]
+    index, effects, _ = marginal_effects(estimate, EffectRequest(which, held))
+    table = effects.frame(index, alpha)[["coef", "ci_lower", "ci_upper"]]
     changes = np.array(
         [table.loc[[f"{variable}[T.{own}]"]].to_numpy()[chosen] for own in levels[1:]]
     )
@@ -90,13 +82,8 @@ def effect(
         places = _places(len(levels), k, len(values))
         top.plot(places, value, "o", color=colour(k), label=legend_entry(estimate, k))
         top.vlines(places, *band, color=colour(k))
-        bottom.errorbar(
-            places[1:],
-            changes[:, k, 0],
-            normal_quantile(alpha) * changes[:, k, 1],
-            fmt="o",
-            color=colour(k),
-        )
+        bottom.plot(places[1:], changes[:, k, 0], "o", color=colour(k))
+        bottom.vlines(places[1:], *changes[:, k, 1:].T, color=colour(k))
     bottom.axhline(0, color="0.5", linewidth=0.8)
     top.set_ylabel(
         "Weight" if which == "weights" else f"Mean of {text(str(estimate.outputs[output]))}"

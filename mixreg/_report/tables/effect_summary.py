@@ -34,4 +34,6 @@ def summarise_relation(
         )
     if eform and relation.ratio:
         frame, about["Coefficients"] = exponentiated(frame, frame.index), f"{relation.ratio}s"
-    return summarise_effects(relation.title, frame, alpha, about, relation.notes)
+    return summarise_effects(
+        relation.title, frame, alpha, about, [note.text() for note in relation.notes]
+    )

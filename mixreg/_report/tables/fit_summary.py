@@ -10,14 +10,14 @@ import pandas as pd
 
 from ..._inference.criteria.entries import component_texts, family_text
 from ..._inference.effects.boundaries import step_notes
-from ..._inference.effects.classes import share_errors
-from ..._inference.effects.delta import Band
-from ..._inference.errors.covariance import PRIOR_ADVICE
+from ..._inference.effects.choice import GIVEN_K, allows_for_choice
+from ..._inference.effects.classes import share_band
 from ..._inference.fitted.estimate import Estimate
 from ..._likelihood.model.blocks import Label
 from ..._likelihood.model.cells import Piecewise
-from ..._likelihood.model.links import IDENTITY, LOGIT
+from ..._likelihood.model.links import IDENTITY
 from ..._likelihood.model.specification import Specification
+from ..._support.notes import Note
 from .tables import Number, Summary, Table, fixed, significant
 
 
@@ -48,9 +48,8 @@ def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.Data
 
 
 def _shares(estimate: Estimate, alpha: float) -> Table:
-    statistics, errors = estimate.statistics, share_errors(estimate)
-    shares = np.array(statistics.group_shares or statistics.shares)
-    ends = Band(shares, errors, 0 * shares, 0 * shares).interval_on([LOGIT], 1.0, alpha)
+    statistics, band = estimate.statistics, share_band(estimate)
+    shares, errors, ends = band.value, band.error, band.interval(alpha)
     rows = [
         [
             "Share of the " + ("groups" if statistics.group_shares else "rows"),
@@ -168,8 +167,15 @@ def caption(label: Label) -> str:
     )
 
 
-def heads(alpha: float, first: str = "coef") -> list[str]:
-    return [first, "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+def heads(alpha: float, first: str = "coef", statistic: str = "z") -> list[str]:
+    return [
+        first,
+        "std err",
+        statistic,
+        f"P>|{statistic}|",
+        f"[{alpha / 2:g}",
+        f"{1 - alpha / 2:g}]",
+    ]
 
 
 def cells_of(row: Sequence[float], *, tested: bool = True) -> list[Number]:
@@ -200,32 +206,27 @@ def _blank_notes(estimate: Estimate, frame: pd.DataFrame) -> list[str]:
             "Where there is no standard error, the interval is that of the profile likelihood. An "
             "infinite end means that the data set no limit on that side."
         )
-    elif len(lacking) and not estimate.statistics.collapse:
-        notes.append(f"{estimate.why_no_profiles} {PRIOR_ADVICE}")
-    return notes + (step_notes(estimate) if len(lacking) else [])
+    elif len(lacking) and not estimate.statistics.degenerate:
+        notes.append(estimate.why_no_profiles)
+    return notes
+
+
+def closing_notes(estimate: Estimate) -> list[Note]:
+    """The fit's notes, and for a selection's pick, which kind of interval its tables show."""
+    return [*estimate.notes, GIVEN_K] if allows_for_choice(estimate, "mean") else estimate.notes
 
 
 def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool = False) -> Summary:
     frame, notes = coefficients(estimate, alpha, eform)
+    statistic = "t" if estimate.by_group else "z"
     blocks: dict[tuple[int, int], list[list[str]]] = {}
     for label, row in zip(estimate.density.labels, frame.to_numpy().tolist(), strict=True):
         rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
         cells = [caption(label), *cells_of(row, tested=not label.positive)]
-        blocks.setdefault(
-            rank,
-            [
-                [
-                    heading,
-                    *heads(
-                        alpha,
-                        "ratio"
-                        if eform and (label.kind == "gate" or estimate.density.family.ratio)
-                        else "coef",
-                    ),
-                ]
-            ],
-        ).append(cells)
+        is_ratio = eform and (label.kind == "gate" or estimate.density.family.ratio)
+        head = [heading, *heads(alpha, "ratio" if is_ratio else "coef", statistic)]
+        blocks.setdefault(rank, [head]).append(cells)
     tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
     tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []
     if title is None:
@@ -236,5 +237,7 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
     return Summary(
         title,
         [_overview(estimate), *tables],
-        notes + estimate.notes + _blank_notes(estimate, frame),
+        estimate.texts([*closing_notes(estimate), *step_notes(estimate)])
+        + notes
+        + _blank_notes(estimate, frame),
     )

@@ -13,6 +13,9 @@ TITLES = {"aic": "AIC", "bic": "BIC", "abic": "aBIC", "caic": "CAIC", "icl": "IC
 TITLES |= {"slope": "Slope", "jump": "Jump", "cv": "CV"}
 
 
+_MODE = "m"
+
+
 def shown_picks(selection: Comparison) -> dict[Any, int]:
     """The two variants of BIC are left to the enumeration, unless one is the criterion."""
     hidden = {"abic", "caic"} - {selection.criterion}
@@ -20,7 +23,14 @@ def shown_picks(selection: Comparison) -> dict[Any, int]:
 
 
 def _sizes(row: Any) -> list[Number]:
-    return [fixed(row["k_components"], 0), fixed(row["dim"], 0), fixed(row["llf"], 2)]
+    llf = Number(fixed(row["llf"], 2) + (_MODE if row["prior"] else " "))
+    return [fixed(row["k_components"], 0), fixed(row["dim"], 0), llf]
+
+
+def _on_modes(table: pd.DataFrame) -> str:
+    if table["prior"].isna().all():
+        return ""
+    return f" An {_MODE} marks a posterior mode under the weak prior."
 
 
 def summarise(selection: Comparison) -> Summary:
@@ -47,7 +57,17 @@ def summarise(selection: Comparison) -> Summary:
     criteria = [name for name in TITLES if name in picks]
     errors = ["cv_se"] * ("cv" in picks)
     heads = [TITLES[name] + " " for name in criteria] + ["CV s.e."] * len(errors)
-    rows = [[*(titles[name] for name in varying), "K", "dim", "llf", *heads, "Starts", "Status"]]
+    rows = [
+        [
+            *(titles[name] for name in varying),
+            "K",
+            "dim",
+            Number("llf "),
+            *heads,
+            "Starts",
+            "Status",
+        ]
+    ]
     for position, row in enumerate(table.to_dict("records")):
         marks = ["*" if picks[name] == position else " " for name in criteria]
         scores = [Number(fixed(row[n], 2) + mark) for n, mark in zip(criteria, marks, strict=True)]
@@ -56,20 +76,22 @@ def summarise(selection: Comparison) -> Summary:
         rows.append([*(row[name] for name in varying), *_sizes(row), *scores, row["status"]])
     align = "l" * len(varying) + "r" * (4 + len(heads)) + "l"
 
-    verdicts = [["Picked by", *(titles[name] for name in varying), "K", "dim", "llf", "kappa"]]
+    verdicts = [
+        ["Picked by", *(titles[name] for name in varying), "K", "dim", Number("llf "), "kappa"]
+    ]
     for name, position in picks.items():
         row, kappa = table.iloc[position], kappas.get(name, math.nan) if name in TITLES else name
         title = TITLES.get(str(name), "Given")
         verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
     shape = " (for Slope and Jump, kappa * the penalty shape)" * selection.has_shape
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
-    legend += " Starts counts the independent starts that reached each fit."
+    legend += " Starts counts the independent starts that reached each fit." + _on_modes(table)
     tables = [
         Table(overview, "ll", header=False),
         Table(rows, align),
         Table(verdicts, "l" * (1 + len(varying)) + "rrrr"),
     ]
-    return Summary("Model Selection", tables, [legend, *selection.notes])
+    return Summary("Model Selection", tables, [*(note.text() for note in selection.notes), legend])
 
 
 def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -> Summary:
@@ -81,7 +103,15 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
         + ["Entropy", "Smallest"]
         + ["BLRT p"] * (tests is not None)
     )
-    rows = [[*(name.replace("_", " ").capitalize() for name in varying), "K", "dim", "llf", *heads]]
+    rows = [
+        [
+            *(name.replace("_", " ").capitalize() for name in varying),
+            "K",
+            "dim",
+            Number("llf "),
+            *heads,
+        ]
+    ]
     for position, row in enumerate(table.to_dict("records")):
         k, *sizes = _sizes(row)
         cells = [Number(k + "!" * (row["status"] != "ok")), *sizes]
@@ -91,7 +121,7 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
         cells += [fixed(row["entropy"]), fixed(row["smallest_share"])]
         cells += [] if tests is None else [fixed(tests.get(position, math.nan))]
         rows.append([*(str(row[name]) or "none" for name in varying), *cells])
-    units = "groups" if selection.picked("bic").statistics.n_groups else "rows"
+    units = "groups" if selection.fit_picked("bic").statistics.n_groups else "rows"
     note = (
         "dim is the number of free parameters, and llf the log-likelihood. A star marks the model "
         "that each criterion picks; aBIC is the BIC adjusted for the sample size. Smallest is the "
@@ -101,7 +131,8 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
     note += " ! marks a fit that is degenerate, has not converged, or failed." * (
         set(selection.status) != {"ok"}
     )
-    return Summary("", [Table(rows, "l" * len(varying) + "r" * (3 + len(heads)))], [note])
+    notes = [*(caution.finding for caution in selection.cautions()), note + _on_modes(table)]
+    return Summary("", [Table(rows, "l" * len(varying) + "r" * (3 + len(heads)))], notes)
 
 
 def summarise_picks(selection: Comparison, picks: pd.DataFrame, count: int, failed: int) -> Summary:

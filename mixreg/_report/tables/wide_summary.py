@@ -12,7 +12,7 @@ from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
 from ..._likelihood.model.cells import Piecewise
 from ..._support.checks import one_of
-from .fit_summary import caption, coefficients, short_name
+from .fit_summary import caption, closing_notes, coefficients, short_name
 from .tables import Number, Summary, Table, fixed
 from .term_names import Term, terms_of
 
@@ -39,6 +39,7 @@ class Columns:
     notes: list[str] = field(default_factory=list)
     response: str = ""
     errors: str = ""
+    star_note: str = ""  # for a table that has stars
 
 
 class Style(NamedTuple):
@@ -101,13 +102,13 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
     }
     shared = [caption(label) for label in labels if label.component is None]
     notes += [f"Common to all components: {', '.join(shared)}."] * bool(shared and own.layout.k > 1)
-    notes += ["Estimates are posterior modes under a weak prior."] * bool(
-        own.layout.specification.penalty.prior
-    )
-    notes += ["An estimate that a note warns against has no star."] * bool(fit.untrusted.any())
-    found.notes = notes + [
-        note.split(". ")[0].rstrip(".") + "." for note in fit.notes if note not in fit.alternatives
-    ]
+    if own.prior:
+        notes.append("Estimates are posterior modes under a weak prior.")
+    elif not own.layout.specification.penalty:
+        notes.append("Estimates are by maximum likelihood.")
+    if fit.untrusted.any():
+        found.star_note = "An estimate that a note warns against has no star."
+    found.notes = fit.texts(closing_notes(fit), advice=False) + notes
     found.response, found.errors = " + ".join(fit.responses), statistics.cov_type
     return found
 
@@ -182,15 +183,16 @@ def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows:
         notes[0] += (
             " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(style.stars, 1)) + "."
         )
+        notes[0] += "".join(dict.fromkeys(f" {own.star_note}" for own in results if own.star_note))
     if any(isinstance(cell, Number) and cell.startswith("[") for row in rows for cell in row):
         notes[0] += " Brackets hold 95% profile intervals, where there is no standard error."
     by_note: dict[str, list[str]] = {}
     for own, name in zip(results, names, strict=True):
         for note in own.notes:
             by_note.setdefault(note, []).append(name)
-    return notes + [
-        f"{', '.join(own)}: " * (len(own) < len(results)) + note for note, own in by_note.items()
-    ]
+    for note, models in by_note.items():
+        notes.append(f"{', '.join(models)}: {note}" if len(models) < len(results) else note)
+    return notes
 
 
 def summarise(

@@ -1,0 +1,118 @@
+"""The directions of the parameters along which the delta method fails, as points to try instead.
+
+A prediction is close to linear in its linear predictors only while those are known well. Where one
+has a large error, as at a rare level or beside a step, the prediction is evaluated at the ends of
+that predictor's interval.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from ..._fitting.engine.engine import Engine
+from ..._fitting.search.fit import Fit
+from ..._likelihood.compiled.buffers import INFORMATION, LLF
+from .bands import CRITICAL_VALUES
+from .covariance import Uncertainty
+
+_BENT = 0.5  # the error of a log or a log odds, from which its inverse is markedly curved
+_VAGUE = 2.5  # and from which the likelihood is far from quadratic, so that it is consulted too
+_MOST_BENDS = 30  # each costs six more evaluations of every prediction and effect
+_ROWS = 300  # that are searched for such predictors: so many extreme ones, and so many others
+
+
+class Bends(NamedTuple):
+    directions: np.ndarray  # (columns of the root, bends): orthonormal
+    points: np.ndarray  # (bends, CRITICAL_VALUES, 2, dim): `params` on each side
+
+
+def _telling_rows(design: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The distinct rows of highest leverage, which hold the rare levels, and a spread of others."""
+    leverages = np.linalg.norm(design @ np.linalg.inv(basis), axis=1)
+    _, distinct = np.unique(leverages.round(9), return_index=True)
+    return design[
+        np.union1d(distinct[-_ROWS:], np.arange(0, len(design), len(design) // _ROWS + 1))
+    ]
+
+
+def _predictor_slopes(engine: Engine, root: np.ndarray) -> np.ndarray:
+    """(predictors in rows, columns of the root), for those on a link's scale."""
+    layout, sample, conditioning = engine.layout, engine.data.sample, engine.data.conditioning
+    root = np.vstack([root, np.zeros(root.shape[1])])  # for the entries that are fixed
+    slopes = [root[:0]]
+    if len(linked := np.flatnonzero(~np.isnan(engine.family.link_spreads(conditioning)))):
+        x = _telling_rows(sample.x, conditioning.bases.mean)
+        slopes += [
+            x @ root[positions] for of_k in layout.mean_positions for positions in of_k[linked]
+        ]
+    if layout.q and layout.count > 1:
+        z, gates = _telling_rows(sample.z, conditioning.bases.gate), root[layout.gate_positions]
+        # Each component's logit against the average of the others'.
+        against_others = (gates - gates.mean(axis=0)) * layout.count / (layout.count - 1)
+        slopes += [z @ gate for gate in against_others[layout.count == 2 :]]
+    return np.vstack(slopes)
+
+
+def _least_certain(slopes: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    """In turn, the direction and error of the predictor with the most error left."""
+    found: list[tuple[np.ndarray, float]] = []
+    while len(found) < _MOST_BENDS and slopes.size:
+        errors = np.linalg.norm(slopes, axis=1)
+        if not (error := errors.max()) > _BENT:
+            break
+        direction = slopes[errors.argmax()] / error
+        slopes = slopes - np.outer(slopes @ direction, direction)
+        found.append((direction, error))
+    return found
+
+
+class _Line:
+    """Theta along one direction, by so many standard errors."""
+
+    def __init__(self, engine: Engine, fit: Fit, step: np.ndarray) -> None:
+        self.engine, self.fit = engine, fit
+        self.step = np.append(step, 0.0)[engine.layout.free]
+
+    def theta(self, distance: float) -> np.ndarray:
+        theta = self.fit.theta + distance * self.step
+        return self.engine.new_batch(theta[None], self.fit.floors).theta[0]
+
+    def end(self, critical: float, top: float, curvature: float) -> float:
+        """The Wald end, or sooner if the likelihood ratio has by then fallen to its tail area.
+
+        That ratio gives the exact limit of a chance that was never seen to occur.
+        """
+        from scipy.optimize import brentq
+
+        def excess(distance: float) -> float:
+            fall = (top - self.engine.derivatives(self.theta(distance), LLF)[0]) / curvature
+            return np.log1p(np.clip(np.nan_to_num(fall, nan=np.inf), 0, 1e100)) - np.log1p(limit)
+
+        limit = -log_ndtr(-abs(critical))
+        return (
+            critical
+            if excess(critical) <= 0
+            else brentq(excess, 0.0, critical, xtol=1e-4, rtol=2e-3)
+        )
+
+
+def bends_of(engine: Engine, fit: Fit, uncertainty: Uncertainty) -> Bends | None:
+    """None where every predictor is known well."""
+    found = _least_certain(_predictor_slopes(engine, uncertainty.root))
+    if not found:
+        return None
+    assert uncertainty.steps is not None
+    top, _, solver = engine.derivatives(fit.theta, INFORMATION)
+    information, points = solver.information.copy(), []
+    for direction, error in found:
+        step = uncertainty.steps @ direction
+        line = _Line(engine, fit, step)
+        for distance in np.outer(CRITICAL_VALUES, [-1, 1]).ravel():
+            if error > _VAGUE:  # the curvature is 1, unless the errors are a sandwich's
+                distance = line.end(distance, top, step @ information @ step)
+            points.append(
+                engine.layout.to_parameters(line.theta(distance), fit.conditioning).flat()
+            )
+    directions = np.column_stack([direction for direction, _ in found])
+    return Bends(directions, np.reshape(points, (len(found), len(CRITICAL_VALUES), 2, -1)))
