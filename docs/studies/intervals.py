@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from common import parser, run, show
-from scipy import stats
-from scipy.special import expit, logit
+from scipy import special, stats
 
 from mixreg import MixtureDensity, MixtureRegression, datasets, select_model
 
@@ -102,11 +101,11 @@ def after_a_choice(family: str, gap: float, rng: np.random.Generator) -> Checks:
     inverse = np.exp if family == "poisson" else np.asarray
 
     def mean(x: np.ndarray) -> np.ndarray:
-        return inverse(1 + 0.5 * x) + expit(3 * x - 1) * (
+        return inverse(1 + 0.5 * x) + special.expit(3 * x - 1) * (
             inverse(1 + 0.5 * x + gap) - inverse(1 + 0.5 * x)
         )
 
-    y = draw(inverse(1 + 0.5 * x + gap * (rng.random(400) < expit(3 * x - 1))))
+    y = draw(inverse(1 + 0.5 * x + gap * (rng.random(400) < special.expit(3 * x - 1))))
     best = select_model("y ~ x", {"x": x, "y": y}, family=family, k_components=range(1, 4)).best
     grid, effects = 2 * GRID - 1, best.get_margeff()
     return {
@@ -118,7 +117,7 @@ def after_a_choice(family: str, gap: float, rng: np.random.Generator) -> Checks:
 def rare_level(family: str, rows: int, mean: float, rng: np.random.Generator) -> Checks:
     """Its mean is `mean`, and that of the other rows 0.3."""
     is_rare = np.arange(200) < rows
-    means, link = np.where(is_rare, mean, 0.3), np.log if family == "poisson" else logit
+    means, link = np.where(is_rare, mean, 0.3), np.log if family == "poisson" else special.logit
     y = rng.poisson(means) if family == "poisson" else 1 * (rng.random(200) < means)
     results = fit(
         "y ~ rare + x", {"rare": is_rare, "x": rng.normal(size=200), "y": y}, 1, family=family
@@ -131,21 +130,23 @@ def rare_level(family: str, rows: int, mean: float, rng: np.random.Generator) ->
 
 
 def rare_level_with_weights(rng: np.random.Generator) -> Checks:
-    """Five rows, in the mean and in the gate."""
-    data = {"rare": np.arange(200) < 5, "w": rng.uniform(0.5, 2, 200)}
-    data["y"] = 8 * (rng.random(200) < 0.3) + data["rare"] + rng.normal(size=200)
-    results = fit("y ~ 1", data, gate="~ rare", shared="~ rare", sample_weight="w")
-    truth = {"shared.rare[T.True]": 1.0, "gate[1].rare[T.True]": 0.0}
-    effects = results.get_margeff("weights").conf_int()
+    """Five rows, which differ in neither their mean nor their membership."""
+    data = {"rare": np.arange(200) < 5, "w": rng.uniform(0.5, 2, 200), "one": rng.normal(size=200)}
+    data["y"] = 8 * (rng.random(200) < 0.3) + rng.normal(size=200)
+    line, mixture = (
+        fit("one ~ rare", data, 1, sample_weight="w"),
+        fit("y ~ 1", data, gate="~ rare", sample_weight="w"),
+    )
     return {
-        "its coefficients": named(results, truth),
-        "its effect on the weights": ([0, 0], effects),
+        "its mean coefficient": named(line, {"mean[0].rare[T.True]": 0.0}),
+        "its gate coefficient": named(mixture, {"gate[1].rare[T.True]": 0.0}),
+        "its effect on the weights": ([0, 0], mixture.get_margeff("weights").conf_int()),
     }
 
 
 def informative_sampling(rng: np.random.Generator) -> Checks:
     data = PARALLEL.simulate({"x": rng.random(1000)}, seed=rng)
-    chances = 0.15 + 0.6 * expit(data.y - 2.5)
+    chances = 0.15 + 0.6 * special.expit(data.y - 2.5)
     data = data.assign(w=1 / chances)[rng.random(1000) < chances]
     results = matched(fit("y ~ x", data, sample_weight="w"), PARALLEL, data)
     return {"parameters": (PARALLEL.params, results.conf_int())}
@@ -175,7 +176,7 @@ def items(n: int, rng: np.random.Generator) -> Checks:
 
 def outcomes(rng: np.random.Generator) -> Checks:
     age = rng.normal(size=500)
-    upper = rng.random(500) < expit(0.7 * age)
+    upper = rng.random(500) < special.expit(0.7 * age)
     data = pd.DataFrame(
         {"age": age, "y": 2.5 * upper + rng.normal(size=500), "cost": upper + rng.normal(size=500)}
     )
@@ -241,7 +242,9 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Checks]] = {
     "negative binomial": law(
         lambda rng, z: rng.negative_binomial(10, 10 / (10 + np.exp(z))), family="negative-binomial"
     ),
-    "beta": law(lambda rng, z: rng.beta(40 * expit(z), 40 * expit(-z)), family="beta"),
+    "beta": law(
+        lambda rng, z: rng.beta(40 * special.expit(z), 40 * special.expit(-z)), family="beta"
+    ),
     "t": law(lambda rng, z: z + 0.3 * rng.standard_t(4, len(z)), family="t"),
     "Laplace, with its kink": law(lambda rng, z: rng.laplace(z, 0.3), family=stats.laplace),
     "censored": law(lambda rng, z: np.maximum(rng.normal(z, 0.5), -0.2), "censored(y, left=-0.2)"),

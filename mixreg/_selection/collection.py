@@ -21,8 +21,9 @@ from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
 from .._inference.criteria.entries import Entry, described, descriptions
 from .._inference.errors.covariance import CovarianceType
-from .._inference.fitted.estimate import Estimate, Source
+from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.estimation import PASSES, FitOptions, remote_estimates
+from .._inference.fitted.source import Source
 from .._inference.fitted.statistics import LASSO_NOTE
 from .._likelihood.model.specification import Specification
 from .._remote.frames import refuse

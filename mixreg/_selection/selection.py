@@ -9,7 +9,7 @@ import pandas as pd
 from .._fitting.setup import checked_k
 from .._inference.criteria.comparison import Comparison, checked_criterion
 from .._inference.criteria.reselection import reselected
-from .._inference.fitted.estimate import Source
+from .._inference.fitted.source import Source
 from .._inference.resampling.outcomes import LikelihoodRatioResults
 from .._inference.resampling.resampling import LikelihoodRatio, Resampling
 from .._support.caller import warn

@@ -189,9 +189,15 @@ def _errors_section(approximation: Approximation) -> dict[str, Any]:
     section = _section(uncertainty, _ERRORS) | {"notes": list(map(_note_record, uncertainty.notes))}
     if approximation.bends is not None:
         section["bends"] = _section(approximation.bends, _BENDS)
-    if (mode := approximation.mode) is not None:
-        section["mode"] = {"params": packed(mode.density.parameters.flat())} | _errors_section(mode)
+    if approximation.mode is not None:
+        section["mode"] = _optimum_section(approximation.mode)
+    if approximation.optima:
+        section["optima"] = list(map(_optimum_section, approximation.optima))
     return section
+
+
+def _optimum_section(optimum: Approximation) -> dict[str, Any]:
+    return {"params": packed(optimum.density.parameters.flat())} | _errors_section(optimum)
 
 
 def _fit_content(estimate: Estimate, notes: Sequence[Note]) -> dict[str, Any]:
@@ -347,9 +353,12 @@ def _approximation(section: Mapping[str, Any], density: Density) -> Approximatio
     uncertainty = Uncertainty(**_fields(section, _ERRORS), notes=notes)
     bends = Bends(**_fields(section["bends"], _BENDS)) if "bends" in section else None
     mode = section.get("mode") or migrations.gentle_gate_as_mode(section, density.parameters)
-    if mode is not None:
-        mode = _approximation(mode, density.at(unpacked(mode["params"])))
-    return Approximation(density, uncertainty, bends, mode)
+    optima = [_optimum(each, density) for each in section.get("optima", ())]
+    return Approximation(density, uncertainty, bends, mode and _optimum(mode, density), optima)
+
+
+def _optimum(section: Mapping[str, Any], density: Density) -> Approximation:
+    return _approximation(section, density.at(unpacked(section["params"])))
 
 
 def _estimate(content: Mapping[str, Any], density: Density) -> Estimate:

@@ -178,3 +178,14 @@ def mode_beside(engine: Engine, fit: Fit) -> Fit | None:
         floors=mode.floors,
         held=mode.held,
     )
+
+
+def matching_order(engine: Engine, theta: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The order in which another optimum's components share the most rows with those of theta."""
+    from scipy.optimize import linear_sum_assignment
+
+    if engine.layout.specification.unlike:
+        return np.arange(len(theta))
+    weights = engine.data.table.units[:, -2].reshape(-1, 1)
+    shared = (engine.posteriors(theta) * weights).T @ engine.posteriors(other)
+    return linear_sum_assignment(shared, maximize=True)[1]

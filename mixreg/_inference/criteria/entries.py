@@ -11,7 +11,8 @@ from ..._families.registry import class_of
 from ..._formula.encoding.recipes import Recipes
 from ..._likelihood.model.specification import Response, Specification
 from ..._support.parallel import run_tasks, working
-from ..fitted.estimate import Estimate, Source
+from ..fitted.estimate import Estimate
+from ..fitted.source import Source
 from ..resampling.folds import fold_counts, held_out
 
 DESCRIPTORS = (

@@ -6,50 +6,27 @@ from dataclasses import replace
 from ..fitted.estimate import Estimate
 
 _CLOSE = 6.0  # in BIC: less is weak evidence
-_MOST_MODELS, _MOST_OPTIMA = 5, 2  # each costs an information matrix, and its own predictions
+_MOST_RIVALS = 4  # each costs an information matrix, and its own predictions
 
 
-def _is_plausible(fit: Estimate, pick: Estimate) -> bool:
+def _has_one_more(fit: Estimate, pick: Estimate) -> bool:
     """BIC often misses a faint component, so the same model with one more always counts."""
-    ours, theirs = pick.criteria, fit.criteria
-    more = fit.density.layout.k - pick.density.layout.k
-    if (
-        more == 1
-        and fit.recipes.texts == pick.recipes.texts
-        and fit.density.family.title == pick.density.family.title
-    ):
-        return True
-    return theirs["bic"] < ours["bic"] + _CLOSE or (abs(more) <= 1 and theirs["aic"] < ours["aic"])
+    larger, smaller = fit.density.layout, pick.density.layout
+    same_laws = larger.specification.components == smaller.specification.components
+    same_model = same_laws and larger.count - larger.k == smaller.count - smaller.k
+    return larger.k == smaller.k + 1 and same_model and fit.recipes.texts == pick.recipes.texts
 
 
-def _other_optima(pick: Estimate) -> list[Estimate]:
-    if (source := pick.source) is None or source.fit.restrictions or source.fit.parameters.divided:
-        return []
-    layout, found = source.setup.family.layout(pick.density.layout.k), []
-    if not source.settings.uses_tentative_prior:
-        layout = pick.density.layout
-    for theta, llf in source.fit.rivals[:_MOST_OPTIMA]:
-        if 2 * (source.fit.llf - llf) < _CLOSE:
-            fit = source.fit.at(theta, llf, layout)
-            density = pick.density.at(fit.parameters.flat())
-            found.append(
-                Estimate(density, replace(pick.statistics, llf=llf), replace(source, fit=fit))
-            )
-    return found
+def _is_close(fit: Estimate, pick: Estimate) -> bool:
+    """In a long sweep AIC prefers many needless fits, so only the pick's neighbours count by it."""
+    is_neighbour = abs(fit.density.layout.k - pick.density.layout.k) <= 1
+    by_aic = is_neighbour and fit.criteria["aic"] < pick.criteria["aic"]
+    return by_aic or fit.criteria["bic"] < pick.criteria["bic"] + _CLOSE
 
 
 def rivals_of(pick: Estimate, fits: Sequence[Estimate]) -> list[Estimate]:
-    """Copies of the plausible ones among the sound fits, and the pick's other high optima."""
-    models = [
-        fit
-        for fit in fits
-        if fit is not pick and fit.statistics.status == "ok" and _is_plausible(fit, pick)
-    ]
-    # That with one more component comes first, and then the others by BIC.
-    models.sort(
-        key=lambda fit: (
-            fit.recipes is not pick.recipes or fit.density.layout.k != pick.density.layout.k + 1,
-            fit.criteria["bic"],
-        )
-    )
-    return [replace(fit, choice=None) for fit in models[:_MOST_MODELS]] + _other_optima(pick)
+    """Copies of the plausible ones among the sound fits."""
+    sound = [fit for fit in fits if fit is not pick and fit.statistics.status == "ok"]
+    plausible = [fit for fit in sound if _has_one_more(fit, pick) or _is_close(fit, pick)]
+    plausible.sort(key=lambda fit: (not _has_one_more(fit, pick), fit.criteria["bic"]))
+    return [replace(fit, choice=None) for fit in plausible[:_MOST_RIVALS]]

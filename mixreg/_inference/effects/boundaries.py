@@ -1,7 +1,7 @@
 """Where along a variable one component's weight overtakes another's."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from ..._formula.encoding.covariates import Covariate
 from ..._support.caller import warn
 from ..._support.notes import Note, remark
 from ...exceptions import InferenceWarning
-from ..errors.bands import Range
+from ..errors.bands import ALPHAS, Range
+from ..fitted.approximation import Approximation
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
 from .averaging import along, numeric_covariate
@@ -21,6 +22,11 @@ _GRID = 4000  # points over the range, and as many again among the training rows
 _NEAREST = 1e-15  # of the range: how close the grid comes to zero and to the ends
 _CUTS, _ZOOMS = 200, 2  # a change of lead is bracketed by so many points, so many times
 _FINEST = 1e-9  # of its place: a narrower bracket would give its slope too few digits
+
+
+def _gate_moves(density: Density, directions: np.ndarray) -> np.ndarray:
+    """(count, q, directions). The reference's gate stays at zero."""
+    return np.vstack([directions, np.zeros(directions.shape[1])])[density.layout.gate_positions]
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,8 @@ class _Places:
         lead = self.z @ (gate[right] - gate[left])
         crossings = np.flatnonzero((lead[:-1] <= 0) & (lead[1:] > 0))
         if not len(crossings):  # one of them leads throughout
-            return grid[0 if lead[np.searchsorted(grid, near)] > 0 else -1], np.full(
-                self.z.shape[1], np.nan
-            )
+            is_ahead = lead[np.searchsorted(grid, near)] > 0
+            return grid[0 if is_ahead else -1], np.zeros(self.z.shape[1])
         i = crossings[np.abs(grid[crossings] - near).argmin()]
         rise, step = lead[i + 1] - lead[i], grid[i + 1] - grid[i]
         share = -lead[i] / rise
@@ -51,9 +56,7 @@ class _Places:
         ) * step / rise
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        moves = np.vstack([directions, np.zeros(directions.shape[1])])[
-            density.layout.gate_positions
-        ]
+        moves = _gate_moves(density, directions)
         places, slopes = (
             np.zeros(len(self.changes)),
             np.zeros((len(self.changes), directions.shape[1])),
@@ -73,6 +76,41 @@ class _Places:
                 for density in densities
             ]
         )
+
+
+@dataclass(frozen=True)
+class _Lead:
+    """The log odds of one component against another along the grid."""
+
+    z: np.ndarray
+    left: int
+    right: int
+    range: Range = Range()
+
+    def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moves = _gate_moves(density, directions)
+        return self.values([density])[0], self.z @ (moves[self.right] - moves[self.left])
+
+    def values(self, densities: Sequence[Density]) -> np.ndarray:
+        gates = np.array([density.parameters["gate"] for density in densities])
+        return (gates[:, self.right] - gates[:, self.left]) @ self.z.T
+
+
+def _fieller_reaches(approximation: Approximation, places: _Places, at: np.ndarray) -> np.ndarray:
+    """How far to each side of each place a tie is not rejected.
+
+    A place is a ratio of coefficients, and a gentler gate leaves it less certain. The delta method
+    misses that, and this method of Fieller's does not.
+    """
+    grid, reaches = places.grid, np.zeros((2, len(ALPHAS), len(at)))
+    for j, (left, right, _) in enumerate(places.changes):
+        lead = replace(approximation, mode=None, optima=()).band(_Lead(places.z, left, right))
+        for level, alpha in enumerate(ALPHAS):
+            lower, upper = replace(lead, df=np.inf).interval(alpha).T
+            decided = grid[(lower > 0) | (upper < 0)]
+            reaches[0, level, j] = at[j] - decided[decided < at[j]].max(initial=grid[0])
+            reaches[1, level, j] = decided[decided > at[j]].min(initial=grid[-1]) - at[j]
+    return reaches
 
 
 def _changes(
@@ -130,7 +168,11 @@ def boundaries(
         return table.assign(at=0.0, ci_lower=0.0, ci_upper=0.0)
     grid = np.unique(np.concatenate([grid, *(ends for _, _, ends in changes)]))
     within = Range(lowest=covariate.low, highest=covariate.high)
-    band = estimate.approximation(quiet=quiet).band(_Places(grid, design_at(grid), changes, within))
+    places = _Places(grid, design_at(grid), changes, within)
+    approximation = estimate.approximation(quiet=quiet)
+    band = approximation.band(places)
+    if approximation.bends is not None:
+        band = replace(band, reaches=None).bent(_fieller_reaches(approximation, places, band.value))
     lower, upper = band.interval(alpha).T
     if np.isnan(lower).any() and not quiet:
         warn(InferenceWarning, "The gate has no valid errors here; results.notes says why.")

@@ -13,7 +13,11 @@ from ..._support.checks import probability
 
 # Where a quantity is far from linear, its interval is known at these critical values, which are
 # those of a 68%, a 95% and a 99.9% interval. Between them it is interpolated.
-CRITICAL_VALUES = -ndtri(np.array([0.32, 0.05, 0.001]) / 2)
+ALPHAS = np.array([0.32, 0.05, 0.001])
+CRITICAL_VALUES = -ndtri(ALPHAS / 2)
+_SLIGHT = (
+    0.1  # of its reach: a 95% interval that bends less stays Wald's; by twice this, it does not
+)
 COLUMNS = ["coef", "std_err", "z", "pvalue", "ci_lower", "ci_upper"]
 
 
@@ -85,6 +89,14 @@ class Band:
 
     def holding(self, *others: Intervals) -> "Band":
         return replace(self, others=(*self.others, *others))
+
+    def bent(self, reaches: np.ndarray) -> "Band":
+        """With these reaches, where they differ from Wald's by enough to matter."""
+        wald = self.all_reaches()
+        with np.errstate(all="ignore"):
+            departure = np.nan_to_num(np.abs(reaches / wald - 1)[:, 1].max(axis=0))
+            share = np.clip(departure / _SLIGHT - 1, 0.0, 1.0)
+            return replace(self, reaches=wald + np.where(share > 0, share * (reaches - wald), 0.0))
 
     def with_draws(self, draws: np.ndarray) -> "Band":
         """With errors and intervals no smaller than those of these resampled estimates."""

@@ -12,7 +12,6 @@ from ..errors.covariance import Uncertainty
 from .density import Density
 
 _LOADING = 1e-3  # of its error: a quantity that an invalid parameter moves more has none either
-_SLIGHT = 0.1  # of its reach: a 95% interval that bends less stays Wald's; by twice this, it is not
 _RESTING = 0.01  # of its error under the prior: with more from parameters that run off, it is used
 
 
@@ -38,12 +37,13 @@ class Approximation:
     bends: Bends | None = None
     # Where maximum likelihood runs off, it has no errors; those at the prior's mode stand in.
     mode: "Approximation | None" = None
+    optima: Sequence["Approximation"] = ()  # others that are nearly as high, with matched labels
 
-    def _reaches(self, function: Function, band: Band, slopes: np.ndarray) -> np.ndarray | None:
+    def _reaches(
+        self, bends: Bends, function: Function, band: Band, slopes: np.ndarray
+    ) -> np.ndarray:
         """The squared reaches along all directions add up, as variances do."""
-        if self.bends is None:
-            return None
-        points, within = self.bends.points, function.range
+        points, within = bends.points, function.range
         densities = [self.density.at(params) for params in points.reshape(-1, points.shape[-1])]
         centre = within.to_line(band.value)
         with np.errstate(all="ignore"):
@@ -51,16 +51,11 @@ class Approximation:
             rises = within.to_line(np.array(moved)) - within.to_line(here)
             rises = np.nan_to_num(rises, posinf=1e100, neginf=-1e100)
             rises = rises.reshape(*points.shape[:3], -1)
-            bent = slopes @ self.bends.directions @ self.bends.directions.T
+            bent = slopes @ bends.directions @ bends.directions.T
             straight = np.linalg.norm(slopes - bent, axis=1) / within.slope(centre)
             sides = [np.maximum((sign * rises).max(axis=2), 0.0) for sign in (-1, 1)]
             squares = (np.array(sides) ** 2).sum(axis=1) + np.outer(CRITICAL_VALUES, straight) ** 2
-        reaches = np.maximum.accumulate(np.sqrt(squares), axis=1)
-        wald = band.all_reaches()
-        with np.errstate(all="ignore"):
-            departure = np.nan_to_num(np.abs(reaches / wald - 1)[:, 1].max(axis=0))
-            trust = np.clip(departure / _SLIGHT - 1, 0.0, 1.0)
-            return wald + np.where(trust > 0, trust * (reaches - wald), 0.0)
+        return np.maximum.accumulate(np.sqrt(squares), axis=1)
 
     def _band(self, function: Function, watched: np.ndarray) -> tuple[Band, np.ndarray]:
         """With the part of each error that comes through the `watched` parameters."""
@@ -76,12 +71,14 @@ class Approximation:
         error = np.linalg.norm(slopes, axis=1)
         error[np.abs(lost).sum(axis=1) > _LOADING * error] = np.nan
         band = Band(value, error, function.range, self.uncertainty.df(slopes))
-        band = replace(band, reaches=self._reaches(function, band, slopes))
+        if self.bends is not None:
+            band = band.bent(self._reaches(self.bends, function, band, slopes))
         return band, np.linalg.norm(through, axis=1)
 
     def band(self, function: Function) -> Band:
         """By the delta method on the scale of the range, and by evaluation along the bends."""
         band = self._band(function, np.zeros(self.density.layout.dim, dtype=bool))[0]
+        band = band.holding(*(optimum.band(function) for optimum in self.optima))
         if self.mode is None:
             return band
         of_mode, through = self.mode._band(function, self.uncertainty.runaway)  # noqa: SLF001

@@ -16,8 +16,9 @@ from ..._support.parallel import working
 from ...exceptions import DataError
 from .average import Average
 from .density import Density
-from .estimate import Estimate, Source
+from .estimate import Estimate
 from .estimation import FitOptions
+from .source import Source
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 FEWEST_UNITS = 5

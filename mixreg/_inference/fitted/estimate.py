@@ -9,11 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit, mode_beside
-from ..._fitting.search.settings import SearchSettings
-from ..._fitting.setup import Setup
-from ..._fitting.sweep import Sweep
 from ..._formula.encoding.covariates import Covariate, described
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
@@ -27,51 +22,14 @@ from ..._support.notes import Kind, Note, ranked
 from ..._support.parallel import one_blas_thread
 from ...exceptions import DataError, DataWarning, InferenceWarning
 from ..errors.bands import Band, Range
-from ..errors.bends import bends_of
-from ..errors.covariance import CovarianceType, Uncertainty, uncertainty_of
+from ..errors.covariance import CovarianceType, Uncertainty
 from ..errors.profile import Profiler
 from .alternatives import simpler_explanations
 from .approximation import Approximation
 from .density import Density, MixtureSource
 from .dependence import dependence_notes
+from .source import Source
 from .statistics import FitStatistics
-
-
-@dataclass(frozen=True)
-class Source:
-    """The rows and the search behind a fit, which a saved file does not hold."""
-
-    model: Any  # the public model
-    setup: Setup
-    fit: Fit
-    settings: SearchSettings
-    covariance_type: CovarianceType
-
-    def engine(self) -> Engine:
-        return self.setup.engine(
-            len(self.fit.theta), self.fit.parameters, self.covariance_type.clusters
-        )
-
-    def uncertainty(self, *, brief: bool = False) -> Uncertainty:
-        return uncertainty_of(
-            self.engine(), self.fit, self.covariance_type, self.setup.sample, brief=brief
-        )
-
-    def sweep(self, ks: Sequence[int]) -> Sweep:
-        """The same search, for other K."""
-        if self.setup.specification.unlike and list(ks) != [len(self.fit.theta)]:
-            raise ValueError("components fixes K, so there is no other K to test. Compare by BIC.")
-        if self.fit.restrictions is not None:
-            raise ValueError(
-                "A constrained fit cannot be searched again, as cross-validation and lr_test do. "
-                "Compare it by BIC, or test the constraints with wald_test on the free fit."
-            )
-        return Sweep(
-            self.setup.all_rows("Cross-validation or lr_test"),
-            self.setup.specification,
-            ks,
-            self.settings,
-        )
 
 
 def kappas(units: float) -> dict[str, float]:
@@ -277,41 +235,22 @@ class Estimate(MixtureSource):
             warn(InferenceWarning, *self.texts(n for n in self.known_uncertainty.notes if n.warns))
         return self.known_uncertainty
 
-    def _mode(self, source: Source) -> Approximation | None:
-        """Under the weak prior, beside a maximum in which some parameters run off."""
-        uncertainty = self.uncertainty(quiet=True)
-        if (
-            not (uncertainty.runaway & uncertainty.unidentified).any()
-            or source.fit.parameters.divided
-        ):
-            return None
-        if (fit := mode_beside(source.engine(), source.fit)) is None:
-            return None
-        source = replace(source, fit=fit)
-        uncertainty = source.uncertainty(brief=True)
-        density = self.density.at(fit.parameters.flat())
-        return Approximation(density, uncertainty, bends_of(source.engine(), fit, uncertainty))
-
     def approximation(self, *, quiet: bool = False) -> Approximation:
         """For the intervals of whatever is computed from the parameters."""
         uncertainty = self.uncertainty(quiet=quiet)
         if self.known_approximation is None:
             source = self.with_rows("An interval")
             with one_blas_thread:
-                bends = bends_of(source.engine(), source.fit, uncertainty)
-                self.known_approximation = Approximation(
-                    self.density, uncertainty, bends, self._mode(source)
-                )
+                self.known_approximation = source.approximation(self.density, uncertainty)
         return self.known_approximation
 
     def rivals(self) -> Sequence["Estimate"]:
-        """Those of a pick, each with no more of an approximation than the delta method needs."""
+        """Those of a pick. Nobody reads their notes, so those that take work are left out."""
         rivals = self.choice.rivals if self.choice else ()
         for rival in rivals:
-            if rival.known_approximation is None:
+            if rival.known_uncertainty is None:
                 with one_blas_thread:
                     rival.known_uncertainty = rival.with_rows("An interval").uncertainty(brief=True)
-                rival.known_approximation = Approximation(rival.density, rival.known_uncertainty)
         return rivals
 
     def with_errors(self, asked: CovarianceType) -> "Estimate":

@@ -23,7 +23,8 @@ from ..._support.facade import wrap
 from ..._support.parallel import WorkerPool, working
 from ...exceptions import DataWarning, FitError
 from ..errors.covariance import CovarianceType
-from .estimate import Estimate, Source
+from .estimate import Estimate
+from .source import Source
 
 PASSES = "Passes over the rows"  # the title of a remote fit's progress
 

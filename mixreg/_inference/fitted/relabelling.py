@@ -72,6 +72,7 @@ def _mapped(
         uncertainty,
         bends and bends._replace(points=bends.points @ change.T),
         approximation.mode and _mapped(approximation.mode, order, names),
+        [_mapped(optimum, order, names) for optimum in approximation.optima],
     )
 
 

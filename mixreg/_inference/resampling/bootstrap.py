@@ -32,10 +32,7 @@ def bootstrapped(
 ) -> BootstrapResults:
     source, params = estimate.with_rows("The bootstrap"), estimate.density.params
     sample, clusters = source.setup.all_rows("The bootstrap"), source.covariance_type.clusters
-    model = source.setup.specification
-    if not source.settings.uses_tentative_prior:
-        model = replace(model, penalty=model.penalty.with_prior(source.fit.parameters.prior))
-    samples = resampling.run(Bootstrap(sample, model, source.fit, parametric, clusters))
+    samples = resampling.run(Bootstrap(sample, source.searched, source.fit, parametric, clusters))
     failed = resampling.count - len(samples)
     if failed > _MOST_FAILED * resampling.count:
         warn(

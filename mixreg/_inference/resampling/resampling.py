@@ -12,7 +12,7 @@ from ..._fitting.engine.candidates import Optimum
 from ..._fitting.engine.rows import TiledRows
 from ..._fitting.partition.spatial import Alternation
 from ..._fitting.search.constraints import restricted
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.fit import Fit, matching_order
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.regularity import reported_optimum
 from ..._fitting.search.search import resume
@@ -129,8 +129,6 @@ class Bootstrap:
         return alternation.engine.parameters(found.optimum.theta).flat()
 
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> np.ndarray | None:
-        from scipy.optimize import linear_sum_assignment
-
         fit = self.fit
         sample = (
             simulated(self.sample, fit.parameters, rng)
@@ -149,13 +147,10 @@ class Bootstrap:
         if best is None or not best.converged or best.collapsed.any():
             return None
         best = reported_optimum(engine, problem.rule, best, fit.restrictions)[1]
-        if self.specification.unlike or fit.restrictions is not None:
-            return engine.layout.to_parameters(best.theta, fit.conditioning).flat()
-        # Components are matched to the original ones by the rows that they share.
-        weights = data.table.units[:, -2].reshape(-1, 1)
-        shared = (engine.posteriors(fit.theta) * weights).T @ engine.posteriors(best.theta)
-        order = linear_sum_assignment(shared, maximize=True)[1]
-        return engine.layout.to_parameters(best.theta, fit.conditioning).reordered(order).flat()
+        parameters = engine.layout.to_parameters(best.theta, fit.conditioning)
+        if fit.restrictions is not None:  # which fix the components' numbers
+            return parameters.flat()
+        return parameters.reordered(matching_order(engine, fit.theta, best.theta)).flat()
 
 
 @dataclass(frozen=True)
