@@ -8,8 +8,7 @@ chicks = datasets.load("ChickWeight")
 model = MixtureRegression.from_formula(
     "np.log(weight) ~ Time + I(Time**2)", chicks, 3, groups="Chick", gate="~ I(Diet == 'd1')"
 )
-# A chick's weighings are correlated even within its class, so the errors are sandwich errors.
-results = model.fit(cov_type="HC0").relabel([0, 1, 2], ["slow", "steady", "fast"])
+results = model.fit().relabel([0, 1, 2], ["slow", "steady", "fast"])
 
 print(summary_wide(results, stars=True))
 print(results.profile(variables=["Diet"]).round(2))

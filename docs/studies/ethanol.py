@@ -24,7 +24,7 @@ def one_seed(seed: int, prior: str | None) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--prior", choices=["weak"], help="for the picks over seeds")
+    options.add_argument("--prior", choices=["auto", "weak"], help="for the picks over seeds")
     given, selection = options.parse_args(), select(0)
     save(selection.best.plot(), given.out, "ethanol-fit")
     save(selection.best.plot_density(), given.out, "ethanol-density")

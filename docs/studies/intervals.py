@@ -90,7 +90,7 @@ def further_kinds(rng: np.random.Generator) -> Checks:
         "components' means": (PARALLEL.predict({"x": GRID}, "component_means"), means),
         "shares": ([0.5, 0.5], shares),
         "profiles": (PARALLEL.params, results.conf_int(method="profile")),
-        "bootstrap": (PARALLEL.params, results.bootstrap(100).conf_int()),
+        "bootstrap": (PARALLEL.params, results.bootstrap().conf_int()),
         "new responses": (new.y, results.get_prediction(new).conf_int(obs=True)),
     }
 
@@ -255,6 +255,13 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Checks]] = {
     ),
 }
 
+SLOW = (
+    "items of 150 people",
+    "Laplace, with its kink",
+    "Weibull survival",
+    "beta",
+)  # get fewer samples
+
 
 def covered(name: str, seed: int) -> dict[str, float]:
     """By kind of interval, the share that hold the truth in one sample."""
@@ -274,11 +281,12 @@ def main() -> None:
     options.add_argument("--samples", type=int, default=300)
     given = options.parse_args()
     for name in given.only[:: 5 if given.quick else 1]:
-        seeds = [(name, seed) for seed in range(2 if given.quick else given.samples)]
+        samples = given.samples // 3 if name in SLOW else given.samples
+        seeds = [(name, seed) for seed in range(2 if given.quick else samples)]
         table = pd.DataFrame(run(covered, seeds, given.jobs))
         refused = table.pop("refused").sum() if "refused" in table else 0
         shares = table.mean() * (1 - refused / len(seeds))
-        show(f"{name} ({refused:.0f} refused)", [shares])
+        show(f"{name}: {len(seeds)} samples, {refused:.0f} refused", [shares])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The further laws: coverage, the choice of K, and time beside the Gaussian and beside R."""
+"""The further laws: the choice of K, and time beside the Gaussian and beside R."""
 
 import shutil
 import subprocess
@@ -25,8 +25,8 @@ DESIGNS: dict[str, dict[str, Any]] = {
 }
 
 
-def simulated(design: str, n: int, seed: int) -> tuple[Any, pd.DataFrame, pd.Series]:
-    """The formula, the rows, and the true mean and gate coefficients."""
+def simulated(design: str, n: int, seed: int) -> tuple[str, pd.DataFrame]:
+    """The formula and the rows."""
     rng, size = np.random.default_rng(seed), 8 if "groups" in DESIGNS[design] else 1
     ids = np.arange(n) // size
     w, chance, effect = (
@@ -42,7 +42,6 @@ def simulated(design: str, n: int, seed: int) -> tuple[Any, pd.DataFrame, pd.Ser
     )
     if design == "ordinal":
         data["y"] = np.digitize(eta / 2 + rng.logistic(size=n), [-1, 1, 3])
-        means = means / 2
     elif design == "beta":
         data["y"] = rng.beta(40 * expit(eta), 40 * expit(-eta))
     elif design == "skew-normal":
@@ -58,35 +57,15 @@ def simulated(design: str, n: int, seed: int) -> tuple[Any, pd.DataFrame, pd.Ser
         end = entry + rng.uniform(0, 18, n)
         data = data.assign(y=np.minimum(time, end), event=time < end, entry=entry)[time > entry]
         formula = "survival(y, event, entry=entry) ~ x"
-    truth = {
-        f"mean[{k}].{name}": means[k, j]
-        for k in (0, 1)
-        for j, name in enumerate(("Intercept", "x"))
-    }
-    truth |= {
-        "gate[1].Intercept": 0,
-        "gate[1].w": 1,
-        "gate[2].Intercept": np.log(0.25),
-        "gate[2].w": 0,
-    }
-    return formula, data, pd.Series(truth)
+    return formula, data
 
 
-def coverage(design: str, seed: int, choose: bool) -> dict[str, Any]:
-    """Each fit starts from a rough split of the rows. Only a selection gets the search."""
-    formula, data, truth = simulated(design, 800, seed)
-    options = DESIGNS[design] | {"gate": "~ w"}
-    level = data.groupby("id").y.transform("mean")
-    labels = (level > level[level != 0].median()).where(
-        data.get("event", True) & ((level != 0) | ("groups" in options))
+def finds_k(design: str, seed: int) -> bool:
+    formula, data = simulated(design, 800, seed)
+    selection = select_model(
+        formula, data, gate="~ w", k_components=range(1, 4), effort=0.2, **DESIGNS[design]
     )
-    fit = MixtureRegression.from_formula(formula, data, **options).fit(start_labels=labels)
-    ends = fit.conf_int().loc[truth.index.intersection(fit.params.index)]
-    found = {"design": design, "coverage": truth[ends.index].between(ends[0], ends[1]).mean()}
-    if choose:
-        selection = select_model(formula, data, k_components=range(1, 4), effort=0.2, **options)
-        found["BIC finds K"] = float(selection.best.k_components == 2)
-    return found
+    return selection.best.k_components == 2
 
 
 def one_skewed_class(seed: int) -> bool:
@@ -167,23 +146,16 @@ def times(n: int, peers: bool) -> None:
 
 
 def main() -> None:
-    options = parser(__doc__, ["coverage", "skew", "times"])
-    options.add_argument("--samples", type=int, default=500)
+    options = parser(__doc__, ["choice", "skew", "times"])
     options.add_argument("--selections", type=int, default=40)
     given = options.parse_args()
-    samples, selections = (2, 1) if given.quick else (given.samples, given.selections)
+    selections = 1 if given.quick else given.selections
     if "times" in given.only:
         times(200 if given.quick else 2000, not given.quick)
-    if "coverage" in given.only:
+    if "choice" in given.only:
         for design in list(DESIGNS)[: 2 if given.quick else None]:
-            cases = [(design, seed, seed < selections) for seed in range(samples)]
-            show(
-                "K = 2",
-                pd.DataFrame(run(coverage, cases, given.jobs))
-                .groupby("design")
-                .mean()
-                .reset_index(),
-            )
+            picks = run(finds_k, [(design, seed) for seed in range(selections)], given.jobs)
+            show("K = 2", [{"design": design, "BIC finds K": np.mean(picks)}])
     if "skew" in given.only:
         picks = run(one_skewed_class, [(seed,) for seed in range(selections)], given.jobs)
         show("One skewed class", [{"picked": np.mean(picks)}])

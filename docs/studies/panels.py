@@ -1,4 +1,4 @@
-"""Growth mixtures: the pick and coverage in simulation, and the cost of many groups."""
+"""Growth mixtures: the pick, predictions from a history, and the cost of many groups."""
 
 import resource
 
@@ -30,9 +30,11 @@ def trial(seed: int) -> pd.Series:
     selection = select_model("y ~ t", past, k_components=range(1, 4), effort=0.3, **OPTIONS)
     results = selection.results[1]
     lower, upper = results.get_distribution(last, history=past).interval(0.9)
-    found = {"K = 2": selection.best is results, "history": last.y.between(lower, upper).mean()}
-    covered = ((results.params - TRUTH) / results.bse)[TRUTH.index].abs() < 1.959964
-    return pd.Series(found | covered.to_dict(), dtype=float)
+    found = {
+        "K = 2": selection.best.k_components == 2,
+        "history": last.y.between(lower, upper).mean(),
+    }
+    return pd.Series(found, dtype=float)
 
 
 def main() -> None:

@@ -18,7 +18,9 @@ SLACK = 0.1  # in llf
 
 
 def optima(case: dict[str, Any], data: pd.DataFrame) -> dict[str, Any]:
-    model = MixtureRegression.from_formula(case["formula"], data, case["K"], gate=case["gate"])
+    model = MixtureRegression.from_formula(
+        case["formula"], data, case["K"], gate=case["gate"], prior=None
+    )
     fits = [model.fit(seed=seed) for seed in range(5)]
     llf = np.array([fit.llf if fit.status == "ok" else -np.inf for fit in fits])
     reached = {name: int((llf >= case[name] - SLACK).sum()) for name in ("flexmix", "best_known")}
@@ -26,18 +28,16 @@ def optima(case: dict[str, Any], data: pd.DataFrame) -> dict[str, Any]:
 
 
 def held_out(case: dict[str, Any], data: pd.DataFrame, effort: float) -> dict[str, Any]:
-    folds, best, weak, average, ensemble = np.arange(len(data)) % 5, [], [], [], []
+    folds, best, average, ensemble = np.arange(len(data)) % 5, [], [], []
     options = {"gate": case["gate"], "k_components": range(1, 7), "effort": effort}
     for fold in range(5):
         known, new = data[folds != fold], data[folds == fold]
-        best += list(select_model(case["formula"], known, **options).best.logpdf(new))
-        weak += list(select_model(case["formula"], known, prior="weak", **options).best.logpdf(new))
-        shrunk = select_model(case["formula"], known, gate_penalty=0.01, **options)
-        average += list(shrunk.average().logpdf(new))
-        ensemble += list(
-            fit_ensemble(case["formula"], known, gate=case["gate"], effort=effort).logpdf(new)
-        )
-    scores = {"best": best, "weak": weak, "average": average, "ensemble": ensemble}
+        selection = select_model(case["formula"], known, **options)
+        best += list(selection.best.logpdf(new))
+        average += list(selection.average().logpdf(new))
+        stacked = fit_ensemble(case["formula"], known, gate=case["gate"], effort=effort)
+        ensemble += list(stacked.logpdf(new))
+    scores = {"best": best, "average": average, "ensemble": ensemble}
     leads = {name: np.mean(own) - case["flexmix"] for name, own in scores.items()}
     return {name: case[name] for name in ("data", "formula", "flexmix")} | leads
 

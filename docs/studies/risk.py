@@ -25,7 +25,9 @@ STUDIES = {
 
 def one_sample(truth: MixtureDensity, n: int, largest: int, seed: int) -> pd.DataFrame:
     """One row per K: its dim and risk, whether each criterion picks it, and the minimal slope."""
-    selection = select_model("y ~ x", sample(truth, n, seed), k_components=range(1, largest + 1))
+    selection = select_model(
+        "y ~ x", sample(truth, n, seed), k_components=range(1, largest + 1), prior=None
+    )
     table = selection.table.set_index("k_components")[["dim"]]
     table["risk"] = [float(kl(truth, fit, GRID)) for fit in selection.results]
     for name in CRITERIA:

@@ -39,7 +39,7 @@ def best_within(model: MixtureRegression, init: str, seconds: float, repeat: int
 
 
 def one_repeat(case: str, repeat: int, fits: float) -> list[dict[str, object]]:
-    model = MixtureRegression.from_formula(*CASES[case])
+    model = MixtureRegression.from_formula(*CASES[case], prior=None)
     model.fit(effort=0.01)  # loads the kernels
     seconds = fits * timed(model.fit, seed=repeat)[0]
     return [

@@ -112,7 +112,7 @@ def main() -> None:
             for time, own in found
         ]
         show(f"Wages, in {peak_gb():.2f} GB", rows, 1)
-    for prior in (None, "weak") if "steadiness" in given.only and given.cases else ():
+    for prior in ("auto", None) if "steadiness" in given.only and given.cases else ():
         listed = json.loads(given.cases.read_text())
         cases = [
             (own["formula"], pd.read_csv(given.cases.with_name(f"{own['data']}.csv")), prior)

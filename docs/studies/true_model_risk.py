@@ -10,7 +10,7 @@ from mixreg.divergences import kl
 
 def one_sample(n: int, seed: int) -> dict[str, float]:
     truth = datasets.true_density("straight")
-    fit = MixtureRegression.from_formula("y ~ x", sample(truth, n, seed), 2).fit()
+    fit = MixtureRegression.from_formula("y ~ x", sample(truth, n, seed), 2, prior=None).fit()
     return {"rows": n, "risk over dim/2n": float(kl(truth, fit, GRID)) / (fit.dim / 2 / n)}
 
 

@@ -76,7 +76,8 @@ def test_a_sandwich_does_not_collapse_on_a_separated_level_of_the_gate():
     upper = (rng.random(300) < 0.2) & (rows >= 14)
     data = pd.DataFrame({"g": rows < 14, "y": 8 * upper + rng.normal(size=300)})
     results = fit("y ~ 1", data, 2, {"cov_type": "HC0"}, gate="~ g")
-    assert results.pvalues["gate[1].g[T.True]"] > 0.05
+    model_based = results.get_robustcov_results("nonrobust").bse["gate[1].g[T.True]"]
+    assert results.bse["gate[1].g[T.True]"] == pytest.approx(model_based, rel=0.01)
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC0"])

@@ -15,16 +15,20 @@ from ..._fitting.search.fit import Fit
 from ..._likelihood.compiled.buffers import INFORMATION, LLF
 from .bands import CRITICAL_VALUES
 from .covariance import Uncertainty
+from .profile import Profiler
 
 _BENT = 0.5  # the error of a log or a log odds, from which its inverse is markedly curved
 _VAGUE = 2.5  # and from which the likelihood is far from quadratic, so that it is consulted too
-_MOST_BENDS = 30  # each costs six more evaluations of every prediction and effect
+_MOST_BENDS = 30  # each costs six or more evaluations of every prediction and effect
+_PROFILE_WORK = 1e8  # of a pass for each bend: larger fits are near quadratic, and are not profiled
+_PROFILE_POINTS, _STIFFNESS = 4, 20.0  # the climbs towards a profile's end, and the pull in each
+_NEAR = 1.08  # ends within this ratio count as the same
 _ROWS = 300  # that are searched for such predictors: so many extreme ones, and so many others
 
 
 class Bends(NamedTuple):
     directions: np.ndarray  # (columns of the root, bends): orthonormal
-    points: np.ndarray  # (bends, CRITICAL_VALUES, 2, dim): `params` on each side
+    points: np.ndarray  # (bends, CRITICAL_VALUES, 4, dim): `params` at Wald and profile ends
 
 
 def _telling_rows(design: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -70,15 +74,17 @@ def _least_certain(slopes: np.ndarray) -> list[tuple[np.ndarray, float]]:
 class _Line:
     """Theta along one direction, by so many standard errors."""
 
-    def __init__(self, engine: Engine, fit: Fit, step: np.ndarray) -> None:
-        self.engine, self.fit = engine, fit
-        self.step = np.append(step, 0.0)[engine.layout.free]
+    def __init__(self, profiler: Profiler, step: np.ndarray, information: np.ndarray) -> None:
+        self.profiler, self.engine, self.fit = profiler, profiler.engine, profiler.fit
+        self.step = np.append(step, 0.0)[self.engine.layout.free]
+        self.curvature = step @ information @ step  # 1, unless the errors are a sandwich's
+        self.gradient = information @ step / self.curvature  # of the distance along the line
 
     def theta(self, distance: float) -> np.ndarray:
         theta = self.fit.theta + distance * self.step
         return self.engine.new_batch(theta[None], self.fit.floors).theta[0]
 
-    def end(self, critical: float, top: float, curvature: float) -> float:
+    def cut_short(self, critical: float) -> float:
         """The Wald end, or sooner if the likelihood ratio has by then fallen to its tail area.
 
         That ratio gives the exact limit of a chance that was never seen to occur.
@@ -86,15 +92,31 @@ class _Line:
         from scipy.optimize import brentq
 
         def excess(distance: float) -> float:
-            fall = (top - self.engine.derivatives(self.theta(distance), LLF)[0]) / curvature
-            return np.log1p(np.clip(np.nan_to_num(fall, nan=np.inf), 0, 1e100)) - np.log1p(limit)
+            fall = self.profiler.top - self.engine.derivatives(self.theta(distance), LLF)[0]
+            fall = np.clip(np.nan_to_num(fall / self.curvature, nan=np.inf), 0, 1e100)
+            return np.log1p(fall) - np.log1p(-log_ndtr(-abs(critical)))
 
-        limit = -log_ndtr(-abs(critical))
-        return (
-            critical
-            if excess(critical) <= 0
-            else brentq(excess, 0.0, critical, xtol=1e-4, rtol=2e-3)
-        )
+        if excess(critical) <= 0:
+            return critical
+        return brentq(excess, 0.0, critical, xtol=1e-4, rtol=2e-3)
+
+    def profile_end(self, critical: float, start: float) -> np.ndarray | None:
+        """With the other parameters refitted; None unless it is well past the distance `start`."""
+        theta, place, step = self.theta(start), abs(start), 0.0
+        pull = _STIFFNESS * np.sign(critical) * self.gradient
+        for _ in range(_PROFILE_POINTS):
+            if (found := self.profiler.pulled(theta, pull, _STIFFNESS * step)) is None:
+                break
+            moved, fall, left = found
+            root = np.sqrt(2 * fall / self.curvature)
+            if root > _NEAR * abs(critical):
+                break
+            theta, place = moved, place + step - left / _STIFFNESS
+            if root > abs(critical) / _NEAR:
+                break
+            slope = max(_STIFFNESS * left / self.curvature, 1e-9)
+            step = min((abs(critical) - root) * root / slope, place / 2)
+        return theta if place > _NEAR * abs(start) else None
 
 
 def bends_of(engine: Engine, fit: Fit, uncertainty: Uncertainty) -> Bends | None:
@@ -103,16 +125,19 @@ def bends_of(engine: Engine, fit: Fit, uncertainty: Uncertainty) -> Bends | None
     if not found:
         return None
     assert uncertainty.steps is not None
-    top, _, solver = engine.derivatives(fit.theta, INFORMATION)
-    information, points = solver.information.copy(), []
+    profiler, information = (
+        Profiler(engine, fit),
+        engine.derivatives(fit.theta, INFORMATION)[2].information.copy(),
+    )
+    profiled = engine.source is engine.data and len(found) * engine.pass_work < _PROFILE_WORK
+    points = []
     for direction, error in found:
-        step = uncertainty.steps @ direction
-        line = _Line(engine, fit, step)
-        for distance in np.outer(CRITICAL_VALUES, [-1, 1]).ravel():
-            if error > _VAGUE:  # the curvature is 1, unless the errors are a sandwich's
-                distance = line.end(distance, top, step @ information @ step)
-            points.append(
-                engine.layout.to_parameters(line.theta(distance), fit.conditioning).flat()
-            )
+        line = _Line(profiler, uncertainty.steps @ direction, information)
+        for critical in np.outer(CRITICAL_VALUES, [-1, 1]).ravel():
+            distance = line.cut_short(critical) if error > _VAGUE else critical
+            farther = line.profile_end(critical, distance) if profiled else None
+            straight = line.theta(distance)
+            for theta in straight, straight if farther is None else farther:
+                points.append(engine.layout.to_parameters(theta, fit.conditioning).flat())
     directions = np.column_stack([direction for direction, _ in found])
-    return Bends(directions, np.reshape(points, (len(found), len(CRITICAL_VALUES), 2, -1)))
+    return Bends(directions, np.reshape(points, (len(found), len(CRITICAL_VALUES), 4, -1)))

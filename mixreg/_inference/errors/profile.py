@@ -95,7 +95,7 @@ class Profiler:
     def pulled(
         self, start: np.ndarray, pull: np.ndarray, gap: float
     ) -> tuple[np.ndarray, float, float] | None:
-        """Where `pull` draws theta over `gap`: theta, the fall, and the gap left; None if unsound."""
+        """Theta, the fall and the gap left, once `pull` has drawn over `gap`; None if unsound."""
         engine, layout = self.engine, self.engine.layout
         pulls = Pulls.over(layout, start, pull[None], np.array([gap]))
         batch = engine.new_batch(start[None], self.fit.floors)

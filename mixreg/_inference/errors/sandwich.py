@@ -16,6 +16,7 @@ from .units import units_of
 ONE_CLUSTER = "cov_kwds['groups'] has one cluster; the sandwich needs many."
 _FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
 _NOTHING = 1e-8  # of the model-based variance: so little is only rounding
+_HELD = 0.02  # the penalty's share of a curvature; at a separated level it is about a tenth
 _MOST_LEVERAGE = 0.5  # that of two clusters, which leave one degree of freedom
 
 
@@ -117,9 +118,8 @@ def sandwich_factor(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """What the model-based root is multiplied by. If `corrected`, the leverage of each column too.
 
-    `steps` is that root in the engine's units, and `penalty` the penalty's curvature. The latter is
-    part of the bread, so it is part of the meat too: where it alone holds a parameter, the scores
-    are all but zero.
+    `steps` is that root in the engine's units, and `penalty` the penalty's curvature. Where that
+    holds a parameter, its scores are all but zero, and so say no more than a rare level's do.
     """
     sizes, axes = np.linalg.eigh(steps.T @ scatter.meat @ steps)
     if scatter.clusters is not None:
@@ -130,6 +130,7 @@ def sandwich_factor(
         shares = np.clip(shares, 0.0, _MOST_LEVERAGE)
         inflation = (turn / np.sqrt(1 - shares)) @ turn.T
         meat = inflation @ meat @ inflation
-    meat = _floored(meat + steps.T @ penalty @ steps, leverages.rare_basis())
+    held, axes = np.linalg.eigh(steps.T @ penalty @ steps)
+    meat = _floored(_floored(meat, axes[:, held > _HELD]), leverages.rare_basis())
     sizes, axes = np.linalg.eigh(meat)
     return (axes * np.sqrt(np.where(sizes > _NOTHING, sizes, 0.0))) @ axes.T @ turn, shares

@@ -44,13 +44,16 @@ class Approximation:
     ) -> np.ndarray:
         """The squared reaches along all directions add up, as variances do."""
         points, within = bends.points, function.range
-        densities = [self.density.at(params) for params in points.reshape(-1, points.shape[-1])]
+        distinct, places = np.unique(
+            points.reshape(-1, points.shape[-1]), axis=0, return_inverse=True
+        )
+        densities = [self.density.at(params) for params in distinct]
         centre = within.to_line(band.value)
         with np.errstate(all="ignore"):
             here, *moved = function.values([self.density, *densities])
             rises = within.to_line(np.array(moved)) - within.to_line(here)
             rises = np.nan_to_num(rises, posinf=1e100, neginf=-1e100)
-            rises = rises.reshape(*points.shape[:3], -1)
+            rises = rises[places.reshape(points.shape[:3])]
             bent = slopes @ bends.directions @ bends.directions.T
             straight = np.linalg.norm(slopes - bent, axis=1) / within.slope(centre)
             sides = [np.maximum((sign * rises).max(axis=2), 0.0) for sign in (-1, 1)]
