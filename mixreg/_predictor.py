@@ -1,5 +1,6 @@
 """Predictions, for anything that can give a mixture for each row."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -7,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ._inference.fitted.density import MixtureSource, component_columns
-from ._laws.mixtures import Deferred, Mixtures, in_blocks, log_sum
-from ._likelihood.model.sample import Sample
-from ._remote.frames import by_partition
+from ._membership.logit import mix_rows
+from ._mixtures.mixtures import Deferred, Mixtures, in_blocks
+from ._model.sample import Sample
+from ._rows import on_parts
 from ._support.checks import one_of
 from ._support.facade import Facade, wrap
 from .distribution import ConditionalDistribution, distribution_of
@@ -25,8 +27,13 @@ class Predictor(Facade[Source]):
             return pd.Series(values, index, name=self._core.responses[0])
         return pd.DataFrame(values, index, self._core.outputs.rename(None))
 
-    def _sent(self) -> "Predictor":
-        return wrap(Predictor, self._core.without_rows())
+    def _on_rows(self, method: Callable[..., Any], data: Any, **options: Any) -> Any:
+        """method(predictor, rows). Rows that are passed need none of the training rows."""
+        rows = self._core.lazy_rows() if data is None else data
+        if rows is None:
+            return method(self, None, **options)
+        light = wrap(Predictor, self._core.without_rows())
+        return on_parts(rows, partial(method, light, **options), self._core.column_names)
 
     def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures | Deferred, Sample]:
         if history is None:
@@ -74,9 +81,9 @@ class Predictor(Facade[Source]):
         """
         one_of(which, "which", ("mean", "var", "weights", "component_means", "prob"))
         self._core.quantity(which)
-        if (frame := self._core.lazy_rows(data)) is not None:
-            function = partial(self._sent().predict, which=which, history=history)
-            return by_partition(frame, function, self._core.column_names)
+        return self._on_rows(Predictor._predict, data, which=which, history=history)
+
+    def _predict(self, data: Any, which: str, history: Any) -> pd.Series | pd.DataFrame:
         mixtures, rows = self._mixtures(data, history)
         law = distribution_of(self._core, mixtures, rows.index)
         if which == "prob" and len(self._core.responses) > 1:
@@ -106,12 +113,13 @@ class Predictor(Facade[Source]):
         Series
             Lazy for a Dask frame.
         """
-        if (frame := self._core.lazy_rows(data)) is not None:
-            return by_partition(frame, self._sent().logpdf, self._core.column_names)
+        return self._on_rows(Predictor._logpdf, data)
+
+    def _logpdf(self, data: Any) -> pd.Series:
         mixtures, rows = self._core.deferred(data, response=True)
         logs = np.empty(len(rows))
-        with np.errstate(all="ignore"):
-            for block, some in in_blocks(mixtures):
-                columns = {name: own[block] for name, own in rows.columns.items()}
-                logs[block] = log_sum(some.log_weights + some.evidence(rows.y[block], columns))
+        observation = self._core.lead.family.observation
+        alone = rows.in_units(None)
+        for block, some in in_blocks(mixtures):
+            logs[block] = mix_rows(some, observation, alone.take(block)).loglikes
         return pd.Series(logs, rows.index, name="logpdf")

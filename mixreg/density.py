@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from ._families import family_of
-from ._formula.tables.foreign import is_remote
+from ._families.registry import plain_model
 from ._formula.training.given import given_recipes
 from ._inference.fitted.density import Density, component_columns
 from ._inference.latent.items import imputed
-from ._likelihood.model.cells import Piecewise
-from ._likelihood.model.specification import Specification
+from ._membership.by_group import complete_groups
+from ._membership.in_cells import Piecewise
+from ._model.specification import Response
 from ._predictor import Predictor
-from ._remote.frames import by_partition, check_groups
+from ._rows import on_parts
 from ._storage.files import save
 from ._support.caller import caller_scope
 from ._support.checks import entropy_of, listed
@@ -132,7 +133,8 @@ class MixtureDensity(Predictor[Density]):
             "variance": _shaped(slopes, (r, k), "variance_params").T,
             "df": _shaped(tails, (k,), "df"),
         }
-        specification = Specification.plain("gaussian" if df is None else "t", p, d, q, r)
+        response = Response("gaussian" if df is None else "t", columns=tuple(range(p)))
+        specification = plain_model(response, d=d, q=q, r=r)
         parameters = family_of(specification).layout(k).from_blocks(blocks)
         parameters.check("the given parameters")
         if not np.allclose(blocks["covariance"], parameters["covariance"], rtol=1e-9, atol=0):
@@ -169,7 +171,7 @@ class MixtureDensity(Predictor[Density]):
         values = self._core.parameters["mean"].transpose(1, 0, 2)
         model, names = self._core.layout.specification, self._core.recipes.mean.names
         table = self._table(values, names, *model.outputs(self._core.responses, reference=False))
-        return table.iloc[int(all(own.has_thresholds for own in model.laws)) :]
+        return table.iloc[int(all(own.has_thresholds for own in model.responses)) :]
 
     @property
     def gate_params(self) -> pd.DataFrame:
@@ -177,26 +179,16 @@ class MixtureDensity(Predictor[Density]):
 
         With several cells, the rows are (cell, column).
         """
-        if isinstance(own := self._core.parameters, Piecewise) and own.divided:
-            tables = [self._table(gate.T, self._core.recipes.gate.names) for gate in own.gates]
-            return pd.concat(dict(enumerate(tables)), names=["cell", None])
-        return self._table(self._core.parameters["gate"].T, self._core.recipes.gate.names)
+        density = self._core
+        return density.parameters.gate_table(density.recipes.gate.names, density.components)
 
     @property
     def cells(self) -> pd.DataFrame:
         """With `partition`: each cell's bounds, training rows and gate coefficients."""
-        density, own = self._core, self._core.parameters
-        if not isinstance(own, Piecewise):
+        parameters, recipes = self._core.parameters, self._core.recipes
+        if not isinstance(parameters, Piecewise):
             raise AttributeError("The model has no cells. Fit it with partition=.")
-        ends = [f"{name}_{end}" for name in density.recipes.partition for end in ("lower", "upper")]
-        gate = [
-            f"gate[{k}].{z}" for k in range(1, own.layout.count) for z in density.recipes.gate.names
-        ]
-        parts = own.tree.bounds().swapaxes(1, 2), own.gates[:, 1:]
-        values = np.hstack([part.reshape(len(part), -1) for part in parts])
-        table = pd.DataFrame(values, columns=ends + gate).rename_axis("cell")
-        table.insert(len(ends), "rows", own.cell_rows)
-        return table
+        return parameters.cell_table(recipes.partition, recipes.gate.names)
 
     @property
     def variance_params(self) -> pd.DataFrame:
@@ -244,12 +236,14 @@ class MixtureDensity(Predictor[Density]):
         -------
         DataFrame
         """
-        if is_remote(data):
-            if self._core.recipes.grouped or groups is not None:
-                check_groups(data, self._core.recipes.group_column if groups is None else groups)
-            function = partial(self.posterior, groups=groups, by_group=by_group)
-            lazy = by_partition(data, function, [*self._core.column_names, groups])
-            return lazy.clear_divisions() if by_group else lazy
+        density, together = self._core, []
+        if density.recipes.grouped or groups is not None:
+            together = [density.recipes.group_column if groups is None else groups]
+        function = partial(self._posterior, groups=groups, by_group=by_group)
+        names = [*density.column_names, groups]
+        return on_parts(data, function, names, together=together, same_index=not by_group)
+
+    def _posterior(self, data: Any, groups: Any, by_group: bool) -> pd.DataFrame:
         posteriors, rows = self._core.posteriors(data, groups)
         if not by_group:
             return pd.DataFrame(posteriors, rows.index, self._core.components)
@@ -280,7 +274,7 @@ class MixtureDensity(Predictor[Density]):
         if density.recipes.random is None:
             raise ValueError("The model has no random effects. Fit it with random= and groups=.")
         posteriors = self.posterior(data, groups=groups, by_group=True)
-        rows = density.by_unit(density.by_group(data, groups, True)[1])[0]
+        rows = complete_groups(density.in_units(data, groups, response=True))[0]
         means, names = (
             density.family.effects(density.parameters, rows).means,
             density.recipes.random.names,
@@ -309,23 +303,26 @@ class MixtureDensity(Predictor[Density]):
             A copy of the data with the responses, and the `component` of each row. If the model
             uses a column of that name, it is `component_`.
         """
-        mixtures, rows, leaders = self._core.by_group(data, groups, False)
+        rows = self._core.in_units(data, groups, response=False)
         rng = np.random.default_rng(entropy_of(seed))
-        components = mixtures.draw_components(rng, 1)[:, leaders]
-        values = self._core.family.group_draws(self._core.parameters, rows, components[0], rng)
+        components, values = self._core.family.simulate(self._core.parameters, rows, rng)
         drawn = dict(zip(self._core.responses, values.T, strict=True))
-        known = ~np.isnan(mixtures.log_weights[0])
+        known = ~np.isnan(rows.x[:, 0])
         table = (
             pd.DataFrame(index=rows.index) if data is rows else self._core.recipes.frame(data).table
         )
-        labels = components[0] if known.all() else np.where(known, components[0], np.nan)
+        labels = components if known.all() else np.where(known, components, np.nan)
         table = table.copy()
         for name, levels in self._core.recipes.levels.items():
             drawn[name] = pd.Series(drawn[name]).map(levels).array
             if isinstance(levels[min(levels)], str) and len(levels) > 2:
                 drawn[name] = pd.Categorical(drawn[name], list(levels.values()), ordered=True)
         recipes, heading = self._core.recipes, "component"
-        while heading in (*drawn, *recipes.inputs, recipes.group_column, recipes.weight_column):
+        while heading in (
+            *drawn,
+            *recipes.inputs,
+            *recipes.unit_columns,
+        ):
             heading += "_"
         for name, values in (drawn | {heading: labels}).items():
             table[name] = values

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._laws import summaries
-from ._laws.expectation import expectation
-from ._laws.mixtures import Deferred, Mixtures, in_blocks
-from ._laws.scores import crps
-from ._laws.univariate import MOST_PROBED, widened
+from ._mixtures import summaries
+from ._mixtures.expectation import expectation
+from ._mixtures.mixtures import Deferred, Mixtures, in_blocks
+from ._mixtures.scores import crps
+from ._mixtures.univariate import MOST_PROBED, widened
 from ._support.caller import warn
 from ._support.checks import entropy_of, listed, probability, real_number, whole_number
 from .exceptions import ArgumentWarning

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._laws import discrete
-from ._laws.mixtures import Mixtures
-from ._laws.univariate import component_quantiles
+from ._mixtures import discrete
+from ._mixtures.mixtures import Mixtures
+from ._mixtures.univariate import component_quantiles
 from ._predictor import Predictor
 from ._support.checks import entropy_of, listed, probability, resample_count
 from ._support.facade import unwrap

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from ._families import ModelOptions, response_families
-from ._fitting.setup import Model, Setup, checked_k
 from ._formula.language.syntax import Formulas
 from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
 from ._formula.training.options import RowOptions
 from ._inference.errors.likelihood import natural_derivatives
 from ._inference.fitted.estimation import FitOptions, fitted
-from ._likelihood.compiled.buffers import HESSIAN, LLF, SCORES
-from ._remote.setup import setup_of
-from ._remote.training import training_of
+from ._likelihood.buffers import HESSIAN, LLF, SCORES
+from ._rows import setup_of, training_of
+from ._rows.model import Model, checked_k
+from ._rows.setup import Setup
 from ._support.advice import advice_for
 from ._support.caller import caller_scope, warn
 from ._support.facade import Facade, gathered, wrap
@@ -97,6 +97,8 @@ class MixtureRegression(Facade[Model]):
     components : list of dict, optional
         For each component, its own "family" or "link", and with formulas its own "mean" or
         "variance". The components keep this order.
+    power : float, optional
+        For "tweedie": fixes the power of the mean in the variance, between 1 and 2.
     quadrature : int, optional
         The nodes for each random effect: by default 15 for one effect and 9 for two. The plain
         Gaussian law needs none.
@@ -140,6 +142,7 @@ class MixtureRegression(Facade[Model]):
         hurdle: bool = False,
         components: Sequence[Mapping[str, Any]] | None = None,
         quadrature: int | None = None,
+        power: float | None = None,
     ) -> None:
         rows = gathered(RowOptions, locals())
         options = gathered(ModelOptions, locals())
@@ -202,6 +205,7 @@ class MixtureRegression(Facade[Model]):
         cure: bool = False,
         components: Sequence[Mapping[str, Any]] | None = None,
         quadrature: int | None = None,
+        power: float | None = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -229,7 +233,7 @@ class MixtureRegression(Facade[Model]):
             As in the constructor, or the name of a column.
         covariance, family, df, gate_penalty, min_variance, link, zero_inflated, noise, collinear
             As in the constructor.
-        prior, hurdle, components, quadrature
+        prior, hurdle, components, quadrature, power
             As in the constructor.
         cure : bool
             With a ``survival`` response: add a last class that never has the event, which

@@ -17,7 +17,6 @@ from sklearn.utils.validation import (
 )
 
 from ._families import ModelOptions
-from ._fitting.setup import Model, Setup, checked_k
 from ._formula.language.syntax import Formulas
 from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
@@ -25,7 +24,9 @@ from ._formula.training.options import RowOptions
 from ._formula.training.training import Training
 from ._inference.fitted.ensemble import FEWEST_UNITS, stacked
 from ._inference.fitted.estimation import FitOptions, fitted
-from ._likelihood.model.specification import CATEGORICAL
+from ._model.specification import CATEGORICAL
+from ._rows.model import Model, checked_k
+from ._rows.setup import Setup
 from ._selection.ensemble import EnsembleDensity
 from ._support.advice import advice_for
 from ._support.checks import one_of

@@ -12,7 +12,7 @@ from common import parser, peak_gb, sample, show, three_lines, timed
 from distributed import Client
 
 from mixreg import MixtureRegression
-from mixreg._likelihood.compiled.buffers import HESSIAN, filled
+from mixreg._likelihood.buffers import HESSIAN, filled
 from mixreg._support.facade import unwrap
 
 FILES_OF = 1_000_000  # rows

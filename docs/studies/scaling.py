@@ -23,7 +23,7 @@ from common import (
 from threadpoolctl import threadpool_limits
 
 from mixreg import MixtureDensity, MixtureRegression, MixtureResults, datasets, select_model
-from mixreg._likelihood.compiled.buffers import LLF, MOMENTS, PRODUCTS, SCORES
+from mixreg._likelihood.buffers import LLF, MOMENTS, PRODUCTS, SCORES
 from mixreg._support.facade import unwrap
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.compiling import Kernel
-from .._likelihood.law import OF_A_SPREAD, OF_DURATIONS, Predictors
-from .._likelihood.model.conditioning import Bases, Conditioning
-from .._likelihood.model.links import IDENTITY, INVERSE, LOG
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import Specification
+from .._model.conditioning import Bases, Conditioning
+from .._model.links import IDENTITY, INVERSE, LOG
+from .._model.sample import Sample
+from .._model.specification import Specification
+from .law import OF_A_SPREAD, OF_DURATIONS, Predictors
 from .linear import LinearFamily
 
 _LEAST_PREDICTOR = 1e-100  # where a link's predictor is not positive, and so gives no mean
@@ -27,8 +27,8 @@ class Amounts(LinearFamily):
         super().__init__(specification)
         self.heavy_tailed = self.link is INVERSE  # the reciprocal of a small amount is huge
 
-    def kernels(self) -> Mapping[str, Kernel]:
-        return super().kernels() if self.link is LOG and hasattr(self, "terms") else {}
+    def exact_kernels(self) -> Mapping[str, Kernel]:
+        return super().exact_kernels() if self.link is LOG and hasattr(self, "terms") else {}
 
     def means(self, predictors: Predictors) -> np.ndarray:
         least = -np.inf if self.link is LOG else _LEAST_PREDICTOR
@@ -42,10 +42,10 @@ class Amounts(LinearFamily):
         relative = np.minimum(self.variation(predictors), 1.0)
         return relative if self.link is LOG else relative * np.abs(predictors["mean"])
 
-    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+    def units_of(self, sample: Sample, bases: Bases) -> Conditioning:
         """Under another link, the pilot follows that of the logarithms, and stays positive."""
         if self.link is LOG:
-            return super().conditioning(sample, bases)
+            return super().units_of(sample, bases)
         seen = sample if (zeros := self.zeros(sample)) is None else sample.take(~zeros)
         logs = Conditioning.of(replace(seen, y=np.log(seen.y)), self.specification, bases)
         aims = self.link.of(np.exp(seen.x @ logs.pilot))

@@ -1,23 +1,22 @@
 """Binomial components, for successes out of trials."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import betainc, betaln, log_expit, log_ndtr
 
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, log, polynomial, store
 from .._kernels.special import LOG_ROOT_2PI, log_near_one, magnitude, mills_ratio, normal_density
-from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.law import OF_NUMBERS, Predictors
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.links import CLOGLOG, LOGIT, PROBIT, Link, bounded_exp
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import Specification
+from .._likelihood.buffers import Workspace
+from .._model.conditioning import Conditioning
+from .._model.links import CLOGLOG, LOGIT, PROBIT, Link, bounded_exp
+from .._model.sample import Sample
+from .._model.specification import Specification
 from ..exceptions import DataError
 from . import linear
-from .counts import CountLaws, check_counts
-from .linear import COLUMNS, PREDICTOR, LinearFamily, capped_exp
+from .counts import Counts, check_counts
+from .law import OF_NUMBERS, Predictors
+from .linear import COLUMNS, PREDICTOR, capped_exp
+from .scalar import Moments, Values
 
 _SUCCESSES, _FAILURES = COLUMNS, COLUMNS + 1
 _Outcome = tuple[Lanes, Lanes, Lanes]  # a log probability, the size of its slope, its curvature
@@ -92,45 +91,12 @@ def _log_ways(trials: np.ndarray, y: np.ndarray) -> np.ndarray:
     return -betaln(y + 1, trials - y + 1) - np.log1p(trials)
 
 
-@dataclass(frozen=True)
-class BinomialLaws(CountLaws):
-    trials: np.ndarray  # (k, n), as are the others
-    log_success: np.ndarray
-    log_failure: np.ndarray
+class Binomial(Counts):
+    """Its values are the log probabilities of a success and of a failure, and the trials."""
 
-    per_row = ("means", "trials", "log_success", "log_failure")
-
-    @property
-    def largest(self) -> np.ndarray:
-        return self.trials
-
-    @property
-    def scales(self) -> np.ndarray:
-        return np.sqrt(self.centres * np.exp(self.log_failure))
-
-    def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        logs = counts * self.log_success + (self.trials - counts) * self.log_failure
-        return _log_ways(self.trials, counts) + logs
-
-    def at_most(self, counts: np.ndarray) -> np.ndarray:
-        return betainc(self.trials - counts, counts + 1, np.exp(self.log_failure))
-
-    def above(self, counts: np.ndarray) -> np.ndarray:
-        return betainc(counts + 1, self.trials - counts, np.exp(self.log_success))
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        own = components, np.arange(components.shape[1])
-        return (
-            1.0
-            * rng.binomial(self.trials[own].astype(int), np.exp(self.log_success[own]))[..., None]
-        )
-
-
-class Binomial(LinearFamily):
-    """The binomial law. Its mean is the expected number of successes."""
-
-    title, discrete, options = "Binomial", True, OF_NUMBERS | {"trials", "hurdle"}
-    support, density_work = (0, np.inf), 800.0
+    title = "Binomial"
+    options = OF_NUMBERS | {"trials", "hurdle"}
+    density_work = 800.0
     links = (LOGIT, PROBIT, CLOGLOG)
 
     def __init__(self, specification: Specification) -> None:
@@ -141,7 +107,7 @@ class Binomial(LinearFamily):
     def range_links(self) -> list[Link]:
         return [self.link]
 
-    def check_response(self, sample: Sample, name: str) -> None:
+    def check_values(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)
         rule, way_out = "cannot exceed its trials", "Check both columns."
         if "trials" not in sample.columns:
@@ -151,16 +117,17 @@ class Binomial(LinearFamily):
 
     def check_components(self, sample: Sample, k: int) -> None:
         """Teicher's bound: n trials identify at most n parameters."""
+        super().check_components(sample, k)
         trials, needed = sample.by_unit(_trials(sample)).max(), 2 * k - 1 + self.specification.fixed
         if trials < needed and not np.ptp(sample.x, axis=0).any() and not np.ptp(sample.offset):
-            more_data = "trials=" if self.specification.response.hurdle else "groups=, trials="
+            more_data = "trials=" if self.specification.hurdle else "groups=, trials="
             raise DataError(
                 f"This mixture cannot be identified: with constant means it needs {needed} trials "
                 f"in a row or group, and the data have at most {trials:g}. A mixture of Bernoulli "
                 f"laws is just another. Add {more_data} or covariates, or use fewer components."
             )
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def on_link_scale(self, sample: Sample) -> np.ndarray:
         trials = _trials(sample)[:, None]
         chance = (np.minimum(sample.y, trials) + 0.5) / (trials + 1)
         if self.link is CLOGLOG:
@@ -173,8 +140,47 @@ class Binomial(LinearFamily):
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
         return _log_ways(_trials(sample), sample.y[:, 0])
 
-    def at(self, predictors: Predictors, sample: Sample) -> BinomialLaws:
-        with np.errstate(invalid="ignore"):
-            logs = self._logs(predictors["mean"])
-        trials = np.broadcast_to(_trials(sample), logs[0].shape)
-        return BinomialLaws((trials * np.exp(logs[0]))[..., None], trials, *logs)
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        log_success, log_failure = self._logs(predictors["mean"])
+        return log_success, log_failure, np.broadcast_to(_trials(sample), log_success.shape)
+
+    def largest(
+        self, log_success: np.ndarray, log_failure: np.ndarray, trials: np.ndarray
+    ) -> np.ndarray:
+        return trials
+
+    def log_probability(
+        self,
+        counts: np.ndarray,
+        log_success: np.ndarray,
+        log_failure: np.ndarray,
+        trials: np.ndarray,
+    ) -> np.ndarray:
+        return _log_ways(trials, counts) + counts * log_success + (trials - counts) * log_failure
+
+    def tail_at(
+        self,
+        counts: np.ndarray,
+        upper: bool,
+        log_success: np.ndarray,
+        log_failure: np.ndarray,
+        trials: np.ndarray,
+    ) -> np.ndarray:
+        if upper:
+            return betainc(counts + 1, trials - counts, np.exp(log_success))
+        return betainc(trials - counts, counts + 1, np.exp(log_failure))
+
+    def moments(
+        self, log_success: np.ndarray, log_failure: np.ndarray, trials: np.ndarray
+    ) -> Moments:
+        mean = trials * np.exp(log_success)
+        return mean, mean * np.exp(log_failure)
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        log_success: np.ndarray,
+        log_failure: np.ndarray,
+        trials: np.ndarray,
+    ) -> np.ndarray:
+        return rng.binomial(trials.astype(int), np.exp(log_success)).astype(float)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from .._laws.categorical import CategoricalLaws, level_values
-from .._laws.mixtures import normalised
-from .._likelihood.compiled.buffers import LLF
-from .._likelihood.family import MeanSlope
-from .._likelihood.law import Law, Predictors
-from .._likelihood.model.conditioning import Bases, Conditioning
-from .._likelihood.model.layout import Parameters
-from .._likelihood.model.links import LOGIT, Link
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import Specification
+from .._likelihood.buffers import LLF
 from .._likelihood.terms import RowTerms
+from .._mixtures.categorical import OnLevels, level_values
+from .._mixtures.mixtures import normalised
+from .._model.conditioning import Bases, Conditioning
+from .._model.layout import Parameters
+from .._model.links import LOGIT, Link
+from .._model.sample import Sample
+from .._model.specification import Specification
 from ..exceptions import DataError
+from .family import MeanSlope
+from .law import Law, Predictors
 
 WORKING_LOGIT = 2.0  # a row's own level starts so far ahead of the reference, or behind it
 
@@ -30,7 +30,7 @@ def check_cells(model: Specification, sample: Sample, dim: int) -> None:
         for law in model.components[0]
     )
     varying = np.ptp(sample.x, axis=0).any() or np.ptp(sample.z, axis=0).any()
-    if dim >= cells > 0 and not varying and sample.groups is None and not np.ptp(sample.offset):
+    if dim >= cells > 0 and not varying and sample.rows_are_units and not np.ptp(sample.offset):
         raise DataError(
             f"This mixture cannot be identified: it has {dim} parameters, and the table of the "
             f"responses has only {cells - 1:g} free cells. Use fewer components, or add "
@@ -55,7 +55,7 @@ class Categorical(Law):
     def range_links(self) -> list[Link]:
         return [LOGIT] * len(self.levels)
 
-    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+    def units_of(self, sample: Sample, bases: Bases) -> Conditioning:
         unit = Conditioning.unit(self.specification)
         return Conditioning(bases, unit.pilot, unit.spread, unit.resolution, unit.grid)
 
@@ -72,7 +72,7 @@ class Multinomial(Categorical):
     def row_work(self) -> float:
         return self.density_work * len(self.levels)
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def on_link_scale(self, sample: Sample) -> np.ndarray:
         """Zero throughout for a gap."""
         codes = self.codes(sample)[:, None]
         return WORKING_LOGIT * ((codes == np.arange(1, len(self.levels))) - 1.0 * (codes == 0))
@@ -80,10 +80,10 @@ class Multinomial(Categorical):
     def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
         return {"mean": np.moveaxis(self.predictors(parameters, sample), 2, 0)}
 
-    def at(self, predictors: Predictors, sample: Sample) -> CategoricalLaws:
+    def at(self, predictors: Predictors, sample: Sample) -> OnLevels:
         logits = predictors["mean"]
         logs = normalised(np.concatenate([0.0 * logits[:1], logits]))
-        return CategoricalLaws(np.moveaxis(logs, 0, 2), self.levels)
+        return OnLevels(np.moveaxis(logs, 0, 2), self.levels)
 
     def row_terms(
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
@@ -101,7 +101,7 @@ class Multinomial(Categorical):
         return RowTerms(own, [(codes == j) - p for j, p in enumerate(chances, 1)], pairs, pairs)
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
-        chances = np.moveaxis(self.laws(parameters, sample).means, 2, 0)
+        chances = np.moveaxis(self.distributions(parameters, sample).means, 2, 0)
         entries = np.arange(parameters.layout.means.stop).reshape(len(chances) - 1, -1)
         return [
             [

@@ -1,13 +1,18 @@
 """Which options combine, with the reason where they do not. docs/models.md has the same table."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from .._likelihood.family import CENSORED, SEVERAL, SPECTRAL, SURVIVAL, TRUNCATED
-from .._likelihood.model.specification import CATEGORICAL, NAMED_STRUCTURES, Response, Specification
+from .._model.specification import CATEGORICAL, NAMED_STRUCTURES, Response, Specification
+from .._observation.censored import CENSORED
+from .._observation.survival import SURVIVAL
+from .._observation.truncated import TRUNCATED
 from .._support.checks import listed
-from .registry import FAMILIES, class_of, family_of, takes
+from .family import SEVERAL, SPECTRAL
+from .registry import FAMILIES, class_of, family_of, plain_model, takes
 
 GAPS, INDEPENDENT = "missing='partial'", "A law for each response"
+LASSO, RESELECTION = "terms='lasso'", "The bootstrap of a selection"
 _ONE_FIXED = "A model has one component without parameters."
 _ONE_RESPONSE = "Model one response at a time."
 _NO_PROBABILITY = "Noise has a density but no probability beyond a bound."
@@ -35,6 +40,10 @@ CONFLICTS = {
     ("components", SPECTRAL): "Use one of those, such as 'full'.",
     (INDEPENDENT, SPECTRAL): "Use one of those, such as 'full'.",
     ("components", "partition"): "Cells are searched with components that are alike.",
+    ("partition", "fit_constrained"): "Use shared= or covariance='tied'.",
+    ("partition", LASSO): "Choose terms without it.",
+    ("components", LASSO): "Leave one out.",
+    ("partition", RESELECTION): "Use results.bootstrap().",
     ("entry", "partition"): "The cells' gates do not allow for delayed entry.",
     ("freq_weights", "sample_weight"): "Repeat the rows, or pass their product as sample_weight.",
 }
@@ -50,16 +59,13 @@ _REASONS = {
     "cure": "A time needs a continuous law on the positive numbers.",
 }
 _OF_ALL_LAWS = (*_REASONS, "noise", "offset", "exposure", "min_variance")
-_OF_SOME_LAW = "covariance", "df", "trials", SPECTRAL
+_OF_SOME_LAW = "covariance", "df", "power", "trials", SPECTRAL
 
 
 def _has(response: Response, option: str) -> bool:
     if response.law is None:
         return takes(response.family, option)
-    return (
-        option
-        in family_of(Specification(((Response(response.family, law=response.law),),))).options
-    )
+    return option in family_of(plain_model(Response(response.family, law=response.law))).options
 
 
 def _lacking(family: str, option: str) -> ValueError:
@@ -74,32 +80,32 @@ def _given(model: Specification) -> list[str]:
     first = model.response
     marks = {
         "covariance": first.covariance != "full",
-        "df": any(own.df for own in model.laws),
+        "df": any(own.df for own in model.responses),
+        "power": any(response.power for response in model.responses),
         "min_variance": first.min_variance,
-        "hurdle": first.hurdle,
-        "zero_inflated": model.zero_inflated and not first.hurdle,
+        "zero_inflated": model.zero_inflated and not model.hurdle,
         "cure": model.cure,
         "noise": model.noise,
         "variance": model.r,
         "random": model.m,
         "components": model.unlike,
-        "entry": first.entry,
-        CENSORED: first.censored,
-        TRUNCATED: first.truncated,
-        SEVERAL: model.responses > 1,
+        SEVERAL: model.response_count > 1,
         INDEPENDENT: any(len(own) > 1 for own in model.components),
-        GAPS: any(own.gaps for own in model.laws),
-        SPECTRAL: model.responses > 1
+        GAPS: any(own.gaps for own in model.responses),
+        SPECTRAL: model.response_count > 1
         and first.covariance not in (*NAMED_STRUCTURES, *NAMED_STRUCTURES.values()),
     }
-    return [name for name, is_given in marks.items() if is_given]
+    of_parts = sorted(model.observation.options | model.membership.options)
+    return [*of_parts, *(name for name, is_given in marks.items() if is_given)]
 
 
 def check_options(model: Specification, others: Collection[str]) -> None:
     """`others` names the options that the specification does not show."""
     given = [*others, *_given(model)]
     for option in given:
-        laws = [own for own in model.laws if option != "variance" or own.variance_columns != ()]
+        laws = [
+            own for own in model.responses if option != "variance" or own.variance_columns != ()
+        ]
         without = [own.family for own in laws if not _has(own, option)]
         if without and (
             option in _OF_ALL_LAWS or (option in _OF_SOME_LAW and len(without) == len(laws))
@@ -108,19 +114,21 @@ def check_options(model: Specification, others: Collection[str]) -> None:
     for pair, way_out in CONFLICTS.items():
         if set(pair) <= set(given):
             raise ValueError(f"{pair[1]} does not combine with {pair[0]}. {way_out}")
-    if "exposure" in given and any(own.link for own in model.laws):
+    if "random" in others and "groups" not in others:
+        raise ValueError("random needs groups, whose rows share the effects. Pass groups=.")
+    if "exposure" in given and any(own.link for own in model.responses):
         raise ValueError("exposure needs the log link. Divide the response by it, or use offset.")
     if model.unlike:
         check_comparable(
-            [Specification((own,), membership=model.membership) for own in model.components],
+            [replace(model, components=(own,)) for own in model.components],
             "be mixed",
         )
-        links = {(own.link or class_of(own.family).links[0].name) for own in model.laws}
+        links = {(own.link or class_of(own.family).links[0].name) for own in model.responses}
         if model.predictors.shared and len(links) > 1:
             raise ValueError(
                 "shared needs components with one link, or its terms mean unlike things."
             )
-        if model.tied and len({own.family.replace("gaussian", "t") for own in model.laws}) > 1:
+        if model.tied and len({own.family.replace("gaussian", "t") for own in model.responses}) > 1:
             raise ValueError(
                 "covariance='tied' needs components whose laws have one kind of spread."
             )
@@ -129,7 +137,9 @@ def check_options(model: Specification, others: Collection[str]) -> None:
 def allows(model: Specification, option: str, others: Collection[str] = ()) -> bool:
     """Whether the model could take this option too. Advice names only those that it could."""
     try:
-        check_options(model, [option, *others])
+        check_options(
+            model, [option, *others, "groups"] if option == "random" else [option, *others]
+        )
     except ValueError:
         return False
     return True
@@ -148,11 +158,14 @@ def _measure(model: Specification) -> tuple[object, str]:
     }
     first, family = next(iter(kinds.values())), model.family
     words = f"family={family!r} gives {'probabilities to its ' * (first == 'levels')}{first}"
-    two_part = model.zero_inflated and first == "densities"
-    if two_part or model.censored:
+    has_zero_mass = any(class_of(name).has_zero_mass for name in by_column.values())
+    two_part = first == "densities" and (model.zero_inflated or has_zero_mass)
+    if two_part or model.observation.hides_values:
         words = f"{'zero_inflated' if two_part else 'censoring'} gives some values a probability"
+    if has_zero_mass:
+        words = f"family={family!r} gives zero a probability"
     key = first if len(set(kinds.values())) == 1 else frozenset(kinds.items())
-    return (key, two_part, model.censored), words
+    return (key, two_part, model.observation.hides_values), words
 
 
 def check_comparable(specifications: Sequence[Specification], verb: str = "be compared") -> None:

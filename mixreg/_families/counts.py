@@ -1,17 +1,16 @@
 """What the families of whole numbers share."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from .._laws.discrete import first_count
-from .._laws.laws import MeanLaws
-from .._likelihood.law import OF_NUMBERS
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.links import LOG
-from .._likelihood.model.sample import Sample
+from .._mixtures.discrete import first_count
+from .._model.conditioning import Conditioning
+from .._model.links import LOG
+from .._model.sample import Sample
+from .law import OF_NUMBERS
 from .linear import LinearFamily
 
 _LARGEST_COUNT = 1e12  # beyond it, rounding in the kernels outweighs the spread of a count
@@ -33,16 +32,51 @@ def poisson_draws(rates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(rates > 1e18, rates, rng.poisson(np.minimum(rates, 1e18)))
 
 
-class RateFamily(LinearFamily):
+class Counts(LinearFamily):
+    """A subclass gives its probabilities and tails at the whole numbers of its support."""
+
+    discrete = True
+    support = (0, np.inf)
+
+    @abstractmethod
+    def log_probability(self, counts: np.ndarray, *values: Any, **_: Any) -> np.ndarray: ...
+
+    @abstractmethod
+    def tail_at(self, counts: np.ndarray, upper: bool, *values: Any, **_: Any) -> np.ndarray: ...
+
+    def largest(self, *values: Any, **_: Any) -> np.ndarray | float:
+        """The end of the support."""
+        return np.inf
+
+    def logpdf(self, y: np.ndarray, *values: np.ndarray) -> np.ndarray:
+        impossible = (y < 0) | (y > self.largest(*values)) | (y > np.floor(y)) | np.isinf(y)
+        logs = self.log_probability(np.where(impossible, 0.0, y), *values)
+        return np.where(impossible & ~np.isnan(logs), -np.inf, logs)
+
+    def tail(self, y: np.ndarray, upper: bool, *values: np.ndarray) -> np.ndarray:
+        inside = self.tail_at(np.floor(np.maximum(y, 0.0)), upper, *values)
+        past_all = np.where(y >= self.largest(*values), float(not upper), inside)
+        return np.where(y < 0, float(upper), past_all)
+
+    def quantile(self, q: np.ndarray, upper: bool, *values: np.ndarray) -> np.ndarray:
+        start = self.moments(*values)[0] + 0.0 * q
+        if not upper:
+            return first_count(lambda y: self.tail(y, False, *values) >= q, start)
+        found = first_count(lambda y: self.tail(y, True, *values) <= q, start)
+        return np.where(q <= 0, self.largest(*values), found)
+
+
+class RateFamily(Counts):
     """Counts without a ceiling, with a log link. `terms` reads the count and its logarithm."""
 
-    discrete, links, support, density_work = True, (LOG,), (0, np.inf), 500.0
+    links = (LOG,)
+    density_work = 500.0
     options = OF_NUMBERS | {"exposure", "hurdle"}
 
-    def check_response(self, sample: Sample, name: str) -> None:
+    def check_values(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def on_link_scale(self, sample: Sample) -> np.ndarray:
         return np.log(sample.y + 0.5)
 
     def response_columns(self, sample: Sample) -> list[np.ndarray]:
@@ -52,45 +86,3 @@ class RateFamily(LinearFamily):
         """The peak of the Poisson law, against which the kernels take their log density."""
         y = sample.y[:, 0]
         return xlogy(y, y) - y - gammaln(y + 1)
-
-
-@dataclass(frozen=True)
-class CountLaws(MeanLaws):
-    """A subclass gives its probabilities and tails at whole numbers from 0."""
-
-    discrete = True
-
-    @abstractmethod
-    def log_probability(self, counts: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def at_most(self, counts: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def above(self, counts: np.ndarray) -> np.ndarray: ...
-
-    @property
-    def largest(self) -> np.ndarray | float:
-        """The end of the support."""
-        return np.inf
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        y = y[:, None, :, 0]
-        impossible = (y < 0) | (y > self.largest) | (y > np.floor(y)) | np.isinf(y)
-        logs = self.log_probability(np.where(impossible, 0.0, y))
-        return np.where(impossible & ~np.isnan(logs), -np.inf, logs).swapaxes(0, 1)
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        inside = self.at_most(np.floor(np.maximum(y, 0.0)))
-        return np.where(y < 0, 0.0, np.where(y >= self.largest, 1.0, inside))
-
-    def sf(self, y: np.ndarray) -> np.ndarray:
-        inside = self.above(np.floor(np.maximum(y, 0.0)))
-        return np.where(y < 0, 1.0, np.where(y >= self.largest, 0.0, inside))
-
-    def ppf(self, q: np.ndarray) -> np.ndarray:
-        return first_count(lambda y: self.cdf(y) >= q, self.centres + 0.0 * q)
-
-    def isf(self, q: np.ndarray) -> np.ndarray:
-        found = first_count(lambda y: self.sf(y) <= q, self.centres + 0.0 * q)
-        return np.where(q <= 0, self.largest, found)

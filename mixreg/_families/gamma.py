@@ -1,7 +1,6 @@
 """Gamma components, for positive amounts whose spread grows with their mean."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammaln, xlogy
@@ -9,15 +8,15 @@ from scipy.special import gammainc, gammaincc, gammainccinv, gammaincinv, gammal
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, log, repeat, store
 from .._kernels.special import LOG_ROOT_2PI, stirling_remainder
-from .._laws.laws import MeanLaws
-from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.law import Predictors
-from .._likelihood.model.blocks import RelativeDispersion
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.sample import Sample
+from .._likelihood.buffers import Workspace
+from .._model.blocks import RelativeDispersion
+from .._model.conditioning import Conditioning
+from .._model.sample import Sample
 from . import linear
 from .amounts import Amounts
+from .law import Predictors
 from .linear import COLUMNS, capped_exp
+from .scalar import Moments, Values
 
 _WIDEST = 5.0  # in ln(spread), over that of the logarithms; keeps a wild step from a shape of zero
 _LARGE_SHAPE = 1e4  # from here one term of Stirling's series is exact
@@ -50,46 +49,6 @@ class GammaShape(RelativeDispersion):
     name, power, bounds = "shape", -2.0, (-np.inf, _WIDEST)
 
 
-@dataclass(frozen=True)
-class GammaLaws(MeanLaws):
-    shape: np.ndarray
-
-    may_vary = ("shape",)
-
-    @property
-    def scales(self) -> np.ndarray:
-        return self.centres / np.sqrt(self.shape)
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        ratio, shape = y[:, None, :, 0] / self.centres, self.shape
-        peak = xlogy(shape, shape) - shape - gammaln(shape)
-        peak = np.where(
-            shape > _LARGE_SHAPE, np.log(shape) / 2 - LOG_ROOT_2PI - 1 / (12 * shape), peak
-        )
-        with np.errstate(all="ignore"):
-            logs = peak + xlogy(shape - 1, ratio) - shape * (ratio - 1) - np.log(self.centres)
-        return np.where((ratio < 0) | np.isinf(ratio), -np.inf, logs).swapaxes(0, 1)
-
-    def log_slope(self, y: np.ndarray) -> np.ndarray:
-        return (self.shape - 1) / y - self.shape / self.centres
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return gammainc(self.shape, self.shape * np.maximum(y, 0.0) / self.centres)
-
-    def sf(self, y: np.ndarray) -> np.ndarray:
-        return gammaincc(self.shape, self.shape * np.maximum(y, 0.0) / self.centres)
-
-    def ppf(self, q: np.ndarray) -> np.ndarray:
-        return self.centres * (gammaincinv(self.shape, q) / self.shape)
-
-    def isf(self, q: np.ndarray) -> np.ndarray:
-        return self.centres * (gammainccinv(self.shape, q) / self.shape)
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape, means = self.drawn(self.shape, components), self.drawn(self.centres, components)
-        return np.maximum(rng.gamma(shape, means / shape), np.finfo(float).tiny)[..., None]
-
-
 class Gamma(Amounts):
     title, terms = "Gamma", terms
     parameters, dispersion = (GammaShape,), "shape"
@@ -100,5 +59,30 @@ class Gamma(Amounts):
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
         return -np.log(sample.y[:, 0])
 
-    def at(self, predictors: Predictors, sample: Sample) -> GammaLaws:
-        return GammaLaws(self.means(predictors), np.exp(-2 * predictors["shape"]))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        return self.means(predictors), np.exp(-2 * predictors["shape"])
+
+    def logpdf(self, y: np.ndarray, mean: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        ratio = y / mean
+        peak = xlogy(shape, shape) - shape - gammaln(shape)
+        stirling = np.log(shape) / 2 - LOG_ROOT_2PI - 1 / (12 * shape)
+        peak = np.where(shape > _LARGE_SHAPE, stirling, peak)
+        logs = peak + xlogy(shape - 1, ratio) - shape * (ratio - 1) - np.log(mean)
+        return np.where((ratio < 0) | np.isinf(ratio), -np.inf, logs)
+
+    def log_slope(self, y: np.ndarray, mean: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return (shape - 1) / y - shape / mean
+
+    def tail(self, y: np.ndarray, upper: bool, mean: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return (gammaincc if upper else gammainc)(shape, shape * np.maximum(y, 0.0) / mean)
+
+    def quantile(
+        self, q: np.ndarray, upper: bool, mean: np.ndarray, shape: np.ndarray
+    ) -> np.ndarray:
+        return mean * ((gammainccinv if upper else gammaincinv)(shape, q) / shape)
+
+    def moments(self, mean: np.ndarray, shape: np.ndarray) -> Moments:
+        return mean, mean**2 / shape
+
+    def draw(self, rng: np.random.Generator, mean: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return np.maximum(rng.gamma(shape, mean / shape), np.finfo(float).tiny)

@@ -6,8 +6,6 @@ compile and run faster than the general ones.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
@@ -15,21 +13,27 @@ from scipy.special import log_ndtr, ndtr, ndtri
 from .._kernels.algebra import add_gram, column_sum
 from .._kernels.compiling import Kernel, inlined
 from .._kernels.lanes import Lanes, load, repeat, store, total
-from .._laws.laws import MeanLaws
-from .._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
-from .._likelihood.family import SPECTRAL
-from .._likelihood.law import OF_A_SPREAD, OF_NUMBERS, Law, Predictors
-from .._likelihood.model.blocks import Block, Mean, VarianceSlopes
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.layout import Parameters
-from .._likelihood.model.links import bounded_exp
-from .._likelihood.model.sample import Sample, filled
-from .._likelihood.model.specification import Specification
+from .._kernels.special import LOG_ROOT_2PI
+from .._likelihood.buffers import BLOCK, MOMENTS, SCORES, FamilySizes, Workspace
 from .._likelihood.terms import Evaluator
+from .._mixtures.distributions import Distributions
+from .._model.blocks import Block, Mean, VarianceSlopes
+from .._model.conditioning import Conditioning
+from .._model.layout import Parameters
+from .._model.links import bounded_exp
+from .._model.sample import Sample, filled
+from .._model.specification import Specification
+from .._observation.censored import Censored
 from .elliptical import density as general
 from .elliptical import information as general_information
 from .elliptical.blocks import Covariance
+from .elliptical.in_numpy import EllipticalEvaluator
+from .elliptical.several import Elliptical
+from .family import SPECTRAL
+from .law import OF_A_SPREAD, OF_NUMBERS, Predictors
 from .least_squares import EMPTY, TINY, least_squares
+from .location_scale import LocationScale
+from .scalar import Moments, Values
 
 ELLIPTICAL_OPTIONS = OF_NUMBERS | OF_A_SPREAD | {"min_variance", "noise"}
 
@@ -143,112 +147,7 @@ def m_step(work: Workspace) -> None:
             work.theta[k, shape.d] = 0.5 * math.log(max(squares, TINY) / rows)
 
 
-@dataclass(frozen=True)
-class GaussianLaws(MeanLaws):
-    """Component k in row i has the scale matrix roots[k] @ roots[k].T * stretch[k, i] ** 2."""
-
-    roots: np.ndarray  # (k, p, p), lower triangular
-    stretch: np.ndarray  # (k, n)
-
-    per_row = ("means", "stretch")
-
-    @property
-    def is_gaussian(self) -> bool:
-        return True
-
-    def log_kernel(self, distance: np.ndarray) -> np.ndarray:
-        """The log density of the standard law, given squared distances (k, draws, n)."""
-        return -0.5 * (distance + self.p * np.log(2 * np.pi))
-
-    def standard_cdf(self, standard: np.ndarray) -> np.ndarray:
-        return ndtr(standard)
-
-    def standard_ppf(self, q: np.ndarray) -> np.ndarray:
-        return ndtri(q)
-
-    @property
-    def scales(self) -> np.ndarray:
-        return self.roots[:, 0, :1] * self.stretch
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        scales = np.diagonal(self.roots, axis1=1, axis2=2)
-        residuals, stretch = y - self.means[:, None], self.stretch[:, None]
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.p == 1:
-                distance = (residuals[..., 0] / (scales[:, :, None] * stretch)) ** 2
-            else:
-                standard = residuals @ np.linalg.inv(self.roots).swapaxes(1, 2)[:, None]
-                distance = (standard**2).sum(axis=-1) / stretch**2
-        log_size = np.log(scales).sum(axis=1)[:, None, None] + self.p * np.log(stretch)
-        return self.log_kernel(distance) - log_size
-
-    def _given_some(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of rows with gaps: the log densities of the responses that they have, and `expected`."""
-        from .elliptical.in_numpy import log_kernel, patterns_of, precisions_of
-
-        (patterns, codes), covariances = patterns_of(y), self.roots @ self.roots.swapaxes(1, 2)
-        precisions, sizes = precisions_of(covariances, patterns)
-        residuals, count = np.where(np.isnan(y), 0.0, y - self.means), patterns.sum(axis=1)[codes]
-        pulls = np.einsum("knab,knb->kna", precisions[:, codes], residuals)
-        with np.errstate(invalid="ignore"):
-            distance = (pulls * residuals).sum(axis=2) / self.stretch**2
-            logs = log_kernel(distance, count, getattr(self, "df", None)) - sizes[:, codes] / 2
-        logs = np.where(count > 0, logs - count * np.log(self.stretch), np.nan)
-        return logs, self.means + pulls @ covariances
-
-    def evidence(self, y: np.ndarray, columns: Mapping[str, np.ndarray]) -> np.ndarray:
-        if self.p > 1 and np.isnan(y).any():
-            return self._given_some(y)[0]
-        return super().evidence(y, columns)
-
-    def expected(self, y: np.ndarray) -> np.ndarray:
-        return self._given_some(y)[1]
-
-    def log_slope(self, y: np.ndarray) -> np.ndarray:
-        return (self.centres - y) / self.scales**2
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self.standard_cdf((y - self.centres) / self.scales)
-
-    def sf(self, y: np.ndarray) -> np.ndarray:
-        return self.standard_cdf((self.centres - y) / self.scales)
-
-    def standard_log_cdf(self, standard: np.ndarray) -> np.ndarray:
-        return log_ndtr(standard)
-
-    def logcdf(self, y: np.ndarray) -> np.ndarray:
-        return self.standard_log_cdf((y - self.centres) / self.scales)
-
-    def logsf(self, y: np.ndarray) -> np.ndarray:
-        return self.standard_log_cdf((self.centres - y) / self.scales)
-
-    def ppf(self, q: np.ndarray) -> np.ndarray:
-        return self.centres + self.scales * self.standard_ppf(q)
-
-    def isf(self, q: np.ndarray) -> np.ndarray:
-        return self.centres - self.scales * self.standard_ppf(q)
-
-    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        matrices = self.roots @ self.roots.swapaxes(1, 2)
-        return np.einsum("kn,kpq->npq", weights * self.stretch**2, matrices)
-
-    def marginal(self, j: int) -> Self:
-        roots = np.linalg.norm(self.roots[:, j], axis=1)[:, None, None]
-        return replace(self, means=self.means[:, :, j : j + 1], roots=roots)
-
-    def noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(draws, n, p) about zero, before the stretch."""
-        noise = rng.standard_normal((*components.shape, self.p))
-        for k, root in enumerate(self.roots):
-            noise[components == k] = noise[components == k] @ root.T
-        return noise
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        own = components, np.arange(components.shape[1])
-        return self.means[own] + self.noise(components, rng) * self.stretch[own][..., None]
-
-
-class Gaussian(Law):
+class Gaussian(LocationScale):
     """The Gaussian law, of one response or several."""
 
     title, dispersion, has_linked_mean, has_boundaries = "Gaussian", "covariance", True, False
@@ -257,7 +156,10 @@ class Gaussian(Law):
     @classmethod
     def variant(cls, specification: Specification) -> str | None:
         if specification.m and not specification.response.quadrature:
-            return "random_effects:RandomEffects"
+            return "random_effects.gaussian:RandomEffects"
+        plain = specification.family == "gaussian" and not (specification.r or specification.m)
+        if plain and specification.observation == Censored():
+            return "censored_gaussian:CensoredGaussian"
         return "spectral:Spectral" if specification.spectral else None
 
     def blocks(self) -> list[Block]:
@@ -266,18 +168,16 @@ class Gaussian(Law):
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
         if self.specification.p == 1:
             return super().evaluator(sample, conditioning)
-        from .elliptical.in_numpy import EllipticalEvaluator
-
         return EllipticalEvaluator(self, sample, conditioning)
 
     @property
     def row_work(self) -> float:
         return super().row_work * self.specification.p
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def on_link_scale(self, sample: Sample) -> np.ndarray:
         return filled(sample.y) if self.specification.response.gaps else sample.y
 
-    def kernels(self) -> Mapping[str, Kernel]:
+    def exact_kernels(self) -> Mapping[str, Kernel]:
         if self.specification.response.gaps:
             return {}
         kernels: tuple[Kernel, ...]
@@ -294,20 +194,76 @@ class Gaussian(Law):
         terms = self.layout(1).gate.start + r + 1
         return FamilySizes(general.INVERSE_SCALES + p, d + 3 * p + 1 + terms, d + p, terms)
 
-    def log_constants(self, sample: Sample, conditioning: Conditioning) -> float:
+    def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray | float:
         return -conditioning.log_jacobian
 
     def covariances(self, parameters: Parameters) -> np.ndarray:
         return parameters["covariance"]
 
-    def at(self, predictors: Predictors, sample: Sample) -> GaussianLaws:
-        means, scales = predictors["mean"], np.exp(predictors["covariance"])
-        roots = np.ones((len(means), 1, 1))
-        return GaussianLaws(means[..., None], roots, np.broadcast_to(scales, means.shape))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        return predictors["mean"], np.exp(predictors["covariance"])
 
-    def laws(self, parameters: Parameters, sample: Sample) -> GaussianLaws:
+    def shapes(self, parameters: Parameters) -> Values:
+        """The values after the location and the scale."""
+        return ()
+
+    def latent(self, parameters: Parameters, sample: Sample) -> Distributions:
         means = self.predictors(parameters, sample)
-        stretch = np.broadcast_to(parameters.stretch(sample), means.shape[:2])
+        stretch = parameters.stretch(sample)
         if self.specification.r:
             stretch = np.sqrt(bounded_exp(parameters["variance"] @ sample.v.T))
-        return GaussianLaws(means, np.linalg.cholesky(self.covariances(parameters)), stretch)
+        roots = np.linalg.cholesky(self.covariances(parameters))
+        stretch = np.broadcast_to(stretch, means.shape[:2])
+        several = Elliptical(self, means, roots, stretch, self.shapes(parameters))
+        return several if several.p > 1 else several.marginal(0)
+
+    def log_kernel(
+        self, distance: np.ndarray, count: np.ndarray | int, *shapes: np.ndarray
+    ) -> np.ndarray:
+        """The standard law's log density in `count` responses, at these squared distances."""
+        return -distance / 2 - count * LOG_ROOT_2PI
+
+    def radii(self, rng: np.random.Generator, *shapes: np.ndarray) -> np.ndarray | float:
+        """Factors that make draws of the Gaussian law into draws of this one."""
+        return 1.0
+
+    def standard_logpdf(self, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return self.log_kernel(z * z, 1, *shapes)
+
+    def standard_cdf(self, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return ndtr(z)
+
+    def standard_log_tail(self, z: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return log_ndtr(-z if upper else z)
+
+    def standard_quantile(self, q: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return -ndtri(q) if upper else ndtri(q)
+
+    def standard_moments(self, *shapes: np.ndarray) -> Moments:
+        return np.zeros(1), np.ones(1)
+
+    def standard_draw(
+        self, rng: np.random.Generator, size: tuple[int, ...], *shapes: np.ndarray
+    ) -> np.ndarray:
+        return rng.standard_normal(size) * self.radii(rng, *shapes)
+
+    def tail(
+        self,
+        y: np.ndarray,
+        upper: bool,
+        location: np.ndarray,
+        scale: np.ndarray,
+        *shapes: np.ndarray,
+    ) -> np.ndarray:
+        return self.standard_cdf((location - y if upper else y - location) / scale, *shapes)
+
+    def spread(self, *values: np.ndarray) -> np.ndarray:
+        return values[1]
+
+    def log_slope(
+        self, y: np.ndarray, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray
+    ) -> np.ndarray:
+        return (location - y) / scale**2
+
+    def is_gaussian(self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray) -> bool:
+        return True

@@ -2,7 +2,7 @@
 
 from .._kernels.algebra import JITTER, solve, symmetric
 from .._kernels.compiling import inlined
-from .._likelihood.compiled.buffers import Workspace
+from .._likelihood.buffers import Workspace
 
 EMPTY = 1e-8  # a component with fewer expected rows keeps its spread
 TINY = 1e-300

@@ -12,19 +12,12 @@ import numpy as np
 from .._kernels.algebra import add_gram
 from .._kernels.compiling import Kernel, call, helper, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, repeat, store, total
-from .._likelihood.compiled import given
-from .._likelihood.compiled.buffers import (
-    BLOCK,
-    LLF,
-    MOMENTS,
-    PRODUCTS,
-    SCORES,
-    FamilySizes,
-    Workspace,
-)
-from .._likelihood.law import Law, Predictors
-from .._likelihood.model.conditioning import Conditioning
-from .._likelihood.model.sample import Sample
+from .._likelihood import given
+from .._likelihood.buffers import BLOCK, LLF, MOMENTS, PRODUCTS, SCORES, FamilySizes, Workspace
+from .._model.conditioning import Conditioning
+from .._model.sample import Sample
+from .law import Predictors
+from .scalar import ScalarLaw
 
 # Row features. The dispersion is the entry of theta after the mean's, where the family has one.
 (
@@ -139,14 +132,14 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
     return total(count)
 
 
-class LinearFamily(Law):
+class LinearFamily(ScalarLaw):
     """A law with a fast path. A subclass gives `terms`, and its `response_columns`."""
 
     has_linked_mean = True
     terms: Kernel
 
-    def kernels(self) -> Mapping[str, Kernel]:
-        if self.specification.r or self.specification.response.entry:
+    def exact_kernels(self) -> Mapping[str, Kernel]:
+        if self.specification.r:
             return {}
         own = {"log_density": log_density, "accumulate": accumulate, "terms": self.terms}
         return given.KERNELS | own
@@ -166,5 +159,4 @@ class LinearFamily(Law):
         ]
 
     def means(self, predictors: Predictors) -> np.ndarray:
-        """(k, rows, 1)."""
-        return self.link.mean(predictors["mean"])[..., None]
+        return self.link.mean(predictors["mean"])

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betainc, betaincc, gammaln, xlogy
@@ -10,13 +9,14 @@ from scipy.special import betainc, betaincc, gammaln, xlogy
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import if_less, load, repeat, store
 from .._kernels.special import log_near_one, stirling_remainder
-from .._likelihood.compiled.buffers import LLF, Workspace
-from .._likelihood.law import OF_A_SPREAD, Predictors
-from .._likelihood.model.blocks import Dispersion
-from .._likelihood.model.sample import Sample
+from .._likelihood.buffers import LLF, Workspace
+from .._model.blocks import Dispersion
+from .._model.sample import Sample
 from . import linear
-from .counts import CountLaws, RateFamily, poisson_draws
+from .counts import RateFamily, poisson_draws
+from .law import OF_A_SPREAD, Predictors
 from .linear import COLUMNS, capped_exp
+from .scalar import Moments, Values
 
 _COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
 _STARTING_ALPHA = 0.2
@@ -66,53 +66,38 @@ class Overdispersion(Dispersion):
         return math.log(_STARTING_ALPHA)
 
 
-@dataclass(frozen=True)
-class NegativeBinomialLaws(CountLaws):
-    shape: np.ndarray  # of the gamma law of the rates: 1 / alpha
-
-    may_vary = ("shape",)
-
-    @property
-    def scales(self) -> np.ndarray:
-        return np.sqrt(self.centres + self.centres**2 / self.shape)
-
-    @property
-    def _chance(self) -> np.ndarray:
-        return self.centres / (self.centres + self.shape)
-
-    def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        shape, means = self.shape, self.centres
-        # ln(Gamma(shape + counts) / Gamma(shape) / shape**counts); Stirling's form keeps digits.
-        rise = gammaln(shape + counts) - gammaln(shape) - counts * np.log(shape)
-        if (large := shape > _LARGE_SHAPE).any():
-            both = shape + counts
-            series = (both - 0.5) * np.log1p(counts / shape) - counts * (
-                1 + 1 / (12 * shape * both)
-            )
-            rise = np.where(large, series, rise)
-        spread = (shape + counts) * np.log1p(means / shape)
-        return rise - gammaln(counts + 1) + xlogy(counts, means) - spread
-
-    def at_most(self, counts: np.ndarray) -> np.ndarray:
-        return betaincc(counts + 1, self.shape, self._chance)
-
-    def above(self, counts: np.ndarray) -> np.ndarray:
-        return betainc(counts + 1, self.shape, self._chance)
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        shape, means = self.drawn(self.shape, components), self.drawn(self.centres, components)
-        return poisson_draws(rng.gamma(shape, means / shape), rng)[..., None]
-
-
 class NegativeBinomial(RateFamily):
-    """The negative binomial law, with a log link."""
+    """Its values are the mean and the shape of the gamma law of the rates, 1 / alpha."""
 
     title, terms = "Negative Binomial", terms
     parameters, dispersion = (Overdispersion,), "alpha"
     options = RateFamily.options | OF_A_SPREAD
 
-    def at(self, predictors: Predictors, sample: Sample) -> NegativeBinomialLaws:
-        return NegativeBinomialLaws(self.means(predictors), np.exp(-predictors["alpha"]))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        return self.means(predictors), np.exp(-predictors["alpha"])
+
+    def log_probability(
+        self, counts: np.ndarray, mean: np.ndarray, shape: np.ndarray
+    ) -> np.ndarray:
+        # ln(Gamma(shape + counts) / Gamma(shape) / shape**counts); Stirling's form keeps digits.
+        both = shape + counts
+        rise = gammaln(both) - gammaln(shape) - counts * np.log(shape)
+        if (large := shape > _LARGE_SHAPE).any():
+            series = (both - 0.5) * np.log1p(counts / shape)
+            series -= counts * (1 + 1 / (12 * shape * both))
+            rise = np.where(large, series, rise)
+        return rise - gammaln(counts + 1) + xlogy(counts, mean) - both * np.log1p(mean / shape)
+
+    def tail_at(
+        self, counts: np.ndarray, upper: bool, mean: np.ndarray, shape: np.ndarray
+    ) -> np.ndarray:
+        return (betainc if upper else betaincc)(counts + 1, shape, mean / (mean + shape))
+
+    def moments(self, mean: np.ndarray, shape: np.ndarray) -> Moments:
+        return mean, mean + mean**2 / shape
+
+    def draw(self, rng: np.random.Generator, mean: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        return poisson_draws(rng.gamma(shape, mean / shape), rng)
 
 
 class LinearNegativeBinomial(NegativeBinomial):
@@ -120,9 +105,9 @@ class LinearNegativeBinomial(NegativeBinomial):
 
     title = "Negative Binomial (NB1)"
 
-    def kernels(self) -> Mapping[str, Kernel]:
+    def exact_kernels(self) -> Mapping[str, Kernel]:
         return {}
 
-    def at(self, predictors: Predictors, sample: Sample) -> NegativeBinomialLaws:
-        means = self.means(predictors)
-        return NegativeBinomialLaws(means, means[..., 0] * np.exp(-predictors["alpha"]))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        mean = self.means(predictors)
+        return mean, mean * np.exp(-predictors["alpha"])

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .._likelihood.model.penalty import AUTO, PRIORS, Penalty
-from .._likelihood.model.specification import (
+from .._membership.logit import Logit
+from .._membership.membership import Membership
+from .._model.specification import (
     CURED,
     NAMED_STRUCTURES,
     NOISE,
     STRUCTURES,
     ZEROS,
-    Membership,
     Predictors,
     Response,
     Specification,
 )
+from .._observation import observation_of
+from .._penalties.penalties import AUTO, PRIORS, Penalties
 from .._support.checks import check_limit, listed, one_of, real_number, whole_number
 from .combinations import check_options
 from .registry import class_of, named, takes
@@ -27,7 +29,7 @@ _OVERRIDES = "mean", "family", "link", "variance"
 
 # Arguments that only some families take, with the value that means "not given".
 ABSENT: dict[str, Any] = {"covariance": "full", "df": None, "min_variance": None, "link": None}
-ABSENT |= {"hurdle": False}
+ABSENT |= {"hurdle": False, "power": None}
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -65,6 +67,7 @@ class ModelOptions:
     cure: Any = False
     components: Any = None
     quadrature: int | None = None
+    power: float | None = None
 
     @property
     def overrides(self) -> list[Mapping[str, Any]]:
@@ -98,10 +101,20 @@ class ModelOptions:
             )
         return count or asked
 
+    def _reaches(self, family: str, option: str) -> bool:
+        """An option that no law takes reaches all, and so is refused by name."""
+        return takes(family, option) or not any(takes(name, option) for name in self.families)
+
     def _responses(self, family: Any, link: Any) -> tuple[Response, ...]:
         df, floors = self.df, self.min_variance
         if df is not None and (df := real_number(df, "df")) > _LARGEST_DF:
             raise ValueError("A t with df over 1e6 is Gaussian: use family='gaussian'.")
+        power = None if self.power is None else real_number(self.power, "power")
+        if power is not None and not 1 < power < 2:
+            raise ValueError(
+                f"power must lie strictly between 1 and 2; got {power:g}. For 1, 2 or 3, use "
+                "family='poisson', 'gamma' or 'inverse-gaussian'."
+            )
         if floors is not None:
             floors = tuple(real_number(floor, "min_variance") for floor in np.ravel(floors))
         covariance = one_of(self.covariance, "covariance", [*NAMED_STRUCTURES, *STRUCTURES])
@@ -115,17 +128,17 @@ class ModelOptions:
         common = Response(
             covariance=covariance,
             min_variance=floors,
-            hurdle=_flag(self.hurdle, "hurdle"),
             quadrature=nodes,
         )
         for name, (own, law) in laws.items():
-            takes_df = takes(own, "df") or not any(takes(each, "df") for each in self.families)
-            chosen = link if link in links[own][1:] else None
-            found.append(
-                replace(
-                    common, family=own, law=law, link=chosen, df=df if takes_df else None, name=name
-                )
-            )
+            response = replace(common, family=own, law=law, name=name)
+            if link in links[own][1:]:
+                response = replace(response, link=link)
+            if self._reaches(own, "df"):
+                response = replace(response, df=df)
+            if self._reaches(own, "power"):
+                response = replace(response, power=power)
+            found.append(response)
         return tuple(found)
 
     def _membership(self) -> Membership:
@@ -134,17 +147,16 @@ class ModelOptions:
         else:
             volume = real_number(self.noise, "noise, unless it is True or False,")
         zeros = _flag(self.zero_inflated, "zero_inflated") or self.hurdle
-        return Membership(
-            0,
-            ZEROS if zeros else CURED if _flag(self.cure, "cure") else NOISE * bool(volume),
-            volume,
-        )
+        cure = _flag(self.cure, "cure")
+        if zeros or cure:
+            return Logit(fixed=ZEROS if zeros else CURED, volume=volume)
+        return Logit(fixed=NOISE if volume else "", volume=volume)
 
     def specification(self, others: Collection[str] = ()) -> Specification:
         """Still without its widths. `others` names the call's other options that are given."""
         if self.prior is not None:
             one_of(self.prior, "prior, unless it is None,", PRIORS)
-        penalty = Penalty.asked(
+        penalty = Penalties.asked(
             real_number(self.gate_penalty, "gate_penalty", zero=True), self.prior
         )
         components = tuple(
@@ -154,10 +166,9 @@ class ModelOptions:
             )
             for own in self.overrides or [{}]
         )
-        model = Specification(components, Predictors(), self._membership(), penalty)
+        observation = observation_of(["hurdle"] if _flag(self.hurdle, "hurdle") else [])
+        model = Specification(components, Predictors(), self._membership(), observation, penalty)
         check_options(model, [*others, *(n for n in ("zero_inflated", "cure") if getattr(self, n))])
-        if "random" in others and "groups" not in others:
-            raise ValueError("random needs groups, whose rows share the effects. Pass groups=.")
         if self.quadrature is not None and "random" not in others:
             raise ValueError(
                 "quadrature sets the nodes of random effects. Pass random=, or leave it out."
@@ -168,7 +179,7 @@ class ModelOptions:
 def response_families(specifications: Sequence[Specification]) -> dict[str, str]:
     """By response, a family that says how all these models read it. The empty name is the rest."""
     found = dict[str, str]()
-    for own in (own for each in specifications for own in each.laws):
+    for own in (own for each in specifications for own in each.responses):
         known = found.setdefault(own.name, own.family)
         if known == "binomial" or own.family == "ordinal":  # the stricter reading
             found[own.name] = own.family

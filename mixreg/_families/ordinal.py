@@ -6,18 +6,18 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import log_expit, log_ndtr
 
-from .._laws.categorical import CategoricalLaws
-from .._laws.laws import log_difference
-from .._likelihood.compiled.buffers import LLF
-from .._likelihood.law import Linearised, Predictors
-from .._likelihood.model.blocks import Block, ColumnNames, Entries, Label, Mean, numbered
-from .._likelihood.model.conditioning import Conditioning, triangular_factor
-from .._likelihood.model.layout import Parameters
-from .._likelihood.model.links import LOGIT, PROBIT
-from .._likelihood.model.sample import Sample
+from .._likelihood.buffers import LLF
 from .._likelihood.terms import UNLIKELY, LinearTerm, RowTerms, UnitTerms, with_exponentials
+from .._mixtures.categorical import OnLevels
+from .._mixtures.distributions import log_difference
+from .._model.blocks import Block, ColumnNames, Entries, Label, Mean, numbered
+from .._model.conditioning import Conditioning, triangular_factor
+from .._model.layout import Parameters
+from .._model.links import LOGIT, PROBIT
+from .._model.sample import Sample
 from ..exceptions import DataError
 from .categorical import Categorical
+from .law import Linearised, Predictors
 
 _FAR = 1e4  # stands for the infinite threshold beyond each end
 _LOG_GAPS = -20.0, 6.0  # a level is then all but empty, or its neighbours are
@@ -78,7 +78,7 @@ class Ordinal(Categorical):
     def blocks(self) -> list[Block]:
         return [Mean(self.specification), Thresholds(self.specification)]
 
-    def check_response(self, sample: Sample, name: str) -> None:
+    def check_values(self, sample: Sample, name: str) -> None:
         if self.specification.response.has_constant:
             return
         factor = triangular_factor(np.column_stack([sample.x, np.ones(len(sample))]))
@@ -88,7 +88,7 @@ class Ordinal(Categorical):
                 "the formula; in exog, put the constant first or leave it out."
             )
 
-    def working_response(self, sample: Sample) -> np.ndarray:
+    def on_link_scale(self, sample: Sample) -> np.ndarray:
         middles = (self.codes(sample) + 0.5) / len(self.levels)
         return self.link.of(middles)[:, None] + 0.0 * sample.y
 
@@ -115,10 +115,10 @@ class Ordinal(Categorical):
         mean = self.predictors(parameters, sample)[..., 0]
         return {"mean": mean, "threshold": parameters["threshold"]}
 
-    def at(self, predictors: Predictors, sample: Sample) -> CategoricalLaws:
+    def at(self, predictors: Predictors, sample: Sample) -> OnLevels:
         gaps = predictors["threshold"][:, None] - predictors["mean"][..., None]
         gaps = np.pad(gaps, ((0, 0), (0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-        return CategoricalLaws(self._log_chance(gaps[..., 1:], gaps[..., :-1]), self.levels)
+        return OnLevels(self._log_chance(gaps[..., 1:], gaps[..., :-1]), self.levels)
 
     def linearised(self, sample: Sample, conditioning: Conditioning) -> Linearised:
         d, count, codes = self.specification.d, len(self.levels) - 1, self.codes(sample)

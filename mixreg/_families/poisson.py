@@ -1,17 +1,16 @@
 """Poisson components, for counts."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import gammaln, pdtr, pdtrc, xlogy
 
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import load, store
-from .._likelihood.compiled.buffers import Workspace
-from .._likelihood.law import Predictors
-from .._likelihood.model.sample import Sample
-from .counts import CountLaws, RateFamily, poisson_draws
+from .._likelihood.buffers import Workspace
+from .._model.sample import Sample
+from .counts import RateFamily, poisson_draws
+from .law import Predictors
 from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, capped_exp
+from .scalar import Moments, Values
 
 _COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
 
@@ -29,29 +28,22 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         store(row, METRIC, at, mean)
 
 
-@dataclass(frozen=True)
-class PoissonLaws(CountLaws):
-    @property
-    def scales(self) -> np.ndarray:
-        return np.sqrt(self.centres)
-
-    def log_probability(self, counts: np.ndarray) -> np.ndarray:
-        return xlogy(counts, self.centres) - self.centres - gammaln(counts + 1)
-
-    def at_most(self, counts: np.ndarray) -> np.ndarray:
-        return pdtr(counts, self.centres)
-
-    def above(self, counts: np.ndarray) -> np.ndarray:
-        return pdtrc(counts, self.centres)
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return poisson_draws(self.means[components, np.arange(components.shape[1])], rng)
-
-
 class Poisson(RateFamily):
     """The Poisson law, with a log link."""
 
     title, terms = "Poisson", terms
 
-    def at(self, predictors: Predictors, sample: Sample) -> PoissonLaws:
-        return PoissonLaws(self.means(predictors))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        return (self.means(predictors),)
+
+    def log_probability(self, counts: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return xlogy(counts, mean) - mean - gammaln(counts + 1)
+
+    def tail_at(self, counts: np.ndarray, upper: bool, mean: np.ndarray) -> np.ndarray:
+        return pdtrc(counts, mean) if upper else pdtr(counts, mean)
+
+    def moments(self, mean: np.ndarray) -> Moments:
+        return mean, mean
+
+    def draw(self, rng: np.random.Generator, mean: np.ndarray) -> np.ndarray:
+        return poisson_draws(mean, rng)

@@ -4,9 +4,12 @@ from functools import lru_cache
 from pkgutil import resolve_name
 from typing import Any
 
-from .._likelihood.family import Family
-from .._likelihood.model.specification import MULTINOMIAL, Specification
+from .._membership.logit import Logit
+from .._model.specification import MULTINOMIAL, Predictors, Response, Specification
+from .._observation.exact import Exact
+from .._penalties.penalties import Penalties
 from .._support.checks import one_of
+from .family import Family
 
 # Each family's name, and its class as "file:name" within this folder.
 FAMILIES = {
@@ -20,6 +23,7 @@ FAMILIES = {
     "binomial": "binomial:Binomial",
     "gamma": "gamma:Gamma",
     "inverse-gaussian": "inverse_gaussian:InverseGaussian",
+    "tweedie": "tweedie:Tweedie",
     "weibull": "durations:Weibull",
     "lognormal": "durations:Lognormal",
     "loglogistic": "durations:LogLogistic",
@@ -75,30 +79,29 @@ def class_of(family: str) -> type[Family]:
 
 @lru_cache(maxsize=256)
 def family_of(specification: Specification) -> Family:
-    """The law, inside whatever wrappers the specification asks for."""
+    """The law, or the laws together, with any random effects."""
     if specification.composite:
-        items = all(own.family == MULTINOMIAL and own.has_constant for own in specification.laws)
+        items = all(
+            own.family == MULTINOMIAL and own.has_constant for own in specification.responses
+        )
         fast = items and specification.d == specification.own == 1 and not specification.unlike
         return _resolved("composite.items:Items" if fast else "composite.family:Composite")(
             specification
         )
-    kind, response = class_of(specification.family), specification.response
-    law = (
-        _resolved(variant)(specification)
-        if (variant := kind.variant(specification))
-        else kind(specification)
-    )
-    truncated = response.truncated or response.hurdle
-    further = truncated or response.quadrature or response.entry or specification.r
-    if response.censored and specification.family == "gaussian" and not further:
-        return _resolved("wrappers.censored_gaussian:CensoredGaussian")(law)
-    for wanted, wrapper in (
-        (response.censored, "censored:Censored"),
-        (truncated, "truncated:Truncated"),
-        (response.quadrature, "quadrature:Quadrature"),
-    ):
-        law = _resolved(f"wrappers.{wrapper}")(law) if wanted else law
+    kind = class_of(specification.family)
+    if variant := kind.variant(specification):
+        kind = _resolved(variant)
+    law = kind(specification)
+    if specification.response.quadrature:
+        return _resolved("random_effects.quadrature:Quadrature")(law)
     return law
+
+
+def plain_model(
+    response: Response = Response(), *, d: int = 0, q: int = 0, r: int = 0
+) -> Specification:
+    """One law with so many columns of the mean, the gate and the variance, and no option."""
+    return Specification(((response,),), Predictors(d, variance=r), Logit(q), Exact(), Penalties())
 
 
 def takes(family: str, option: str, value: Any = None) -> bool:

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import integrate, stats
 
-from .._laws.standardised import LocationScaleLaws
-from .._likelihood.family import SURVIVAL
-from .._likelihood.law import OF_A_SPREAD, OF_DURATIONS, Law, Predictors
-from .._likelihood.model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
-from .._likelihood.model.links import LOG
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import Specification
+from .._mixtures.distributions import QUARTILE_SPAN
+from .._model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
+from .._model.links import LOG
+from .._model.sample import Sample
+from .._model.specification import Specification
+from .._observation.survival import SURVIVAL
 from .._support.checks import check_limit
+from .law import OF_A_SPREAD, OF_DURATIONS, Predictors
+from .location_scale import LocationScale
+from .scalar import Moments, Values
 
 _PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
 _SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
@@ -50,66 +52,7 @@ class PositiveShape(Positive):
         return np.log(self.first)
 
 
-@dataclass(frozen=True)
-class LineLaws(LocationScaleLaws):
-    law: Any
-    shapes: np.ndarray  # (k, shapes)
-
-    @property
-    def _shapes(self) -> np.ndarray:
-        return self.shapes.T[..., None]
-
-    def standard_logpdf(self, z: np.ndarray) -> np.ndarray:
-        return self.law.logpdf(z, *self._shapes)
-
-    def standard_log_tail(self, z: np.ndarray, upper: bool) -> np.ndarray:
-        return (self.law.logsf if upper else self.law.logcdf)(z, *self._shapes)
-
-    def standard_point(self, q: np.ndarray, upper: bool) -> np.ndarray:
-        return (self.law.isf if upper else self.law.ppf)(q, *self._shapes)
-
-    def _integrated(self, shapes: np.ndarray) -> tuple[float, float]:
-        """The mean and the variance, or NaN where the integral does not converge."""
-
-        def moment(order: int) -> float:
-            def integrand(z: float) -> float:
-                return z**order * np.nan_to_num(self.law.pdf(z, *shapes))
-
-            halves = (self.law.support(*shapes)[0], 0.0), (0.0, np.inf)
-            found = [integrate.quad(integrand, *own, full_output=True) for own in halves]
-            return sum(own[0] if len(own) < 4 else np.nan for own in found)  # a fourth is a warning
-
-        mean = moment(1)
-        return mean, moment(2) - mean**2
-
-    def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where there is no mean, the median stands for it."""
-        if getattr(stats, str(self.law.name), stats) is self.law:
-            mean, variance = self.law.stats(*self._shapes, moments="mv")
-        else:  # SciPy's generic moments invert a numerical cdf, which is slow and can fail
-            mean, variance = np.array([self._integrated(own) for own in self.shapes]).T[..., None]
-        if np.isnan(mean).any():
-            mean = np.where(np.isnan(mean), self.standard_point(np.array(0.5), False), mean)
-        return self.response(mean), self.scale**2 * np.nan_to_num(
-            variance, nan=np.inf, posinf=np.inf
-        )
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        z = self.law.rvs(*self.shapes.T[:, components], size=components.shape, random_state=rng)
-        return (self.drawn(self.location, components) + self.drawn(self.scale, components) * z)[
-            ..., None
-        ]
-
-
-@dataclass(frozen=True)
-class PositiveLaws(LineLaws):
-    """`location` is zero, and `scale` differs between rows."""
-
-    per_row = ("location", "scale")
-    may_vary = ()
-
-
-class SciPyLaw(Law):
+class SciPyLaw(LocationScale):
     """On the whole line the formula drives `loc`; on the positives, the logarithm of `scale`."""
 
     options, density_work = OF_DURATIONS | OF_A_SPREAD, 600.0
@@ -173,21 +116,59 @@ class SciPyLaw(Law):
         slopes = [VarianceSlopes(self.specification)] * bool(self.specification.r)
         return [*(kind(self.specification) for kind in kinds), *self._shape_blocks, *slopes]  # type: ignore[abstract]
 
-    def at(self, predictors: Predictors, sample: Sample | None) -> LineLaws:
+    def values(self, predictors: Predictors, sample: Sample | None) -> Values:
         mean = predictors["mean"]
-        shapes = np.hstack(
-            [mean[:, :0], *(b.of_entry(predictors[b.name]) for b in self._shape_blocks)]
-        )
+        shapes = [block.of_entry(predictors[block.name]) for block in self._shape_blocks]
         if self.link is LOG:
-            return PositiveLaws(0.0 * mean, LOG.mean(mean), self.law, shapes)
-        return LineLaws(mean, np.exp(predictors["scale"]), self.law, shapes)
+            return 0.0 * mean, LOG.mean(mean), *shapes
+        return mean, np.exp(predictors["scale"]), *shapes
+
+    def standard_logpdf(self, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return self.law.logpdf(z, *shapes)
+
+    def standard_log_tail(self, z: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return (self.law.logsf if upper else self.law.logcdf)(z, *shapes)
+
+    def standard_quantile(self, q: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return (self.law.isf if upper else self.law.ppf)(q, *shapes)
+
+    def standard_draw(
+        self, rng: np.random.Generator, size: tuple[int, ...], *shapes: np.ndarray
+    ) -> np.ndarray:
+        return self.law.rvs(*shapes, size=size, random_state=rng)
+
+    def _integrated(self, *shapes: float) -> tuple[float, float]:
+        """The mean and the variance, or NaN where the integral does not converge."""
+
+        def moment(order: int) -> float:
+            def integrand(z: float) -> float:
+                return z**order * np.nan_to_num(self.law.pdf(z, *shapes))
+
+            halves = (self.law.support(*shapes)[0], 0.0), (0.0, np.inf)
+            found = [integrate.quad(integrand, *own, full_output=True) for own in halves]
+            return sum(own[0] if len(own) < 4 else np.nan for own in found)  # a fourth is a warning
+
+        mean = moment(1)
+        return mean, moment(2) - mean**2
+
+    def standard_moments(self, *shapes: np.ndarray) -> Moments:
+        """Where there is no mean, the median stands for it."""
+        if getattr(stats, str(self.law.name), stats) is self.law:
+            mean, variance = self.law.stats(*shapes, moments="mv")
+        elif shapes:  # SciPy's generic moments invert a numerical cdf, which is slow and can fail
+            mean, variance = np.vectorize(self._integrated)(*shapes)
+        else:
+            mean, variance = map(np.array, self._integrated())
+        if np.isnan(mean).any():
+            median = self.standard_quantile(np.array(0.5), False, *shapes)
+            mean = np.where(np.isnan(mean), median, mean)
+        return mean, np.nan_to_num(variance, nan=np.inf, posinf=np.inf)
 
     def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
         """Without a scale of the logarithms, it is the shapes that can make a spike."""
         if self.link is not LOG or not self._shape_blocks:
             return None
-        entries = self.layout(1).by_block(theta)
-        laws = self.at(entries | {"mean": 0.0 * theta[:, :1]}, None)
+        values = self.values(self.layout(1).by_block(theta) | {"mean": 0.0 * theta[:, :1]}, None)
         with np.errstate(all="ignore"):
-            quartiles = laws.isf(np.array(0.25)) / laws.ppf(np.array(0.25))
-            return np.log(np.nan_to_num(np.log(quartiles) / 1.349) + 1e-300)
+            first, third = (self.quantile(np.array(0.25), up, *values) for up in (False, True))
+            return np.log(np.nan_to_num(np.log(third / first) / QUARTILE_SPAN) + 1e-300)

@@ -1,16 +1,16 @@
 """Student's t components: Gaussian ones whose scale is drawn anew for each row."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import betaln, gammaln, stdtr, stdtrit
 
-from .._likelihood.law import Predictors
-from .._likelihood.model.blocks import Block, Positive, numbered
-from .._likelihood.model.layout import Parameters
-from .._likelihood.model.sample import Sample
+from .._model.blocks import Block, Positive, numbered
+from .._model.layout import Parameters
+from .._model.sample import Sample
 from .._support.notes import COMPONENTS, Kind, Note, on_components
-from .gaussian import ELLIPTICAL_OPTIONS, Gaussian, GaussianLaws
+from .gaussian import ELLIPTICAL_OPTIONS, Gaussian
+from .law import Predictors
+from .scalar import Moments, Values
+from .tails import UNDERFLOW, far_log_tail
 
 DF_RANGE = (0.5, 1000.0)
 _STARTING_DF = 10.0
@@ -39,56 +39,30 @@ class DegreesOfFreedom(Positive):
             raise ValueError(f"In {where}, degrees of freedom must be positive.")
 
 
-@dataclass(frozen=True)
-class StudentLaws(GaussianLaws):
-    """`means` holds the centres, even where the law has no mean."""
+def log_student_kernel(distance: np.ndarray, count: np.ndarray | int, df: np.ndarray) -> np.ndarray:
+    """The standard law's log density in `count` responses, at these squared distances."""
+    df, half = np.minimum(df, _ALL_BUT_GAUSSIAN), count / 2
+    constant = gammaln(half) - betaln(df / 2, half) - half * np.log(np.pi * df)
+    return constant - (df / 2 + half) * np.log1p(distance / df)
 
-    df: np.ndarray  # (k, 1)
 
-    @property
-    def has_variance(self) -> bool:
-        return bool((self.df > 2).all())
+def log_student_cdf(z: np.ndarray, df: np.ndarray) -> np.ndarray:
+    logs = np.log(stdtr(df, z))
+    if (lost := (logs < UNDERFLOW) & np.isfinite(z)).any():
+        z, df = (np.broadcast_to(values, logs.shape)[lost] for values in (z, df))
+        logs[lost] = far_log_tail(
+            lambda points: log_student_kernel(points**2, 1, df), z, False, (-np.inf, np.inf)
+        )
+    return logs
 
-    @property
-    def is_gaussian(self) -> bool:
-        return bool(np.isinf(self.df).all())
 
-    def log_kernel(self, distance: np.ndarray) -> np.ndarray:
-        df, half = np.minimum(self.df, _ALL_BUT_GAUSSIAN)[:, :, None], self.p / 2
-        constant = gammaln(half) - betaln(df / 2, half) - half * np.log(np.pi * df)
-        return constant - (df / 2 + half) * np.log1p(distance / df)
-
-    def standard_cdf(self, standard: np.ndarray) -> np.ndarray:
-        return stdtr(self.df, standard)
-
-    def standard_log_cdf(self, standard: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self.standard_cdf(standard))
-
-    def standard_ppf(self, q: np.ndarray) -> np.ndarray:
-        quantiles = np.clip(stdtrit(self.df, q), -_FARTHEST, _FARTHEST)
-        return np.where(q <= 0, -np.inf, np.where(q >= 1, np.inf, quantiles))
-
-    def log_slope(self, y: np.ndarray) -> np.ndarray:
-        distance = ((y - self.centres) / self.scales) ** 2
-        return super().log_slope(y) * (1 + 1 / self.df) / (1 + distance / self.df)
-
-    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        exists = self.df > 2
-        total = super().covariance_sum(weights / (1 - 2 / np.where(exists, self.df, np.inf)))
-        total[((weights > 0) & ~exists).any(axis=0)] = np.where(np.eye(self.p), np.inf, np.nan)
-        return total
-
-    def noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        noise = super().noise(components, rng)
-        for k in np.flatnonzero(np.isfinite(self.df)):
-            own, df = components == k, self.df[k, 0]
-            noise[own] *= np.sqrt(df / rng.chisquare(df, own.sum()))[:, None]
-        return noise
+def student_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
+    quantiles = np.clip(stdtrit(df, q), -_FARTHEST, _FARTHEST)
+    return np.where(q <= 0, -np.inf, np.where(q >= 1, np.inf, quantiles))
 
 
 class Student(Gaussian):
-    """The t law, of one response or several."""
+    """Of one response or several. With no mean, under 1 degree of freedom, it gives its centre."""
 
     title, options, heavy_tailed = (
         "Student t",
@@ -101,11 +75,43 @@ class Student(Gaussian):
     def blocks(self) -> list[Block]:
         return [*super().blocks(), DegreesOfFreedom(self.specification)]
 
-    def at(self, predictors: Predictors, sample: Sample) -> StudentLaws:
-        return StudentLaws(**vars(super().at(predictors, sample)), df=np.exp(predictors["df"]))
+    def values(self, predictors: Predictors, sample: Sample) -> Values:
+        return *super().values(predictors, sample), np.exp(predictors["df"])
 
-    def laws(self, parameters: Parameters, sample: Sample) -> StudentLaws:
-        return StudentLaws(**vars(super().laws(parameters, sample)), df=parameters["df"][:, None])
+    def shapes(self, parameters: Parameters) -> Values:
+        return (parameters["df"][:, None],)
+
+    def log_kernel(
+        self, distance: np.ndarray, count: np.ndarray | int, *shapes: np.ndarray
+    ) -> np.ndarray:
+        return log_student_kernel(distance, count, *shapes)
+
+    def standard_cdf(self, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return stdtr(*shapes, z)
+
+    def standard_log_tail(self, z: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return log_student_cdf(-z if upper else z, *shapes)
+
+    def standard_quantile(self, q: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
+        return (-1 if upper else 1) * student_quantile(q, *shapes)
+
+    def standard_moments(self, *shapes: np.ndarray) -> Moments:
+        (df,) = shapes
+        return np.zeros_like(df), np.where(df > 2, 1 / (1 - 2 / df), np.inf)
+
+    def radii(self, rng: np.random.Generator, *shapes: np.ndarray) -> np.ndarray | float:
+        df = np.minimum(shapes[0], _ALL_BUT_GAUSSIAN)
+        return np.sqrt(df / rng.chisquare(df))
+
+    def log_slope(
+        self, y: np.ndarray, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray
+    ) -> np.ndarray:
+        (df,) = shapes
+        distance = ((y - location) / scale) ** 2
+        return super().log_slope(y, location, scale) * (1 + 1 / df) / (1 + distance / df)
+
+    def is_gaussian(self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray) -> bool:
+        return bool(np.isinf(shapes).all())
 
     def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         return on_components(

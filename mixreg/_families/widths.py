@@ -1,22 +1,17 @@
 """A specification for given designs: its widths, its responses' levels, and how they were seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._laws.fixed import bounding_volume
-from .._likelihood.family import SURVIVAL
-from .._likelihood.model.cells import POSITION
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import (
-    CATEGORICAL,
-    JOINT,
-    Predictors,
-    Response,
-    Specification,
-)
+from .._membership import membership_with
+from .._mixtures.fixed import bounding_volume
+from .._model.sample import Sample
+from .._model.specification import CATEGORICAL, JOINT, Predictors, Response, Specification
+from .._observation import observation_of
+from .._observation.survival import SURVIVAL
 from .._support.checks import listed
 from .combinations import check_options
 
@@ -29,7 +24,7 @@ class Responses(NamedTuple):
     names: Sequence[str]
     levels: Sequence[Sequence[Any] | None]
     aliases: Mapping[str, str]  # other names by which a dict may give a response
-    survival: bool
+    options: Collection[str]  # the names of their observation, and of the membership
     shared: int
     # For each of unlike components: its columns of the mean's design and of the variance's.
     columns: Sequence[tuple[tuple[int, ...], tuple[int, ...]]]
@@ -94,18 +89,19 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
                 for own in laws
             )
         )
+    observation = observation_of({*specification.observation.options, *seen.options})
+    membership = membership_with(seen.options, membership)
+    predictors = Predictors(d, seen.shared, r, m)
     model = Specification(
-        tuple(components), Predictors(d, seen.shared, r, m), membership, specification.penalty
+        tuple(components), predictors, membership, observation, specification.penalty
     )
-    marks = {"censored": "lower", "truncated": "bounds", "entry": "entry"}
-    observed = {name: column in sample.columns for name, column in marks.items()}
-    exact = model.family == "gaussian" and not (any(observed.values()) or r or model.composite)
+    exact = model.family == "gaussian" and observation.is_exact and not (r or model.composite)
     nodes = 0 if exact or not m else model.response.quadrature or _NODES.get(m, 1)
-    model = model.with_gate(q).with_responses(min_variance=floors, quadrature=nodes, **observed)
+    model = model.with_gate(q).with_responses(min_variance=floors, quadrature=nodes)
     given = [name for name in ("offset", "exposure", "trials") if name in sample.columns]
-    given += ["partition"] * (POSITION in sample.columns) + [SURVIVAL] * seen.survival
     check_options(model, given)
-    if model.cure and not seen.survival:
+    model.membership.check()
+    if model.cure and SURVIVAL not in observation.options:
         raise ValueError(
             "cure needs a survival time. Write survival(time, event) ~ ... as the formula."
         )

@@ -2,44 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._likelihood.model.cells import POSITION
-from .._likelihood.model.sample import Sample
-from .._likelihood.model.specification import Specification
+from .._model.sample import Sample
+from .._model.specification import Specification
 from .._support.parallel import WorkerPool
-from ..exceptions import FitError
 from .engine.rows import TiledRows
-from .partition.spatial import partitioned
-from .search.fit import Fit, concluded
-from .search.policy import Policy
+from .fit import Start, fit, strategy_of
+from .search.concluding import Fit
 from .search.problem import Problem
-from .search.search import Outcome, resume, search
 from .search.settings import SearchSettings
 
 INTERRUPTED = "The selection was interrupted before it reached this model."
 _LAST_STEPS = 8
 
 
-def _concluded(problem: Problem, outcome: Outcome | FitError) -> Fit | str:
-    try:
-        return concluded(problem, outcome) if isinstance(outcome, Outcome) else str(outcome)
-    except (FitError, np.linalg.LinAlgError) as error:
-        return str(error)
-
-
-def fit_each(problem: Problem, ks: Sequence[int]) -> list[Fit | str]:
-    """A fit for each K of a selection, in increasing order, or the reason why there is none."""
-    policy = Policy.of_selection(ks)
-    if POSITION in problem.data.sample.columns:
-        with problem.pool.unreported():
-            outcomes = search(problem, ks, policy)
-        return partitioned(problem, outcomes)
-    return problem.together(
-        [partial(_concluded, problem, own) for own in search(problem, ks, policy)]
-    )
+class Swept(NamedTuple):
+    fits: list[Fit | str]
+    outliers: Sequence[Any] | np.ndarray  # as `Problem` has them
+    interrupted: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,21 +35,20 @@ class Sweep:
     settings: SearchSettings
     so_far: dict[int, np.ndarray] = field(default_factory=dict)  # as `Problem` has it
 
-    def run(self, pool: WorkerPool) -> tuple[list[Fit | str], np.ndarray]:
-        """The fits, and the units that hold gross outliers."""
+    def run(self, pool: WorkerPool) -> Swept:
         data = TiledRows(self.sample, self.specification, pool)
         problem = Problem(data, self.settings, pool)
         problem.so_far = self.so_far
-        return fit_each(problem, self.ks), data.outliers
+        return Swept(fit(problem, self.ks), problem.outliers)
 
-    def salvaged(self) -> tuple[list[Fit | str], np.ndarray]:
+    def salvaged(self) -> Swept:
         """As `run`, after Ctrl-C: a few more steps from the best that each K had reached."""
         fits: list[Fit | str] = [INTERRUPTED] * len(self.ks)
-        if not self.so_far or POSITION in self.sample.columns:
-            return fits, np.zeros(0, dtype=int)
+        if not self.so_far or strategy_of(self.specification).goes_further:
+            return Swept(fits, [], interrupted=True)
         data = TiledRows(self.sample, self.specification, WorkerPool())
         problem = Problem(data, replace(self.settings, maxiter=_LAST_STEPS), WorkerPool())
         for position, k in enumerate(self.ks):
             if k in self.so_far:
-                fits[position] = _concluded(problem, resume(problem, self.so_far[k]))
-        return fits, data.outliers
+                (fits[position],) = fit(problem, [k], Start(self.so_far[k]))
+        return Swept(fits, problem.outliers, interrupted=True)

@@ -13,25 +13,26 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import llvmlite
+import llvmlite.binding
 import numba
 import numba.extending
 import numpy as np
 import platformdirs
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
 
-from .pipeline import OPTIONS, Pipeline, make_callable
 from .records import numba_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED_FOLDERS = ("_kernels", "_likelihood", "_families")
+_COMPILED_FOLDERS = ("_kernels", "_likelihood", "_families", "_membership", "_penalties")
+# A division by zero gives infinity, as in NumPy. No fastmath: its flags let a NaN win a comparison.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 _C_TYPES = {int: ctypes.c_int64, float: ctypes.c_double, None: None}
 
 _CONFIG: Any = numba.config
@@ -43,10 +44,15 @@ if _CONFIG.DISABLE_JIT:
         "with NUMBA_DISABLE_JIT=1. Unset that variable."
     )
 
-# NUMBA_CPU_NAME=generic asks for no features at all, as the empty string.
-CPU_FEATURES: str = (
-    codegen.get_host_cpu_features() if _CONFIG.CPU_FEATURES is None else _CONFIG.CPU_FEATURES
-)
+
+def _cpu_features() -> str:
+    """NUMBA_CPU_NAME=generic asks for no features at all, as the empty string."""
+    if _CONFIG.CPU_FEATURES is None:
+        return llvmlite.binding.get_host_cpu_features().flatten()
+    return _CONFIG.CPU_FEATURES
+
+
+CPU_FEATURES = _cpu_features()
 
 
 def _cache_key() -> str:
@@ -92,6 +98,16 @@ def _compiler_settings() -> Iterator[None]:
             gc.enable()
 
 
+@cache
+def _say_why_the_wait() -> None:
+    print(
+        "mixreg: compiling its kernels for this machine, which takes some seconds. Later runs "
+        "read them from a cache.",
+        file=sys.stderr,
+        flush=True,
+    )
+
+
 class Kernel:
     """A function that Python calls, without the GIL, or that kernels call by its `address`.
 
@@ -109,16 +125,24 @@ class Kernel:
     def is_compiled(self) -> bool:
         return self._compiled is not None
 
+    def _compile(self) -> Any:
+        """Or read the machine code from the cache, where an empty file records that it is."""
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        receipt = None if CACHE_FOLDER is None else CACHE_FOLDER / name
+        if receipt is None or not receipt.exists():
+            _say_why_the_wait()
+        signature = numba_type(self._result)(*map(numba_type, self._arguments))
+        with _compiler_settings():
+            compiled = numba.cfunc(signature, cache=receipt is not None, **_OPTIONS)(self.function)
+        if receipt is not None and not compiled.cache_hits:
+            receipt.touch()
+        return compiled
+
     @property
     def address(self) -> int:
         with _COMPILING:
             if self._compiled is None:
-                signature = numba_type(self._result)(*map(numba_type, self._arguments))
-                compile_it = numba.cfunc(
-                    signature, cache=CACHE_FOLDER is not None, pipeline_class=Pipeline, **OPTIONS
-                )
-                with _compiler_settings():
-                    self._compiled = compile_it(self.function)
+                self._compiled = self._compile()
         return self._compiled.address
 
     @cached_property
@@ -132,14 +156,12 @@ class Kernel:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    make_callable(function, inline=False)
-    return function
+    return numba.extending.register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
     """Compile a function into the body of its callers."""
-    make_callable(function, inline=True)
-    return function
+    return numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 # Typed loosely, since callers do not pass an intrinsic's first argument.
@@ -150,13 +172,12 @@ def _caller(result: Any) -> Any:
     """An intrinsic that calls the kernel at an address, which must return this type."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(signature.args[1], cgutils.unpack_tuple(builder, values[1]), strict=True)
-        arguments = [
-            context.cast(builder, value, kind, types.int64)
-            if isinstance(kind, types.Integer | types.Boolean)
-            else value
-            for kind, value in pairs
-        ]
+        arguments = []
+        for position, kind in enumerate(signature.args[1]):
+            value = builder.extract_value(values[1], position)
+            if isinstance(kind, types.Integer | types.Boolean):
+                value = context.cast(builder, value, kind, types.int64)
+            arguments.append(value)
         kind = ir.FunctionType(context.get_value_type(result), [each.type for each in arguments])
         return builder.call(builder.inttoptr(values[0], kind.as_pointer()), arguments)
 

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from .arrays import unpacked
 from .compiling import CPU_FEATURES, inlined, intrinsic
 
 NARROW = 8 if "+avx512f" in CPU_FEATURES else 4  # one register
@@ -87,11 +87,12 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
     """In a matrix, where array[i, j] is. In tiles, where the j-th vector of array[i] begins."""
-    (address, shape), (i, j) = unpacked(builder, values[0]), values[1:3]
-    offset = builder.mul(i, shape[1])
-    if len(shape) == 3:
+    array = cgutils.create_struct_proxy(signature.args[0])(context, builder, value=values[0])
+    i, j = values[1:3]
+    offset = builder.mul(i, builder.extract_value(array.shape, 1))
+    if signature.args[0].ndim == 3:
         offset, j = builder.mul(offset, j.type(LANES)), builder.mul(j, j.type(lanes.width))
-    pointer = builder.gep(address, [builder.add(offset, j)])
+    pointer = builder.gep(array.data, [builder.add(offset, j)])
     return builder.bitcast(pointer, lanes.vector.as_pointer())
 
 

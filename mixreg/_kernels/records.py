@@ -6,21 +6,22 @@ keeps calls cheap and compilation short.
 
 import ctypes
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_args
 
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.core.imputils import lower_getattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import models, register_model
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_getattr, models, overload_attribute, register_model
 
-from .arrays import WORD, ArrayType, packed
+Vector = Annotated[np.ndarray, types.float64[::1]]
+Matrix = Annotated[np.ndarray, types.float64[:, ::1]]
+Cube = Annotated[np.ndarray, types.float64[:, :, ::1]]
+Indices = Annotated[np.ndarray, types.int64[::1]]
+IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 
-Vector = Annotated[np.ndarray, ArrayType(types.float64, 1)]
-Matrix = Annotated[np.ndarray, ArrayType(types.float64, 2)]
-Cube = Annotated[np.ndarray, ArrayType(types.float64, 3)]
-Indices = Annotated[np.ndarray, ArrayType(types.int64, 1)]
-IndexMatrix = Annotated[np.ndarray, ArrayType(types.int64, 2)]
+_WORD, _WORD_BYTES = ir.IntType(64), 8
 
 
 class _RecordType(types.Type):
@@ -53,6 +54,7 @@ class Record:
             kind = numba_type(annotation)
             cls.places[name] = cls.word_count, kind
             cls.word_count += 1 + getattr(kind, "ndim", 0)
+            _make_readable(cls, name)
         dataclass(eq=False, repr=False)(cls)
 
     def __new__(cls, *values: Any, **fields: Any) -> Self:
@@ -62,7 +64,7 @@ class Record:
 
     def __setattr__(self, name: str, value: Any) -> None:
         (first, kind), words = self.places[name], vars(self)["_as_parameter_"]
-        if isinstance(kind, ArrayType):
+        if isinstance(kind, types.Array):
             laid_out = value.ndim == kind.ndim and value.flags.c_contiguous
             if not laid_out or value.dtype.type is not _DTYPES[kind.dtype]:
                 raise TypeError(f"{type(self).__name__}.{name} must be a contiguous {kind}.")
@@ -85,29 +87,56 @@ _DTYPES = {types.float64: np.float64, types.int64: np.int64}
 @register_model(_RecordType)
 class _RecordModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, WORD.as_pointer())
+        super().__init__(manager, kind, _WORD.as_pointer())
 
 
-@infer_getattr
-class _FieldTypes(AttributeTemplate):
-    key = _RecordType
+def _word(builder: Any, record: Any, place: int, kind: Any = _WORD) -> Any:
+    address = builder.bitcast(builder.gep(record, [_WORD(place)]), kind.as_pointer())
+    word = builder.load(address)
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))  # read once per loop
+    return word
 
-    def generic_resolve(self, record_type: Any, name: str) -> Any:  # type: ignore[override]
-        return record_type.record.places[name][1]
+
+def _array(context: Any, builder: Any, record: Any, first: int, kind: Any) -> Any:
+    """A view in C order that owns nothing."""
+    array = cgutils.create_struct_proxy(kind)(context, builder)
+    array.data = _word(builder, record, first, array.data.type)
+    shape, strides, size = array.shape, array.strides, _WORD(1)
+    for axis in reversed(range(kind.ndim)):
+        length = _word(builder, record, first + 1 + axis)
+        shape = builder.insert_value(shape, length, axis)
+        strides = builder.insert_value(strides, builder.mul(size, _WORD(_WORD_BYTES)), axis)
+        size = builder.mul(size, length)
+    array.shape, array.strides, array.nitems = shape, strides, size
+    array.itemsize = _WORD(_WORD_BYTES)
+    return array._getvalue()  # noqa: SLF001 (as in numba's guide to extending it)
 
 
-@lower_getattr_generic(_RecordType)
-def _read_field(context: Any, builder: Any, record_type: Any, words: Any, name: str) -> Any:
+def _field(context: Any, builder: Any, record_type: Any, record: Any, name: str) -> Any:
     first, kind = record_type.record.places[name]
+    if isinstance(kind, types.Array):
+        return _array(context, builder, record, first, kind)
+    return _word(builder, record, first, context.get_value_type(kind))
 
-    def word(place: int, as_type: Any = WORD) -> Any:
-        value = builder.load(
-            builder.bitcast(builder.gep(words, [WORD(place)]), as_type.as_pointer())
-        )
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # read once per loop
-        return value
 
-    if not isinstance(kind, ArrayType):
-        return word(first, context.get_value_type(kind))
-    address = word(first, context.get_data_type(kind.dtype).as_pointer())
-    return packed(builder, address, [word(first + 1 + axis) for axis in range(kind.ndim)])
+@cache
+def _declare(name: str) -> None:
+    """Give the field of this name its type, in any record that has one."""
+
+    @intrinsic
+    def read(typing: Any, record_type: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _field(context, builder, record_type, values[0], name)
+
+        return record_type.record.places[name][1](record_type), build
+
+    def field(record):  # type: ignore[no-untyped-def]  # numba compares it with the lambda
+        return lambda record: read(record)
+
+    overload_attribute(_RecordType, name)(field)
+
+
+def _make_readable(record: type[Record], name: str) -> None:
+    """Let kernels read a field in place. A call for each would double the time to compile."""
+    _declare(name)
+    lower_getattr(_RecordType(record), name)(partial(_field, name=name))

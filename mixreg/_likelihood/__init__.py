@@ -1,1 +1,1 @@
-"""What a model is, where its parameters lie, and the compiled pass and steps for any family."""
+"""The compiled pass over the rows, and the optimiser that reads its sums."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .compiled.buffers import LLF, PRODUCTS
-from .model.sample import Sample
+from .._model.sample import Sample
+from .buffers import LLF, PRODUCTS
 
 STEP = 5e-4  # of a predictor's unit: balances rounding and truncation in second differences
 UNLIKELY = -1e100  # stands for the logarithm of zero; sums and squares of it stay finite
@@ -91,29 +91,31 @@ def with_outer_products(terms: RowTerms) -> RowTerms:
     return RowTerms(terms.logs, scores, {(i, i): own**2 for i, own in enumerate(scores)}, products)
 
 
-class Units:
-    """Sums over the rows of each unit, for a sample whose groups follow each other."""
+class UnitSums:
+    """Sums over the rows of each unit, for a sample in which those follow each other."""
 
     def __init__(self, sample: Sample) -> None:
-        self._groups, self._counts = sample.groups, sample.weights
-        if sample.groups is not None:
-            self._firsts = np.flatnonzero(np.diff(sample.groups, prepend=-1))
+        self._single = sample.rows_are_units
+        self._owners = sample.unit_of_row
+        self._repeats = None if self._single else sample.weights
+        self._firsts = np.flatnonzero(np.diff(self._owners, prepend=-1))
+
+    def _repeated(self, by_row: np.ndarray) -> np.ndarray:
+        return by_row if self._repeats is None else by_row * self._repeats
 
     def total(self, by_row: np.ndarray) -> np.ndarray:
         """Along the last axis."""
-        if self._groups is None:
+        if self._single:
             return by_row
-        repeated = by_row if self._counts is None else by_row * self._counts
-        return np.add.reduceat(repeated, self._firsts, axis=-1)
+        return np.add.reduceat(self._repeated(by_row), self._firsts, axis=-1)
 
     def spread(self, by_unit: np.ndarray) -> np.ndarray:
         """The value of each row's unit."""
-        return by_unit if self._groups is None else by_unit[..., self._groups]
+        return by_unit if self._single else by_unit[..., self._owners]
 
     def row_weights(self, by_unit: np.ndarray) -> np.ndarray:
         """The weights under which a sum over rows is that of `total` under these."""
-        grouped = self._groups is not None and self._counts is not None
-        return self.spread(by_unit) * self._counts if grouped else self.spread(by_unit)
+        return self._repeated(self.spread(by_unit))
 
 
 def _summed(
@@ -146,7 +148,7 @@ def with_exponentials(terms: UnitTerms, entries: np.ndarray) -> UnitTerms:
     return terms._replace(curvatures=curvatures)
 
 
-def chained(rows: RowTerms, terms: Sequence[LinearTerm], units: Units, size: int) -> UnitTerms:
+def chained(rows: RowTerms, terms: Sequence[LinearTerm], units: UnitSums, size: int) -> UnitTerms:
     """By the chain rule, for `size` entries of theta."""
     logs = units.total(rows.logs)
     if rows.metric is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,31 +10,29 @@ from typing import Any
 import numpy as np
 
 from .._families import ModelOptions, check_comparable, response_families
-from .._fitting.search.fit import Fit
+from .._families.combinations import LASSO, check_options
+from .._fitting.search.concluding import Fit
 from .._fitting.search.settings import SearchSettings
-from .._fitting.setup import Model, Setup, checked_k
-from .._fitting.sweep import Sweep
 from .._formula.language.syntax import Formulas
-from .._formula.tables.foreign import is_remote
 from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
 from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
 from .._inference.criteria.entries import Entry, described, descriptions
-from .._inference.errors.covariance import CovarianceType
+from .._inference.errors.covariance import CovarianceType, cluster_labels
 from .._inference.fitted.estimate import Estimate
-from .._inference.fitted.estimation import PASSES, FitOptions, remote_estimates
+from .._inference.fitted.estimation import FitOptions
 from .._inference.fitted.source import Source
 from .._inference.fitted.statistics import LASSO_NOTE
-from .._likelihood.model.specification import Specification
-from .._remote.frames import refuse
-from .._remote.setup import RemoteSetup, setup_of
-from .._remote.training import training_of
+from .._model.specification import Specification
+from .._rows import require_in_memory, setup_of, training_of
+from .._rows.model import Model, checked_k
+from .._rows.setup import Setup
 from .._support.caller import warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, one_of
 from .._support.facade import wrap
 from .._support.notes import Kind, Note
-from .._support.parallel import one_blas_thread, run_tasks, working
+from .._support.parallel import working
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
 from .grid import (
@@ -129,6 +128,12 @@ def _all_series(
     return collection
 
 
+def _find_errors_of_the_best(found: Sequence[Estimate | str]) -> None:
+    if estimates := [estimate for estimate in found if isinstance(estimate, Estimate)]:
+        best = min(estimates, key=lambda fit: (fit.statistics.degenerate, fit.criteria["bic"]))
+        best.uncertainty(quiet=True)
+
+
 def _changed(record: Any) -> dict[str, bool]:
     """By field of a record of options, whether it differs from its default."""
     usual = vars(type(record)())
@@ -182,7 +187,7 @@ class Collection:
         sides = {name: several(texts, name) for name, texts in request.sides.items()}
         axes = formulas, *sides.values(), *option_lists(options).values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
-        clusters = (search.cov_kwds or {}).get("groups")
+        clusters = cluster_labels(search.cov_kwds)
         others, plans = [*rows.per_row, *["random"] * any(sides["random"])], []
         for components in component_lists(options.components):
             own = replace(options, components=components)
@@ -203,14 +208,9 @@ class Collection:
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         if request.terms is not None:
             one_of(request.terms, "terms, unless it is None,", ["lasso"])
-            if is_remote(data):
-                raise refuse("terms='lasso'")
-            if options.components is not None:
-                raise ValueError("terms='lasso' does not combine with components. Leave one out.")
-            if rows.partition is not None:
-                raise ValueError(
-                    "terms='lasso' does not combine with partition. Choose terms without it."
-                )
+            require_in_memory(data, LASSO)
+            for _, models, _ in plans:
+                check_options(models[0], [LASSO, *others, *rows.memberships])
         used = dict.fromkeys(side for plan in plans for own in plan[0] for side in own.sides)
         self.search, self.training = search, training_of(data, list(used), scope, rows)
         self.covariance_type = CovarianceType.checked(
@@ -245,38 +245,22 @@ class Collection:
 
     def _estimates(self, plans: Sequence[tuple[Setup, list[int]]]) -> tuple[list[Any], list[str]]:
         """For each plan, an estimate or a reason for each K; and warnings about the data."""
-        search, estimates, warnings = self.search, list[Any](), list[str]()
-        if remote := [(setup, ks) for setup, ks in plans if isinstance(setup, RemoteSetup)]:
-            with working(search.n_jobs, search.progress, PASSES) as pool:
-                for own, ks in remote:
-                    task = search.settings, self.covariance_type, None
-                    estimates.append(
-                        remote_estimates(own, ks, partial(self._source, own), task, pool)
-                    )
-                    warnings += [note.text() for note in own.outlier_notes(own.outliers)]
-            return estimates, warnings
-        sweeps = [Sweep(own.sample, own.specification, ks, search.settings) for own, ks in plans]
-        count = sum(len(ks) for _, ks in plans)
-        try:
-            with working(search.n_jobs, search.progress, "Fitting models", count) as pool:
-                outcomes = run_tasks(Sweep.run, sweeps, pool, search.n_jobs)
-        except KeyboardInterrupt:
-            if not any(k in own.so_far for own in sweeps for k in own.ks):
-                raise
-            self.interrupted, self.notes = True, [*self.notes, _CUT_SHORT]
-            with one_blas_thread:
-                outcomes = [own.salvaged() for own in sweeps]
-        for (setup, _), (fits, outliers) in zip(plans, outcomes, strict=True):
-            notes = setup.outlier_notes(outliers)
-            warnings += [note.text() for note in notes]
-            estimates.append(
-                [
-                    f
-                    if isinstance(f, str)
-                    else Estimate.of(self._source(setup, f), notes + self.notes)
-                    for f in fits
+        estimates: list[list[Estimate | str]] = []
+        warnings: list[str] = []
+        search, clusters = self.search, self.covariance_type.clusters
+        sweeps = plans[0][0].sweeps(plans, search.settings, search.workers, clusters)
+        with closing(sweeps):
+            for (setup, _), swept in zip(plans, sweeps, strict=True):
+                self.interrupted = swept.interrupted
+                notes = setup.outlier_notes(swept.outliers)
+                warnings += [note.text() for note in notes]
+                notes += [*self.notes, _CUT_SHORT] if swept.interrupted else self.notes
+                found = [
+                    fit if isinstance(fit, str) else Estimate.of(self._source(setup, fit), notes)
+                    for fit in swept.fits
                 ]
-            )
+                setup.while_at_hand(partial(_find_errors_of_the_best, found))
+                estimates.append(found)
         return estimates, warnings
 
     def fitted(self) -> list[Entry]:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from .._families import ModelOptions, response_families
-from .._fitting.setup import Setup
 from .._formula.language.syntax import Formulas
 from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
@@ -19,6 +18,7 @@ from .._inference.effects.effects import EffectRequest, ensemble_effects
 from .._inference.fitted.ensemble import Ensemble, stacked
 from .._inference.fitted.estimation import FitOptions
 from .._predictor import Predictor
+from .._rows.setup import Setup
 from .._storage.files import save
 from .._support.advice import advice_for
 from .._support.caller import caller_scope, warn
@@ -176,7 +176,12 @@ def fit_ensemble(
         designs = Designs.of_formulas(training, formulas, 1, response_families(options))
         setups = [Setup(designs, each) for each in options]
         for own in (setup.specification for setup in setups):
-            if own.composite or own.categorical or own.response.gaps or own.response.entry:
+            if (
+                own.composite
+                or own.categorical
+                or own.response.gaps
+                or own.observation.is_conditional
+            ):
                 raise ValueError(
                     "An ensemble needs one law of numbers, complete responses and no delayed "
                     "entry. Use select_model(...).average() instead."

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._families import ABSENT, ModelOptions, check_comparable, takes
 from .._formula.language.syntax import Formulas
-from .._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES, Specification
+from .._model.specification import NAMED_STRUCTURES, STRUCTURES, Specification
 from .._support.checks import LIMITS, check_limit
 from ..exceptions import FormulaError
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._families import ModelOptions, check_comparable
-from .._formula.tables.foreign import is_remote
 from .._formula.training.options import RowOptions
 from .._inference.criteria.comparison import Comparison, Folding, checked_criterion
 from .._inference.criteria.entries import Entry, described
 from .._inference.fitted.estimation import FitOptions
-from .._remote.frames import refuse
+from .._rows import require_in_memory
 from .._support.caller import caller_scope
 from .._support.checks import check_limit, whole_number
 from .._support.facade import gathered, unwrap
@@ -97,6 +96,7 @@ def select_model(
     cure: bool | Sequence[bool] = False,
     components: Any = None,
     quadrature: int | None = None,
+    power: float | None = None,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -123,7 +123,7 @@ def select_model(
     terms : {None, "lasso"}
         With "lasso", the candidates are the best few sets of the formulas' terms along penalised
         paths, for the mean and for the gate. Each is then fitted without a penalty.
-    df, prior, quadrature, gate_penalty, min_variance, subset, missing, collinear, eval_env
+    df, power, prior, quadrature, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
     freq_weights, groups, sample_weight, offset, exposure, trials, partition
         As in `MixtureRegression.from_formula`.
@@ -158,8 +158,8 @@ def select_model(
         request.check_for_fits()
         entries, interrupted = _given(candidates), False
     else:
-        if criterion == "cv" and is_remote(data):
-            raise refuse("criterion='cv'")
+        if criterion == "cv":
+            require_in_memory(data, "criterion='cv'")
         collection = Collection(candidates, request, caller_scope(eval_env))
         shape_values(penalty_shape, collection.planned())  # a wrong one is refused before the work
         entries, interrupted = collection.fitted(), collection.interrupted

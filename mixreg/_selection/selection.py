@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._fitting.setup import checked_k
 from .._inference.criteria.comparison import Comparison, checked_criterion
 from .._inference.criteria.reselection import reselected
 from .._inference.fitted.source import Source
 from .._inference.resampling.outcomes import LikelihoodRatioResults
 from .._inference.resampling.resampling import LikelihoodRatio, Resampling
+from .._rows.model import checked_k
 from .._support.caller import warn
 from .._support.checks import real_number
 from .._support.facade import Facade, wrap

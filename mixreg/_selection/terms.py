@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from .._families import response_families
 from .._fitting.search.settings import SearchSettings
-from .._fitting.setup import Setup
 from .._fitting.terms.lasso import GATE, MEAN, Term, TermPool
 from .._fitting.terms.term_search import TermSearch
 from .._formula.language.syntax import Formulas, Side, Terms
 from .._formula.training.designs import Designs
 from .._formula.training.training import Training
-from .._likelihood.model.specification import Specification
+from .._model.specification import Specification
+from .._rows.setup import Setup
 from .._support.parallel import WorkerPool
 
 
@@ -51,7 +51,7 @@ def _chosen(
             if term not in staying[side]:
                 design, matrix = training.design(_side((*staying[side], term)))
                 if side == GATE:
-                    training.check_within_groups(design, matrix)
+                    training.check_within_units(design, matrix)
                 columns[Term(side, number)] = matrix
     search = TermSearch(TermPool.of(base.sample, base.specification, columns), settings, pool)
     return [with_terms(support) for support in search.run(ks)], search.largest_k

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._likelihood.model.layout import Parameters
+from .._model.layout import Parameters
 from .recipes import factor_records, packed, unpacked
 
 

@@ -3,7 +3,7 @@
 A later feature only adds keys, and a reader gives an absent key its default.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, repeat
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from .._families import FAMILIES, family_of
-from .._families.registry import CUSTOM, SCIPY, named
+from .._families.registry import CUSTOM, SCIPY, named, plain_model
 from .._fitting.ensemble.clipping import Clipped
 from .._formula.encoding.covariates import Covariate
 from .._formula.encoding.recipes import Recipes
@@ -24,17 +24,14 @@ from .._inference.fitted.density import Density
 from .._inference.fitted.ensemble import Ensemble
 from .._inference.fitted.estimate import Choice, Estimate
 from .._inference.fitted.statistics import FitStatistics
-from .._likelihood.model.cells import Piecewise, Tree
-from .._likelihood.model.penalty import Penalty
-from .._likelihood.model.specification import (
-    CURED,
-    NOISE,
-    ZEROS,
-    Membership,
-    Predictors,
-    Response,
-    Specification,
-)
+from .._membership import membership_with
+from .._membership.in_cells import Piecewise, Tree
+from .._membership.logit import Logit
+from .._model.specification import CURED, NOISE, ZEROS, Predictors, Response, Specification
+from .._observation import observation_of
+from .._observation.censored import CENSORED
+from .._observation.truncated import TRUNCATED
+from .._penalties.penalties import Penalties
 from .._support.caller import warn
 from .._support.notes import Kind, Note
 from ..exceptions import InferenceWarning, SavedModelError
@@ -46,16 +43,20 @@ _RESPONSE = {
     "family": "family",
     "covariance": "covariance",
     "fixed_df": "df",
+    "fixed_power": "power",
     "min_variance": "min_variance",
     "link": "link",
-    "censored": "censored",
-    "truncated": "truncated",
-    "hurdle": "hurdle",
-    "delayed_entry": "entry",
     "gaps": "gaps",
     "levels": "levels",
     "quadrature_nodes": "quadrature",
     "has_constant": "has_constant",
+}
+# The marks of an observation, which the recipes hold too, and the option that each stands for.
+_OBSERVATION = {
+    "censored": CENSORED,
+    "truncated": TRUNCATED,
+    "hurdle": "hurdle",
+    "delayed_entry": "entry",
 }
 # Where a model has several laws, each has a section with these too.
 _PLACES = {"responses": "columns", "mean": "mean_columns", "variance": "variance_columns"}
@@ -114,7 +115,7 @@ _COVARIATE = {
     "highest": "high",
     "mean": "mean",
     "standard_deviation": "spread",
-    "mean_over_groups": "group_mean",
+    "mean_over_groups": "unit_mean",
 }
 
 
@@ -141,19 +142,19 @@ def all_recipes(content: Mapping[str, Any]) -> list[Any]:
 
 
 def _model_section(model: Specification) -> dict[str, Any]:
-    return (
-        _section(model.response, _RESPONSE)
-        | _section(model.predictors, _PREDICTORS)
-        | _section(model.membership, _MEMBERSHIP)
-        | _section(model.penalty, _PENALTY)
-        | {"responses": model.responses, "zero_inflated": model.zero_inflated, "cure": model.cure}
-        | {
-            "laws": [
-                [_section(own, _RESPONSE | _PLACES) for own in each] for each in model.components
-            ]
-            * model.composite
-        }
-    )
+    section = _section(model.response, _RESPONSE)
+    section |= {key: option in model.observation.options for key, option in _OBSERVATION.items()}
+    section |= _section(model.predictors, _PREDICTORS)
+    section |= _section(model.membership, _MEMBERSHIP)
+    section |= _section(model.penalty, _PENALTY)
+    section["responses"] = model.response_count
+    section["zero_inflated"] = model.zero_inflated
+    section["cure"] = model.cure
+    section["laws"] = []
+    if model.composite:
+        for component in model.components:
+            section["laws"].append([_section(law, _RESPONSE | _PLACES) for law in component])
+    return section
 
 
 def _density_content(density: Density) -> dict[str, Any]:
@@ -292,12 +293,15 @@ def _response(section: Mapping[str, Any], keys: Mapping[str, str], laws: Sequenc
     return Response(**fields, law=_law(section["family"], laws))
 
 
-def _specification(model: Mapping[str, Any], laws: Sequence[Any]) -> Specification:
+def _specification(
+    model: Mapping[str, Any], options: Collection[str], laws: Sequence[Any]
+) -> Specification:
     """Every key of this section shapes the density, so an unknown one cannot be passed over."""
-    unknown = set(model) - {*_model_section(Specification()), "components"}
+    unknown = set(model) - {*_model_section(plain_model()), "components"}
     unknown |= {key for each in model.get("laws", ()) for own in each for key in own} - {
         *_RESPONSE,
         *_PLACES,
+        *_OBSERVATION,
     }
     if unknown:
         raise _unknown(min(unknown))
@@ -306,18 +310,21 @@ def _specification(model: Mapping[str, Any], laws: Sequence[Any]) -> Specificati
         for each in model.get("laws", ())
     ]
     only = replace(_response(model, _RESPONSE, laws), columns=tuple(range(model["responses"])))
-    fixed = ZEROS if model.get("zero_inflated") else NOISE * bool(model.get("noise_volume"))
+    marks = {ZEROS: "zero_inflated", CURED: "cure", NOISE: "noise_volume"}
+    fixed = next((kind for kind, key in marks.items() if model.get(key)), "")
+    marked = [option for key, option in _OBSERVATION.items() if model.get(key)]
     return Specification(
         tuple(map(tuple, components)) or ((only,),),
         Predictors(**_fields(model, _PREDICTORS)),
-        Membership(**_fields(model, _MEMBERSHIP), fixed=CURED if model.get("cure") else fixed),
-        Penalty(**_fields(model, _PENALTY)),
+        membership_with(options, Logit(**_fields(model, _MEMBERSHIP), fixed=fixed)),
+        observation_of({*options, *marked}),
+        Penalties.asked(**_fields(model, _PENALTY)),
     )
 
 
 def _density(content: Mapping[str, Any], own_recipes: Recipes, laws: Sequence[Any]) -> Density:
     blocks = {name: unpacked(values) for name, values in content["parameters"].items()}
-    layout = family_of(_specification(content["model"], laws)).layout(
+    layout = family_of(_specification(content["model"], own_recipes.options, laws)).layout(
         content["model"]["components"]
     )
     parameters = layout.from_blocks(blocks)
@@ -354,7 +361,8 @@ def _approximation(section: Mapping[str, Any], density: Density) -> Approximatio
     bends = Bends(**_fields(section["bends"], _BENDS)) if "bends" in section else None
     mode = section.get("mode") or migrations.gentle_gate_as_mode(section, density.parameters)
     optima = [_optimum(each, density) for each in section.get("optima", ())]
-    return Approximation(density, uncertainty, bends, mode and _optimum(mode, density), optima)
+    at_mode = _optimum(mode, density) if mode else None
+    return Approximation(density, uncertainty, bends, at_mode, optima)
 
 
 def _optimum(section: Mapping[str, Any], density: Density) -> Approximation:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -115,6 +115,13 @@ one_blas_thread = _OneBlasThread()
 
 def _someone_watches() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Workers(NamedTuple):
+    """The user's arguments to `working`."""
+
+    n_jobs: int | None
+    progress: bool | None
 
 
 @contextmanager

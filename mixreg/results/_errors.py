@@ -68,7 +68,7 @@ class Errors(Facade[Estimate]):
             ends = estimate.profile_ends(alpha, np.ones(estimate.density.layout.dim, dtype=bool))
             if np.isnan(ends).any():
                 warn(InferenceWarning, estimate.why_no_profiles)
-            elif estimate.by_group:
+            elif estimate.uses_t:
                 warn(InferenceWarning, MODEL_BASED_PROFILES)
             return pd.DataFrame(ends, estimate.density.params.index)
         table = estimate.coefficients(alpha, profiles=method is None)

@@ -16,16 +16,17 @@ if TYPE_CHECKING:
 Plot = TypeVar("Plot", bound=Callable[..., "Figure"])
 
 
-def _on_a_sample_if_remote(plot: Plot) -> Plot:
+def _on_the_plotted_rows(plot: Plot) -> Plot:
     """Without data, a fit to rows on other machines shows a sample of them, and says so."""
 
     @wraps(plot)
     def drawn(self: Any, *arguments: Any, data: Any = None, **options: Any) -> "Figure":
-        if data is not None or (remote := getattr(unwrap(self), "remote", None)) is None:
-            return plot(self, *arguments, data=data, **options)
-        data, line = remote.plotted_rows()
+        line = ""
+        if data is None:
+            data, line = unwrap(self).plotted_rows()
         figure = plot(self, *arguments, data=data, **options)
-        figure.supxlabel(line, x=0.99, ha="right", fontsize="small", color="0.4")
+        if line:
+            figure.supxlabel(line, x=0.99, ha="right", fontsize="small", color="0.4")
         return figure
 
     return cast(Plot, drawn)
@@ -34,7 +35,7 @@ def _on_a_sample_if_remote(plot: Plot) -> Plot:
 class DensityPlots(Facade[Core]):
     """Those that need only the conditional density, so that an ensemble has them too."""
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_density(
         self,
         x: str | None = None,
@@ -62,7 +63,7 @@ class DensityPlots(Facade[Core]):
 
         return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_diagnostics(
         self, x: str | None = None, *, data: Any = None, response: str | None = None
     ) -> "Figure":
@@ -89,7 +90,7 @@ class DensityPlots(Facade[Core]):
 class Plots(DensityPlots[Estimate]):
     """Each returns its figure."""
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot(
         self,
         x: str | None = None,
@@ -152,7 +153,7 @@ class Plots(DensityPlots[Estimate]):
 
         return item_plots.items(self._core, alpha, data)
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_survival(
         self, by: str | None = None, *, data: Any = None, ax: "Axes | None" = None
     ) -> "Figure":
@@ -205,7 +206,7 @@ class Plots(DensityPlots[Estimate]):
 
         return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_trajectories(
         self,
         x: str | None = None,
@@ -229,7 +230,7 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.trajectories(PlotData(self._core, data, x, at, response))
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_map(
         self,
         which: str = "labels",
@@ -263,7 +264,7 @@ class Plots(DensityPlots[Estimate]):
 
         return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_pairs(self, *, data: Any = None) -> "Figure":
         """Each pair of responses, with the components' ellipses at two standard deviations.
 
@@ -280,7 +281,7 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.pairs(PlotData(self._core, data, None, None, None))
 
-    @_on_a_sample_if_remote
+    @_on_the_plotted_rows
     def plot_posteriors(self, *, data: Any = None) -> "Figure":
         """A rootogram of each component's posteriors. A well separated one has few in the middle.
 

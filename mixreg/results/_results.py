@@ -119,7 +119,7 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         statistics = self._core.statistics
         if statistics.n_groups and statistics.group_shares is None:
             raise ValueError("This file was saved without its shares of groups. Fit it again.")
-        shares = statistics.group_shares or statistics.shares
+        shares = statistics.unit_shares
         return pd.Series(shares, self._core.components, name="share")
 
     @property
@@ -198,8 +198,8 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         """
         if data is None and groups is not None:
             raise ValueError("groups describes the rows of data: pass data too.")
-        frame = self._core.lazy_rows(data)
-        rows = self._core.rows(data) if frame is None else frame
+        lazy = self._core.lazy_rows() if data is None else None
+        rows = self._core.rows(data) if lazy is None else lazy
         return self.density.posterior(rows, groups=groups, by_group=by_group)
 
     def random_effects(

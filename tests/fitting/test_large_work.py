@@ -56,8 +56,8 @@ def test_scores_and_modes_of_large_counts_match_their_sums(family):
 
 
 def test_the_crps_of_many_gaussians_is_within_a_thousandth():
-    from mixreg._laws.mixtures import Mixtures
-    from mixreg._laws.scores import crps
+    from mixreg._mixtures.mixtures import Mixtures
+    from mixreg._mixtures.scores import crps
 
     rng = np.random.default_rng(0)
     means, scales = rng.standard_t(3, (10, 60)), np.exp(rng.normal(-1, 1, (10, 60)))

@@ -6,8 +6,8 @@ from support import repeated_measures, two_lines
 
 from mixreg import MixtureRegression
 from mixreg._fitting.engine.engine import Engine
-from mixreg._likelihood.compiled.buffers import HESSIAN, SCORES
-from mixreg._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON
+from mixreg._likelihood.buffers import HESSIAN, SCORES
+from mixreg._likelihood.climbing import NEWTON, QUASI_NEWTON
 from mixreg._support.parallel import WorkerPool
 
 ROWS = two_lines(700).assign(copies=lambda d: 1 + d.index % 3)

@@ -5,7 +5,7 @@ import pytest
 from support import fit, two_lines
 
 from mixreg._fitting.engine.engine import Optimiser
-from mixreg._likelihood.compiled.climbing import NEWTON
+from mixreg._likelihood.climbing import NEWTON
 from mixreg._support.facade import unwrap
 from mixreg._support.parallel import WorkerPool
 

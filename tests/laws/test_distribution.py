@@ -6,9 +6,10 @@ from scipy import integrate, stats
 from support import fit, two_lines
 
 from mixreg import MixtureDensity, datasets, divergences
-from mixreg._families.gaussian import GaussianLaws
-from mixreg._laws import scores
-from mixreg._laws.mixtures import Mixtures
+from mixreg._families.registry import family_of, plain_model
+from mixreg._families.scalar import Frozen
+from mixreg._mixtures import scores
+from mixreg._mixtures.mixtures import Mixtures
 
 ROWS = {"x": [0.0, 0.4, 1.0]}
 
@@ -152,7 +153,7 @@ def test_the_crps_of_an_ensembles_many_components_is_within_a_thousandth(seed, l
     widths = np.exp(rng.normal(0, 1.5, 5))[hills]
     means = (rng.normal(0, 3, 5)[hills] + widths * rng.normal(0, 0.5, k)) * unit
     scales, weights = widths * np.exp(rng.normal(0, 0.5, k)) * unit, rng.dirichlet([0.3] * k)
-    laws = GaussianLaws(means[:, None, None], scales[:, None, None], np.ones((k, 1)))
+    laws = Frozen(family_of(plain_model()), (means[:, None], scales[:, None]))
     y = rng.choice(means, p=weights)
 
     def distance(gap, scale):

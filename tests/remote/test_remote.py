@@ -15,7 +15,7 @@ from support import fit, quietly, repeated_measures, two_lines
 
 import mixreg
 from mixreg import MixtureRegression, select_model
-from mixreg._remote import rows as remote_rows
+from mixreg._rows.dask import rows as remote_rows
 from mixreg._support.facade import unwrap
 from mixreg.exceptions import DataError, DataWarning, FormulaError
 

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..._laws.combined import JointLaws, UnlikeLaws
-from ..._likelihood.compiled.buffers import LLF
-from ..._likelihood.family import Family, MeanSlope
-from ..._likelihood.model.blocks import Block
-from ..._likelihood.model.conditioning import Bases, Conditioning, triangular_factor
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.links import IDENTITY, Link
-from ..._likelihood.model.sample import Sample, filled
-from ..._likelihood.model.specification import Predictors, Response, Specification
+from ..._likelihood.buffers import LLF
 from ..._likelihood.terms import Evaluator, UnitTerms
+from ..._mixtures.combined import Joint, Unlike
+from ..._model.blocks import Block
+from ..._model.conditioning import Bases, Conditioning, triangular_factor
+from ..._model.layout import Parameters
+from ..._model.links import IDENTITY, Link
+from ..._model.sample import Sample, filled
+from ..._model.specification import Predictors, Response, Specification
 from ..._support.notes import Note
 from ...exceptions import DataError
 from ..categorical import check_cells
+from ..family import Family, MeanSlope
 from ..registry import family_of
 from .layout import CompositeLayout, Part, place, pooled_blocks
 
@@ -102,6 +102,7 @@ class Composite(Family):
             raise DataError(
                 f"components describes {len(self.specification.components)} components, not {k}."
             )
+        self.observation.check_estimable(sample)
         check_cells(self.specification, sample, self.layout(k).dim)
 
     def working_response(self, sample: Sample) -> np.ndarray:
@@ -197,7 +198,7 @@ class Composite(Family):
         evaluators = []
         for part, own_units in zip(self.parts, conditioning.parts, strict=True):
             if len(rows := np.flatnonzero(_present(own := part.of(sample)))):
-                units: Any = rows if sample.groups is None else np.unique(sample.groups[rows])
+                units: Any = np.unique(sample.unit_of_row[rows])
                 units = slice(None) if len(units) == sample.unit_count else units
                 evaluators.append((part, units, part.family.evaluator(own.take(rows), own_units)))
 
@@ -229,23 +230,19 @@ class Composite(Family):
         for parts in self._components():
             each = tuple(next(own) for _ in parts)
             found.append(
-                JointLaws(each, tuple(p.response.columns for p in parts))
-                if len(each) > 1
-                else each[0]
+                Joint(each, tuple(p.response.columns for p in parts)) if len(each) > 1 else each[0]
             )
-        return UnlikeLaws(tuple(found)) if self.specification.unlike else found[0]
+        return Unlike(tuple(found)) if self.specification.unlike else found[0]
 
-    def laws(self, parameters: Parameters, sample: Sample) -> Any:
+    def distributions(self, parameters: Parameters, sample: Sample) -> Any:
         return self._combined(
-            [p.family.laws(own, p.of(sample)) for p, own in self._each(parameters)]
+            [p.family.distributions(own, p.of(sample)) for p, own in self._each(parameters)]
         )
 
-    def given(
-        self, parameters: Parameters, sample: Sample, past: Sample, groups: np.ndarray
-    ) -> Any:
+    def given(self, parameters: Parameters, sample: Sample, past: Sample, units: np.ndarray) -> Any:
         each = self._each(parameters)
         return self._combined(
-            [p.family.given(own, p.of(sample), p.of(past), groups) for p, own in each]
+            [p.family.given(own, p.of(sample), p.of(past), units) for p, own in each]
         )
 
     def effects(self, parameters: Parameters, sample: Sample) -> Any:
@@ -253,22 +250,22 @@ class Composite(Family):
         found = [p.family.effects(own, p.of(sample)) for p, own in self._each(parameters)]  # type: ignore[attr-defined]
         return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
 
-    def group_evidence(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+    def unit_log_densities(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         if not self.specification.m:
-            return super().group_evidence(parameters, sample)
-        each = [p.family.group_evidence(own, p.of(sample)) for p, own in self._each(parameters)]
+            return super().unit_log_densities(parameters, sample)
+        each = [p.family.unit_log_densities(own, p.of(sample)) for p, own in self._each(parameters)]
         return np.vstack([*(own[:1] for own in each), each[0][1:]])
 
-    def group_draws(
+    def draws(
         self,
         parameters: Parameters,
         sample: Sample,
         components: np.ndarray,
         rng: np.random.Generator,
     ) -> np.ndarray:
-        drawn = super().group_draws(parameters, sample, components, rng)
+        drawn = super().draws(parameters, sample, components, rng)
         for part, own in self._each(parameters) if self.specification.m else ():
-            values = part.family.group_draws(own, part.of(sample), 0 * components, rng)
+            values = part.family.draws(own, part.of(sample), 0 * components, rng)
             drawn = np.where((components == part.component)[:, None], values, drawn)
         return drawn
 
@@ -302,11 +299,8 @@ class Composite(Family):
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
         return self._by_rows(theta, "on_boundary", super().on_boundary(theta))
 
-    def informative(self, sample: Sample) -> np.ndarray | None:
-        return self.parts[0].family.informative(sample)
-
-    def observed(self, sample: Sample, y: np.ndarray) -> Sample:
-        return self.parts[0].family.observed(sample, y)
+    def recorded(self, sample: Sample, y: np.ndarray) -> Sample:
+        return self.parts[0].family.recorded(sample, y)
 
     def covariances(self, parameters: Parameters) -> np.ndarray | None:
         """Of the Gaussian or t responses, if each component has one such law."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._kernels.compiling import Kernel, call, inlined
 from ..._kernels.lanes import Lanes, if_less, load, repeat, store, total
-from ..._likelihood.compiled.buffers import BLOCK, SCORES, FamilySizes, Workspace
+from ..._likelihood.buffers import BLOCK, SCORES, FamilySizes, Workspace
 from .family import Composite
 
 # work.constants has, for each predictor: where its item ends, its probability, and the log

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..._likelihood.family import Family
-from ..._likelihood.model.blocks import Block, ColumnNames, Label, Mean, VarianceSlopes
-from ..._likelihood.model.conditioning import Conditioning
-from ..._likelihood.model.layout import Layout, Parameters
-from ..._likelihood.model.sample import Sample
-from ..._likelihood.model.specification import Response, Specification
+from ..._model.blocks import Block, ColumnNames, Label, Mean, VarianceSlopes
+from ..._model.conditioning import Conditioning
+from ..._model.layout import Layout, Parameters
+from ..._model.sample import Sample
+from ..._model.specification import Response, Specification
+from ..family import Family
 
 
 @dataclass

@@ -7,8 +7,8 @@ variance floor is then a plain bound.
 
 import numpy as np
 
-from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, VarianceSlopes, numbered
-from ..._likelihood.model.conditioning import Conditioning
+from ..._model.blocks import Block, ColumnNames, Entries, Label, VarianceSlopes, numbered
+from ..._model.conditioning import Conditioning
 
 # The order of an elliptical family's blocks, for Shape.starts.
 MEAN, COVARIANCE, VARIANCE, DF = range(4)

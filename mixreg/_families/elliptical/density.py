@@ -10,7 +10,7 @@ from ..._kernels.algebra import add_gram
 from ..._kernels.compiling import Kernel, inlined
 from ..._kernels.lanes import Lanes, exp, if_less, load, log, repeat, store, total
 from ..._kernels.special import digamma_and_trigamma
-from ..._likelihood.compiled.buffers import BLOCK, MOMENTS, PRODUCTS, SCORES, Shape, Workspace
+from ..._likelihood.buffers import BLOCK, MOMENTS, PRODUCTS, SCORES, Shape, Workspace
 from .blocks import COVARIANCE, DF, VARIANCE
 
 # The columns of work.constants: then come the p inverse scales.

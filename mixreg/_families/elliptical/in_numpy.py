@@ -6,17 +6,18 @@ the responses that it has. Rows that lack the same responses share that matrix.
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import betaln, gammaln
 
-from ..._likelihood.compiled.buffers import LLF, PRODUCTS
-from ..._likelihood.model.conditioning import Conditioning
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.sample import Sample
-from ..._likelihood.terms import LinearTerm, RowTerms, Units, UnitTerms, by_differences, chained
+from ..._likelihood.buffers import LLF, PRODUCTS
+from ..._likelihood.terms import LinearTerm, RowTerms, UnitSums, UnitTerms, by_differences, chained
+from ..._model.conditioning import Conditioning
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
+
+if TYPE_CHECKING:
+    from ..gaussian import Gaussian
 
 _STEP = 1e-4  # in the entries of theta, for the derivatives of a covariance
 
@@ -38,20 +39,13 @@ def precisions_of(covariances: np.ndarray, patterns: np.ndarray) -> tuple[np.nda
     return np.linalg.inv(padded) * both, np.where(signs > 0, logs, np.nan)
 
 
-def log_kernel(distance: np.ndarray, count: np.ndarray, df: np.ndarray | None) -> np.ndarray:
-    """Of the standard law of `count` responses, at these squared distances."""
-    half = count / 2
-    if df is None:
-        return -distance / 2 - half * np.log(2 * np.pi)
-    constant = gammaln(half) - betaln(df / 2, half) - half * np.log(np.pi * df)
-    return constant - (df / 2 + half) * np.log1p(distance / df)
-
-
 class EllipticalEvaluator:
     """It asks the family for its covariances alone, and so serves every structure."""
 
-    def __init__(self, family: Any, sample: Sample, conditioning: Conditioning) -> None:
-        self.family, self.conditioning, self.units = family, conditioning, Units(sample)
+    def __init__(self, family: "Gaussian", sample: Sample, conditioning: Conditioning) -> None:
+        from scipy.sparse import csr_array
+
+        self.family, self.conditioning, self.units = family, conditioning, UnitSums(sample)
         layout = self.layout = family.layout(1)
         bases, places = conditioning.bases, np.arange(layout.gate.start)
         self.x = np.linalg.solve(bases.mean.T, sample.x.T)
@@ -73,8 +67,9 @@ class EllipticalEvaluator:
 
     def _log_density(self, moved: list[np.ndarray], points: int) -> np.ndarray:
         distance, log_stretch, *log_df = moved
-        df = np.exp(log_df[0]) if log_df else None
-        logs = log_kernel(distance * np.exp(-log_stretch), self.counts, df)
+        logs = self.family.log_kernel(
+            distance * np.exp(-log_stretch), self.counts, *map(np.exp, log_df)
+        )
         return logs - self.counts * log_stretch / 2
 
     def __call__(self, theta: np.ndarray, level: int) -> UnitTerms:
@@ -85,8 +80,8 @@ class EllipticalEvaluator:
         residuals = (
             self.y - (theta[:, self.means].reshape(k, p, -1) @ self.x).swapaxes(1, 2) @ spread
         )
-        pulls = np.einsum("knab,knb->kna", precisions[:, self.codes], residuals)
-        distance = (pulls * residuals).sum(axis=2)
+        weighted = np.einsum("knab,knb->kna", precisions[:, self.codes], residuals)
+        distance = (weighted * residuals).sum(axis=2)
         predictors = [distance, theta[:, self.slopes] @ self.v, *[theta[:, self.df]] * len(self.df)]
         units = [distance + 1e-2, *[1.0] * (len(predictors) - 1)]
         rows = by_differences(self._log_density, predictors, units, level)
@@ -96,8 +91,8 @@ class EllipticalEvaluator:
 
         above, below = np.split(moved[:, 1:], 2, axis=1)
         rates = ((above - below) / (2 * _STEP)).reshape(k, len(unit), p * p)
-        squares = (pulls[..., None] * pulls[:, :, None]).reshape(k, -1, p * p)
-        by_mean = ((pulls @ spread.T).swapaxes(1, 2)[:, :, None] * self.x).reshape(
+        squares = (weighted[..., None] * weighted[:, :, None]).reshape(k, -1, p * p)
+        by_mean = ((weighted @ spread.T).swapaxes(1, 2)[:, :, None] * self.x).reshape(
             k, -1, len(self.y)
         )
         design = np.concatenate([-2 * by_mean, -rates @ squares.swapaxes(1, 2)], axis=1)
@@ -116,7 +111,7 @@ class EllipticalEvaluator:
             sums, own = found.curvatures(weights), self.units.row_weights(weights)  # type: ignore[misc]
             second = self._second_rates(theta, moved) if level & PRODUCTS else None
             for j in range(k):
-                each = own[j], -2 * own[j] * rows.scores[0][j], pulls[j], precisions[j], rates[j]
+                each = own[j], -2 * own[j] * rows.scores[0][j], weighted[j], precisions[j], rates[j]
                 self._add_bends(sums[:, j], each, second and (lambda g, j=j: second(j, g)))
             return sums
 
@@ -144,9 +139,9 @@ class EllipticalEvaluator:
 
     def _add_bends(self, sums: np.ndarray, own: tuple[np.ndarray, ...], second: Any) -> None:
         """To one component's metric and information: what is not linear in the predictors."""
-        weights, pressed, pulls, precisions, rates = own  # `pressed` weighs half the distance
+        weights, pressed, weighted, precisions, rates = own  # `pressed` weighs half the distance
         (d, p), spread = (len(self.x), self.layout.p), self.conditioning.spread
-        both = np.hstack([self.x.T, pulls])
+        both = np.hstack([self.x.T, weighted])
         products = self.by_pattern @ (
             pressed[:, None, None] * both[:, None] * both[..., None]
         ).reshape(len(both), -1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._kernels.algebra import symmetric
 from ..._kernels.compiling import Kernel, inlined
-from ..._likelihood.compiled.buffers import Shape, Workspace
+from ..._likelihood.buffers import Shape, Workspace
 from ..least_squares import EMPTY, TINY, least_squares
 from .blocks import COVARIANCE, DF, VARIANCE
 from .density import is_student

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label
-from ..._likelihood.model.conditioning import Conditioning
+from ..._model.blocks import Block, ColumnNames, Entries, Label
+from ..._model.conditioning import Conditioning
 
 _ZERO = 1e-3  # of the residuals' spread, for an effect of ordinary size
 

@@ -7,7 +7,7 @@ C = Z'P[X r] = B - AGB, whose last column is called u. Each small matrix holds a
 
 from ..._kernels.compiling import Kernel, helper, inlined
 from ..._kernels.lanes import Lanes, load, log, repeat, store, total
-from ..._likelihood.compiled.buffers import MOMENTS, PRODUCTS, SCORES, Workspace
+from ..._likelihood.buffers import MOMENTS, PRODUCTS, SCORES, Workspace
 from .. import gaussian
 from ..gaussian import PRECISION, residual_of
 

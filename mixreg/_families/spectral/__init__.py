@@ -11,10 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from ..._kernels.compiling import Kernel
-from ..._likelihood.compiled.buffers import FamilySizes
-from ..._likelihood.model.blocks import Block, ColumnNames, Entries, Label, Mean, Positive, numbered
-from ..._likelihood.model.conditioning import Conditioning
-from ..._likelihood.model.layout import Parameters
+from ..._likelihood.buffers import FamilySizes
+from ..._model.blocks import Block, ColumnNames, Entries, Label, Mean, Positive, numbered
+from ..._model.conditioning import Conditioning
+from ..._model.layout import Parameters
 from ..elliptical.blocks import definite
 from ..gaussian import Gaussian
 from . import kernels, m_step
@@ -125,7 +125,7 @@ class Spectral(Gaussian):
     def blocks(self) -> list[Block]:
         return [kind(self.specification) for kind in (Mean, Volume, Shape, Angles)]
 
-    def kernels(self) -> Mapping[str, Kernel]:
+    def exact_kernels(self) -> Mapping[str, Kernel]:
         if self.specification.response.gaps:
             return {}
         own = (

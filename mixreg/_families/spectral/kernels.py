@@ -12,7 +12,7 @@ from ..._kernels.algebra import add_gram, symmetric
 from ..._kernels.compiling import Kernel, helper, inlined
 from ..._kernels.lanes import Lanes, load, repeat, store, total
 from ..._kernels.special import LOG_ROOT_2PI
-from ..._likelihood.compiled.buffers import BLOCK, MOMENTS, SCORES, Workspace
+from ..._likelihood.buffers import BLOCK, MOMENTS, SCORES, Workspace
 
 # The order of the blocks, for Shape.starts.
 MEAN, VOLUME, SHAPE, ANGLES = range(4)

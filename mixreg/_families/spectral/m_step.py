@@ -3,7 +3,7 @@
 import math
 
 from ..._kernels.compiling import Kernel, inlined
-from ..._likelihood.compiled.buffers import Workspace
+from ..._likelihood.buffers import Workspace
 from ..least_squares import EMPTY, TINY, least_squares
 from .kernels import (
     ANGLES,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import MOMENTS, SCORES, Sums
-from ..._likelihood.compiled.climbing import BACKTRACK, EM, NEWTON, Batch
-from ..._likelihood.compiled.derivatives import objective
-from ..._likelihood.compiled.steps import update_gate
+from ..._likelihood.buffers import MOMENTS, SCORES, Sums
+from ..._likelihood.climbing import BACKTRACK, EM, NEWTON, Batch
+from ..._likelihood.derivatives import objective
+from ..._likelihood.steps import update_gate
 from .engine import Engine
 
 _GATE_STEPS = 5  # Newton steps on the gate within one M-step, as in the talk

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM, NEWTON, QUASI_NEWTON
+from ..._likelihood.climbing import EM, NEWTON, QUASI_NEWTON
 from .ascent import newton_em, within_floors
 from .degeneracy import Cause, DegeneracyRule, Verdict
 from .engine import STEPS_PER_HESSIAN, Engine
 
 CLASSIC_EM = -1  # a mode beside those of the compiled optimiser
-ROUGH, FINE = 1e-3, 1e-7  # expected gains at which a candidate, and the winner, stop
+ROUGH = 1e-3  # the expected gain at which a candidate stops
+FINE = 1e-7  # and that for the winner
 SAME_OPTIMUM = 0.03  # in llf; rough climbs up the same step-like gate end so far apart
 
 _HESSIAN_SIZE = 200  # entries of theta past which starts take quasi-Newton steps
@@ -242,7 +243,7 @@ class Candidates:
             causes = np.where(collapsed, Cause.FEW_ROWS, Cause.NONE)
             if slight.any():
                 causes[slight & self.rule.by_chance(engine, theta, batch.support[b])] = Cause.CHANCE
-            if self.rule.needs_rows(batch.rows[b]):
+            if self.rule.needs_rows(engine.at_hand(batch.rows[b])):
                 seen = self.rule.inspect(engine, theta)
                 causes = np.where(seen == Cause.NONE, causes, seen)
             spike_gain = self.rule.spike_gain(

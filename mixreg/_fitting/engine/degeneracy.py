@@ -62,7 +62,6 @@ class DegeneracyRule:
 
     def __init__(self, data: TiledRows, min_share: float = 0.0) -> None:
         self.data, self.specification, self.min_share = data, data.specification, min_share
-        self.row_share = 1.0  # of the rows that it judges, where `data` is only a subsample
         specification, conditioning = data.specification, data.conditioning
         scales = data.family.layout(1).scales
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
@@ -151,7 +150,7 @@ class DegeneracyRule:
         return np.maximum(widest - scales, 0.0).max(axis=-1, initial=0.0)
 
     def _slight(self, scales: np.ndarray, support: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        rows = support if self.specification.censored else rows
+        rows = support if self.specification.observation.hides_values else rows
         per_parameter = np.maximum(rows, support) / self._per_row
         spare = np.maximum(per_parameter - 1, 0.0)
         bound = np.maximum(_NARROWNESS_PER_ROW * spare, _LEAST_NARROWNESS)
@@ -189,7 +188,9 @@ class DegeneracyRule:
     ) -> np.ndarray:
         """A collapsed component is credited with no more than an ordinary spread would earn."""
         total = rows.sum(axis=-1, keepdims=True)
-        rows = support if self.specification.censored else rows  # no censored row gains by a spike
+        rows = (
+            support if self.specification.observation.hides_values else rows
+        )  # no censored row gains by a spike
         bonus = rows * (0.5 - np.minimum(scales, 0.0)).sum(axis=-1) + self.fewest
         ignorable = rows < _TOO_BIG_TO_IGNORE * total
         ignorable |= causes == Cause.CHANCE
@@ -201,11 +202,9 @@ class DegeneracyRule:
         sample, masses = self.data.sample, []
         if self.chosen is not None or self.specification.tied or not self.has_spikes:
             return []
-        exact = np.ones(len(sample), dtype=bool)
-        if self.specification.zero_inflated:
-            exact = sample.y[:, 0] != 0
-        if self.specification.censored:
-            exact &= sample.columns["lower"] == sample.columns["upper"]
+        exact = self.specification.observation.exact_rows(sample)
+        if self.specification.zero_inflated or self.data.family.has_zero_mass:
+            exact &= sample.y[:, 0] != 0
         for y in sample.y.T[
             [
                 j
@@ -227,9 +226,9 @@ class DegeneracyRule:
         return masses
 
     def needs_rows(self, rows: np.ndarray) -> bool:
-        """Whether `inspect` could find anything in components with so many rows."""
+        """Whether `inspect` could find anything in components with so many of its rows."""
         largest = max((size for _, _, size in self._masses), default=-np.inf)
-        small = rows * self.row_share < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
+        small = rows < max(largest / _MASS_SHARE, largest + _FEWEST_BESIDE)
         return bool(self.specification.r or (len(rows) > 1 and small.any()))
 
     def log_scales(self, theta: np.ndarray) -> np.ndarray:

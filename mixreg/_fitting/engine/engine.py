@@ -11,16 +11,8 @@ import numpy as np
 
 from ..._kernels.compiling import Kernel
 from ..._kernels.lanes import LANES
-from ..._likelihood.compiled import (
-    buffers,
-    climbing,
-    derivatives,
-    given,
-    passes,
-    quasi_newton,
-    steps,
-)
-from ..._likelihood.compiled.buffers import (
+from ..._likelihood import buffers, climbing, derivatives, given, passes, quasi_newton, steps
+from ..._likelihood.buffers import (
     CURVATURE,
     HESSIAN,
     LLF,
@@ -35,15 +27,17 @@ from ..._likelihood.compiled.buffers import (
     TiledTable,
     Workspace,
 )
-from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
-from ..._likelihood.compiled.penalties import penalise, terms_of
-from ..._likelihood.model.sample import Sample
+from ..._likelihood.climbing import NEWTON, QUASI_NEWTON, Batch
+from ..._membership.membership import Membership
+from ..._model.sample import Sample
+from ..._penalties.kernel import penalise, terms_of
 from ..._support.parallel import WorkerPool
 from . import numpy_pass
 from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
+from .units import Units
 
 _KERNELS = (
-    *(passes.run_pass, passes.expect, derivatives.objective, derivatives.assemble),
+    *(passes.run_pass, derivatives.objective, derivatives.assemble),
     *(steps.update_gate, climbing.advance),
 )
 STEPS_PER_HESSIAN = 4  # of L-BFGS, which take a start at least as far as one of Newton's method
@@ -58,9 +52,10 @@ _FIRST_DAMPING = 0.1
 _LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
 
 
-def addresses_of(own: Mapping[str, Kernel]) -> Addresses:
-    """Of a family's kernels, and of those that serve every family."""
+def addresses_of(own: Mapping[str, Kernel], membership: Membership) -> Addresses:
+    """Of a family's kernels, of a membership's, and of those that serve every family."""
     kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
+    kernels["expect"] = membership.expect
     return Addresses(**{role: kernel.address for role, kernel in kernels.items()})
 
 
@@ -93,14 +88,15 @@ class Optimiser:
             NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0
         )
         self._workspaces: dict[int, Workspace] = {}
-        penalty, conditioning = self.layout.specification.penalty, data.conditioning
-        self.quadratics = penalty.on_gate(self.layout.gate.start, conditioning.bases.gate_constant)
-        self.quadratics += penalty.on_experts(self.layout, self.family.link_spreads(conditioning))
+        model, conditioning = self.layout.specification, data.conditioning
+        self.quadratics = model.penalty.quadratics(
+            self.layout, conditioning.bases.gate_constant, self.family.link_spreads(conditioning)
+        )
         self.penalty = terms_of(self.quadratics)
         own, experts = self.family.kernels(), self.layout.gate.start
         self._compiled = bool(own)
         self._sizes = self.family.sizes() if own else FamilySizes(0, 0, experts, experts)
-        self._addresses = addresses_of(own or given.KERNELS)
+        self._addresses = addresses_of(own or given.KERNELS, model.membership)
         self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
 
     def workspace(self) -> Workspace:
@@ -236,6 +232,24 @@ class Engine(Optimiser):
 
     def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
         return [function(self, *arguments)]
+
+    def reduce_units(
+        self, function: Callable[..., Partial], sample: Sample, clusters: Any, *arguments: Any
+    ) -> list[Partial]:
+        """function(engine, units, *arguments) on each part of the rows.
+
+        `sample` is the rows before any merging, and `clusters` is what their training gave.
+        """
+        return [function(self, Units.of(self.data, sample, clusters), *arguments)]
+
+    def at_hand(self, rows: np.ndarray) -> np.ndarray:
+        """Of so many rows in its sums, about how many `data` holds."""
+        return rows
+
+    @property
+    def whole_pass_work(self) -> float:
+        """What a pass over all rows costs, in multiplications."""
+        return self.pass_work
 
     def with_prior(self, prior: str | None) -> "Engine":
         """On the same rows, for a model with this prior."""

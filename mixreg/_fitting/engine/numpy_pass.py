@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled import passes
-from ..._likelihood.compiled.buffers import MOMENTS, PRODUCTS, Workspace
+from ..._likelihood import passes
+from ..._likelihood.buffers import MOMENTS, PRODUCTS, Workspace
 from ..._likelihood.terms import Evaluator
 from .rows import TiledRows
 
@@ -59,7 +59,7 @@ def run_pass(
 ) -> None:
     """As `passes.run_pass`."""
     with np.errstate(all="ignore"):
-        if data.specification.response.entry:
+        if data.specification.observation.is_conditional:
             _given_entry(data, work, (first, last), level, candidate)
         else:
             _mix(data.evaluator(first, last), work, (first, last), level, candidate)

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..._families import family_of
+from ..._families.family import Family
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled.buffers import IMPOSSIBLE, NO_TILES, TiledTable
-from ..._likelihood.family import Family
-from ..._likelihood.model.conditioning import Bases, Conditioning
-from ..._likelihood.model.links import IDENTITY
-from ..._likelihood.model.sample import Sample
-from ..._likelihood.model.specification import Specification
+from ..._likelihood.buffers import IMPOSSIBLE, NO_TILES, TiledTable
 from ..._likelihood.terms import Evaluator
+from ..._model.conditioning import Bases, Conditioning
+from ..._model.links import IDENTITY
+from ..._model.sample import Sample
+from ..._model.specification import Specification
 from ..._support.parallel import WorkerPool
 from .subsampling import informative_subsample, with_mean_weight_one
 
@@ -73,7 +73,7 @@ def _write(target: np.ndarray, columns: np.ndarray) -> None:
 class TiledRows:
     """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
 
-    clusters: tuple[Any, Any] = None, None  # of a remote part: each unit's code, and their labels
+    stands_for = 1.0  # of a subsample: how many of all rows there are for each of its own
 
     def __init__(
         self,
@@ -88,10 +88,7 @@ class TiledRows:
         self.specification, self.family = specification, family_of(specification)
         self.position: np.ndarray | slice = slice(len(sample))
         leaders = sample.leaders
-        ungrouped = sample.groups is None or (
-            sample.group_weights is None and sample.unit_count == len(sample) == sample.nobs
-        )
-        if ungrouped and merging and len(sample) <= SMALL_ROWS:
+        if sample.is_mergeable and merging and len(sample) <= SMALL_ROWS:
             sample, position = sample.merged()
             self.position = position[leaders]
         self.sample = sample
@@ -101,7 +98,7 @@ class TiledRows:
         self._evaluators: dict[tuple[int, int, bool], Evaluator] = {}
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
-        self.table = self._tile_rows(pool) if sample.groups is None else self._tile_groups()
+        self.table = self._tile_rows(pool) if sample.rows_are_units else self._tile_units()
         self._mark_special_rows()
 
     def _working_response(self, sample: Sample) -> np.ndarray:
@@ -111,16 +108,16 @@ class TiledRows:
     def _by_lane(self, per_unit: np.ndarray) -> np.ndarray:
         """(tiles, LANES), from a value for each unit of `sample`."""
         lanes = np.zeros(len(self.table.units) * LANES)
-        lanes[slice(len(per_unit)) if self.sample.groups is None else self.position] = per_unit
+        lanes[slice(len(per_unit)) if self.sample.rows_are_units else self.position] = per_unit
         return lanes.reshape(-1, LANES)
 
     def _mark_special_rows(self) -> None:
         """Those that the fixed component may or must take, and those that hold up no spread."""
         sample, family, table = self.sample, self.family, self.table
-        if (informative := family.informative(sample)) is not None:
+        if (informative := family.observation.informative(sample)) is not None:
             table.units[:, -1] = self._by_lane(replace(sample, weights=None).by_unit(informative))
-        for laws in family.fixed_laws(sample):
-            logs = laws.evidence(sample.y, sample.columns)[0] - family.row_constants(
+        for laws in family.fixed_distributions(sample):
+            logs = family.observation.log_probability(laws, sample)[0] - family.row_constants(
                 sample, self.conditioning
             )
             table.fixed = tiles(len(table.units), 2)
@@ -131,7 +128,7 @@ class TiledRows:
 
     def _conditioned(self, rows: slice) -> np.ndarray:
         """(columns, rows): x, the working response, v, and the family's own columns."""
-        sample = self.family.in_support(replace(self.sample, groups=None).take(rows))
+        sample = self.family.in_support(self.sample.in_units(None).take(rows))
         centred = sample.v - self.conditioning.bases.variance_centre
         designs = self._row_map @ np.vstack(
             [sample.x.T, self._working_response(sample).T, centred.T]
@@ -162,18 +159,17 @@ class TiledRows:
         list(pool.map(fill, range(0, count, _PACKING_TILES)))
         return self._table(units, rows, np.arange(count + 1))
 
-    def _tile_groups(self) -> TiledTable:
-        """A tile holds groups of similar size, and its slices their first rows, second..."""
-        sample, groups = self.sample, self.sample.groups
-        assert groups is not None
-        sizes = np.bincount(groups)
+    def _tile_units(self) -> TiledTable:
+        """A tile holds units of similar size, and its slices their first rows, second..."""
+        sample, owners = self.sample, self.sample.unit_of_row
+        sizes = np.bincount(owners)
         by_size = np.argsort(-sizes, kind="stable")
         self.position = position = np.argsort(by_size)
         first_slice = np.concatenate([[0], np.cumsum(sizes[by_size][::LANES])])
-        order = np.argsort(groups, kind="stable")
-        nth = np.empty(len(groups), dtype=int)
-        nth[order] = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        tile, lane = np.divmod(position[groups], LANES)
+        order = np.argsort(owners, kind="stable")
+        nth = np.empty(len(owners), dtype=int)
+        nth[order] = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        tile, lane = np.divmod(position[owners], LANES)
         values = np.vstack([self._conditioned(slice(None)), sample.counts])
         rows = tiles(first_slice[-1], len(values))
         rows[first_slice[tile] + nth, :, lane] = values.T
@@ -185,19 +181,17 @@ class TiledRows:
 
     @cached_property
     def lane_of_row(self) -> np.ndarray:
-        """Where each row of `sample` is in `flat`. Tiling groups sets it."""
+        """Where each row of `sample` is in `flat`. Tiling units sets it."""
         return np.arange(len(self.sample))
 
     @cached_property
     def _in_lane_order(self) -> Sample:
         """With a response that the components can give in every row."""
         sample = self.family.in_support(self.sample)
-        if sample.groups is None:
+        if sample.rows_are_units:
             return sample
-        lanes = np.asarray(self.position)[sample.groups]
-        return replace(sample, groups=lanes, group_weights=None).take(
-            np.argsort(lanes, kind="stable")
-        )
+        lanes = np.asarray(self.position)[sample.unit_of_row]
+        return sample.in_units(lanes).take(np.argsort(lanes, kind="stable"))
 
     @cached_property
     def table_at_entry(self) -> TiledTable:
@@ -215,11 +209,10 @@ class TiledRows:
         """
         if (found := self._evaluators.get((first, last, at_entry))) is None:
             sample, ends = self._in_lane_order, np.array([first, last]) * LANES
-            ends = ends if sample.groups is None else np.searchsorted(sample.groups, ends)
+            ends = ends if sample.rows_are_units else np.searchsorted(sample.unit_of_row, ends)
             own = sample.take(slice(*ends))
             if at_entry:
-                seen = {"lower": own.columns["entry"], "upper": np.full(len(own), np.inf)}
-                own = replace(own, columns={**own.columns, **seen})
+                own = self.family.observation.condition(own)
             found = self.family.evaluator(own, self.conditioning)
             if len(sample) <= SMALL_ROWS:
                 self._evaluators[first, last, at_entry] = found
@@ -256,7 +249,7 @@ class TiledRows:
     def unit_lanes(self) -> np.ndarray:
         """The lane of each unit of `sample`."""
         return (
-            np.arange(len(self.sample)) if self.sample.groups is None else np.asarray(self.position)
+            np.arange(len(self.sample)) if self.sample.rows_are_units else np.asarray(self.position)
         )
 
     def map(self, function: Callable[["TiledRows"], Partial]) -> list[Partial]:
@@ -265,7 +258,13 @@ class TiledRows:
     def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
         """About `size` weighted rows that stand in for all, with the units `certain`."""
         drawn = informative_subsample(self.sample, self.conditioning.bases, size, certain, rng)
-        return self.like(with_mean_weight_one(drawn), WorkerPool())
+        return self.standing_for(with_mean_weight_one(drawn), self.sample.unit_counts.sum())
+
+    def standing_for(self, drawn: Sample, all_units: float) -> "TiledRows":
+        """A subsample in the same coordinates, from units that count so much together."""
+        subsample = self.like(drawn, WorkerPool())
+        subsample.stands_for = all_units / drawn.unit_counts.sum()
+        return subsample
 
     @cached_property
     def llf_shift(self) -> float:
@@ -287,10 +286,10 @@ class TiledRows:
     def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the units in these lanes: their copies, their rows, and their first response's sum."""
         sample, lanes = self.sample, slice(first, last)
-        if sample.groups is None:
+        if sample.rows_are_units:
             counts = sample.counts[lanes]
             return counts, counts, counts * self._first_response[lanes]
-        lane = np.asarray(self.position)[sample.groups]
+        lane = np.asarray(self.position)[sample.unit_of_row]
         rows, copies = (
             np.bincount(lane, sample.row_weights)[lanes],
             self._by_lane(sample.unit_counts),
@@ -321,7 +320,7 @@ class TiledRows:
         y -= np.average(y, axis=0, weights=flat.row_weights)
         y /= np.sqrt(np.average(y * y, axis=0, weights=flat.row_weights)) + 1e-300
         columns = y if self.specification.q > 1 else np.hstack([flat.x, y])
-        if self.sample.groups is not None:
+        if not self.sample.rows_are_units:
             sums = np.zeros((len(flat.z), columns.shape[1]))
             np.add.at(sums, flat.unit_of_row, columns * flat.row_weights[:, None])
             columns = sums / np.maximum(np.bincount(flat.unit_of_row, flat.row_weights), 1)[:, None]

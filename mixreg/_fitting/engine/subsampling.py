@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._likelihood.model.conditioning import Bases
-from ..._likelihood.model.sample import Sample
+from ..._model.conditioning import Bases
+from ..._model.sample import Sample
 
 _ORDINARY_LEVERAGE = 4.0  # times the mean leverage; up to here rows have equal chances
-_ROWS_PER_GROUP = 500  # enough to tell a group's component, so larger groups are thinned
+_ROWS_PER_UNIT = 500  # enough to tell a group's component, so larger groups are thinned
 _FEWEST_UNITS = 200  # however large the groups, the gate needs this many
 _BLOCK_CELLS = 200_000  # leverages are computed in blocks that stay in the cache
 
@@ -45,8 +45,8 @@ def informative_subsample(
     if sample.weights is not None:
         relative = sample.weights / sample.weights.mean()
         importance = np.maximum(importance * relative, np.minimum(importance, 1.0))
-    if sample.groups is not None:
-        return _of_groups(sample, importance, size, certain, rng)
+    if not sample.rows_are_units:
+        return _of_units(sample, importance, size, certain, rng)
     chances = np.minimum(importance * (size / len(sample)), 1.0, out=importance)
     chances[certain] = 1.0
     drawn = np.flatnonzero(rng.random(len(sample)) < chances)
@@ -56,11 +56,10 @@ def informative_subsample(
 
 def with_mean_weight_one(drawn: Sample) -> Sample:
     """So that the subsample claims no more evidence than it holds."""
-    name = "weights" if drawn.groups is None else "group_weights"
-    return replace(drawn, **{name: drawn.unit_counts / drawn.unit_counts.mean()})  # type: ignore[arg-type]
+    return drawn.with_unit_counts(drawn.unit_counts / drawn.unit_counts.mean())
 
 
-def _of_groups(
+def _of_units(
     sample: Sample,
     importance: np.ndarray,
     size: float,
@@ -68,20 +67,18 @@ def _of_groups(
     rng: np.random.Generator,
 ) -> Sample:
     """Groups are drawn first, then rows within the large ones."""
-    groups, count = sample.groups, sample.unit_count
-    assert groups is not None
-    sizes, totals = np.bincount(groups), np.bincount(groups, importance)
-    row_chances = np.minimum(importance * (_ROWS_PER_GROUP / sizes)[groups], 1.0)
-    share = max(size / np.bincount(groups, row_chances).sum(), _FEWEST_UNITS / count)
+    owners, count = sample.unit_of_row, sample.unit_count
+    sizes, totals = np.bincount(owners), np.bincount(owners, importance)
+    row_chances = np.minimum(importance * (_ROWS_PER_UNIT / sizes)[owners], 1.0)
+    share = max(size / np.bincount(owners, row_chances).sum(), _FEWEST_UNITS / count)
     weighty = np.maximum(totals / totals.mean(), 1.0)
-    np.maximum.at(weighty, groups, importance)
+    np.maximum.at(weighty, owners, importance)
     weighty *= np.maximum(sample.unit_counts / sample.unit_counts.mean(), 1.0)
     chances = np.minimum(share * weighty, 1.0)
     chances[certain] = 1.0
-    kept = (rng.random(count) < chances)[groups] & (rng.random(len(sample)) < row_chances)
-    copies = (sample.unit_counts / chances)[np.unique(groups[kept])]
-    return replace(
-        sample.take(np.flatnonzero(kept)),
-        weights=sample.counts[kept] / row_chances[kept],
-        group_weights=copies,
+    kept = (rng.random(count) < chances)[owners] & (rng.random(len(sample)) < row_chances)
+    copies = (sample.unit_counts / chances)[np.unique(owners[kept])]
+    drawn = replace(
+        sample.take(np.flatnonzero(kept)), weights=sample.counts[kept] / row_chances[kept]
     )
+    return drawn.with_unit_counts(copies)

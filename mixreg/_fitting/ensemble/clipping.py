@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.links import IDENTITY, LOG
-from ..._likelihood.model.sample import Sample
+from ..._model.layout import Parameters
+from ..._model.links import IDENTITY, LOG
+from ..._model.sample import Sample
 from ..engine.engine import Engine
 
 _HELD = 0.2  # of a component's largest posterior: from there a row is one of its own
@@ -67,7 +67,9 @@ def clipped(
     family = data.family
     seen = family.working_response(family.in_support(sample)) - sample.offset
     supported = seen
-    if family.discrete or layout.specification.censored:  # these may lie beyond every response
+    if (
+        family.discrete or layout.specification.observation.hides_values
+    ):  # these may lie beyond every response
         supported = np.vstack([seen, predictors[posteriors > _HELD]])
     if family.link is LOG:  # a rate may be under every count, but never far above
         supported = np.minimum(supported, seen.max())

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._formula.training.training import independent_columns
-from ..._likelihood.model.penalty import Penalty
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
+from ..._penalties.penalties import Penalties
 from ..._support.checks import LIMITS
 from ..._support.parallel import WorkerPool
 from ...exceptions import FitError
@@ -132,7 +132,9 @@ def kinds_for(whole: TiledRows, sample: Sample, rows: int, pool: WorkerPool) -> 
     curved = replace(sample, x=with_squares(sample.x, *squares))
     # The ridge is the searched kind's: a shrunk fit has its own prior, and never reads it.
     wider = model.predictors._replace(mean=d + len(squared))
-    bent = TiledRows(curved, replace(model, predictors=wider, penalty=Penalty(_GATE_RIDGE)), pool)
+    bent = TiledRows(
+        curved, replace(model, predictors=wider, penalty=Penalties.asked(_GATE_RIDGE)), pool
+    )
     kinds: list[Kind] = [ShrunkKind(whole, sample, none, rows)]
     kinds += (
         [ShrunkKind(bent, curved, squares, rows)]

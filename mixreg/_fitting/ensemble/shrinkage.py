@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from ..._likelihood.compiled import given
-from ..._likelihood.compiled.buffers import MOMENTS, OWN_ONLY, SCORES
+from ..._likelihood import given
+from ..._likelihood.buffers import MOMENTS, OWN_ONLY, SCORES
 from ..engine.degeneracy import DegeneracyRule
 from ..engine.engine import Engine
 from ..engine.rows import TiledRows

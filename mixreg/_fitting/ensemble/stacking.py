@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from ..._families import family_of
-from ..._laws.summaries import randomised_tails
-from ..._likelihood.model.sample import Sample
+from ..._membership.logit import mix_rows
+from ..._model.sample import Sample
+from ..._observation.residuals import randomised_tails
 from ..._support.parallel import WorkerPool, run_tasks
 from ...exceptions import FitError
 from ..engine.rows import TiledRows
@@ -75,12 +76,14 @@ class Chain:
     def _predicted(self, fit: Clipped) -> HeldOut:
         new = self.held_out
         with np.errstate(all="ignore"):
-            mixtures = family_of(fit.layout.specification).mixtures(fit, new)
-            logs = logsumexp(mixtures.log_weights + mixtures.evidence(new.y, new.columns), axis=0)
-            orders = [
-                randomised_tails(mixtures.marginal(j), y, new.columns, self.shares)[0]
-                for j, y in enumerate(new.y.T)
-            ]
+            family = family_of(fit.layout.specification)
+            mixtures = family.mixtures(fit, new)
+            logs = mix_rows(mixtures, family.observation, new).loglikes
+            orders = []
+            for j in range(mixtures.p):
+                one = replace(new, y=new.y[:, [j]])
+                tails = randomised_tails(mixtures.marginal(j), family.observation, one, self.shares)
+                orders.append(tails[0])
         return HeldOut(np.fmax(logs, _IMPOSSIBLE), mixtures.mean().T, np.array(orders))
 
     def refitted(self, pool: WorkerPool) -> Clipped:

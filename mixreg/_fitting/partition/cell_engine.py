@@ -7,11 +7,11 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled.buffers import LLF, MOMENTS, NO_TILES, PRODUCTS, SCORES, Solver, Sums
-from ..._likelihood.compiled.cell_gates import RIDGE
-from ..._likelihood.compiled.climbing import NEWTON, QUASI_NEWTON, Batch
-from ..._likelihood.model.cells import POSITION, Piecewise, Tree
-from ..._likelihood.model.sample import Sample
+from ..._likelihood.buffers import LLF, MOMENTS, NO_TILES, PRODUCTS, SCORES, Solver, Sums
+from ..._likelihood.climbing import NEWTON, QUASI_NEWTON, Batch
+from ..._membership.cell_gates import RIDGE
+from ..._membership.in_cells import POSITION, Piecewise, Tree
+from ..._model.sample import Sample
 from ..._support.parallel import WorkerPool
 from ..engine.ascent import metric_root
 from ..engine.engine import Engine
@@ -41,9 +41,8 @@ class CellEngine(Engine):
             sample.z[leaders] @ np.linalg.inv(self.basis),
             sample.columns[POSITION][leaders],
         )
-        on_gate = plain.specification.penalty.on_gate(0, plain.conditioning.bases.gate_constant)
-        ridge, count = sum((own.matrix for own in on_gate), 0.0 * self.basis), self.layout.count
-        ridge = np.ascontiguousarray(ridge)
+        ridge = plain.specification.penalty.on_gate(plain.conditioning.bases.gate_constant)
+        count = self.layout.count
         self.partitioner = Partitioner(z, sample.unit_counts, positions, box, count, ridge, pool)
         self._logits = tiles(len(self._table.units), count)
         self.divide(Tree.undivided(box), np.zeros((1, count, len(self.basis))))

@@ -6,23 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._families.registry import plain_model
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled import cell_gates
-from ..._likelihood.compiled.buffers import (
-    NO_TILES,
-    FamilySizes,
-    TiledTable,
-    Workspace,
-    new_workspace,
-)
-from ..._likelihood.compiled.cell_gates import BELOW, HIGHEST, LOWEST, MIDDLE, Cells
-from ..._likelihood.compiled.climbing import Batch
-from ..._likelihood.compiled.penalties import terms_of
-from ..._likelihood.model.blocks import Mean
-from ..._likelihood.model.cells import BITS, LEAF, Tree, codes_of
-from ..._likelihood.model.layout import Layout
-from ..._likelihood.model.penalty import Quadratic
-from ..._likelihood.model.specification import Specification
+from ..._likelihood.buffers import NO_TILES, FamilySizes, TiledTable, Workspace, new_workspace
+from ..._likelihood.climbing import Batch
+from ..._membership import cell_gates
+from ..._membership.cell_gates import BELOW, HIGHEST, LOWEST, MIDDLE, Cells
+from ..._membership.in_cells import BITS, LEAF, Tree, codes_of
+from ..._model.blocks import Mean
+from ..._model.layout import Layout
+from ..._penalties.kernel import terms_of
+from ..._penalties.penalty import Quadratic
 from ..._support.parallel import WorkerPool
 from ..engine.engine import addresses_of, blank_batch
 
@@ -65,7 +59,7 @@ class Partitioner:
         ridge: np.ndarray,
         pool: WorkerPool,
     ) -> None:
-        q, model = z.shape[1], Specification.plain(q=z.shape[1])
+        q, model = z.shape[1], plain_model(q=z.shape[1])
         self.z, self.weights, self.positions, self.box, self.pool = z, weights, positions, box, pool
         self.layout, self.ridge = Layout(model, [Mean(model)], count), ridge
         self.codes = np.ascontiguousarray(codes_of(positions, box))
@@ -94,7 +88,13 @@ class Partitioner:
             batch = blank_batch(np.zeros(shape), np.full(shape, -np.inf))
             batch.trace = np.zeros((1, _STEPS))
             self._spaces[thread] = (
-                new_workspace(layout, sizes, table, addresses_of(_KERNELS), penalty),
+                new_workspace(
+                    layout,
+                    sizes,
+                    table,
+                    addresses_of(_KERNELS, layout.specification.membership),
+                    penalty,
+                ),
                 batch,
             )
         return self._spaces[thread]

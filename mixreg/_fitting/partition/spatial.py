@@ -7,20 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import LLF
-from ..._likelihood.compiled.climbing import NEWTON
-from ..._likelihood.model.cells import BITS, POSITION, Piecewise, Tree, codes_of
+from ..._likelihood.buffers import LLF
+from ..._likelihood.climbing import NEWTON
+from ..._membership.in_cells import BITS, POSITION, Piecewise, Tree, codes_of
+from ..._model.conditioning import Bases
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
+from ..._model.specification import Specification
+from ..._support.parallel import WorkerPool
 from ...exceptions import FitError
 from ..engine.candidates import FINE, ROUGH, SAME_OPTIMUM, Candidates, Optimum
 from ..engine.degeneracy import Cause, DegeneracyRule
 from ..engine.engine import Engine
 from ..engine.rows import SMALL_ROWS, TiledRows
-from ..search.fit import Fit, concluded, describe
-from ..search.policy import Policy
+from ..search.concluding import Fit, concluded, describe
 from ..search.problem import Problem
 from ..search.regularity import is_regular_beside
 from ..search.search import Outcome, resume, search
-from .cell_engine import CellEngine
+from ..search.settings import SearchSettings
+from ..search.strategy import Strategy
+from .cell_engine import CellEngine, ErrorEngine
 
 # Rows of a block that are taken to share a component, for a start. Small blocks follow the borders,
 # and large ones tell apart components that overlap.
@@ -119,10 +125,10 @@ def _block_starts(problem: Problem, ks: Sequence[int], box: np.ndarray) -> dict[
     )
     for rows in _BLOCK_ROWS:
         if sizes := [k for k in ks if k > 1 and len(sample) >= _FEWEST_BLOCKS * rows * k]:
-            blocks = replace(sample, groups=ranks // rows, group_weights=None, surveyed=False)
+            blocks = replace(sample.in_units(ranks // rows), surveyed=False)
             blocked = data.with_constant_gate(blocks, 1, problem.pool)
             with problem.pool.unreported():
-                outcomes = search(Problem(blocked, settings, problem.pool), sizes, Policy())
+                outcomes = search(Problem(blocked, settings, problem.pool), sizes)
             for k, outcome in zip(sizes, outcomes, strict=True):
                 starts[k] += [outcome.best] if isinstance(outcome, Outcome) else []
     return starts
@@ -190,23 +196,48 @@ def _partitioned(problem: Problem, plain: Outcome, others: list[Optimum], box: n
     return fit.reordered(np.argsort(fit.centres[:k], kind="stable"))
 
 
-def partitioned(
-    problem: Problem, outcomes: Sequence[Outcome | FitError], *, more_starts: bool = True
-) -> list[Fit | str]:
-    """From each fit without a partition to the best with one, or the reason why there is none."""
-    positions = problem.data.sample.columns[POSITION]
-    box = np.array([positions.min(axis=0), positions.max(axis=0)])
-    ks = [len(each.best.theta) for each in outcomes if isinstance(each, Outcome)]
-    starts = _block_starts(problem, ks, box) if more_starts else {}
-    fits: list[Fit | str] = []
-    for outcome in outcomes:
-        try:
-            if isinstance(outcome, FitError):
-                raise outcome
-            fits.append(
-                _partitioned(problem, outcome, starts.get(len(outcome.best.theta), []), box)
-            )
-        except (FitError, np.linalg.LinAlgError) as error:
-            fits.append(str(error))
-        problem.pool.advance()
-    return fits
+class CellStrategy(Strategy):
+    goes_further = True
+
+    def concluded(
+        self, problem: Problem, outcomes: Sequence[Outcome | FitError], *, more_starts: bool
+    ) -> list[Fit | str]:
+        """From each fit without a partition to the best with one."""
+        positions = problem.data.sample.columns[POSITION]
+        box = np.array([positions.min(axis=0), positions.max(axis=0)])
+        ks = [len(outcome.best.theta) for outcome in outcomes if isinstance(outcome, Outcome)]
+        starts = _block_starts(problem, ks, box) if more_starts else {}
+        fits: list[Fit | str] = []
+        for outcome in outcomes:
+            try:
+                if isinstance(outcome, FitError):
+                    raise outcome
+                others = starts.get(len(outcome.best.theta), [])
+                fits.append(_partitioned(problem, outcome, others, box))
+            except (FitError, np.linalg.LinAlgError) as error:
+                fits.append(str(error))
+            problem.pool.advance()
+        return fits
+
+    def engine(self, data: TiledRows, sample: Sample, fitted: Parameters) -> Engine:
+        if isinstance(fitted, Piecewise) and not fitted.holds_gate:
+            return ErrorEngine(data, sample, fitted)
+        return super().engine(data, sample, fitted)
+
+    def refitted(
+        self, fit: Fit, model: Specification, whole: Sample, resample: Sample, pool: WorkerPool
+    ) -> Parameters | None:
+        """The partition stays, and holds each component to its place. The gates are refitted."""
+        fitted = fit.parameters
+        if not isinstance(fitted, Piecewise) or fitted.holds_gate:
+            return super().refitted(fit, model, whole, resample, pool)
+        usual = Bases.of(whole)
+        bases = replace(fit.conditioning.bases, gate=usual.gate, gate_constant=usual.gate_constant)
+        data = TiledRows(resample, model, pool, conditioning=replace(fit.conditioning, bases=bases))
+        problem = Problem(data, SearchSettings(0), pool)
+        alternation = Alternation(problem, data, fitted.layout.k, fitted.tree.box)
+        alternation.engine.resume(fitted)
+        found = alternation.settled(fit)
+        if not found or not found.optimum.converged or found.optimum.collapsed.any():
+            return None
+        return alternation.engine.parameters(found.optimum.theta)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import MOMENTS
-from ..._likelihood.compiled.climbing import NEWTON
-from ..._likelihood.compiled.penalties import Pulls, terms_of
+from ..._likelihood.buffers import MOMENTS
+from ..._likelihood.climbing import NEWTON
+from ..._penalties.kernel import Restraints, terms_of
 from ...exceptions import FitError
 from ..engine.ascent import metric_root
 from ..engine.candidates import FINE, Candidates, Optimum
@@ -20,7 +20,7 @@ from .search import Outcome
 _OPTIMA, _ORDERS = 4, 120  # unrestricted optima, and orders of their components, that are ranked
 _CLIMBS = 8  # from those that are nearest to the restrictions
 _ROUNDS, _STEPS = 50, 60  # of a climb: each round is under the restrictions' latest tangents
-_FIRST_STIFFNESS, _STIFFENING, _STIFFEST = 1.0, 10.0, 1e6  # of the pulls, over the metric
+_FIRST_STIFFNESS, _STIFFENING, _STIFFEST = 1.0, 10.0, 1e6  # of the restraints, over the metric
 _LONGEST, _HALVINGS = 100.0, 20  # of a step in theta to a curved restriction
 _NEAR, _MET = 1e-3, 1e-7  # in standard errors: to end a climb, and to count as holding
 _SETTLED, _TIE = 1e-6, 1e-4  # in llf: between rounds, and between climbs
@@ -76,16 +76,16 @@ class _Tangents:
 def _climbed(
     engine: Engine, restrictions: Restrictions, start: np.ndarray, floors: np.ndarray, steps: int
 ) -> tuple[np.ndarray, bool]:
-    """Under ever stiffer pulls to the restrictions. Returns theta, and whether it has converged."""
+    """Under ever stiffer restraints. Returns theta, and whether it has converged."""
     batch, stiffness = engine.new_batch(engine.layout.referenced(start)[None], floors), 0.0
     theta, converged = batch.theta[0], False
     for _ in range(_ROUNDS):
         here, before = _Tangents(engine, restrictions, theta.copy()), batch.llf[0]
         stiffness = np.clip(_STIFFENING * stiffness, _FIRST_STIFFNESS, _STIFFEST)
         slopes, gaps = stiffness**0.5 * here.slopes, stiffness**0.5 * here.gaps
-        pulls = Pulls.over(engine.layout, theta, slopes, -here.nearer()[1] * gaps)
+        restraints = Restraints.over(engine.layout, theta, slopes, -here.nearer()[1] * gaps)
         batch.damping[0] = 1e-3
-        with engine.changed(penalty=terms_of(engine.quadratics, pulls)):
+        with engine.changed(penalty=terms_of(engine.quadratics, restraints)):
             engine.climb(batch, np.zeros(1, dtype=int), NEWTON, steps + 1, FINE)
         if converged := here.distance < _NEAR and abs(batch.llf[0] - before) < _SETTLED:
             break

@@ -9,13 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM, QUASI_NEWTON
+from ..._likelihood.climbing import EM, QUASI_NEWTON
 from ..._support.checks import LIMITS
 from ..engine.candidates import ROUGH, SAME_OPTIMUM
 from ..starts.halving import Starts
 from ..starts.levels import Level, rare_levels, redrawn
 from .optima import Optima
-from .policy import Policy
 from .problem import Problem
 from .proposals import Proposals
 
@@ -57,20 +56,21 @@ _NEW_HEIGHT = 0.1  # in llf, over the best so far
 
 # The slope heuristic measures what needless components gain. That is fair only if all are searched
 # alike, so a sweep that could calibrate it gives none of them a deeper search.
+_CALIBRATING = 10  # values of K, from which a sweep gives that heuristic enough fits
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
 
 
 class Exploration:
     """Fills the list of optima for each K in `ks`, and for the neighbours that give them starts."""
 
-    def __init__(self, problem: Problem, ks: Sequence[int], policy: Policy = Policy()) -> None:
+    def __init__(self, problem: Problem, ks: Sequence[int]) -> None:
         self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
         self.optima: dict[int, Optima] = defaultdict(Optima)
         self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
         self._quiet: Counter[int] = Counter()  # rounds in a row without a new best
         self._split_at: dict[int, float] = {}  # the top at K - 1 when it was last split
         self._few_optima = problem.data.specification.q <= 1 or problem.data.family.discrete
-        self._calibrating = policy.calibrating and problem.settings.budget > 0
+        self._calibrating = len(ks) >= _CALIBRATING and problem.settings.budget > 0
         self._runs, self._surveyed = 0, 0.0  # the latter is work
 
     def run(self) -> dict[int, Optima]:
@@ -142,7 +142,7 @@ class Exploration:
         """Whether BIC on all rows has turned before K, in a model too wide to be searched fully."""
         if self.problem.engine(k).pass_work < _WIDE_PASS * self.effort or k - 1 not in self.ks:
             return False
-        ratio, dims = self.problem.stands_for, self.problem.data.family.layout
+        ratio, dims = self.problem.data.stands_for, self.problem.data.family.layout
         scores = [
             ratio * self.optima[j].llf
             - self._price(j)

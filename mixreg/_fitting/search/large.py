@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._likelihood.model.specification import Specification
+from ..._model.specification import Specification
 from ..engine.engine import Engine
 from ..engine.rows import SMALL_ROWS
 
@@ -23,7 +23,7 @@ def misfits_of(engine: Engine, theta: np.ndarray, typical: float | None = None) 
     """Units far under the `typical` log density of a row, by default theirs; the worst first."""
     sample = engine.data.sample
     loglikes = engine.unit_loglikes(theta, sample)
-    rows = 1.0 if sample.groups is None else sample.by_unit(1.0)
+    rows = sample.by_unit(1.0)
     shortfall = (np.average(loglikes / rows) if typical is None else typical) * rows - loglikes
     far = np.flatnonzero(shortfall > _MISFIT + _MISFIT_PER_ROOT_ROW * np.sqrt(rows - 1))
     return far[np.argsort(-(shortfall * sample.unit_counts)[far])][:_MOST_MISFITS]

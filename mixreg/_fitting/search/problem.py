@@ -1,10 +1,11 @@
 """Rows, settings and the degeneracy rule: what every part of a search works with."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM, NEWTON, SEED
+from ..._likelihood.climbing import EM, NEWTON, SEED
 from ..._support.parallel import WorkerPool
 from ..engine.candidates import CLASSIC_EM, ROUGH, Candidates, Optimum
 from ..engine.degeneracy import DegeneracyRule
@@ -41,7 +42,6 @@ class Problem:
         )
         if data.family.has_fast_em and len(data.sample) > _MANY_ROWS:
             self.starts_mode = EM
-        self.stands_for = 1.0  # rows of all for each of its own, if it is a subsample
         self.so_far: dict[int, np.ndarray] = {}  # by K, the best theta: for after Ctrl-C
         self._engines: dict[int, Engine] = {}
 
@@ -74,9 +74,13 @@ class Problem:
                 return None
             certain = np.union1d(misfits, certain)
         some = Problem(self.data.subsample(size, certain, self.rng(0)), self.settings, self.pool)
-        some.stands_for = self.data.sample.unit_counts.sum() / some.data.sample.unit_counts.sum()
         some.so_far = self.so_far
         return some
+
+    @property
+    def outliers(self) -> Sequence[Any] | np.ndarray:
+        """The units with a gross outlier, as the setup's `unit_labels` takes them."""
+        return self.data.outliers
 
     def reached(self, known: Optima) -> None:
         if known:

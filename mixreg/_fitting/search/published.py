@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM
+from ..._likelihood.climbing import EM
 from ..engine.candidates import CLASSIC_EM, ROUGH
 from ..starts import moves, starts
 from ..starts.halving import Starts

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._likelihood.compiled.buffers import INFORMATION
-from ..._likelihood.compiled.climbing import NEWTON
+from ..._likelihood.buffers import INFORMATION
+from ..._likelihood.climbing import NEWTON
 from ..engine.candidates import FINE, Candidates, Optimum
 from ..engine.degeneracy import DegeneracyRule
 from ..engine.engine import Engine

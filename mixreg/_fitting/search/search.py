@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM
+from ..._likelihood.climbing import EM
 from ...exceptions import FitError
 from ..engine.candidates import CLASSIC_EM, FINE, ROUGH, Candidates, Optimum
 from ..starts import starts
 from ..starts.halving import Starts
 from .exploration import Exploration
 from .optima import Optima
-from .policy import Policy
 from .problem import Problem
 from .published import as_published
 from .unlike import unlike_optima
@@ -34,9 +33,9 @@ class Outcome:
     light: bool = False
 
 
-def search(problem: Problem, ks: Sequence[int], policy: Policy) -> list[Outcome | FitError]:
+def search(problem: Problem, ks: Sequence[int]) -> list[Outcome | FitError]:
     """The best fit for each K, in increasing order, or why there is none."""
-    optima = rough_optima(problem, ks, policy)
+    optima = rough_optima(problem, ks)
     sizes, below = [k for k in ks if optima[k]], optima.get(ks[0] - 1)
     rough, smaller = dict[int, Optimum](), below.best if below else None
     for k in sizes:
@@ -81,7 +80,7 @@ def from_labels(problem: Problem, k: int, labels: np.ndarray) -> Outcome:
     return resume(problem, starts.from_labels(problem.engine(k), labels, problem.new_floor())[0])
 
 
-def rough_optima(problem: Problem, ks: Sequence[int], policy: Policy) -> dict[int, Optima]:
+def rough_optima(problem: Problem, ks: Sequence[int]) -> dict[int, Optima]:
     """Those of each K, on all rows."""
 
     def explored(searched: Problem | None) -> dict[int, Optima]:
@@ -90,7 +89,7 @@ def rough_optima(problem: Problem, ks: Sequence[int], policy: Policy) -> dict[in
         if problem.data.specification.unlike:
             found = {k: unlike_optima(searched, k) for k in ks}
         elif problem.settings.init == "auto":
-            found = Exploration(searched, ks, policy).run()
+            found = Exploration(searched, ks).run()
         else:
             found = as_published(searched, ks)
         if problem.subsample_size is None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import EM, NEWTON
+from ..._likelihood.climbing import EM, NEWTON
 from ..engine.candidates import ROUGH, Candidates
 
 # The share of the starts that run in each stage, with its mode and its steps.

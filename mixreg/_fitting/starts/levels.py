@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._likelihood.compiled.climbing import SEED
+from ..._likelihood.climbing import SEED
 from ..engine.engine import Engine
 from ..engine.rows import TiledRows
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from ..._kernels.clustering import Clustering, cluster
 from ..._kernels.lanes import LANES, tiles
-from ..._likelihood.compiled.buffers import MOMENTS, NO_TILES
-from ..._likelihood.compiled.climbing import SEED, SEED_EXPERTS
+from ..._likelihood.buffers import MOMENTS, NO_TILES
+from ..._likelihood.climbing import SEED, SEED_EXPERTS
 from ..engine.engine import Engine
 
 _MOST_ANCHORS = 24  # rows that a random hyperplane is made to pass through

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ..._formula.training.training import independent_columns
-from ..._likelihood.compiled.buffers import LLF, MOMENTS, SCORES
-from ..._likelihood.model.conditioning import triangular_factor
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.sample import Sample
-from ..._likelihood.model.specification import Specification
+from ..._likelihood.buffers import LLF, MOMENTS, SCORES
+from ..._model.conditioning import triangular_factor
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
+from ..._model.specification import Specification
 from ..._support.parallel import WorkerPool
 from ..engine.engine import Engine
 from ..engine.rows import TiledRows

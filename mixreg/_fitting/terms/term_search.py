@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._likelihood.model.layout import Parameters
+from ..._model.layout import Parameters
 from ..._support.checks import LIMITS
 from ..._support.parallel import WorkerPool
 from ...exceptions import FitError

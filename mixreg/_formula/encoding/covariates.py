@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.cells import POSITION
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ..language.coding import plain_level
 from ..tables.frame import Rows, tidy
 from .design import Design
@@ -30,7 +29,7 @@ class Covariate:
     high: float = 0.0
     mean: float = 0.0
     spread: float = 0.0
-    group_mean: float | None = None  # of a trait of the groups, each counted once
+    unit_mean: float | None = None  # of a trait of the groups, each counted once
 
     def grid(self, count: int) -> np.ndarray:
         """About so many values over its range. They crowd where the rows of a skewed one lie."""
@@ -79,8 +78,8 @@ def described(recipes: Recipes, rows: Rows, sample: Sample) -> dict[str, Covaria
         if (column := rows.columns[name]).ndim > 1:
             continue
         weights = of_rows = sample.row_weights
-        if sample.groups is not None and column.groupby(sample.groups).nunique().max() == 1:
-            weights = sample.by_row(sample.unit_counts / np.bincount(sample.groups))
+        if not sample.rows_are_units and column.groupby(sample.unit_of_row).nunique().max() == 1:
+            weights = sample.by_row(sample.unit_counts / np.bincount(sample.unit_of_row))
         if levels := _levels(recipes, name, rows):
             codes, values = pd.factorize(column, use_na_sentinel=False)
             typical = values[np.bincount(codes, weights).argmax()]
@@ -91,8 +90,8 @@ def described(recipes: Recipes, rows: Rows, sample: Sample) -> dict[str, Covaria
         mean = np.average(values, weights=of_rows[column.notna()])
         numbers = map(float, (values.min(), values.max(), mean, values.std()))
         found[name] = Covariate(float(median), None, *numbers)
-        if sample.groups is not None and weights is not of_rows:
-            found[name] = replace(found[name], group_mean=float(np.average(values, weights=own)))
+        if not sample.rows_are_units and weights is not of_rows:
+            found[name] = replace(found[name], unit_mean=float(np.average(values, weights=own)))
     return found
 
 
@@ -127,8 +126,7 @@ class Variations:
                 values[code] = factor.values(rows)
         columns = dict(self.sample.columns)
         columns |= {o: rows.columns[n].to_numpy(float) for o, n in self._columns(changes).items()}
-        if recipes.partition:
-            columns[POSITION] = np.column_stack([rows.columns[n] for n in recipes.partition]) * 1.0
+        columns |= recipes.positions(rows)
         return self._assembled(lambda design: design.assemble(values, len(rows)), columns)
 
     def _evaluate(self, factor: Factor, name: str, rows: np.ndarray, x: np.ndarray) -> np.ndarray:

@@ -1,18 +1,19 @@
 """All of a model's designs together, and their application to new rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.blocks import ColumnNames
-from ..._likelihood.model.cells import POSITION
-from ..._likelihood.model.sample import Sample
+from ..._membership.in_cells import POSITION
+from ..._model.blocks import ColumnNames
+from ..._model.sample import Sample
+from ..._observation.truncated import TRUNCATED
 from ..._support.caller import warn
 from ...exceptions import DataError, DataWarning
-from ..language.censoring import survival, with_ends
+from ..language.censoring import options_of, read_ends
 from ..language.expression import Expression
 from ..tables.arrays import named_columns
 from ..tables.frame import Frame, Rows
@@ -94,16 +95,19 @@ class Recipes:
         return next(iter(self.response.factors.values())).expression
 
     @property
-    def censored(self) -> bool:
-        return self._first.censoring is not None
+    def observed_as(self) -> frozenset[str]:
+        """The `options` of the response's observation."""
+        options = options_of(self._first.recording, len(self.response.names))
+        return options | {TRUNCATED} if self.bounds else options
 
     @property
-    def survival(self) -> bool:
-        return self._first.censoring is survival
+    def options(self) -> frozenset[str]:
+        """Those, and the membership's."""
+        return self.observed_as | {"partition"} if self.partition else self.observed_as
 
     @property
     def responses(self) -> Sequence[str]:
-        return [self._first.subject] if self.censored or self.bounds else self.response.names
+        return [self._first.subject] if self.observed_as else self.response.names
 
     @property
     def response_text(self) -> Any:
@@ -197,12 +201,33 @@ class Recipes:
             )
         return {o: checked_values(frame.raw(n), o, n, frame.index) for o, n in self.columns.items()}
 
+    def units_in(self, frame: Frame) -> np.ndarray | None:
+        """Codes for the groups, if the frame has their column. A row without one is on its own."""
+        if self.group_column is None or self.group_column not in frame:
+            return None
+        codes = pd.factorize(frame.raw(self.group_column))[0]
+        return np.where(codes < 0, codes.max(initial=0) + 1 + np.arange(len(codes)), codes)
+
+    @property
+    def unit_columns(self) -> list[str | None]:
+        """The names of the columns that hold the units and their weights."""
+        return [self.group_column, self.weight_column]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What a summary lists beside the formulas."""
+        return {"Partition": ", ".join(self.partition)} if self.partition else {}
+
+    def positions(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The column of a sample that holds the coordinates of these complete rows, if any."""
+        coordinates = [rows.columns[name] for name in self.partition]
+        return {POSITION: np.column_stack(coordinates).astype(float)} if coordinates else {}
+
     def with_response(self, sample: Sample) -> Sample:
-        """A censored response's design becomes one column, and its ends."""
-        if not self.censored:
+        """The design of a response that is recorded by its ends becomes one column, and those."""
+        if self._first.recording is None:
             return sample
-        y, ends = with_ends(sample, self.response.text, self._first.censoring)
-        return replace(sample, y=y, columns={**sample.columns, **ends})
+        return read_ends(sample, self.response.text, self._first.recording)
 
     def encode(
         self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None

@@ -2,15 +2,19 @@
 
 In a design the first are four columns: the two ends, and the limits at which another value would
 have been censored. A time of entry is a fifth.
- Designs hold finite numbers, so an open end is the largest value allowed.
+Designs hold finite numbers, so an open end is the largest value allowed.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
+from ..._observation.censored import Censored, with_ends
+from ..._observation.survival import Survival
 from ..._support.checks import LARGEST_VALUE
 from ...exceptions import FormulaError
 from ..tables.frame import Rows
@@ -44,7 +48,7 @@ def interval(lower: Any, upper: Any) -> np.ndarray:
 
 
 def survival(time: Any, event: Any, entry: Any = None) -> np.ndarray:
-    """`with_ends` checks the events, which stand in the place of the limits until then."""
+    """`read_ends` checks the events, which stand in the place of the limits until then."""
     if np.ndim(time) > 1:
         raise FormulaError(
             "survival takes the time itself, since the event tells of its censoring."
@@ -71,23 +75,30 @@ def truncated(y: Any, left: Any = None, right: Any = None) -> Any:
 OBSERVATIONS = {own.__name__: own for own in (censored, interval, survival, truncated)}
 
 
-def _times(sample: Sample, text: str) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def options_of(recording: Callable[..., np.ndarray] | None, columns: int) -> frozenset[str]:
+    """Those of the observation that this function stands for, when it gave so many columns."""
+    if recording is survival:
+        return Survival(delayed_entry=columns > 4).options
+    return frozenset() if recording is None else Censored().options
+
+
+def _times(sample: Sample, text: str) -> Sample:
     time, event = sample.y[:, 0], sample.y[:, 2]
     rule = f"In {text}, the event must be 1 where it was seen and 0 where the time is censored"
     way_out = "Name the code of the event, as in survival(time, status == 2)."
     sample.refuse(event, (event != 0) & (event != 1), rule, way_out)
     way_out = "Drop such rows, or give them half the unit in which times were recorded."
     sample.refuse(time, time <= 0, f"In {text}, each time must be positive", way_out)
-    columns = {"lower": time, "upper": np.where(event == 0, np.inf, time)}
+    columns = dict(sample.columns)
     if sample.y.shape[1] > 4:
         entry = columns["entry"] = sample.y[:, 4]
         rule = f"In {text}, each entry must be at least 0 and before its time"
         sample.refuse(entry, (entry < 0) | (entry >= time), rule, "Correct or drop such rows.")
-    return time[:, None], columns
+    return with_ends(replace(sample, columns=columns), time, np.where(event == 0, np.inf, time))
 
 
-def with_ends(sample: Sample, text: str, kind: Any) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """From those four columns as `sample.y`: a value within each row's ends, and the columns."""
+def read_ends(sample: Sample, text: str, kind: Callable[..., np.ndarray]) -> Sample:
+    """From those four columns as `sample.y`."""
     if kind is survival:
         return _times(sample, text)
     wide = np.where(np.abs(sample.y) == LARGEST_VALUE, np.copysign(np.inf, sample.y), sample.y)
@@ -97,14 +108,9 @@ def with_ends(sample: Sample, text: str, kind: Any) -> tuple[np.ndarray, dict[st
         f"In {text}, the lower end must not be above the upper, and an exact value must be finite"
     )
     sample.refuse(lower, wrong, rule, "Correct that row, or swap the two columns.")
-    closed = np.isfinite(wide[:, :2])
-    y = np.where(closed, wide[:, :2], 0.0).sum(axis=1) / np.maximum(closed.sum(axis=1), 1)
-    if closed.any():
-        y[~closed.any(axis=1)] = np.median(y[closed.any(axis=1)])
-    columns = {"lower": lower, "upper": upper} | (
-        {"left": left, "right": right} if (left < right).any() else {}
-    )
-    return np.where(np.isnan(lower), np.nan, y)[:, None], columns
+    if (left < right).any():
+        sample = replace(sample, columns={**sample.columns, "left": left, "right": right})
+    return with_ends(sample, lower, upper)
 
 
 def flag_warnings(text: str, expression: Any, rows: Rows) -> list[str]:

@@ -215,7 +215,7 @@ class Expression:
         self._observation = next((own for own in OBSERVATIONS.values() if own is outermost), None)
         self.truncation = self._observation is truncated
         # Which of censored, interval and survival gives its value, if any does.
-        self.censoring: Any = self._argument().censoring if self.truncation else self._observation
+        self.recording: Any = self._argument().recording if self.truncation else self._observation
 
     def _call(self) -> tuple[ast.Call, Any]:
         """That of an observation, with its first argument."""
@@ -239,14 +239,14 @@ class Expression:
         """The columns that stand where R's Surv has the event."""
         if self.truncation:
             return self._argument().flag_like
-        return self.variables[1:] if self.censoring in (censored, interval) else []
+        return self.variables[1:] if self.recording in (censored, interval) else []
 
     def gaps(self, frame: Frame) -> dict[str, np.ndarray]:
         """By name, the rows in which a missing value makes the factor unusable."""
         if self._observation in (censored, truncated):  # a missing bound is no bound
             return self._argument().gaps(frame)
         missing = {} if self.reads_gaps else {name: frame.missing(name) for name in self.variables}
-        if self.censoring is interval and missing:
+        if self.recording is interval and missing:
             return {self.code: np.all(list(missing.values()), axis=0)}
         return missing
 

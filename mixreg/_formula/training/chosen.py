@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.cells import POSITION
-from ..._likelihood.model.sample import Sample
+from ..._membership.in_cells import POSITION
+from ..._model.sample import Sample
 from ..._support.checks import listed
 from ...exceptions import DataError
 from ..encoding.design import Design
@@ -17,7 +17,6 @@ from ..tables.per_row import (
     COLUMN_OPTIONS,
     check_positions,
     checked_values,
-    coordinate_names,
     positions,
 )
 from .options import RowOptions
@@ -104,7 +103,7 @@ class ChosenRows:
         if groups is not None:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
-        self.partition = coordinate_names(options.partition)
+        self.partition = options.coordinates
         if self.partition:  # a row without a place is an error, even where a formula would drop it
             places = positions(frame, self.partition)
             others = [gap for name, gap in gaps.items() if name not in self.partition]
@@ -196,11 +195,24 @@ class ChosenRows:
         return Sample(y, x, z, v, weights, self.groups, of_groups, self.columns, surveyed, *labels)
 
     @property
+    def rows_are_units(self) -> bool:
+        return self.groups is None
+
+    @property
+    def recipe_options(self) -> dict[str, Any]:
+        """What recipes keep of the units and the coordinates, to find them in new rows."""
+        return {
+            "grouped": self.groups is not None,
+            "group_column": self.group_column,
+            "partition": self.partition,
+        }
+
+    @property
     def leaders(self) -> np.ndarray | slice:
         """The first row of each group, or else all rows."""
         return slice(None) if self.groups is None else np.unique(self.groups, return_index=True)[1]
 
-    def check_within_groups(self, gate: Design, z: np.ndarray) -> None:
+    def check_within_units(self, gate: Design, z: np.ndarray) -> None:
         """A gate's columns must be constant in each group."""
         if self.groups is None:
             return

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ..._support.checks import check_limit
 from ...exceptions import FormulaError
 from ..encoding.design import Design
 from ..encoding.recipes import Recipes
 from ..language.syntax import Formulas, Side
-from ..tables.arrays import named_columns
 from .options import RowOptions
 from .training import Training
 
@@ -58,7 +57,7 @@ class Designs:
             gate = gate if gated else training.unused_gate(*gate)
         else:
             gate = training.design(formulas.gate)
-        if gate[1] is not mean[1] or training.groups is not None:
+        if gate[1] is not mean[1] or not training.rows_are_units:
             gate = training.checked_gate(*gate)
         if terms:
             mean = self._with_shared(formulas)
@@ -79,8 +78,6 @@ class Designs:
         self.recipes = Recipes(
             *designs,
             arrays=arrays,
-            grouped=training.groups is not None,
-            group_column=training.group_column,
             weight_column=training.weight_column,
             weighted=sample.surveyed or training.weights is not None,
             surveyed=sample.surveyed,
@@ -88,7 +85,7 @@ class Designs:
             columns=training.column_names,
             namesakes=training.namesakes,
             random=random,
-            partition=training.partition,
+            **training.recipe_options,
             bounds=bounds and bounds[0],
             partial=training.partial,
             components=[
@@ -174,7 +171,7 @@ class Designs:
         gated: bool = True,
     ) -> "Designs":
         """`k` is the most components that they will serve."""
-        training.check_censoring(formulas.response, formulas.sides[1:])
+        training.check_observation(formulas.response, formulas.sides[1:])
         response, variance = training.response(formulas.response, families), formulas.variance
         sides = (
             formulas.mean,
@@ -200,9 +197,7 @@ class Designs:
     ) -> "Designs":
         """`arrays` has those of the constructor by name, or None."""
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
-        given = {**arrays, "partition": options.partition}
-        frame, names = named_columns({role: own for role, own in given.items() if own is not None})
-        options = replace(options, partition=names.get("partition"))
+        frame, names, options = options.with_arrays(arrays)
         sides = {
             role: Side(" + ".join(own), tuple((n,) for n in own))
             for role, own in names.items()
@@ -237,7 +232,7 @@ def digests_of(sample: Sample) -> np.ndarray:
         hashes += pd.util.hash_array(sample.columns["upper"] - sample.columns["lower"])
     # Each row's repeats, or its sampling weight to six digits.
     times = np.round(sample.row_weights * (1e6 if sample.surveyed else 1)).astype(np.uint64)
-    by_group = np.zeros(0 if sample.groups is None else sample.unit_count, dtype=np.uint64)
-    if sample.groups is not None:
-        np.add.at(by_group, sample.groups, pd.util.hash_array(sample.y[:, 0] + 0.0) * times)
-    return np.array([(hashes * times).sum(), pd.util.hash_array(by_group).sum()], dtype=np.uint64)
+    by_unit = np.zeros(0 if sample.rows_are_units else sample.unit_count, dtype=np.uint64)
+    if not sample.rows_are_units:
+        np.add.at(by_unit, sample.unit_of_row, pd.util.hash_array(sample.y[:, 0] + 0.0) * times)
+    return np.array([(hashes * times).sum(), pd.util.hash_array(by_unit).sum()], dtype=np.uint64)

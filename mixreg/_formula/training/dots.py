@@ -11,7 +11,6 @@ from ..language.expression import Expression
 from ..language.syntax import Formulas, Side, one_sided
 from ..tables.foreign import outline
 from ..tables.frame import Frame
-from ..tables.per_row import coordinate_names
 from .options import RowOptions
 
 # Quoted text is matched first, so that a dot inside it is passed over.
@@ -46,7 +45,7 @@ def without_dots(
         raise FormulaError("The dot stands for covariates. Left of ~, name the responses.")
     frame = Frame.of(outline(data))
     taken = {name for name in [*options.per_row.values(), clusters] if isinstance(name, str)}
-    taken |= set(coordinate_names(options.partition))
+    taken |= set(options.coordinates)
     for side in (formulas.response, formulas.shared):
         for code in side.factors if side and not _has_dot(side) else ():
             taken |= set(Expression(code, frame, scope).variables)

@@ -1,9 +1,14 @@
 """The arguments that choose and describe rows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from ..._support.checks import one_of
+from ..tables.arrays import named_columns
+from ..tables.per_row import coordinate_names
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,26 @@ class RowOptions:
         one_of(self.collinear, "collinear", ("raise", "drop"))
 
     @property
+    def memberships(self) -> list[str]:
+        """The names of those given that are of the membership."""
+        return [] if self.partition is None else ["partition"]
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        return coordinate_names(self.partition)
+
+    @property
     def per_row(self) -> dict[str, Any]:
         """Those that are given and have a value in each row, by name."""
         names = "freq_weights", "sample_weight", "groups", "offset", "exposure", "trials"
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def with_arrays(
+        self, arrays: Mapping[str, Any]
+    ) -> tuple[pd.DataFrame, dict[str, tuple[str, ...]], "RowOptions"]:
+        """A frame of the constructor's arrays, each one's columns there, and options for it."""
+        given = {**arrays, "partition": self.partition}
+        frame, names = named_columns(
+            {role: array for role, array in given.items() if array is not None}
+        )
+        return frame, names, replace(self, partition=names.get("partition"))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._laws.categorical import level_values
-from ..._likelihood.model.specification import CATEGORICAL, ORDINAL
+from ..._mixtures.categorical import level_values
+from ..._model.specification import CATEGORICAL, ORDINAL
 from ..._support.checks import listed
 from ...exceptions import DataError
 from ..encoding.design import Design

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._likelihood.model.conditioning import triangular_factor
-from ..._likelihood.model.specification import CATEGORICAL, JOINT
+from ..._model.conditioning import triangular_factor
+from ..._model.specification import CATEGORICAL, JOINT
 from ..._support.checks import LARGEST_VALUE, check_limit, listed
 from ...exceptions import DataError, FormulaError
 from ..encoding.design import Design
@@ -77,9 +77,14 @@ class RowCounts(NamedTuple):
     lacking_all: int = 0
 
     @property
+    def unit_count(self) -> int:
+        """The independent units: groups, or else rows."""
+        return self.groups or self.nobs
+
+    @property
     def units(self) -> float:
         """The n of BIC."""
-        return self.effective_units or self.groups or self.nobs
+        return self.effective_units or self.unit_count
 
 
 def bound_expressions(
@@ -124,6 +129,14 @@ class Training(ChosenRows):
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
         self._built: dict[Side, tuple[Design, np.ndarray]] = {}
+
+    def lazy_rows(self) -> Any:
+        """Where the rows are not in memory, the frame of those that the model uses."""
+        return None
+
+    def plotted_rows(self) -> tuple[pd.DataFrame | None, str]:
+        """Where a plot cannot show all rows: those that it shows, and a line that says so."""
+        return None, ""
 
     def clusters(self, labels: Any) -> Any:
         """From cov_kwds['groups'] to the cluster of each unit."""
@@ -191,16 +204,16 @@ class Training(ChosenRows):
             raise DataError(f"{role} {name!r} holds text, booleans or categories. {way_out}")
         return self.design(side)
 
-    def check_censoring(self, response: Side, others: Sequence[Side]) -> None:
+    def check_observation(self, response: Side, others: Sequence[Side]) -> None:
         several = response.factors * (len(response.factors) > 1)
         for code in [*several, *(code for side in others for code in side.factors)]:
-            if self._expressions[code].censoring or self._expressions[code].truncation:
+            if self._expressions[code].recording or self._expressions[code].truncation:
                 raise FormulaError(f"{code} must be the only response, alone on the left of ~.")
 
     def response(self, side: Side, families: Mapping[str, str]) -> tuple[Design, np.ndarray]:
         """`families` has the law of each response by name, or of all under the empty name."""
         first = self._expressions[side.factors[0]]
-        if first.censoring:
+        if first.recording:
             built = self.design(side)
             self._warnings += flag_warnings(side.text, first, self.rows)
             return built
@@ -301,12 +314,12 @@ class Training(ChosenRows):
     def unused_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """The default gate of a lone component: a constant, unless groups allow the usual one."""
         try:
-            self.check_within_groups(gate, z)
+            self.check_within_units(gate, z)
         except DataError:
             return Design("1", ("Intercept",), {}, ((),)), np.ones((len(z), 1))
         return gate, z
 
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""
-        self.check_within_groups(gate, z)
+        self.check_within_units(gate, z)
         return self.independent(gate, z, "The gate", self.leaders)

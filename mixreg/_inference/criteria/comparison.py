@@ -126,7 +126,7 @@ class Comparison:
         with np.errstate(invalid="ignore"):
             weights = np.exp((bics.min() - bics) / 2)
         smallest = [
-            min((own.group_shares or own.shares)[: entry.k]) if own else math.nan
+            min(own.unit_shares[: entry.k]) if own else math.nan
             for own, entry in zip(statistics, self.entries, strict=True)
         ]
         more = {"status": self.status, "starts_at_best": reached, "entropy": entropy}

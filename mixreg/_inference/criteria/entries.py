@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._families.registry import class_of
 from ..._formula.encoding.recipes import Recipes
-from ..._likelihood.model.specification import Response, Specification
+from ..._model.specification import Response, Specification
 from ..._support.parallel import run_tasks, working
 from ..fitted.estimate import Estimate
 from ..fitted.source import Source
@@ -75,8 +75,8 @@ def descriptions(
         "covariance": first.covariance,
         "link": next((own.link for own in model.components[0] if own.link), ""),
         "own_link": first.link or class_of(first.family).links[0].name,
-        "zero_inflated": model.zero_inflated and not first.hurdle,
-        "hurdle": first.hurdle,
+        "zero_inflated": model.zero_inflated and not model.hurdle,
+        "hurdle": model.hurdle,
         "cure": model.cure,
         "noise": float(f"{model.noise:.6g}") or False,
         "components": "; ".join(component_texts(model, recipes)),

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._families.combinations import RESELECTION, check_options
 from ..._fitting.engine.candidates import ROUGH
 from ..._fitting.engine.rows import TiledRows
-from ..._fitting.search.fit import Fit, log_certainty
+from ..._fitting.search.concluding import Fit, log_certainty
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.starts.halving import Starts
-from ..._likelihood.compiled.climbing import NEWTON
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.sample import Sample
+from ..._likelihood.climbing import NEWTON
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
 from ..._support.caller import warn
 from ..._support.parallel import WorkerPool
 from ...exceptions import InferenceWarning
@@ -122,10 +123,10 @@ def reselected(selection: Comparison, resampling: Resampling) -> Reselection:
         if estimate is None or estimate.statistics.degenerate:
             continue
         source = estimate.with_rows("The bootstrap")
-        if source.setup.recipes.partition or source.fit.restrictions is not None:
+        check_options(source.setup.specification, [RESELECTION])
+        if source.fit.restrictions is not None:
             raise ValueError(
-                "A selection of partitioned or constrained fits has no bootstrap. Use "
-                "results.bootstrap()."
+                "A selection of constrained fits has no bootstrap. Use results.bootstrap()."
             )
         if not source.setup.sample.index.equals(best.setup.sample.index):
             raise ValueError(

@@ -1,7 +1,7 @@
 """The rows over which predictions and effects are averaged, with some variables set."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.tables.frame import Frame, Rows
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ..._support.checks import listed, one_of
 from ..fitted.estimate import Estimate
 
@@ -36,13 +36,13 @@ def some_rows(rows: Rows, sample: Sample, positions: np.ndarray) -> tuple[Rows, 
     return rows.some(positions, rows.columns), sample.take(positions)
 
 
-def one_row_for_each_group(rows: Rows, sample: Sample, *, surveyed: bool) -> tuple[Rows, Sample]:
+def one_row_for_each_unit(rows: Rows, sample: Sample, *, surveyed: bool) -> tuple[Rows, Sample]:
     """For averages of the weights, since membership is a group's."""
-    if sample.groups is None:
+    if sample.rows_are_units:
         return rows, sample
-    rows, units = some_rows(rows, sample, np.asarray(sample.leaders))
-    weights = units.counts if surveyed and sample.group_weights is None else sample.unit_counts
-    return rows, replace(units, weights=weights, groups=None, group_weights=None)
+    rows, leaders = some_rows(rows, sample, np.asarray(sample.leaders))
+    weights = leaders.row_weights if surveyed else sample.unit_counts
+    return rows, leaders.in_units(None).with_unit_counts(weights)
 
 
 @dataclass(frozen=True)

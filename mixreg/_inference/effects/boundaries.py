@@ -147,7 +147,7 @@ def boundaries(
     quiet: bool = False,
 ) -> pd.DataFrame:
     density = estimate.density
-    if density.parameters.divided:
+    if not density.parameters.holds_gate:
         raise ValueError("boundaries needs a single gate, and this fit has cells. See plot_map().")
     covariate = numeric_covariate(estimate.covariates(data), variable)
 
@@ -182,7 +182,7 @@ def boundaries(
 def step_notes(estimate: Estimate) -> list[Note]:
     """Where the lead changes along each variable in which the gate is a step."""
     described = estimate.source is not None or estimate.known_covariates is not None
-    if not described or estimate.density.parameters.divided:
+    if not described or not estimate.density.parameters.holds_gate:
         return []
     if not estimate.uncertainty(quiet=True).runaway.any():
         return []

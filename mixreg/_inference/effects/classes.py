@@ -1,16 +1,15 @@
 """Who is in each component, and how surely."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._formula.tables.frame import Frame, refuse_disguised, tidy
-from ..._laws.mixtures import Mixtures, normalised
-from ..._likelihood.model.links import LOGIT
-from ..._likelihood.model.sample import Sample
+from ..._mixtures.mixtures import Mixtures, normalised
+from ..._model.links import LOGIT
+from ..._model.sample import Sample
 from ..._support.caller import warn
 from ..._support.checks import one_of
 from ...exceptions import DataError, DataWarning
@@ -22,14 +21,14 @@ _AVERAGED_UNITS = 20_000  # enough for an error
 _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled only on request
 
 
-def _warn_of_partial_groups(estimate: Estimate, rows: Sample) -> None:
+def _warn_of_partial_units(estimate: Estimate, rows: Sample) -> None:
     """A table of the groups, or of some visits, gives other posteriors than all their rows do."""
     statistics, count = estimate.statistics, rows.unit_count
-    partial = len(rows) == count and statistics.nobs > (statistics.n_groups or statistics.nobs)
-    if estimate.source and (fitted := estimate.source.setup.sample).groups is not None:
-        places = fitted.group_labels.get_indexer(rows.group_labels)
+    partial = len(rows) == count and statistics.nobs > statistics.unit_count
+    if estimate.source and not (fitted := estimate.source.setup.sample).rows_are_units:
+        places = fitted.unit_labels.get_indexer(rows.unit_labels)
         if (places >= 0).all() and rows.index.isin(fitted.index).all():
-            partial = len(rows) < np.bincount(fitted.groups)[places].sum()
+            partial = len(rows) < np.bincount(fitted.unit_of_row)[places].sum()
     if partial:
         warn(
             DataWarning,
@@ -44,14 +43,14 @@ def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, 
     weights: np.ndarray | None = rows.row_weights
     if data is not None:
         weights = estimate.row_weights(estimate.density.recipes.frame(data))
-        if rows.groups is not None:
-            _warn_of_partial_groups(estimate, rows)
+        if not rows.rows_are_units:
+            _warn_of_partial_units(estimate, rows)
     known = ~np.isnan(posteriors[:, 0])
     if not known.any():
         raise DataError("The data have no complete row.")
     row_weights = unit_weights = known * (1.0 if weights is None else weights)
     surveyed = estimate.density.recipes.surveyed
-    if rows.groups is not None:
+    if not rows.rows_are_units:
         unit_weights = np.zeros(len(rows))
         unit_weights[rows.leaders] = (row_weights if surveyed else known)[rows.leaders]
     if surveyed:  # counts then add up to the number of units
@@ -72,14 +71,14 @@ def share_errors(estimate: Estimate) -> np.ndarray:
     density = estimate.density
     if (
         estimate.source is None
-        or density.parameters.divided
-        or density.layout.specification.response.entry
+        or not density.parameters.holds_gate
+        or density.layout.specification.observation.is_conditional
     ):
         return np.full(len(estimate.components), np.nan)
     sample = estimate.source.setup.sample
     step = sample.unit_count // _AVERAGED_UNITS + 1
     firsts, counts = np.arange(len(sample))[sample.leaders][::step], sample.unit_counts[::step]
-    rows = replace(sample, groups=None).take(firsts)
+    rows = sample.in_units(None).take(firsts)
     weights = Mixtures(
         normalised(density.parameters.logits(rows)), density.mixtures(rows, response=True)[0].parts
     )
@@ -101,7 +100,7 @@ def share_errors(estimate: Estimate) -> np.ndarray:
 
 def share_band(estimate: Estimate) -> Band:
     """The components' shares of the independent units."""
-    shares = np.array(estimate.statistics.group_shares or estimate.statistics.shares)
+    shares = np.array(estimate.statistics.unit_shares)
     return Band(shares, share_errors(estimate), Range([LOGIT]))
 
 
@@ -143,7 +142,7 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
     else:
         frame = estimate.density.recipes.frame(data)
     recipes = estimate.density.recipes
-    names = [n for n in frame.names if n not in (recipes.group_column, recipes.weight_column)]
+    names = [n for n in frame.names if n not in recipes.unit_columns]
     if variables is not None:
         names = [one_of(str(name), "A variable", frame.names) for name in np.ravel(variables)]
     table: dict[tuple[str, Any], np.ndarray] = {}
@@ -157,10 +156,13 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
                 continue
             if variables is not None and column.nunique() > _MOST_LEVELS:
                 refuse_disguised(column, name)
-        if rows.groups is not None and (column.groupby(rows.groups[used]).nunique() == 1).all():
-            groups = rows.groups[used]  # a trait of the groups counts once for each
-            of_group = np.bincount(rows.groups + 1, unit_weights)[1:]
-            weights = of_group[groups] / np.bincount(groups)[groups]
+        if (
+            not rows.rows_are_units
+            and (column.groupby(rows.unit_of_row[used]).nunique() == 1).all()
+        ):
+            owners = rows.unit_of_row[used]  # a trait of the groups counts once for each
+            of_unit = np.bincount(rows.unit_of_row + 1, unit_weights)[1:]
+            weights = of_unit[owners] / np.bincount(owners)[owners]
         claims = posteriors[used] * weights[:, None]
         with np.errstate(invalid="ignore"):
             table |= {(name, key): own for key, own in _statistics(column, claims / claims.sum(0))}

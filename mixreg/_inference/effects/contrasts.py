@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._laws.mixtures import in_blocks
-from ..._likelihood.model.links import IDENTITY, INVERSE
-from ..._likelihood.model.sample import Sample
+from ..._mixtures.mixtures import in_blocks
+from ..._model.links import IDENTITY, INVERSE
+from ..._model.sample import Sample
 from ..errors.bands import Range
 from ..fitted.density import Density
 from .delta import Quantity, quantities
@@ -168,7 +168,7 @@ class InEachRow:
             _gradients(density, difference, self.which, None) for difference in differences
         )
         slopes = np.swapaxes(gradients, 0, 1).reshape(-1, len(directions)) @ directions
-        if density.parameters.divided and self.which != "component_means":
+        if not density.parameters.holds_gate and self.which != "component_means":
             slopes[:] = np.nan  # the cells' weights have no errors
         return self.values([density])[0], slopes
 
@@ -192,7 +192,8 @@ def _slopes_of_variances(
 
     def effect(shift: np.ndarray | float) -> np.ndarray:
         moved = density.at(density.parameters.flat() + _PARAMETER_STEP * shift)
-        return sum(shares @ _rise(moved, difference, "var") for difference in differences)
+        rises = [shares @ _rise(moved, difference, "var") for difference in differences]
+        return np.sum(rises, axis=0)
 
     value = effect(0.0)
     return np.array([effect(direction) - value for direction in directions.T]).T / _PARAMETER_STEP

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._families.wrappers.truncated import bounds_of
-from ..._laws.mixtures import Mixtures, log_sum
-from ..._likelihood.family import MeanSlope
-from ..._likelihood.model.layout import Layout
-from ..._likelihood.model.links import IDENTITY, LOGIT
-from ..._likelihood.model.sample import Sample
+from ..._families.family import MeanSlope
+from ..._mixtures.mixtures import Mixtures, log_sum
+from ..._model.layout import Layout
+from ..._model.links import IDENTITY, LOGIT
+from ..._model.sample import Sample
 from ..errors.bands import Range
 from ..fitted.density import Density
 
@@ -96,13 +95,13 @@ def range_of(density: Density, rows: Sample, which: str, *, averaged: bool = Fal
     }
     sized = [families[name] == "binomial" for name in density.items.get_level_values("response")]
     trials = np.broadcast_to(rows.columns.get("trials", 1.0), len(rows))
-    lowest, highest = bounds_of(rows)
+    lowest, highest = model.observation.bounds(rows)
     if model.zero_inflated:
         lowest, highest = np.minimum(lowest, 0.0), np.maximum(highest, 0.0)
     parts = np.broadcast_arrays(
         np.where(sized, trials[:, None], 1.0), lowest[:, None], highest[:, None]
     )
     if averaged:
-        parts = [np.average(part, axis=0, weights=rows.row_weights)[None] for part in parts]
+        parts = tuple(np.average(part, axis=0, weights=rows.row_weights)[None] for part in parts)
     repeats = density.predicted_count if which == "component_means" else 1
     return Range(density.family.range_links, *(np.tile(part, repeats).ravel() for part in parts))

@@ -12,8 +12,8 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
-from ..._likelihood.model.links import CLOGLOG, LOGIT, PROBIT
-from ..._likelihood.model.sample import Sample
+from ..._model.links import CLOGLOG, LOGIT, PROBIT
+from ..._model.sample import Sample
 from ..._support.checks import check_limit, one_of
 from ..._support.notes import Kind, Note, remark
 from ..errors.bands import Band, Range
@@ -25,7 +25,7 @@ from .averaging import (
     along,
     check_values,
     constants_of,
-    one_row_for_each_group,
+    one_row_for_each_unit,
     some_rows,
 )
 from .choice import of_rivals
@@ -168,7 +168,7 @@ class _Averager:
         sample: Sample,
     ) -> _Part:
         if self.request.which == "weights":
-            rows, sample = one_row_for_each_group(rows, sample, surveyed=self.recipes.surveyed)
+            rows, sample = one_row_for_each_unit(rows, sample, surveyed=self.recipes.surveyed)
         variations = Variations(self.recipes, rows, sample).moved(self.given)
         part = _Part(sample.row_weights.sum())
         for name, contrast in self._contrasts(variations, part):
@@ -197,8 +197,8 @@ def _given_values(covariates: Mapping[str, Covariate], request: EffectRequest) -
     given = dict(request.at) if isinstance(request.at, Mapping) else {}
     for name, covariate in covariates.items():
         if request.at == "mean" and covariate.levels is None:
-            of_groups = request.which == "weights" and covariate.group_mean is not None
-            given[name] = covariate.group_mean if of_groups else covariate.mean
+            of_units = request.which == "weights" and covariate.unit_mean is not None
+            given[name] = covariate.unit_mean if of_units else covariate.mean
     return given | constants_of(covariates)
 
 
@@ -206,7 +206,7 @@ def _gate_notes(estimate: Estimate, request: EffectRequest) -> tuple[list[str], 
     """The numeric variables along which the gate is a step, and what a reader must know."""
     if request.which == "component_means":
         return [], []
-    if estimate.density.parameters.divided:
+    if not estimate.density.parameters.holds_gate:
         return [], [remark("The effects of the coordinates leave out the jumps between cells.")]
     stepped, covariates = (
         stepped_variables(estimate, request.data),
@@ -262,7 +262,7 @@ def _own_means(
         if own.levels is None
     }
     if which == "weights":
-        rows, sample = one_row_for_each_group(rows, sample, surveyed=recipes.surveyed)
+        rows, sample = one_row_for_each_unit(rows, sample, surveyed=recipes.surveyed)
         for name in set(means) & set(recipes.gate.variables):
             means[name] = np.average(rows.columns[name], weights=sample.row_weights)
     return means
@@ -335,7 +335,7 @@ class Effects:
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (found,) = self._computed([density], directions, thinned=False)
-        if density.parameters.divided and self.request.which != "component_means":
+        if not density.parameters.holds_gate and self.request.which != "component_means":
             found[:, 1:] = np.nan  # the cells' weights have no errors
         return found[:, 0], found[:, 1:]
 
@@ -351,7 +351,7 @@ def _index(
     estimate: Estimate, covariates: Mapping[str, Covariate], which: str
 ) -> tuple[pd.Index, np.ndarray]:
     """That of the effects, and which of them are changes from one level to another."""
-    is_change = {}
+    is_change: dict[str, bool] = {}
     for name, covariate in covariates.items():
         if covariate.levels is not None:
             is_change |= {f"{name}[T.{level}]": True for level in covariate.levels[1:]}

@@ -12,12 +12,12 @@ import pandas as pd
 from ..._formula.encoding.covariates import Variations
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Rows
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ..._support.checks import check_limit
 from ..errors.bands import Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
-from .averaging import Population, check_values, one_row_for_each_group
+from .averaging import Population, check_values, one_row_for_each_unit
 from .delta import quantities, range_of
 
 
@@ -40,7 +40,7 @@ def _designs(
     recipes: Recipes, which: str, given: Mapping[str, Any], rows: Rows, sample: Sample
 ) -> Sample:
     if which == "weights":
-        rows, sample = one_row_for_each_group(rows, sample, surveyed=recipes.surveyed)
+        rows, sample = one_row_for_each_unit(rows, sample, surveyed=recipes.surveyed)
     return Variations(recipes, rows, sample).moved(given).sample
 
 
@@ -85,9 +85,10 @@ class Margins:
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = self.population.map(partial(_totals, density, self.which, self.given))
-        averages = sum(totals for _, totals in parts) / sum(weight for weight, _ in parts)
+        weights, totals = zip(*parts, strict=True)
+        averages = np.sum(totals, axis=0) / sum(weights)
         slopes = averages[:, 1:] @ directions
-        if density.parameters.divided and self.which != "component_means":
+        if not density.parameters.holds_gate and self.which != "component_means":
             slopes[:] = np.nan  # the cells' weights have no errors
         return averages[:, 0], slopes
 

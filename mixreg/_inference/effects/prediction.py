@@ -1,14 +1,14 @@
 """Predictions with their intervals, and intervals for new responses."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ..._support.checks import probability
 from ...distribution import ConditionalDistribution, distribution_of
 from ..errors.bands import Band, Intervals, Range
@@ -37,7 +37,9 @@ class _InRows:
         found = list(quantities(density, self.rows, mixtures, self.which))
         values = np.column_stack([quantity.value for quantity in found])
         slopes = np.stack([quantity.gradient() @ directions for quantity in found], axis=1)
-        if density.parameters.divided and self.which != "component_means":  # cells have no errors
+        if (
+            not density.parameters.holds_gate and self.which != "component_means"
+        ):  # cells have no errors
             slopes[(mixtures.weights.max(axis=0) < 1 - _MATTERS) | (self.which != "mean")] = np.nan
         return values.ravel(), slopes.reshape(values.size, directions.shape[1])
 
@@ -52,7 +54,7 @@ class _InRows:
 
 
 def _band_in_rows(approximation: Approximation, rows: Sample, which: str, block: slice) -> Band:
-    some = replace(rows, groups=None).take(block)
+    some = rows.in_units(None).take(block)
     return approximation.band(_InRows(some, which, range_of(approximation.density, some, which)))
 
 

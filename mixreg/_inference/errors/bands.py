@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
-from ..._likelihood.model.links import IDENTITY, Link
+from ..._model.links import IDENTITY, Link
 from ..._support.checks import probability
 
 # Where a quantity is far from linear, its interval is known at these critical values, which are

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit
-from ..._likelihood.compiled.buffers import INFORMATION, LLF
+from ..._fitting.search.concluding import Fit
+from ..._likelihood.buffers import INFORMATION, LLF
 from .bands import CRITICAL_VALUES
 from .covariance import Uncertainty
 from .profile import Profiler
@@ -129,7 +129,7 @@ def bends_of(engine: Engine, fit: Fit, uncertainty: Uncertainty) -> Bends | None
         Profiler(engine, fit),
         engine.derivatives(fit.theta, INFORMATION)[2].information.copy(),
     )
-    profiled = engine.source is engine.data and len(found) * engine.pass_work < _PROFILE_WORK
+    profiled = len(found) * engine.whole_pass_work < _PROFILE_WORK
     points = []
     for direction, error in found:
         line = _Line(profiler, uncertainty.steps @ direction, information)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.regularity import curvature_at
-from ..._fitting.setup import Setup
 from ..._formula.training.training import Training
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
+from ..._rows.setup import Setup
 from ..._support.checks import listed, one_of
 from ..._support.notes import PARAMETERS, Kind, Note, remark
 from ...exceptions import DataError
@@ -28,9 +28,14 @@ _FEW_CLUSTERS = 15  # with fewer, an uncorrected test at 5% rejects in over 7% a
 _ONE_CLUSTER = 1e-4  # a sandwich error this far under the model's comes from a single cluster
 
 
+def cluster_labels(options: Mapping[str, Any] | None) -> Any:
+    """The user's, from cov_kwds."""
+    return (options or {}).get("groups")
+
+
 @dataclass(frozen=True)
 class CovarianceType:
-    """Which one to compute. `clusters` holds a code for each unit, or names a remote column."""
+    """Which one to compute. `clusters` is what the training made of the user's."""
 
     name: str | None = None  # until `for_model` has chosen the default
     clusters: Any = None
@@ -162,13 +167,7 @@ def _general_notes(fit: Fit, kind: CovarianceType, clusters: int | None) -> list
             "errors tend to be too small, so do not trust a test that is close."
         )
         notes.append(Note(Kind.FEW_CLUSTERS, finding, warns=True))
-    if fit.parameters.divided:
-        notes.append(
-            remark(
-                "The errors are conditional on the partition.",
-                "The cells' gates have none, and nor has what rests on their weights.",
-            )
-        )
+    notes += fit.parameters.remarks
     return notes
 
 
@@ -180,7 +179,8 @@ def uncertainty_of(
     If `brief`, it leaves out the notes that take further work, for a fit that nobody reads.
     """
     curvature = curvature_at(engine, fit.theta, fit.floors, fit.held, fit.restrictions)
-    lacking, doubtful = without_errors(engine, fit, curvature), []
+    lacking = without_errors(engine, fit, curvature)
+    doubtful: list[Flaw] = []
     uncertainty = Uncertainty(
         curvature.root, np.zeros(engine.layout.dim, bool), steps=curvature.steps
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._fitting.engine.degeneracy import Cause, DegeneracyRule
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.regularity import Curvature, curvature_at, nearest_optimum
 from ..._support.notes import PARAMETERS, Kind, Note
 
@@ -96,7 +96,7 @@ def held_by_the_prior(engine: Engine, fit: Fit) -> list[Flaw]:
         not fit.parameters.prior
         or not fit.converged
         or fit.collapsed.any()
-        or fit.parameters.divided
+        or not fit.parameters.holds_gate
     ):
         return []
     plain, rule = engine.with_prior(None), DegeneracyRule(engine.data)
@@ -171,7 +171,7 @@ def on_few_rows(engine: Engine, fit: Fit) -> Flaw:
     marked = np.zeros(layout.dim, dtype=bool)
     if not layout.specification.unlike:
         rows = _effective_rows(fit, lambda function, *arguments: [function(engine, *arguments)])
-        if engine.source is not engine.data and rows.min() < _AMPLE_ROWS:
+        if engine.data.stands_for > 1 and rows.min() < _AMPLE_ROWS:
             rows = _effective_rows(fit, engine.reduce)
         thin = (rows < _FEW_ROWS) & (np.arange(layout.d) < layout.specification.own)
         positions = layout.free[:, layout.means][np.tile(thin, layout.p)]

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._fitting.engine.engine import Engine
-from ..._likelihood.model.sample import Sample
-from .units import Units, units_of
+from ..._fitting.engine.units import Units
+from ..._model.sample import Sample
 
 _RARE = 0.1  # the leverage from which residuals are too few to measure a variance,
 _RARER = 4.0  # if it is also so many times the least in its design, as a rare level's is
@@ -54,8 +54,8 @@ def _designs(
     return designs + [(ones, weights) for _, weights in designs]
 
 
-def _grams(engine: Engine, theta: np.ndarray, *given: Any) -> list[np.ndarray]:
-    designs = _designs(engine, theta, units_of(engine, *given))
+def _grams(engine: Engine, units: Units, theta: np.ndarray) -> list[np.ndarray]:
+    designs = _designs(engine, theta, units)
     return [(design.T * weights) @ design for design, weights in designs]
 
 
@@ -64,10 +64,10 @@ def _summed_squares(design: np.ndarray, weights: np.ndarray, units: Units) -> np
     from scipy import sparse
 
     sample = units.sample
-    if sample.groups is None and units.clusters is None:
+    if sample.rows_are_units and units.clusters is None:
         squares = weights**2 / sample.unit_copies * (design**2).sum(axis=1)
         return (design.T * squares) @ design
-    owners = sample.groups if units.clusters is None else sample.by_row(units.clusters)
+    owners = sample.unit_of_row if units.clusters is None else sample.by_row(units.clusters)
     members = sparse.csr_array((weights, (owners, np.arange(len(sample)))))
     total = np.zeros((design.shape[1],) * 2)
     for column in design.T:
@@ -77,9 +77,8 @@ def _summed_squares(design: np.ndarray, weights: np.ndarray, units: Units) -> np
 
 
 def _squares(
-    engine: Engine, theta: np.ndarray, whiteners: list[np.ndarray], *given: Any
+    engine: Engine, units: Units, theta: np.ndarray, whiteners: list[np.ndarray]
 ) -> list[np.ndarray]:
-    units = units_of(engine, *given)
     return [
         _summed_squares(design @ whitener, weights, units)
         for (design, weights), whitener in zip(
@@ -92,15 +91,13 @@ def _spectra(
     engine: Engine, theta: np.ndarray, sample: Sample, clusters: Any
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each of `_designs`: leverages, and the combinations of coefficients that have them."""
-    given = (sample, clusters) if engine.source is engine.data else ()
-    grams = [
-        np.sum(parts, axis=0) for parts in zip(*engine.reduce(_grams, theta, *given), strict=True)
-    ]
+    by_part = engine.reduce_units(_grams, sample, clusters, theta)
+    grams = [np.sum(parts, axis=0) for parts in zip(*by_part, strict=True)]
     roots = [
         np.linalg.cholesky(gram + 1e-10 * (gram.trace() + 1) * np.eye(len(gram))) for gram in grams
     ]
     whiteners = [np.linalg.inv(root).T for root in roots]
-    squares = zip(*engine.reduce(_squares, theta, whiteners, *given), strict=True)
+    squares = zip(*engine.reduce_units(_squares, sample, clusters, theta, whiteners), strict=True)
     spectra = [np.linalg.eigh(np.sum(parts, axis=0)) for parts in squares]
     return [(values, root @ axes) for (values, axes), root in zip(spectra, roots, strict=True)]
 

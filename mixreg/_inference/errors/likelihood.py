@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._fitting.engine.engine import Optimiser
-from ..._likelihood.compiled.buffers import HESSIAN, NO_PENALTY
+from ..._likelihood.buffers import HESSIAN, NO_PENALTY
 
 _STEP = 1e-5  # of a central difference, in the engine's units
 

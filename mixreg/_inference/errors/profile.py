@@ -12,12 +12,12 @@ from scipy.special import ndtri
 
 from ..._fitting.engine.degeneracy import DegeneracyRule
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit, mode_beside
+from ..._fitting.search.concluding import Fit, mode_beside
 from ..._fitting.search.regularity import curvature_at
-from ..._likelihood.compiled.buffers import LLF
-from ..._likelihood.compiled.climbing import NEWTON
-from ..._likelihood.compiled.penalties import Pulls, terms_of
-from ..._likelihood.model.blocks import Label
+from ..._likelihood.buffers import LLF
+from ..._likelihood.climbing import NEWTON
+from ..._model.blocks import Label
+from ..._penalties.kernel import Restraints, terms_of
 
 _SOFT, _STIFF = 4.0, 40.0  # a pull over the step that it asks for: to find the fall, and to pin it
 _GROWTH, _FARTHEST = 6.0, 30.0  # of the steps outwards; and of the first, past which none goes
@@ -97,7 +97,7 @@ class Profiler:
     ) -> tuple[np.ndarray, float, float] | None:
         """Theta, the fall and the gap left, once `pull` has drawn over `gap`; None if unsound."""
         engine, layout = self.engine, self.engine.layout
-        pulls = Pulls.over(layout, start, pull[None], np.array([gap]))
+        pulls = Restraints.over(layout, start, pull[None], np.array([gap]))
         batch = engine.new_batch(start[None], self.fit.floors)
         batch.damping[0] = 1e-3
         with engine.changed(penalty=terms_of(engine.quadratics, pulls)):

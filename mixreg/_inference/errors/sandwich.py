@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from ..._fitting.engine.engine import Engine
+from ..._fitting.engine.units import Units
 from ..._kernels.lanes import LANES
-from ..._likelihood.model.sample import Sample
+from ..._model.sample import Sample
 from ...exceptions import DataError
 from .leverage import Leverages
-from .units import units_of
 
 ONE_CLUSTER = "cov_kwds['groups'] has one cluster; the sandwich needs many."
 _FEWEST_CLUSTERS = 1.5  # in effect; a component's scores sum to zero, so one cluster tells nothing
@@ -50,16 +50,16 @@ def _of_units(engine: Engine, theta: np.ndarray, sample: Sample, lanes: np.ndarr
     return meat
 
 
-def _totals(engine: Engine, theta: np.ndarray, *given: Any) -> Any:
+def _totals(engine: Engine, units: Units, theta: np.ndarray) -> Any:
     """By cluster, the scores and each component's rows. Without clusters, sums over the units."""
     from scipy import sparse
 
     data, lanes_in_all = engine.data, len(engine.data.table.units) * LANES
-    sample, lanes, clusters, labels = units_of(engine, *given)
+    sample, lanes, clusters, labels = units
     counts = sample.unit_counts
     claims = np.zeros((engine.layout.k, 0))
-    if clusters is not None or data.sample.groups is not None:
-        rows = counts if data.sample.groups is None else data.lane_totals(0, lanes_in_all)[1][lanes]
+    if clusters is not None or not data.sample.rows_are_units:
+        rows = counts if data.sample.rows_are_units else data.lane_totals(0, lanes_in_all)[1][lanes]
         claims = engine.posteriors(theta)[lanes].T * rows
     if clusters is None:
         return (
@@ -82,9 +82,9 @@ def _totals(engine: Engine, theta: np.ndarray, *given: Any) -> Any:
 
 
 def scatter_of(engine: Engine, theta: np.ndarray, clusters: Any, sample: Sample) -> Scatter:
-    """`clusters` is None, or a code for each unit of the sample, or the name of a remote column."""
-    layout, in_memory = engine.layout, engine.source is engine.data
-    parts = engine.reduce(_totals, theta, *(sample, clusters) * in_memory)
+    """`clusters` is None, or what the training made of the user's."""
+    layout = engine.layout
+    parts = engine.reduce_units(_totals, sample, clusters, theta)
     if clusters is None:
         meat, count, rows, squares = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
     else:

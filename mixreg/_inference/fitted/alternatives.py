@@ -10,11 +10,11 @@ import patsy
 
 from ..._families import allows
 from ..._fitting.engine.rows import TiledRows
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.settings import SearchSettings
-from ..._fitting.setup import Setup
-from ..._likelihood.model.specification import Specification
+from ..._model.specification import Specification
+from ..._rows.setup import Setup
 from ..._support.notes import COMPONENTS, Kind, Note
 from ..._support.parallel import WorkerPool
 
@@ -134,12 +134,7 @@ def _one_regression(setup: Setup) -> _Regression:
 
 def _heaps(setup: Setup, fit: Fit) -> list[Note]:
     sample, family = setup.sample, setup.family
-    mixtures = family.mixtures(fit.parameters, sample)
-    claims = np.exp(
-        mixtures.log_weights
-        + mixtures.evidence(sample.y, sample.columns)
-        - mixtures.logpdf(sample.y[None])
-    )
+    claims = family.mix(fit.parameters, sample).posteriors
     values, codes = np.unique(sample.y[:, 0], return_inverse=True)
     totals = np.array([np.bincount(codes, own * sample.counts) for own in claims[: len(fit.theta)]])
     heaped = (totals.max(axis=1) > _HEAP * totals.sum(axis=1)) & (totals.max(axis=1) > 3)
@@ -178,13 +173,15 @@ def _overdispersion(setup: Setup, fit: Fit, bic: float) -> list[Note]:
 def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[Note]:
     """Notes on a fit with this BIC. `smaller_bic` is the best known with fewer components."""
     model, sample = setup.specification, setup.sample
-    if len(fit.theta) == 1 or model.composite or model.m or fit.parameters.divided:
+    if len(fit.theta) == 1 or model.composite or model.m or not fit.parameters.holds_gate:
         return []
     if model.family == "poisson":
         return _overdispersion(setup, fit, bic)
-    observed_in_full = not (model.censored or model.response.truncated)
     plain = model.family == "gaussian" and model.p == 1 and not (model.fixed or model.r)
-    if not (plain and observed_in_full) or sample.groups is not None or len(sample) > _MOST_ROWS:
+    if (
+        not (plain and model.observation.is_exact and sample.rows_are_units)
+        or len(sample) > _MOST_ROWS
+    ):
         return []
     with np.errstate(all="ignore"):
         single, notes = _one_regression(setup), _heaps(setup, fit)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._laws.mixtures import Deferred, Mixtures
-from ..._likelihood.model.sample import Sample
+from ..._mixtures.mixtures import Deferred, Mixtures
+from ..._model.sample import Sample
 from .density import Density, MixtureSource
 from .estimate import Estimate
 
@@ -46,8 +46,8 @@ class Average(MixtureSource):
         rows = [fit.rows(data) for fit in self.fits] or [data] * len(self.members)
         return list(zip(self.members, rows, strict=True))
 
-    def lazy_rows(self, data: Any) -> Any:
-        return self.fits[0].lazy_rows(data) if self.fits else super().lazy_rows(data)
+    def lazy_rows(self) -> Any:
+        return self.fits[0].lazy_rows() if self.fits else None
 
     def without_rows(self) -> "Average":
         return Average(self.members, self.table)

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from ..._families import family_of
+from ..._families.family import Family
 from ..._formula.encoding.recipes import Recipes
-from ..._formula.tables.foreign import is_remote
-from ..._laws.mixtures import Deferred, Mixtures, normalised
-from ..._likelihood.family import Family
-from ..._likelihood.model.blocks import Label
-from ..._likelihood.model.layout import Layout, Parameters
-from ..._likelihood.model.sample import Sample
+from ..._membership import membership_of
+from ..._membership.by_group import check_gate_is_constant, complete_groups
+from ..._mixtures.mixtures import Deferred, Mixtures
+from ..._model.blocks import Label
+from ..._model.layout import Layout, Parameters
+from ..._model.sample import Sample
 from ..._support.caller import warn
-from ..._support.checks import listed
-from ...exceptions import DataError, DataWarning
+from ...exceptions import DataWarning
 
 
 class MixtureSource(ABC):
@@ -37,7 +37,7 @@ class MixtureSource(ABC):
     def outputs(self) -> pd.Index:
         """What has a mean: each response, or each level of a categorical one."""
         model = self.lead.layout.specification
-        if model.responses == 1 and model.categorical:
+        if model.response_count == 1 and model.categorical:
             return pd.Index(model.response.levels, name="level")
         return pd.Index(model.outputs(self.responses), name="response")
 
@@ -74,12 +74,16 @@ class MixtureSource(ABC):
     def column_names(self) -> list[str | None]:
         """The names of all columns that it may read of new rows."""
 
-    def lazy_rows(self, data: Any) -> Any:
-        """The Dask frame that `data` is or stands for, or else None."""
-        return data if is_remote(data) else None
+    def lazy_rows(self) -> Any:
+        """The frame of its training rows, if those are not in memory."""
+        return None
+
+    def plotted_rows(self) -> tuple[Any, str]:
+        """Where a plot cannot show all training rows: those that it shows, and a line on them."""
+        return None, ""
 
     def without_rows(self) -> "MixtureSource":
-        """What is sent to the machines that hold such a frame."""
+        """What is needed for other rows, and may be sent to where they are."""
         return self
 
     def deferred(self, data: Any, *, response: bool = False) -> tuple[Mixtures | Deferred, Sample]:
@@ -146,7 +150,7 @@ class Density(MixtureSource):
     def column_names(self) -> list[str | None]:
         recipes = self.recipes
         names = *recipes.inputs, *recipes.response.variables
-        return [*names, recipes.group_column, recipes.weight_column]
+        return [*names, *recipes.unit_columns]
 
     @property
     def labels(self) -> list[Label]:
@@ -166,26 +170,15 @@ class Density(MixtureSource):
         mixtures = self.family.mixtures(self.parameters, rows)
         return mixtures if response else mixtures.predictive(), rows
 
-    def by_unit(self, rows: Sample) -> tuple[Sample, np.ndarray, np.ndarray]:
-        """The complete rows, each group's code among them, and (count, groups) their evidence."""
-        assert rows.groups is not None
-        past = rows.take(rows.groups >= 0)
-        if not len(past):
-            raise DataError("No row has all of its response, covariates and group.")
-        return (
-            past,
-            np.unique(rows.groups[rows.groups >= 0]),
-            self.family.group_evidence(self.parameters, past),
-        )
-
     def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
         """The mixtures once each group's history is known, with weights that are not yet scaled."""
         if (column := self.recipes.group_column) is None:
             raise ValueError(
                 "history needs a model that was fitted with groups= as a column's name."
             )
-        rows, seen = self.recipes.encode(data), self.by_group(history, None, True)[1]
-        past, codes, evidence = self.by_unit(seen)
+        rows, seen = self.recipes.encode(data), self.in_units(history, response=True)
+        past, codes = complete_groups(seen)
+        evidence = self.family.unit_log_densities(self.parameters, past)
         labels = (
             rows.group_labels[rows.groups] if data is rows else self.recipes.frame(data).raw(column)
         )
@@ -199,30 +192,18 @@ class Density(MixtureSource):
             + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
         )
         laws = self.family.given(self.parameters, rows, past, groups)
-        fixed = [own for own in self.family.fixed_laws(rows) if own.predicts]
+        fixed = [own for own in self.family.fixed_distributions(rows) if own.predicts]
         return Mixtures(logits, (*laws.parts, *fixed)), rows
 
-    def by_group(self, data: Any, groups: Any, response: bool) -> tuple[Mixtures, Sample, Any]:
-        """As `mixtures`, with the first row of each row's group if there are groups."""
+    def in_units(self, data: Any, groups: Any = None, *, response: bool) -> Sample:
+        """The rows, in their groups if the model or the caller has any."""
         rows = self.recipes.encode(data, response=response, by_group=True, groups=groups)
-        mixtures = self.mixtures(rows, response=response)[0]
-        if rows.groups is None:
-            return mixtures, rows, slice(None)
-        _, firsts, codes = np.unique(rows.groups, return_index=True, return_inverse=True)
-        varying = np.argwhere(np.abs(rows.z - rows.z[firsts[codes]]) > 1e-9 * np.abs(rows.z))
-        if len(varying):
-            raise DataError(
-                f"The gate covariate {self.recipes.gate.names[varying[0, 1]]!r} is not constant "
-                f"within the group of row {listed(rows.index[varying[0, :1]])}."
-            )
-        return mixtures, rows, firsts[codes]
+        if not rows.rows_are_units:
+            check_gate_is_constant(rows, self.recipes.gate.names)
+        return rows
 
     def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
         """(rows, k), given the responses of each row's whole group; and the rows."""
-        mixtures, rows, _ = self.by_group(data, groups, True)
-        if rows.groups is None or (rows.groups < 0).all():
-            evidence = mixtures.evidence(rows.y, rows.columns)
-        else:
-            _, codes, of_groups = self.by_unit(rows)
-            evidence = of_groups[:, np.searchsorted(codes, rows.groups)]
-        return np.exp(normalised(np.maximum(evidence, -1e307) + mixtures.log_weights).T), rows
+        rows = self.in_units(data, groups, response=True)
+        membership = membership_of(self.layout.specification, rows)
+        return membership.posteriors(self.family, self.parameters, rows).T, rows

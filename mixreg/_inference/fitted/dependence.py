@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ..._families import allows
-from ..._fitting.search.fit import Fit
-from ..._fitting.setup import Setup
+from ..._fitting.search.concluding import Fit
+from ..._rows.setup import Setup
 from ..._support.notes import Kind, Note
 
 _CLEAR = 3.5  # standard errors from zero: independent rows give so much in one sample of 4,000
@@ -39,24 +39,20 @@ def _along_time(setup: Setup, fit: Fit) -> list[Note]:
     return [Note(Kind.DEPENDENT_ROWS, finding, advice)]
 
 
-def _within_groups(setup: Setup, fit: Fit) -> list[Note]:
+def _within_units(setup: Setup, fit: Fit) -> list[Note]:
     sample, model = setup.sample, setup.specification
     if len(fit.theta) == 1 or model.m or not allows(model, "random"):
         return []
-    assert sample.groups is not None
     mixtures = setup.family.mixtures(fit.parameters, sample)
-    logs = mixtures.log_weights[:, sample.leaders] + setup.family.group_evidence(
-        fit.parameters, sample
-    )
-    components = sample.by_row(logs.argmax(axis=0))
+    components = sample.by_row(setup.family.mix(fit.parameters, sample).posteriors.argmax(axis=0))
     residuals = np.zeros(len(sample))
     means = mixtures.means[..., 0]
     for k in range(len(fit.theta)):
         rows = components == k
         residuals[rows] = _ranked(sample.y[rows, 0] - means[k, rows])
-    sizes = np.bincount(sample.groups)
+    sizes = np.bincount(sample.unit_of_row)
     pairs = (sizes * (sizes - 1)).sum()
-    products = (np.bincount(sample.groups, residuals) ** 2).sum() - residuals @ residuals
+    products = (np.bincount(sample.unit_of_row, residuals) ** 2).sum() - residuals @ residuals
     if not products > max(_MATERIAL * pairs, _CLEAR * np.sqrt(2 * pairs)):
         return []
     finding = (
@@ -69,6 +65,4 @@ def _within_groups(setup: Setup, fit: Fit) -> list[Note]:
 
 def dependence_notes(setup: Setup, fit: Fit) -> list[Note]:
     with np.errstate(all="ignore"):
-        return (
-            _along_time(setup, fit) if setup.sample.groups is None else _within_groups(setup, fit)
-        )
+        return _along_time(setup, fit) if setup.sample.rows_are_units else _within_units(setup, fit)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..._fitting.ensemble.stacking import STAGES, Stacking
-from ..._fitting.setup import Setup
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Rows
+from ..._rows.setup import Setup
 from ..._support.checks import check_limit, entropy_of, real_number
 from ..._support.parallel import working
 from ...exceptions import DataError

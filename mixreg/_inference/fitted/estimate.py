@@ -12,10 +12,9 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate, described
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
-from ..._laws.mixtures import Mixtures
-from ..._likelihood.model.links import IDENTITY, LOG
-from ..._likelihood.model.sample import Sample
-from ..._remote.training import RemoteTraining
+from ..._mixtures.mixtures import Mixtures
+from ..._model.links import IDENTITY, LOG
+from ..._model.sample import Sample
 from ..._support.caller import called_name, warn
 from ..._support.checks import probability
 from ..._support.notes import Kind, Note, ranked
@@ -41,12 +40,6 @@ def kappas(units: float) -> dict[str, float]:
         "abic": math.log((units + 2) / 24) / 2,
         "caic": (log_n + 1) / 2,
     }
-
-
-def _group_codes(labels: pd.Series) -> np.ndarray:
-    """A row without a label is a group of its own."""
-    codes = pd.factorize(labels)[0]
-    return np.where(codes < 0, codes.max(initial=0) + 1 + np.arange(len(codes)), codes)
 
 
 @dataclass(frozen=True)
@@ -114,7 +107,7 @@ class Estimate(MixtureSource):
     def cautions(self) -> list[Note]:
         """What the rows say against the model, and a selection against its pick."""
         choice = self.choice or Choice(())
-        if self.source is None or self.remote or self.statistics.degenerate:
+        if self.source is None or self.source.setup.whole is None or self.statistics.degenerate:
             return list(choice.notes)
         setup, fit, bic = self.source.setup, self.source.fit, self.criteria["bic"]
         with one_blas_thread:
@@ -155,16 +148,11 @@ class Estimate(MixtureSource):
             return self.source.setup.all_rows(f"Without data=, {called_name()}")
         return data
 
-    @property
-    def remote(self) -> RemoteTraining | None:
-        """The training rows, if they are on other machines."""
-        training = self.source and self.source.setup.designs.training
-        return training if isinstance(training, RemoteTraining) else None
+    def lazy_rows(self) -> Any:
+        return self.source and self.source.setup.designs.training.lazy_rows()
 
-    def lazy_rows(self, data: Any) -> Any:
-        return (
-            self.remote.complete_rows() if data is None and self.remote else super().lazy_rows(data)
-        )
+    def plotted_rows(self) -> tuple[Any, str]:
+        return self.source.setup.designs.training.plotted_rows() if self.source else (None, "")
 
     def without_rows(self) -> Density:
         return self.density
@@ -182,8 +170,7 @@ class Estimate(MixtureSource):
         recipes = self.density.recipes
         frame = recipes.frame(data)
         sample = recipes.encode(frame)
-        if recipes.group_column is not None and recipes.group_column in frame:
-            sample = replace(sample, groups=_group_codes(frame.raw(recipes.group_column)))
+        sample = sample.in_units(recipes.units_in(frame))
         if not (complete := ~np.isnan(sample.x[:, 0])).any():
             raise DataError("The data have no row in which all covariates are known.")
         sample = replace(sample, weights=self.row_weights(frame)).take(complete)
@@ -272,20 +259,20 @@ class Estimate(MixtureSource):
         return np.full(self.density.layout.dim, whole) | (False if marked is None else marked)
 
     @property
-    def by_group(self) -> bool:
-        """Whether its errors are the default sandwich of a panel."""
+    def uses_t(self) -> bool:
+        """Whether its errors are the default sandwich of a panel, which has t quantiles."""
         return self.uncertainty(quiet=True).leverages is not None
 
     @property
     def why_no_profiles(self) -> str:
         """Empty if profile intervals hold and can be computed."""
-        if self.statistics.cov_type != "nonrobust" and (self.recipes.surveyed or not self.by_group):
+        if self.statistics.cov_type != "nonrobust" and (self.recipes.surveyed or not self.uses_t):
             return "Profile intervals do not hold under sandwich errors."
-        if self.source is None or self.remote:
+        if self.source is None or self.source.setup.whole is None:
             return "Profile intervals need the rows in memory."
         if (
             self.density.restrictions
-            or self.density.parameters.divided
+            or not self.density.parameters.holds_gate
             or self.statistics.degenerate
         ):
             return "A constrained, partitioned or degenerate fit has no profile intervals."
@@ -309,7 +296,10 @@ class Estimate(MixtureSource):
     ) -> pd.DataFrame:
         """Each parameter with its error, test and interval: Wald's, or else that of its profile."""
         params, uncertainty = self.density.params, self.uncertainty(quiet=quiet)
-        within = Range([LOG if label.positive else IDENTITY for label in self.density.labels])
+        labels = self.density.labels
+        lowest, highest = np.transpose([label.limits for label in labels])
+        links = [LOG if label.positive else IDENTITY for label in labels]
+        within = Range(links, np.ones(len(labels)), lowest, highest)
         errors, df = uncertainty.errors(), uncertainty.df(uncertainty.root)
         table = Band(params.to_numpy(), errors, within, df).frame(params.index, alpha)
         if profiles and (blank := np.isnan(errors)).any():

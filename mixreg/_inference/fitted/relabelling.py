@@ -94,9 +94,7 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
         names = [density.names[old] for old in order]
 
     statistics = replace(
-        statistics,
-        shares=[statistics.shares[old] for old in every],
-        group_shares=statistics.group_shares and [statistics.group_shares[old] for old in every],
+        statistics.reordered(every),
         notes=_renumbered(statistics.notes, order, change),
     )
     if (source := estimate.source) is not None:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._fitting.engine.engine import Engine
-from ..._fitting.search.fit import Fit, matching_order, mode_beside
+from ..._fitting.search.concluding import Fit, matching_order, mode_beside
 from ..._fitting.search.settings import SearchSettings
-from ..._fitting.setup import Setup
 from ..._fitting.sweep import Sweep
-from ..._likelihood.model.specification import Specification
+from ..._model.specification import Specification
+from ..._rows.setup import Setup
 from ..errors.bends import bends_of
 from ..errors.covariance import CovarianceType, Uncertainty, uncertainty_of
 from .approximation import Approximation
@@ -51,7 +51,7 @@ class Source:
         """Under the weak prior, beside a maximum in which some parameters run off."""
         if (
             not (uncertainty.runaway & uncertainty.unidentified).any()
-            or self.fit.parameters.divided
+            or not self.fit.parameters.holds_gate
         ):
             return None
         if (fit := mode_beside(self.engine(), self.fit)) is None:
@@ -66,7 +66,7 @@ class Source:
         close = [
             (theta, llf) for theta, llf in self.fit.rivals if llf > self.fit.llf - _NEARLY_AS_HIGH
         ]
-        if not close or self.fit.parameters.divided:
+        if not close or not self.fit.parameters.holds_gate:
             return []
         engine, found = self.engine().with_prior(self.searched.penalty.prior), []
         for theta, llf in close[:_MOST_OPTIMA]:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..._families import allows
 from ..._fitting.engine.degeneracy import Cause
-from ..._fitting.search.fit import Fit
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.settings import SearchSettings
-from ..._fitting.setup import Setup
-from ..._likelihood.family import CENSORED
+from ..._observation.censored import CENSORED
+from ..._rows.setup import Setup
 from ..._support.caller import warn
 from ..._support.notes import COMPONENTS, Kind, Note, on_components, remark
 from ...exceptions import ConvergenceWarning, DegenerateFitWarning
@@ -128,7 +128,36 @@ class FitStatistics:
     @property
     def units(self) -> float:
         """The n of BIC: groups, or else rows, or their effective number."""
-        return self.effective_units or self.n_groups or self.nobs
+        return self.effective_units or self.unit_count
+
+    @property
+    def unit_count(self) -> int:
+        return self.n_groups or self.nobs
+
+    @property
+    def unit_name(self) -> str:
+        """What the independent units are."""
+        return "groups" if self.n_groups else "rows"
+
+    @property
+    def unit_shares(self) -> list[float]:
+        """Each component's share of the independent units; of the rows, in a file that lacks it."""
+        return self.group_shares or self.shares
+
+    @property
+    def shared_out(self) -> str:
+        """What those are shares of."""
+        return "groups" if self.group_shares else "rows"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Beside the rows, by their names in a table."""
+        return {"Groups": self.n_groups} if self.n_groups else {}
+
+    def reordered(self, order: Sequence[int]) -> "FitStatistics":
+        """With the shares in this order."""
+        of_groups = self.group_shares and [self.group_shares[old] for old in order]
+        return replace(self, shares=[self.shares[old] for old in order], group_shares=of_groups)
 
     def warn(self) -> None:
         """Warn unless the status is "ok"."""
@@ -168,11 +197,11 @@ def _collapse_advice(setup: Setup, fit: Fit) -> str:
         advice += "use fewer components, or set min_variance."
     else:
         advice += "or use fewer components."
-    if not (fit.causes == Cause.EQUAL_VALUES).any() or model.responses > 1:
+    if not (fit.causes == Cause.EQUAL_VALUES).any() or model.response_count > 1:
         return advice
-    if (setup.sample.y == 0).any() and setup.sample.groups is None and not model.fixed:
+    if (setup.sample.y == 0).any() and setup.sample.rows_are_units and not model.fixed:
         advice += " For a mass of zeros, pass zero_inflated=True."
-    if allows(model, CENSORED) and not model.censored:
+    if allows(model, CENSORED) and not model.observation.hides_values:
         advice += (
             " For a floor or a ceiling, write censored(y, left=..., right=...) ~ x; for rounded "
             "values, interval(lower, upper) ~ x."
@@ -209,8 +238,10 @@ def _on_collapse(setup: Setup, fit: Fit) -> list[Note]:
 def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
     """Against the table of all responses, where that table is all the data."""
     model, sample = setup.specification, setup.sample
-    tabular = all(own.levels and not own.gaps for own in model.laws) and model.responses > 1
-    plain = sample.groups is None and not sample.surveyed and not setup.recipes.inputs
+    tabular = (
+        all(own.levels and not own.gaps for own in model.responses) and model.response_count > 1
+    )
+    plain = sample.rows_are_units and not sample.surveyed and not setup.recipes.inputs
     if not (tabular and plain and sample.nobs == setup.row_counts.nobs):
         return None
     cells = pd.util.hash_pandas_object(pd.DataFrame(sample.y), index=False)
@@ -248,7 +279,7 @@ def _remarks(setup: Setup, fit: Fit) -> list[Note]:
     for law in model.components[0]:
         name = setup.recipes.responses[law.columns[0]]
         if law.family == "binomial" and (levels := setup.recipes.levels.get(name)):
-            subject = f"In {name}, a" if model.responses > 1 else "A"
+            subject = f"In {name}, a" if model.response_count > 1 else "A"
             notes.append(
                 remark(f"{subject} success is {levels[1]!r}, and a failure {levels[0]!r}.")
             )

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ..._families import ModelOptions, family_of, response_families, takes
-from ..._fitting.setup import Setup
 from ..._formula.language.syntax import Formulas, one_sided
 from ..._formula.tables.frame import Frame
 from ..._formula.training.designs import Designs
 from ..._formula.training.options import RowOptions
 from ..._formula.training.training import Training
-from ..._likelihood.model.conditioning import Bases, triangular_factor
-from ..._likelihood.model.sample import Sample
+from ..._model.conditioning import Bases, triangular_factor
+from ..._model.sample import Sample
+from ..._rows.setup import Setup
 from ..._support.caller import warn
 from ..._support.checks import listed, one_of
 from ..._support.notes import Kind, Note, ranked, remark
@@ -132,7 +132,7 @@ def _counts(
         remark("The errors allow for the uncertainty of the components and of the classification.")
     ]
     if dropped := round(copies.sum()) - used:
-        kind = "groups" if statistics.n_groups else "rows"
+        kind = statistics.unit_name
         notes.append(
             remark(f"{dropped} {kind} with a missing value are left out of this step only.")
         )
@@ -174,7 +174,7 @@ def distal(
     formulas = Formulas.of(f"{name} ~ 1" if means_only else formula)
     training, model = Training(table, formulas.sides, scope, RowOptions()), options.specification()
     designs = Designs.of_formulas(training, formulas, 1, response_families([model]))
-    if len(designs.recipes.responses) > 1 or "entry" in designs.sample.columns:
+    if len(designs.recipes.responses) > 1 or "entry" in designs.recipes.options:
         raise ValueError("distal takes one outcome at a time, without delayed entry.")
     if inside := set(designs.recipes.response.variables) & set(estimate.recipes.response.variables):
         raise DataError(f"{listed(inside)} is a response of the model. See item_table or params.")
@@ -206,7 +206,7 @@ def distal(
     def values_at(point: np.ndarray) -> np.ndarray:
         parameters = layout.to_parameters(step.theta(point), conditioning)
         if means_only:
-            return family.laws(parameters, sample.take(slice(1))).means.ravel()
+            return family.distributions(parameters, sample.take(slice(1))).means.ravel()
         return parameters.matrix[:, reported].ravel()
 
     with np.errstate(all="ignore"):

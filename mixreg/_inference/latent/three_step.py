@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._laws.mixtures import log_sum, normalised
-from ..._likelihood.compiled.buffers import MOMENTS, SCORES
-from ..._likelihood.model.layout import Layout
+from ..._likelihood.buffers import MOMENTS, SCORES
 from ..._likelihood.terms import Evaluator
+from ..._mixtures.mixtures import log_sum, normalised
+from ..._model.layout import Layout
 from ...exceptions import FitError
 from .units import STEP, Evidence, TrainingUnits
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._laws.mixtures import log_sum, normalised
-from ..._likelihood.model.layout import Parameters
+from ..._likelihood.terms import UNLIKELY
+from ..._model.layout import Parameters
 from ..errors.covariance import CovarianceType
 from ..fitted.estimate import Estimate
 
@@ -32,16 +32,8 @@ class TrainingUnits:
         self.fitted = self._evidence(estimate.density.parameters)
 
     def _evidence(self, parameters: Parameters) -> Evidence:
-        family, sample = self.estimate.density.family, self.sample
-        gate = normalised(parameters.logits(sample))[:, sample.leaders]
-        with np.errstate(all="ignore"):
-            logs = np.maximum(family.group_evidence(parameters, sample), -1e100)
-            loglikes = log_sum(gate + logs)
-            if "entry" in sample.columns:
-                seen = {"lower": sample.columns["entry"], "upper": np.full(len(sample), np.inf)}
-                entered = replace(sample, columns={**sample.columns, **seen})
-                loglikes -= log_sum(gate + family.group_evidence(parameters, entered))
-        return Evidence(logs, np.exp(normalised(gate + logs)), loglikes)
+        mixed = self.estimate.density.family.mix(parameters, self.sample)
+        return Evidence(np.maximum(mixed.log_densities, UNLIKELY), mixed.posteriors, mixed.loglikes)
 
     def moved(self) -> Iterator[Evidence]:
         """A STEP along each of independent directions, in which the information is one."""

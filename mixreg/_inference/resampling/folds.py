@@ -8,13 +8,13 @@ import numpy as np
 from ..._families import family_of
 from ..._fitting.engine.engine import Engine
 from ..._fitting.engine.rows import TiledRows
-from ..._fitting.search.fit import Fit
+from ..._fitting.fit import fit
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.problem import Problem
-from ..._fitting.sweep import Sweep, fit_each
-from ..._laws.mixtures import log_sum
-from ..._likelihood.model.conditioning import Bases, triangular_factor
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.sample import Sample
+from ..._fitting.sweep import Sweep
+from ..._model.conditioning import Bases, triangular_factor
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
 from ..._support.parallel import WorkerPool
 
 
@@ -51,15 +51,6 @@ class _Neutraliser:
         return fitted.layout.from_blocks(blocks)
 
 
-def _in_cells(fitted: Parameters, sample: Sample) -> np.ndarray:
-    """The log density of each unit, for a gate that no engine on these rows knows."""
-    family = family_of(fitted.layout.specification)
-    mixtures = family.mixtures(fitted, sample)
-    if sample.groups is None:
-        return log_sum(mixtures.log_weights + mixtures.evidence(sample.y, sample.columns))
-    return log_sum(mixtures.log_weights[:, sample.leaders] + family.group_evidence(fitted, sample))
-
-
 def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple[float, float]]:
     """For each K, the sum and the sum of squares of the held-out units' log densities."""
     sweep, left_out = task
@@ -71,15 +62,19 @@ def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple
     data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
     testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
     tested, sums = data.like(testing, pool), []
-    for k, fit in zip(
-        sweep.ks, fit_each(Problem(data, sweep.settings, pool), sweep.ks), strict=True
-    ):
+    for k, found in zip(sweep.ks, fit(Problem(data, sweep.settings, pool), sweep.ks), strict=True):
         values = np.full(testing.unit_count, np.nan)
-        if isinstance(fit, Fit) and fit.parameters.divided:
-            values = _in_cells(fit.parameters, testing)
-        elif isinstance(fit, Fit):
+        if isinstance(found, Fit) and not found.parameters.holds_gate:
+            values = (
+                family_of(found.parameters.layout.specification)
+                .mix(found.parameters, testing)
+                .loglikes
+            )
+        elif isinstance(found, Fit):
             with suppress(np.linalg.LinAlgError):  # a covariance that has collapsed altogether
-                theta = fit.parameters.layout.to_theta(neutral(fit.parameters), data.conditioning)
+                theta = found.parameters.layout.to_theta(
+                    neutral(found.parameters), data.conditioning
+                )
                 values = Engine(tested, k, pool).unit_loglikes(theta, testing)
         sums.append((testing.unit_counts @ values, testing.unit_counts @ values**2))
     return sums

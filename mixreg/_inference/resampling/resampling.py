@@ -8,22 +8,14 @@ from typing import Any, Self
 import numpy as np
 
 from ..._families import family_of
-from ..._fitting.engine.candidates import Optimum
-from ..._fitting.engine.rows import TiledRows
-from ..._fitting.partition.spatial import Alternation
-from ..._fitting.search.constraints import restricted
-from ..._fitting.search.fit import Fit, matching_order
-from ..._fitting.search.problem import Problem
-from ..._fitting.search.regularity import reported_optimum
-from ..._fitting.search.search import resume
+from ..._fitting.fit import strategy_of
+from ..._fitting.search.concluding import Fit
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.sweep import Sweep
-from ..._laws.fixed import NO_PLACE
-from ..._likelihood.model.cells import Piecewise
-from ..._likelihood.model.conditioning import Bases
-from ..._likelihood.model.layout import Parameters
-from ..._likelihood.model.sample import Sample
-from ..._likelihood.model.specification import Specification
+from ..._mixtures.fixed import NO_PLACE
+from ..._model.layout import Parameters
+from ..._model.sample import Sample
+from ..._model.specification import Specification
 from ..._support.checks import entropy_of, resample_count
 from ..._support.parallel import WorkerPool, run_tasks, working
 from ...exceptions import FitError
@@ -90,11 +82,9 @@ def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) 
     """The same covariates with responses drawn from the model."""
     sample = sample.expanded()
     family = family_of(parameters.layout.specification)
-    mixtures = family.mixtures(parameters, sample)
     if family.specification.noise:
         raise ValueError(NO_PLACE)
-    components = sample.by_row(mixtures.draw_components(rng, 1)[0, sample.leaders])
-    return family.observed(sample, family.group_draws(parameters, sample, components, rng))
+    return family.recorded(sample, family.simulate(parameters, sample, rng)[1])
 
 
 @dataclass(frozen=True)
@@ -107,27 +97,6 @@ class Bootstrap:
     parametric: bool
     clusters: np.ndarray | None
 
-    def _in_cells(self, sample: Sample, fitted: Piecewise, pool: WorkerPool) -> np.ndarray | None:
-        """The partition stays, and holds each component to its place. The gates are refitted."""
-        whole = Bases.of(self.sample)
-        bases = replace(
-            self.fit.conditioning.bases, gate=whole.gate, gate_constant=whole.gate_constant
-        )
-        data = TiledRows(
-            sample,
-            self.specification,
-            pool,
-            conditioning=replace(self.fit.conditioning, bases=bases),
-        )
-        alternation = Alternation(
-            Problem(data, SearchSettings(0), pool), data, fitted.layout.k, fitted.tree.box
-        )
-        alternation.engine.resume(fitted)
-        found = alternation.settled(self.fit)
-        if not found or not found.optimum.converged or found.optimum.collapsed.any():
-            return None
-        return alternation.engine.parameters(found.optimum.theta).flat()
-
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> np.ndarray | None:
         fit = self.fit
         sample = (
@@ -135,22 +104,9 @@ class Bootstrap:
             if self.parametric
             else self.sample.with_units(drawn_copies(self.sample, self.clusters, rng))
         )
-        if isinstance(fit.parameters, Piecewise) and fit.parameters.divided:
-            return self._in_cells(sample, fit.parameters, pool)
-        data = TiledRows(sample, self.specification, pool, conditioning=fit.conditioning)
-        problem = Problem(data, SearchSettings(0), pool)
-        engine = problem.engine(len(fit.theta))
-        if fit.restrictions is None:
-            best: Optimum | None = resume(problem, fit.theta).best
-        else:
-            best = restricted(engine, problem.rule, fit.restrictions, fit.theta, fit.floors)
-        if best is None or not best.converged or best.collapsed.any():
-            return None
-        best = reported_optimum(engine, problem.rule, best, fit.restrictions)[1]
-        parameters = engine.layout.to_parameters(best.theta, fit.conditioning)
-        if fit.restrictions is not None:  # which fix the components' numbers
-            return parameters.flat()
-        return parameters.reordered(matching_order(engine, fit.theta, best.theta)).flat()
+        model = self.specification
+        parameters = strategy_of(model).refitted(fit, model, self.sample, sample, pool)
+        return None if parameters is None else parameters.flat()
 
 
 @dataclass(frozen=True)

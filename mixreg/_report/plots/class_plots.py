@@ -117,7 +117,5 @@ def posteriors(estimate: Estimate, data: Any) -> Any:
     figure.supxlabel(
         "Posterior probability; in colour, those assigned to the component", fontsize="medium"
     )
-    figure.supylabel(
-        f"{'Groups' if estimate.statistics.n_groups else 'Rows'} (root scale)", fontsize="medium"
-    )
+    figure.supylabel(f"{estimate.statistics.unit_name.title()} (root scale)", fontsize="medium")
     return figure

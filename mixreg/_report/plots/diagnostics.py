@@ -1,11 +1,12 @@
 """Quantile residuals, and for counts a rootogram."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import betaincinv, ndtri
 
-from ..._laws.summaries import randomised_tails
+from ..._observation.residuals import randomised_tails
 from .canvas import colour, dots, panels, text
 from .fit_plots import count_edges
 from .plot_data import PlotData
@@ -45,7 +46,9 @@ def diagnostics(shown: PlotData) -> Any:
         y = shown.y[name]
         own, shares = shown.fitted.marginal(list(shown.y).index(name)), rng.random(len(y))
         with np.errstate(all="ignore"):
-            below, above = randomised_tails(own, y, shown.row_columns, shares)
+            below, above = randomised_tails(
+                own, shown.observation, replace(shown.sample, y=y[:, None]), shares
+            )
         residuals, count = np.where(below < 0.5, ndtri(below), -ndtri(above)), len(y)
         label = "Quantile residual" + f" of {text(name)}" * (len(shown.y) > 1)
 

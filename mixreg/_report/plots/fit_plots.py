@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._inference.fitted.estimate import Estimate
-from ..._laws.univariate import MOST_PROBED
+from ..._mixtures.univariate import MOST_PROBED
 from ..._support.checks import listed, probability
 from ..tables.fit_summary import share_text, short_name
 from .canvas import INK, colour, dots, panels, plt, text
@@ -69,7 +69,8 @@ def _histogram(shown: PlotData, name: str, ax: Any) -> np.ndarray:
     ax.set(xlabel=text(name), ylabel="Probability" if discrete else "Density")
     edges = count_edges(y.min(), y.max(), bins) if discrete else np.histogram_bin_edges(y, bins)
     # A mass at zero or beyond a bound has no density, but keeps its share of the rows.
-    open_ended = np.isinf(shown.row_columns.get("upper", y) - shown.row_columns.get("lower", y))
+    lower, upper = shown.observation.ends(shown.sample)
+    open_ended = np.isinf(upper - lower)
     weights = shown.weights * ~(open_ended | ((y == 0) & shown.fitted.two_part))
     heights = np.histogram(y, edges, weights=weights)[0] / shown.weights.sum() / np.diff(edges)
     ax.stairs(heights, edges, color="0.55")

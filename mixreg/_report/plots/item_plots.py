@@ -94,7 +94,9 @@ def levels(shown: PlotData, ax: Any) -> Any:
     (name,), estimate = shown.responses, shown.estimate
     figure, axes = response_axes(shown, ax)
     names = [text(str(own)) for own in estimate.recipes.levels[name].values()]
-    ordered = any(own.family == "ordinal" for own in estimate.density.layout.specification.laws)
+    ordered = any(
+        own.family == "ordinal" for own in estimate.density.layout.specification.responses
+    )
     chances, shades = shown.section.marginal(name).mean().T, _shades(len(names), ordered)
     axes[0].stackplot(shown.grid, chances, labels=names, colors=shades)
     axes[0].set(ylabel="Probability", ylim=(0, 1), xlim=shown.grid[[0, -1]])

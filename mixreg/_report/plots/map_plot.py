@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._likelihood.model.cells import POSITION, Piecewise
+from ..._membership.in_cells import POSITION, Piecewise
 from ..._support.checks import one_of
 from .canvas import INK, colour, dots, panels, plt, text
 from .fit_plots import legend_entry
@@ -19,7 +19,7 @@ _MOST_PANELS = 3  # side by side
 
 def _along_a_line(shown: PlotData, bounds: np.ndarray, which: str, ax: Any) -> Any:
     estimate, (name, y) = shown.estimate, next(iter(shown.y.items()))
-    t, count = shown.row_columns[POSITION][:, 0], len(shown.estimate.components)
+    t, count = shown.sample.columns[POSITION][:, 0], len(shown.estimate.components)
     ax = ax or panels(1, 1, (8.0, 3.6))[1][0, 0]
     order = np.argsort(t, kind="stable")
     for k in range(count if which == "labels" else shown.fitted.k):
@@ -59,7 +59,7 @@ def draw(shown: PlotData, which: str, at: Mapping[str, float] | None, image: boo
     one_of(which, "which", ("labels", "weights"))
     if at is not None and (len(names) < 3 or len(at) != 1):
         raise ValueError("at takes a value for one of three coordinates, as in at={'z': 10}.")
-    bounds, places = fitted.tree.bounds(), shown.row_columns[POSITION]
+    bounds, places = fitted.tree.bounds(), shown.sample.columns[POSITION]
     if len(names) == 1:
         return _along_a_line(shown, bounds, which, ax)
     if ax is not None and which == "weights":
@@ -67,7 +67,7 @@ def draw(shown: PlotData, which: str, at: Mapping[str, float] | None, image: boo
     rows, plane, title = (
         np.ones(len(places), dtype=bool),
         [0, 1],
-        f"{len(bounds)} cell" + "s" * fitted.divided,
+        "1 cell" if len(bounds) == 1 else f"{len(bounds)} cells",
     )
     if len(names) == 3:
         ((name, value),) = (

@@ -1,6 +1,7 @@
 """What a plot of a fit shows: rows, a covariate for the axis, and a grid along it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +11,11 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate
 from ..._formula.encoding.factors import Factor
 from ..._formula.tables.frame import Frame
-from ..._laws.mixtures import Mixtures
-from ..._laws.summaries import quantile, randomised_tails
-from ..._laws.univariate import MOST_PROBED
+from ..._mixtures.mixtures import Mixtures
+from ..._mixtures.summaries import quantile
+from ..._mixtures.univariate import MOST_PROBED
+from ..._observation.exact import Exact
+from ..._observation.residuals import randomised_tails
 from ..._support.checks import listed, one_of
 from ...distribution import ConditionalDistribution
 
@@ -51,7 +54,8 @@ class PlotData:
         self.responses = names if response is None else [one_of(response, "response", names)]
         self.y = dict(zip(names, rows.y[self.complete].T, strict=True))
         self.weights = rows.row_weights[self.complete]
-        self.row_columns = {role: own[self.complete] for role, own in rows.columns.items()}
+        self.sample = rows.in_units(None).take(self.complete)
+        self.observation = estimate.lead.family.observation
         mixtures = estimate.mixtures(rows)[0].take(self.complete)
         self.fitted = mixtures
         self.law = ConditionalDistribution(mixtures, rows.index[self.complete], names)
@@ -66,7 +70,10 @@ class PlotData:
         self._factors = list(recipes.factors.values())
         # Numbers that only name levels, as in C(g), go on the axis only when asked for.
         measured = {n for f in self._factors if not _is_level(f) for n in f.expression.variables}
-        measured |= {*recipes.partition} if not measured else set()
+        if not measured:  # then the covariates that are in no formula
+            measured = set(recipes.covariates) - {
+                n for f in self._factors for n in f.expression.variables
+            }
         self.numeric = [
             name
             for name in numeric
@@ -117,7 +124,7 @@ class PlotData:
     def held(self) -> dict[str, Any]:
         """The values of the covariates that are not on the axis."""
         held = {
-            name: self._at.get(name, np.quantile(self.row_columns[option], 0.5, method="lower"))
+            name: self._at.get(name, np.quantile(self.sample.columns[option], 0.5, method="lower"))
             for option, name in self.estimate.recipes.columns.items()
             if not (self.numeric and name == self.x_name)
         }
@@ -133,7 +140,7 @@ class PlotData:
     @cached_property
     def _moved(self) -> dict[str, Any]:
         """The held values that some rows lack. An exposure or the trials are rescaled instead."""
-        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        own = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
         offset = self.estimate.recipes.columns.get("offset")
         columns = {n: values for n, values in own.items() if n == offset} | self.columns
         return {n: v for n, v in self.held.items() if n in columns and (columns[n] != v).any()}
@@ -146,7 +153,7 @@ class PlotData:
         y, j = self.y[name], list(self.y).index(name)
         if not self._moved:
             return y
-        own = {n: self.row_columns[o] for o, n in self.estimate.recipes.columns.items()}
+        own = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
         frame = pd.DataFrame(own | self.columns | self._moved, pd.RangeIndex(len(y)))
         before = self.fitted.marginal(j)
         after = self.estimate.mixtures(Frame(frame, made_up=True))[0].marginal(j)
@@ -155,7 +162,9 @@ class PlotData:
                 logs = np.log(self.labels.clip(0, before.k - 1) == np.arange(before.k)[:, None])
                 before, after = Mixtures(logs, before.parts), Mixtures(logs, after.parts)
             shares = np.random.default_rng(0).random(len(y))
-            below, above = randomised_tails(before, y, {}, shares)
+            below, above = randomised_tails(
+                before, Exact(), replace(self.sample, y=y[:, None]), shares
+            )
             lower = below < above
             moved = np.empty(len(y))
             moved[lower] = quantile(after.take(lower), below[lower])
@@ -169,7 +178,7 @@ class PlotData:
         y, label = self.adjusted(name, by_component=by_component), name
         for option, column in self.estimate.recipes.columns.items():
             if option != "offset" and column in self.held:
-                y = y * self.held[column] / np.maximum(self.row_columns[option], 1e-300)
+                y = y * self.held[column] / np.maximum(self.sample.columns[option], 1e-300)
                 label = f"{name} per {self.held[column]:.4g} {column}"
         return y, label + ", adjusted to the values held" * bool(self._moved)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._inference.criteria.comparison import Comparison
-from ..._likelihood.model.specification import NAMED_STRUCTURES, STRUCTURES
+from ..._model.specification import NAMED_STRUCTURES, STRUCTURES
 from ..._support.checks import one_of
 from ..tables.selection_summary import TITLES, shown_picks
 from .canvas import INK, colour, panels

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.duration.survfunc import SurvfuncRight
 
+from ..._observation.survival import SURVIVAL
 from ..._support.checks import check_limit
 from .canvas import INK, colour, panels, text
 from .fit_plots import legend_entry
@@ -15,11 +16,11 @@ _AVERAGED_ROWS, _GRID = 500, 150
 
 
 def _kaplan_meier(shown: PlotData, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    own = {name: values[rows] for name, values in shown.row_columns.items()}
-    time, start = own["lower"], own.get("entry", np.zeros(1)).min()
-    found = SurvfuncRight(
-        time, np.isfinite(own["upper"]), own.get("entry"), freq_weights=shown.weights[rows]
-    )
+    sample = shown.sample.take(rows)
+    time, upper = shown.observation.ends(sample)
+    entry = sample.columns.get("entry")
+    start = 0.0 if entry is None else entry.min()
+    found = SurvfuncRight(time, np.isfinite(upper), entry, freq_weights=shown.weights[rows])
     chances = np.append(1.0, found.surv_prob)
     return np.concatenate([[start], found.surv_times, [time.max()]]), np.append(
         chances, chances[-1]
@@ -28,7 +29,7 @@ def _kaplan_meier(shown: PlotData, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def draw(shown: PlotData, by: str | None, ax: Any) -> Any:
     estimate, recipes = shown.estimate, shown.estimate.recipes
-    if not recipes.survival:
+    if SURVIVAL not in recipes.options:
         raise ValueError("plot_survival needs a survival(time, event) response. Use plot_density.")
     codes, strata = np.zeros(len(shown.weights), dtype=int), [None]
     if by is not None:

@@ -13,7 +13,7 @@ _LEGEND = (
 
 def summarise(ensemble: Ensemble) -> Summary:
     record, recipes = ensemble.record, ensemble.recipes
-    censored = ensemble.members[0].layout.specification.censored
+    hidden = ensemble.members[0].layout.specification.observation.hides_values
     overview = [
         ("Formula:", recipes.formula),
         ("Gate:", f"~ {recipes.gate.text}"),
@@ -26,7 +26,7 @@ def summarise(ensemble: Ensemble) -> Summary:
             "Held-out log density:",
             f"{record['cv_logpdf']:.3f} per row (std err {record['cv_logpdf_error']:.3f})",
         ),
-        *[("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))] * (not censored),
+        *[("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))] * (not hidden),
     ]
     sizes = [["Family", "Kind", "K", "Held-out log density", "Members", "Weight"]] + [
         [

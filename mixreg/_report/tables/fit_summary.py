@@ -13,17 +13,18 @@ from ..._inference.effects.boundaries import step_notes
 from ..._inference.effects.choice import GIVEN_K, allows_for_choice
 from ..._inference.effects.classes import share_band
 from ..._inference.fitted.estimate import Estimate
-from ..._likelihood.model.blocks import Label
-from ..._likelihood.model.cells import Piecewise
-from ..._likelihood.model.links import IDENTITY
-from ..._likelihood.model.specification import Specification
+from ..._model.blocks import Label
+from ..._model.links import IDENTITY
+from ..._model.specification import Specification
 from ..._support.notes import Note
 from .tables import Number, Summary, Table, fixed, significant
 
 
 def _has_a_structure(model: Specification) -> bool:
     """Whether `covariance` says anything: of joint responses, or of a tied spread."""
-    return any(len(own.columns) > 1 for own in model.laws) or model.response.covariance != "full"
+    return (
+        any(len(own.columns) > 1 for own in model.responses) or model.response.covariance != "full"
+    )
 
 
 def exponentiated(frame: pd.DataFrame, rows: Any) -> pd.DataFrame:
@@ -52,7 +53,7 @@ def _shares(estimate: Estimate, alpha: float) -> Table:
     shares, errors, ends = band.value, band.error, band.interval(alpha)
     rows = [
         [
-            "Share of the " + ("groups" if statistics.group_shares else "rows"),
+            f"Share of the {statistics.shared_out}",
             "share",
             "std err",
             "",
@@ -89,7 +90,7 @@ def _overview(estimate: Estimate) -> Table:
     formulas += [(f"Component {k}:", own) for k, own in enumerate(component_texts(model, recipes))]
     if len(model.components[0]) > 1 and not model.unlike:
         formulas.append(("Family:", family_text(model.components[0], recipes.responses)))
-    formulas += [("Partition:", ", ".join(recipes.partition))] * bool(recipes.partition)
+    formulas += [(f"{name}:", fact) for name, fact in recipes.facts.items()]
     parameters = estimate.density.parameters
     family = estimate.density.family
     left = [
@@ -102,12 +103,12 @@ def _overview(estimate: Estimate) -> Table:
         *((f"{name}:", value) for name, value in model.settings.items()),
         ("No. Observations:", statistics.nobs),
         ("Rows dropped (missing):", statistics.n_dropped or None),
-        ("No. Groups:", statistics.n_groups),
+        *((f"No. {name}:", count) for name, count in statistics.counts.items()),
         (
             "Effective n (weights):",
             statistics.effective_units and f"{statistics.effective_units:.1f}",
         ),
-        ("Cells:", len(parameters.gates) if isinstance(parameters, Piecewise) else None),
+        *((f"{name}:", count) for name, count in parameters.counts.items()),
         ("Parameters (dim):", estimate.density.dim),
         ("Starts at optimum:", f"{statistics.n_starts_at_best} of {statistics.n_starts}"),
         ("Status:", statistics.status),
@@ -142,9 +143,8 @@ def _overview(estimate: Estimate) -> Table:
 def share_text(estimate: Estimate, k: int, decimals: int) -> str:
     """A component's share of the independent units, which are named where there are groups."""
     statistics = estimate.statistics
-    if statistics.group_shares:
-        return f"{statistics.group_shares[k]:.{decimals}%} of groups"
-    return f"{statistics.shares[k]:.{decimals}%}" + " of rows" * bool(statistics.n_groups)
+    share = f"{statistics.unit_shares[k]:.{decimals}%}"
+    return f"{share} of {statistics.shared_out}" if statistics.counts else share
 
 
 def component_name(estimate: Estimate, k: int) -> str:
@@ -218,7 +218,7 @@ def closing_notes(estimate: Estimate) -> list[Note]:
 
 def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool = False) -> Summary:
     frame, notes = coefficients(estimate, alpha, eform)
-    statistic = "t" if estimate.by_group else "z"
+    statistic = "t" if estimate.uses_t else "z"
     blocks: dict[tuple[int, int], list[list[str]]] = {}
     for label, row in zip(estimate.density.labels, frame.to_numpy().tolist(), strict=True):
         rank, heading = _place(label, estimate)
@@ -230,10 +230,7 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
     tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
     tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []
     if title is None:
-        laws = estimate.density.family.title
-        if estimate.recipes.survival:
-            laws = laws.replace("Censored ", "") + " Survival"
-        title = f"Mixture of {laws} Regressions"
+        title = f"Mixture of {estimate.density.family.heading} Regressions"
     return Summary(
         title,
         [_overview(estimate), *tables],

@@ -44,14 +44,14 @@ def summarise(selection: Comparison) -> Summary:
             len(own.columns) > 1
             for fit in selection.estimates
             if fit
-            for own in fit.density.layout.specification.laws
+            for own in fit.density.layout.specification.responses
         )
         shared = [name for name in shared if joint or name != "covariance"]
     used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
     overview = [[f"{titles[name]}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
     overview += [["No. Observations:", str(best.statistics.nobs)]]
-    overview += [["No. Groups:", str(best.statistics.n_groups)]] * bool(best.statistics.n_groups)
+    overview += [[f"No. {name}:", str(count)] for name, count in best.statistics.counts.items()]
     overview += [["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
@@ -121,7 +121,7 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
         cells += [fixed(row["entropy"]), fixed(row["smallest_share"])]
         cells += [] if tests is None else [fixed(tests.get(position, math.nan))]
         rows.append([*(str(row[name]) or "none" for name in varying), *cells])
-    units = "groups" if selection.fit_picked("bic").statistics.n_groups else "rows"
+    units = selection.fit_picked("bic").statistics.unit_name
     note = (
         "dim is the number of free parameters, and llf the log-likelihood. A star marks the model "
         "that each criterion picks; aBIC is the BIC adjusted for the sample size. Smallest is the "

@@ -10,7 +10,6 @@ import pandas as pd
 
 from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
-from ..._likelihood.model.cells import Piecewise
 from ..._support.checks import one_of
 from .fit_summary import caption, closing_notes, coefficients, short_name
 from .tables import Number, Summary, Table, fixed
@@ -88,12 +87,11 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
             range(own.layout.k) if label.component is None else [label.component], cell
         )
     if count > 1:
-        shares = zip(statistics.group_shares or statistics.shares, share_errors(fit), strict=True)
+        shares = zip(statistics.unit_shares, share_errors(fit), strict=True)
         found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
     found.statistics = {
         "Observations": Number(statistics.nobs),
-        "Groups": Number(statistics.n_groups or ""),
-        "Cells": Number(len(own.gates) if isinstance(own, Piecewise) else ""),
+        **{name: Number(count) for name, count in (statistics.counts | own.counts).items()},
         "Parameters": Number(fit.density.dim),
         "Log-likelihood": fixed(statistics.llf, 2),
         "AIC": fixed(fit.criteria["aic"], 2),

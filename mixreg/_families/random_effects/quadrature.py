@@ -1,0 +1,316 @@
+"""Random effects on the mean's predictor of any law, by adaptive Gauss-Hermite quadrature.
+
+The effects are L u, with u standard normal. Each group's nodes lie about the mode of its u, on the
+scale of its curvature there. Derivatives are those of the integral at fixed nodes.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from ..._likelihood.buffers import HESSIAN, LLF
+from ..._likelihood.terms import Evaluator, LinearTerm, UnitSums, UnitTerms, chained
+from ..._mixtures.combined import Integrated
+from ..._mixtures.distributions import Distributions
+from ..._mixtures.mixtures import Mixtures, log_sum, normalised
+from ..._model.blocks import Block
+from ..._model.conditioning import Bases, Conditioning
+from ..._model.layout import Parameters
+from ..._model.links import Link
+from ..._model.sample import Sample
+from ..._support.checks import check_limit
+from ..._support.notes import Note
+from ...exceptions import DataError
+from ..law import Law, Predictors
+from .blocks import PredictorCovariance, root_of
+
+_MODE_STEPS, _MODE_TOLERANCE = 40, 1e-5  # the nodes need a mode only roughly
+_LONGEST_STEP = 3.0  # of a mode, in the effects' standard deviations
+_FEWEST_STEADY = 7  # with fewer nodes the integral depends on their place, and so must its scores
+_SCORE_STEP = 1e-3
+# One row's marginal law is a mixture over these standard scores of its effect. They are close
+# enough for a count in the hundreds.
+_GRID = np.linspace(-7.0, 7.0, 141)[:, None]
+
+
+class Posterior(NamedTuple):
+    """Of each group's effects, under each component."""
+
+    evidence: np.ndarray  # (k, groups)
+    means: np.ndarray  # (k, groups, m)
+    covariances: np.ndarray  # (k, groups, m, m)
+    nodes: np.ndarray  # (k, nodes, groups, m)
+    weights: np.ndarray  # (k, nodes, groups)
+
+
+def _rule(count: int, m: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes (count**m, m), and log weights for an integrand that holds its own Gaussian factor."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    logs = np.log(weights / weights.sum()) + nodes**2 / 2
+    return np.array(list(product(nodes, repeat=m))), np.sum(list(product(logs, repeat=m)), axis=1)
+
+
+class _Integral:
+    """On rows whose groups follow each other."""
+
+    def __init__(self, family: "Quadrature", sample: Sample, conditioning: Conditioning) -> None:
+        self.law, self.sample, self.units = family.law, sample, UnitSums(sample)
+        self.linearised = family.law.linearised(sample, conditioning)
+        self.block, self.count = family.block, family.specification.response.quadrature
+        self.entries = np.arange(family.layout(1).width)[family.layout(1)["random"]]
+        design = np.linalg.solve(conditioning.bases.random.T, sample.columns["random"].T)
+        self.design = conditioning.spread[0, 0] * design  # (m, rows)
+
+    def _modes(
+        self, values: Sequence[np.ndarray], loadings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(k, m, groups), and the curvature there, (k, groups, m, m). By Newton, with halving."""
+        units, unit = self.units, np.eye(loadings.shape[1])
+        modes, step = np.zeros((2, *loadings.shape[:2], self.sample.unit_count))
+        best, curvature = (
+            np.full(modes[:, 0].shape, -np.inf),
+            unit + 0.0 * modes[:, 0, :, None, None],
+        )
+        products = loadings[:, :, None] * loadings[:, None]
+        for _ in range(_MODE_STEPS):
+            trial = modes + step
+            mean = values[0] + (loadings * units.spread(trial)).sum(axis=1)
+            rows = self.law.row_terms([mean, *values[1:]], self.sample, HESSIAN, mean_only=True)
+            height = units.total(rows.logs) - (trial * trial).sum(axis=1) / 2
+            better = height >= best - _MODE_TOLERANCE**2 * (1 + np.abs(height))
+            slopes = units.total(loadings * rows.scores[0][:, None]) - trial
+            bends = np.moveaxis(units.total(products * rows.curvature[0, 0][:, None, None]), 3, 1)  # type: ignore[index]
+            bends = np.nan_to_num(bends) + unit
+            if len(unit) > 1 or bends.min() < 0.5:  # heavy tails make a log density convex
+                bends += unit * np.maximum(0.5 - np.linalg.eigvalsh(bends)[..., :1, None], 0.0)
+            newton = _solved(bends, slopes).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            modes, best = np.where(better[:, None], trial, modes), np.where(better, height, best)
+            curvature = np.where(better[..., None, None], bends, curvature)
+            step = np.where(better[:, None], np.nan_to_num(newton), step / 2)
+            if np.abs(step).max() < _MODE_TOLERANCE:
+                break
+        return modes + step, curvature
+
+    def at_nodes(
+        self, theta: np.ndarray, level: int, count: int
+    ) -> tuple[np.ndarray, np.ndarray, UnitTerms]:
+        """Nodes (k, nodes, m, groups), each one's log share of the integral, and its terms."""
+        (values, terms), k = self.linearised(theta), len(theta)
+        loadings = self.block.triangles(theta[:, self.entries]).swapaxes(1, 2) @ self.design
+        modes, curvature = self._modes(values, loadings)
+        sizes, axes = np.linalg.eigh(curvature)
+        roots = (axes / np.sqrt(sizes)[..., None, :]) @ axes.swapaxes(-1, -2)
+        standard, log_weights = _rule(count, loadings.shape[1])
+        nodes = modes[:, None] + np.einsum("kgab,qb->kqag", roots, standard)
+        by_row, repeats = self.units.spread(nodes), len(standard)
+        mean = (values[0][:, None] + (loadings[:, None] * by_row).sum(axis=2)).reshape(
+            k * repeats, -1
+        )
+        rows = self.law.row_terms(
+            [mean, *(v.repeat(repeats, 0) for v in values[1:])], self.sample, level
+        )
+        if level != LLF:
+            first, second = np.tril_indices(len(self.design))
+            design = (self.design[first] * by_row[:, :, second]).reshape(
+                k * repeats, len(first), -1
+            )
+            terms = [
+                own._replace(design=own.design.repeat(repeats, 0)) if own.design.ndim == 3 else own
+                for own in terms
+            ] + [LinearTerm(0, self.entries, design)]
+        found = chained(rows, terms, self.units, theta.shape[1])
+        logs = (
+            found.logs.reshape(k, repeats, -1) + log_weights[:, None] - (nodes**2).sum(axis=2) / 2
+        )
+        return nodes, logs - np.log(sizes).sum(axis=-1)[:, None] / 2, found
+
+    def _logs(self, theta: np.ndarray) -> np.ndarray:
+        return log_sum(self.at_nodes(theta, LLF, self.count)[1].swapaxes(0, 1))
+
+    def __call__(self, theta: np.ndarray, level: int) -> UnitTerms:
+        if level == LLF:
+            return UnitTerms(self._logs(theta))
+        _, logs, found = self.at_nodes(theta, level, max(self.count, _FEWEST_STEADY))
+        shares, each = (
+            softmax(logs, axis=1),
+            np.reshape(np.asarray(found.scores), (*logs.shape[:2], -1, logs.shape[2])),
+        )  # type: ignore[arg-type]
+        scores = np.einsum("kqg,kqeg->keg", shares, each)
+
+        def curvatures(weights: np.ndarray) -> np.ndarray:
+            """By Louis' identity."""
+            weighted, gaps = weights[:, None] * shares, each - scores[:, None]
+            sums = found.curvatures(weighted.reshape(-1, logs.shape[2]))  # type: ignore[misc]
+            sums = sums.reshape(2, *logs.shape[:2], *sums.shape[2:]).sum(axis=2)
+            sums[1] -= ((gaps * weighted[:, :, None]) @ gaps.swapaxes(2, 3)).sum(axis=1)
+            return sums
+
+        if self.count >= _FEWEST_STEADY:
+            return self.law.evaluated(UnitTerms(log_sum(logs.swapaxes(0, 1)), scores, curvatures))
+        steps = _SCORE_STEP * np.eye(theta.shape[1])
+        rises = [self._logs(theta + step) - self._logs(theta - step) for step in steps]
+        exact = np.stack(rises, axis=1) / (2 * _SCORE_STEP)
+        return self.law.evaluated(UnitTerms(self._logs(theta), exact, curvatures))
+
+
+def _solved(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Of matrices (k, groups, m, m) and sides (k, m, groups)."""
+    if sides.shape[1] == 1:
+        return sides / matrices[:, None, :, 0, 0]
+    return np.linalg.solve(matrices, sides.swapaxes(1, 2)[..., None])[..., 0].swapaxes(1, 2)
+
+
+class Quadrature(Law):
+    """Any law with random effects. Row by row, its distributions are marginal over them."""
+
+    def __init__(self, law: Law) -> None:
+        super().__init__(law.specification.with_responses(link=None))
+        self.law, self.specification, self.link = law, law.specification, law.link
+        self.title, self.options = f"{law.title} Mixed-Effects", law.options
+        self.discrete, self.heavy_tailed = law.discrete, law.heavy_tailed
+        self.has_zero_mass = law.has_zero_mass
+        self.dispersion, self.support = law.dispersion, law.support
+        self.block = PredictorCovariance(self.specification)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.law,)
+
+    # The effects change none of these.
+
+    def at(self, predictors: Predictors, sample: Sample) -> Distributions:
+        return self.law.at(predictors, sample)
+
+    @property
+    def range_links(self) -> list[Link]:
+        return self.law.range_links
+
+    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
+        return self.law.conditioning(sample, bases)
+
+    def working_response(self, sample: Sample) -> np.ndarray:
+        return self.law.working_response(sample)
+
+    def check_components(self, sample: Sample, k: int) -> None:
+        self.law.check_components(sample, k)
+
+    def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
+        return self.law.axis_scales(theta)
+
+    def identified(self, theta: np.ndarray) -> np.ndarray:
+        return self.law.identified(theta)
+
+    def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
+        return self.law.mean_unit(predictors)
+
+    def covariances(self, parameters: Parameters) -> np.ndarray | None:
+        return self.law.covariances(parameters)
+
+    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
+        return self.law.remarks(parameters, sample)
+
+    @property
+    def row_work(self) -> float:
+        nodes = max(self.specification.response.quadrature, _FEWEST_STEADY) ** self.specification.m
+        return self.law.row_work * (nodes + 5)  # about so many steps find the modes
+
+    def blocks(self) -> list[Block]:
+        return [*self.law.blocks(), self.block]
+
+    def check_response(self, sample: Sample, name: str) -> None:
+        check_limit("integrated effects", self.specification.m, "random", "Use fewer terms.")
+        self.law.check_response(sample, name)
+        free_spread = self.dispersion or self.specification.response.levels or sample.y.max() <= 1
+        if free_spread and sample.by_unit(1.0).max() < 2:
+            raise DataError(
+                "With one row in each group, random effects cannot be told from the law's own "
+                "spread. Check groups, or leave out random."
+            )
+
+    def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
+        return _Integral(self, sample, conditioning)
+
+    def on_boundary(self, theta: np.ndarray) -> np.ndarray:
+        marked, own = super().on_boundary(theta), self.layout(1)["random"]
+        marked[self.block.is_singular(theta[:, own]), own] = True
+        return marked
+
+    def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
+        return self.law.named_predictors(parameters, sample)
+
+    def _integrated(
+        self, predictors: Predictors, sample: Sample, shifts: np.ndarray, logs: np.ndarray
+    ) -> Integrated:
+        """Over these shifts (k, nodes, rows) of the mean's predictor, with these log weights."""
+        found = []
+        for k, own in enumerate(shifts):
+            repeated = {
+                name: each[k : k + 1].repeat(len(own), 0) for name, each in predictors.items()
+            }
+            laws = self.confined_at(repeated | {"mean": predictors["mean"][k] + own}, sample)
+            found.append(Mixtures(np.broadcast_to(logs, shifts.shape)[k], (laws,)))
+        return Integrated(tuple(found))
+
+    def _spreads(self, covariances: np.ndarray, sample: Sample) -> np.ndarray:
+        """(k, 1, rows): those of the effects on each row's predictor."""
+        design = sample.columns["random"]
+        variances = ((design[:, None] @ covariances)[:, :, 0] * design).sum(axis=-1)
+        return np.sqrt(np.maximum(variances, 0.0))[:, None]
+
+    def distributions(self, parameters: Parameters, sample: Sample) -> Integrated:
+        shifts = self._spreads(parameters["random"][:, None], sample) * _GRID
+        predictors = self.named_predictors(parameters, sample)
+        return self._integrated(predictors, sample, shifts, normalised(-(_GRID**2) / 2))
+
+    def effects(self, parameters: Parameters, sample: Sample, count: int = 0) -> Posterior:
+        """Rows must be complete."""
+        unit, layout = Conditioning.unit(self.specification), parameters.layout
+        entries = layout.by_block(parameters.matrix)
+        theta = np.hstack([block.to_engine(entries, unit) for block in self.blocks()])
+        integral = _Integral(self, sample.take(np.argsort(sample.unit_of_row, kind="stable")), unit)
+        with np.errstate(all="ignore"):
+            nodes, logs, _ = integral.at_nodes(theta, LLF, count or integral.count)
+        nodes = np.einsum("kab,kqbg->kqga", self.block.triangles(theta[:, integral.entries]), nodes)
+        weights = softmax(logs, axis=1)
+        means = np.einsum("kqg,kqga->kga", weights, nodes)
+        gaps = nodes - means[:, None]
+        covariances = np.einsum("kqg,kqga,kqgb->kgab", weights, gaps, gaps)
+        return Posterior(log_sum(logs.swapaxes(0, 1)), means, covariances, nodes, weights)
+
+    def unit_log_densities(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        fixed = [
+            sample.by_unit(self.observation.log_probability(own, sample)[0])
+            for own in self.fixed_distributions(sample)
+        ]
+        return np.vstack([self.effects(parameters, sample).evidence, *fixed])
+
+    def given(
+        self, parameters: Parameters, sample: Sample, past: Sample, units: np.ndarray
+    ) -> Integrated:
+        """A known group's effects have their own nodes; a new group's, the marginal law's."""
+        found = self.effects(parameters, past, int(len(_GRID) ** (1 / self.specification.m)))
+        spare = ((0, 0), (0, len(_GRID) - found.nodes.shape[1]), (0, 0))
+        own = np.pad((found.nodes[:, :, units] * sample.columns["random"]).sum(axis=-1), spare)
+        logs = np.log(np.pad(found.weights[:, :, units], spare) + 1e-300)
+        shifts = np.where(
+            units < 0, self._spreads(parameters["random"][:, None], sample) * _GRID, own
+        )
+        logs = np.where(units < 0, normalised(-(_GRID**2) / 2), logs)
+        return self._integrated(self.named_predictors(parameters, sample), sample, shifts, logs)
+
+    def draws(
+        self,
+        parameters: Parameters,
+        sample: Sample,
+        components: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        standard = sample.by_row(rng.standard_normal((sample.unit_count, self.specification.m, 1)))
+        effects = (root_of(parameters["random"])[:, None] @ standard)[..., 0]
+        predictors = self.named_predictors(parameters, sample)
+        predictors["mean"] = predictors["mean"] + (effects * sample.columns["random"]).sum(axis=-1)
+        parts = self.confined_at(predictors, sample), *self.fixed_distributions(sample)
+        log_weights = normalised(parameters.logits(sample) + 0.0 * sample.x[:, 0])
+        return Mixtures(log_weights, parts).predictive().draw(components[None], rng)[0]

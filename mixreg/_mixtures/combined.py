@@ -1,0 +1,187 @@
+"""Laws that are made of others: of several responses, of unlike components, or integrated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .distributions import QUARTILE_SPAN, Distributions
+from .mixtures import Mixtures, log_sum
+from .summaries import quantile
+
+
+class Multivariate(Distributions):
+    """Of several responses."""
+
+    @property
+    def centres(self) -> np.ndarray:
+        return self.marginal(0).centres
+
+    @property
+    def scales(self) -> np.ndarray:
+        return self.marginal(0).scales
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise ValueError("This needs one response. Take its marginal first.")
+
+    cdf = sf = ppf = isf = _refuse
+
+
+@dataclass(frozen=True)
+class Joint(Multivariate):
+    """Responses that are independent, given the component, from one law to the next."""
+
+    laws: tuple[Distributions, ...]
+    columns: tuple[tuple[int, ...], ...]  # each law's responses
+
+    @property
+    def discrete(self) -> bool:
+        return all(own.discrete for own in self.laws)
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.laws[0].size
+
+    @property
+    def p(self) -> int:
+        return sum(map(len, self.columns))
+
+    @property
+    def has_variance(self) -> bool:
+        return all(own.has_variance for own in self.laws)
+
+    def _each(self) -> list[tuple[Distributions, list[int]]]:
+        return list(zip(self.laws, map(list, self.columns), strict=True))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Takes the laws' outputs to the order of the responses."""
+        owners = [np.resize(columns, own.means.shape[2]) for own, columns in self._each()]
+        return np.argsort(np.concatenate(owners), kind="stable")
+
+    @cached_property
+    def means(self) -> np.ndarray:  # type: ignore[override]
+        return np.concatenate([own.means for own in self.laws], axis=2)[..., self._order]
+
+    def expected(self, y: np.ndarray) -> np.ndarray:
+        found = [own.expected(y[:, columns]) for own, columns in self._each()]
+        return np.concatenate(found, axis=2)[..., self._order]
+
+    def take(self, rows: np.ndarray | slice) -> "Joint":
+        return replace(self, laws=tuple(own.take(rows) for own in self.laws))
+
+    def marginal(self, j: int) -> Distributions:
+        return next(own.marginal(at.index(j)) for own, at in self._each() if j in at)
+
+    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
+        total, first = np.zeros((self.size[1], *[len(self._order)] * 2)), 0
+        for own in self.laws:
+            block = slice(first, first := first + own.means.shape[2])
+            total[:, block, block] = own.covariance_sum(weights)
+        return total[:, self._order][:, :, self._order]
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return sum(own.logpdf(y[..., columns]) for own, columns in self._each())  # type: ignore[return-value]
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        gaps = np.isnan(y)
+        logs = np.where(gaps.all(axis=1), np.nan, np.zeros(self.size))
+        for own, at in self._each():
+            logs += np.where(gaps[:, at].all(axis=1), 0.0, own.log_density(y[:, at]))
+        return logs
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = np.empty((*components.shape, self.p))
+        for own, columns in self._each():
+            drawn[..., columns] = own.draw(components, rng)
+        return drawn
+
+
+@dataclass(frozen=True)
+class Unlike:
+    """A law for each component, which a mixture holds as its parts."""
+
+    parts: tuple[Distributions, ...]
+
+
+@dataclass(frozen=True)
+class Integrated(Distributions):
+    """Each component is itself a mixture, over the nodes of a quadrature."""
+
+    nodes: tuple[Mixtures, ...]
+
+    @property
+    def discrete(self) -> bool:
+        return self.nodes[0].discrete
+
+    @property
+    def has_atoms(self) -> bool:
+        return self.nodes[0].parts[0].has_atoms
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return len(self.nodes), len(self.nodes[0])
+
+    @property
+    def has_variance(self) -> bool:
+        return all(own.parts[0].has_variance for own in self.nodes)
+
+    @cached_property
+    def means(self) -> np.ndarray:  # type: ignore[override]
+        return np.array([own.mean() for own in self.nodes])
+
+    @property
+    def centres(self) -> np.ndarray:
+        return np.array([own.centre() for own in self.nodes])
+
+    @property
+    def scales(self) -> np.ndarray:
+        if self.discrete:
+            return np.sqrt([own.covariance()[:, 0, 0] for own in self.nodes])
+        return (self.isf(np.array(0.25)) - self.ppf(np.array(0.25))) / QUARTILE_SPAN
+
+    def take(self, rows: np.ndarray | slice) -> "Integrated":
+        return Integrated(tuple(own.take(rows) for own in self.nodes))
+
+    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
+        return np.einsum("kn,knpq->npq", weights, [own.covariance() for own in self.nodes])
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        return np.array([own.logpdf(y) for own in self.nodes])
+
+    def _over_nodes(self, logs_of: Callable[[Distributions], np.ndarray]) -> np.ndarray:
+        """From log probabilities (nodes, n) of each component to their averages, (k, n)."""
+        return np.array([log_sum(node.log_weights + node.stacked(logs_of)) for node in self.nodes])
+
+    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        return self._over_nodes(lambda laws: laws.log_between(lower, upper))
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        return self._applied(Mixtures.logsf, y)
+
+    def _applied(
+        self, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: np.ndarray
+    ) -> np.ndarray:
+        values = np.broadcast_to(values, np.broadcast_shapes(np.shape(values), self.size))
+        found = np.empty(values.shape)
+        for place in np.ndindex(values.shape[:-1]):
+            found[place] = function(self.nodes[place[-1]], values[place])
+        return found
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return self._applied(Mixtures.cdf, y)
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return self._applied(Mixtures.sf, y)
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return self._applied(quantile, q)
+
+    def isf(self, q: np.ndarray) -> np.ndarray:
+        return self._applied(lambda own, tails: quantile(own, tails, upper=True), q)
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = [own.draw(own.draw_components(rng, len(components)), rng) for own in self.nodes]
+        return np.take_along_axis(np.array(drawn), components[None, ..., None], 0)[0]

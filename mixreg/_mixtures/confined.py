@@ -1,0 +1,147 @@
+"""Laws that are confined between two bounds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._support.checks import check_limit
+from .bisection import first_where
+from .distributions import Distributions, log_difference
+
+# Moments are sums over quantiles at these normal scores, where the trapezoid rule converges fast.
+_SCORES = np.arange(0.2, 7.5, 0.4)[:, None, None]
+_MASSES = np.exp(-(_SCORES**2) / 2) / (2 * np.exp(-(_SCORES**2) / 2).sum())
+_FAR_LOG_MASS = -400.0  # under it, the tails of what is left would underflow
+
+
+@dataclass(frozen=True)
+class Confined(Distributions):
+    """The values above `lower` and at most `upper`. Each is (n,), and may be infinite."""
+
+    laws: Distributions
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @property
+    def discrete(self) -> bool:
+        return self.laws.discrete
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return self.laws.size
+
+    def take(self, rows: np.ndarray | slice) -> "Confined":
+        return replace(
+            self, laws=self.laws.take(rows), lower=self.lower[rows], upper=self.upper[rows]
+        )
+
+    @cached_property
+    def log_mass(self) -> np.ndarray:
+        return self.laws.log_between(self.lower, self.upper)
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        outside = (y[..., 0] <= self.lower) | (y[..., 0] > self.upper)
+        return np.where(outside, -np.inf, self.laws.logpdf(y) - self.log_mass[:, None])
+
+    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        lower, upper = np.maximum(lower, self.lower), np.minimum(upper, self.upper)
+        logs = self.laws.log_between(lower, np.maximum(lower, upper))
+        return np.where(upper <= lower, -np.inf, logs - self.log_mass)
+
+    @cached_property
+    def _log_ends(self) -> np.ndarray:
+        """(2, 2, k, n): at the lower bound and at the upper, the whole law's log cdf and log sf."""
+        ends = self.lower, self.upper
+        return np.array([[self.laws.logcdf(end), self.laws.logsf(end)] for end in ends])
+
+    def _log_tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
+        """From whichever of the whole law's tails keeps the digits."""
+        y = np.clip(y, self.lower, self.upper)
+        here, end = (self.laws.logcdf(y), self.laws.logsf(y)), self._log_ends[int(upper)]
+        low, high = (here, end) if upper else (end, here)
+        larger = np.minimum(high[0], low[1])
+        smaller = np.where(high[0] < low[1], low[0], high[1])
+        return np.minimum(log_difference(larger, np.minimum(smaller, larger)) - self.log_mass, 0.0)
+
+    def logcdf(self, y: np.ndarray) -> np.ndarray:
+        return self._log_tail(y, False)
+
+    def logsf(self, y: np.ndarray) -> np.ndarray:
+        return self._log_tail(y, True)
+
+    def cdf(self, y: np.ndarray) -> np.ndarray:
+        return np.exp(self.logcdf(y))
+
+    def sf(self, y: np.ndarray) -> np.ndarray:
+        return np.exp(self.logsf(y))
+
+    def _searched_point(self, q: np.ndarray, upper: bool) -> np.ndarray:
+        """For bounds so far in a tail that the whole law's quantiles do not reach them."""
+        with np.errstate(divide="ignore"):
+            target = np.log(q)
+
+        def reached(y: np.ndarray) -> np.ndarray:
+            return self.logsf(y) <= target if upper else self.logcdf(y) >= target
+
+        points = first_where(reached, self.lower + 0.0 * q, self.upper + 0.0 * q)
+        return np.where(q == 0, self.upper if upper else self.lower, points)
+
+    def _point(self, q: np.ndarray, upper: bool) -> np.ndarray:
+        below, above = np.exp(self._log_ends[int(upper)])
+        mass = q * np.exp(self.log_mass)
+        below, above = (below - mass, above + mass) if upper else (below + mass, above - mass)
+        points = np.where(
+            below < above, self.laws.ppf(below.clip(0, 0.5)), self.laws.isf(above.clip(0, 0.5))
+        )
+        far = self.log_mass < _FAR_LOG_MASS
+        if len(rows := np.flatnonzero(far.any(axis=0))):
+            orders = np.broadcast_to(q, points.shape)[..., rows]
+            searched = self.take(rows)._searched_point(orders, upper)  # noqa: SLF001
+            points[..., rows] = np.where(far[:, rows], searched, points[..., rows])
+        return np.clip(points, self.lower + self.discrete, self.upper)
+
+    def ppf(self, q: np.ndarray) -> np.ndarray:
+        return self._point(q, False)
+
+    def isf(self, q: np.ndarray) -> np.ndarray:
+        return self._point(q, True)
+
+    def _of_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sums over the counts inside; or where those are endless, over the others."""
+        closed = np.isfinite(self.upper)
+        last = np.nanmax(np.where(closed, self.upper, self.lower), initial=0)
+        check_limit("possible counts", int(last), "This truncation", "Use a continuous family.")
+        sums = np.zeros((2, *self.size))
+        for count in range(1, int(last) + 1):
+            listed = closed == ((count > self.lower) & (count <= self.upper))
+            logs = self.laws.logpdf(np.full((1, self.size[1], 1), float(count)))[:, 0]
+            sums += np.multiply.outer([count, count**2], np.exp(logs - self.log_mass) * listed)
+        whole = np.array([self.laws.centres, self.laws.centres**2 + self.laws.scales**2])
+        first, second = np.where(closed, sums, whole * np.exp(-self.log_mass) - sums)
+        return first, np.maximum(second - first**2, 0.0)
+
+    @cached_property
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(all="ignore"):
+            if self.discrete:
+                return self._of_counts()
+            points = np.array([self.ppf(ndtr(-_SCORES)), self.isf(ndtr(-_SCORES))])
+            mean = (_MASSES * points).sum(axis=(0, 1))
+            return mean, (_MASSES * (points - mean) ** 2).sum(axis=(0, 1))
+
+    @cached_property
+    def means(self) -> np.ndarray:  # type: ignore[override]
+        return self._moments[0][..., None]
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(self._moments[1])
+
+    @property
+    def has_variance(self) -> bool:
+        return self.laws.has_variance or bool(np.isfinite(self.upper - self.lower).all())
+
+    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
+        return super().covariance_sum(weights) * (1.0 if self.has_variance else np.inf)

@@ -1,0 +1,1 @@
+"""What is taken from the log-likelihood in the objective. The criteria ignore it."""

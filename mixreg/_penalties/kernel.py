@@ -1,0 +1,125 @@
+"""A penalty's value, gradient and curvature. A model without one never compiles this."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.algebra import add_free
+from .._kernels.compiling import Kernel, inlined
+from .._likelihood.buffers import NO_PENALTY, VALUE, PenaltyTerms, Workspace
+from .._model.layout import Layout
+from .penalty import Quadratic
+
+_FIRST, _SIZE, _PAIRWISE = range(3)  # the columns of PenaltyTerms.spans
+
+
+class Restraints(NamedTuple):
+    """Each adds half the square of (slopes * theta).sum() - target to the penalty."""
+
+    slopes: np.ndarray  # (count, k, width)
+    targets: np.ndarray
+
+    @classmethod
+    def over(
+        cls, layout: Layout, theta: np.ndarray, slopes: np.ndarray, gaps: np.ndarray
+    ) -> "Restraints":
+        """That draw the rows of `slopes`, times the free parameters, over `gaps` from theta."""
+        return cls(
+            np.array([layout.placed(own) for own in slopes]), slopes @ layout.flatten(theta) + gaps
+        )
+
+
+NO_RESTRAINTS = Restraints(NO_PENALTY.restraints, NO_PENALTY.targets)
+
+
+def terms_of(
+    quadratics: Sequence[Quadratic], restraints: Restraints = NO_RESTRAINTS
+) -> PenaltyTerms:
+    """As the kernel reads them."""
+    if not quadratics and not len(restraints.targets):
+        return NO_PENALTY
+    spans = np.array([[own.first, len(own.matrix), own.pairwise] for own in quadratics], np.int64)
+    size = max((len(own.matrix) for own in quadratics), default=0)
+    matrices, centres = np.zeros((len(spans), size, size)), np.zeros((len(spans), size))
+    for matrix, centre, own in zip(matrices, centres, quadratics, strict=True):
+        matrix[: len(own.matrix), : len(own.matrix)], centre[: len(own.matrix)] = (
+            own.matrix,
+            own.centre,
+        )
+    tails = np.array([own.tail for own in quadratics])
+    return PenaltyTerms(
+        penalise.address, spans.reshape(-1, 3), matrices, centres, tails, *restraints
+    )
+
+
+@inlined
+def _gap(work: Workspace, term: int, k: int, other: int, at: int) -> float:
+    """A row past theta's is the term's centre."""
+    entry = work.solver.penalty.spans[term, _FIRST] + at
+    if other < work.shape.k:
+        return work.theta[k, entry] - work.theta[other, entry]
+    return work.theta[k, entry] - work.solver.penalty.centres[term, at]
+
+
+@inlined
+def _add_term(work: Workspace, term: int, k: int, other: int, weight: float, task: int) -> float:
+    """For the difference between rows k and `other`."""
+    solver, penalty, gradient = work.solver, work.solver.penalty, work.sums.gradient
+    first, size = penalty.spans[term, _FIRST], penalty.spans[term, _SIZE]
+    matrix, tail, mine = penalty.matrices[term], penalty.tails[term], solver.free[k, first:]
+    theirs = solver.free[other, first:] if other < work.shape.k else solver.none_free[first:]
+    square = 0.0
+    for a in range(size):
+        for b in range(size):
+            square += _gap(work, term, k, other, a) * matrix[a, b] * _gap(work, term, k, other, b)
+    value = 0.5 * weight * (tail * math.log(1.0 + square / tail) if tail else square)
+    # Under a tail the curvature is that of the quadratic which touches it, and so stays positive.
+    weight /= 1.0 + square / tail if tail else 1.0
+    for a in range(size):
+        for b in range(size):
+            bend = weight * matrix[a, b]
+            if task == VALUE:
+                slope = bend * _gap(work, term, k, other, b)
+                gradient[k, first + a] -= slope
+                if other < work.shape.k:
+                    gradient[other, first + a] += slope
+            elif bend:
+                add_free(solver.metric, mine[a], mine[b], bend)
+                add_free(solver.metric, theirs[a], theirs[b], bend)
+                add_free(solver.metric, mine[a], theirs[b], -bend)
+                add_free(solver.metric, theirs[a], mine[b], -bend)
+    return value
+
+
+@inlined
+def _add_restraint(work: Workspace, slopes: np.ndarray, target: float, task: int) -> float:
+    free, gap = work.solver.free, -target
+    for k in range(slopes.shape[0]):
+        for e in range(slopes.shape[1]):
+            gap += slopes[k, e] * work.theta[k, e]
+    for k in range(slopes.shape[0]):
+        for e in range(slopes.shape[1]):
+            if task == VALUE:
+                work.sums.gradient[k, e] -= gap * slopes[k, e]
+            for j in range(slopes.shape[0] if task != VALUE and slopes[k, e] else 0):
+                for f in range(slopes.shape[1]):
+                    add_free(
+                        work.solver.metric, free[k, e], free[j, f], slopes[k, e] * slopes[j, f]
+                    )
+    return 0.5 * gap * gap
+
+
+@Kernel
+def penalise(work: Workspace, task: int) -> float:
+    """The value. VALUE takes its gradient from sums.gradient; CURVATURE adds to solver.metric."""
+    penalty, count, value = work.solver.penalty, work.shape.count, 0.0
+    for term in range(len(penalty.targets)):
+        value += _add_restraint(work, penalty.restraints[term], penalty.targets[term], task)
+    for term in range(len(penalty.spans)):
+        pairwise = penalty.spans[term, _PAIRWISE]
+        for k in range(work.shape.k):
+            for other in range(k + 1 if pairwise else count, count if pairwise else count + 1):
+                value += _add_term(work, term, k, other, 1.0 / count if pairwise else 1.0, task)
+    return value

@@ -1,0 +1,62 @@
+"""All of a model's penalties together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._model.layout import Layout
+from .gate_ridge import GateRidge
+from .penalty import Penalty, Quadratic
+from .weak_prior import WeakPrior
+
+AUTO, WEAK = PRIORS = "auto", "weak"
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """It is false if there is none."""
+
+    parts: tuple[Penalty, ...] = ()
+    tentative: bool = False  # whether the prior is dropped where a regular maximum is close by
+
+    @classmethod
+    def asked(cls, gate_ridge: float = 0.0, prior: str | None = None) -> "Penalties":
+        """From the user's options."""
+        ridge = cls((GateRidge(gate_ridge),) if gate_ridge else ())
+        return cls(ridge.with_prior(prior).parts, tentative=prior == AUTO)
+
+    def with_prior(self, prior: str | None) -> "Penalties":
+        others = tuple(part for part in self.parts if part != WeakPrior())
+        return Penalties((*others, WeakPrior()) if prior else others)
+
+    def __bool__(self) -> bool:
+        return bool(self.parts)
+
+    @property
+    def prior(self) -> str | None:
+        """WEAK, in a search under AUTO too."""
+        return WEAK if WeakPrior() in self.parts else None
+
+    @property
+    def gate_ridge(self) -> float:
+        return sum((part.strength for part in self.parts if isinstance(part, GateRidge)), 0.0)
+
+    @property
+    def settings(self) -> dict[str, float | str | None]:
+        """By their names in a summary."""
+        return {"Gate penalty": self.gate_ridge or None, "Prior": self.prior or "none"}
+
+    def on_gate(self, constant: np.ndarray) -> np.ndarray:
+        none = np.zeros((len(constant), len(constant)))
+        return sum((part.on_gate(constant) for part in self.parts), none)
+
+    def quadratics(
+        self, layout: Layout, gate_constant: np.ndarray, link_spreads: np.ndarray
+    ) -> list[Quadratic]:
+        quadratics = []
+        if self.parts and layout.q:
+            matrix = self.on_gate(gate_constant)
+            quadratics.append(Quadratic(layout.gate.start, matrix, pairwise=True))
+        for part in self.parts:
+            quadratics += part.on_experts(layout, link_spreads)
+        return quadratics
