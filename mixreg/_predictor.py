@@ -14,6 +14,7 @@ from ._model.sample import Sample
 from ._rows import on_parts
 from ._support.checks import one_of
 from ._support.facade import Facade, wrap
+from ._support.types import Data
 from .distribution import ConditionalDistribution, distribution_of
 
 Source = TypeVar("Source", bound=MixtureSource)
@@ -27,7 +28,7 @@ class Predictor(Facade[Source]):
             return pd.Series(values, index, name=self._core.responses[0])
         return pd.DataFrame(values, index, self._core.outputs.rename(None))
 
-    def _on_rows(self, method: Callable[..., Any], data: Any, **options: Any) -> Any:
+    def _on_rows(self, method: Callable[..., Any], data: Data | None, **options: Any) -> Any:
         """method(predictor, rows). Rows that are passed need none of the training rows."""
         rows = self._core.lazy_rows() if data is None else data
         if rows is None:
@@ -35,13 +36,17 @@ class Predictor(Facade[Source]):
         light = wrap(Predictor, self._core.without_rows())
         return on_parts(rows, partial(method, light, **options), self._core.column_names)
 
-    def _mixtures(self, data: Any, history: Any) -> tuple[Mixtures | Deferred, Sample]:
+    def _mixtures(
+        self, data: Data | None, history: Data | None
+    ) -> tuple[Mixtures | Deferred, Sample]:
         if history is None:
             return self._core.deferred(data)
         mixtures, rows = self._core.given(data, history)
         return mixtures.rescaled(), rows
 
-    def get_distribution(self, data: Any = None, *, history: Any = None) -> ConditionalDistribution:
+    def get_distribution(
+        self, data: Data | None = None, *, history: Data | None = None
+    ) -> ConditionalDistribution:
         """The law of the response in each row.
 
         Parameters
@@ -60,7 +65,7 @@ class Predictor(Facade[Source]):
         return distribution_of(self._core, mixtures, rows.index)
 
     def predict(
-        self, data: Any = None, which: str = "mean", *, history: Any = None
+        self, data: Data | None = None, which: str = "mean", *, history: Data | None = None
     ) -> pd.Series | pd.DataFrame:
         """Predict from the covariates alone.
 
@@ -83,7 +88,9 @@ class Predictor(Facade[Source]):
         self._core.quantity(which)
         return self._on_rows(Predictor._predict, data, which=which, history=history)
 
-    def _predict(self, data: Any, which: str, history: Any) -> pd.Series | pd.DataFrame:
+    def _predict(
+        self, data: Data | None, which: str, history: Data | None
+    ) -> pd.Series | pd.DataFrame:
         mixtures, rows = self._mixtures(data, history)
         law = distribution_of(self._core, mixtures, rows.index)
         if which == "prob" and len(self._core.responses) > 1:
@@ -91,14 +98,15 @@ class Predictor(Facade[Source]):
             return table.loc[:, table.columns.get_level_values("level") != "mean"]
         if which in ("mean", "var", "prob"):
             return self._by_response(law.var() if which == "var" else law.mean(), law.index)
-        components, mixtures = self._core.components[: mixtures.k], mixtures.take(slice(None))
+        components = self._core.components[: mixtures.k]
+        mixtures = mixtures.take(slice(None))
         if which == "weights":
             return pd.DataFrame(np.exp(mixtures.log_weights.T), law.index, components)
         columns = component_columns(components, self._core.outputs)
         means = mixtures.means.transpose(1, 0, 2).reshape(len(law), len(columns))
         return pd.DataFrame(means, law.index, columns)
 
-    def logpdf(self, data: Any = None) -> pd.Series:
+    def logpdf(self, data: Data | None = None) -> pd.Series:
         """The log density of each row's response given its covariates, whatever its group.
 
         For a count, a mass at zero or a censored row, it is a log probability.
@@ -115,7 +123,7 @@ class Predictor(Facade[Source]):
         """
         return self._on_rows(Predictor._logpdf, data)
 
-    def _logpdf(self, data: Any) -> pd.Series:
+    def _logpdf(self, data: Data | None) -> pd.Series:
         mixtures, rows = self._core.deferred(data, response=True)
         logs = np.empty(len(rows))
         observation = self._core.lead.family.observation

@@ -2,12 +2,12 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ._support.checks import check_limit, entropy_of, one_of, whole_number
+from ._support.types import Seed
 from .density import MixtureDensity
 
 __all__ = ["info", "load", "names", "simulate", "true_density"]
@@ -78,7 +78,7 @@ def true_density(design: str) -> MixtureDensity:
     return MixtureDensity.from_params(formula, means, [0.3, 0.4], gate, gate="~ x", eval_env={})
 
 
-def simulate(design: str, n: int = 2000, *, seed: Any = 0) -> pd.DataFrame:
+def simulate(design: str, n: int = 2000, *, seed: Seed = 0) -> pd.DataFrame:
     """Draw a sample of a simulated design, with x uniform on [0, 1].
 
     Parameters

@@ -23,6 +23,7 @@ from ._storage.files import save
 from ._support.caller import caller_scope
 from ._support.checks import entropy_of, listed
 from ._support.facade import wrap
+from ._support.types import Data, PerRow, Seed
 
 
 def _coefficients(values: Any, names: Sequence[str], name: str) -> np.ndarray:
@@ -73,7 +74,7 @@ class MixtureDensity(Predictor[Density]):
         variance: str | None = None,
         variance_params: Any = None,
         df: Any = None,
-        data: Any = None,
+        data: Data | None = None,
         eval_env: int | Mapping[str, Any] = 0,
     ) -> "MixtureDensity":
         """A density from given coefficients, laid out as in a fit. Components keep their order.
@@ -119,7 +120,8 @@ class MixtureDensity(Predictor[Density]):
             mean = _shaped(mean, (d, k, p), "mean_params")
         if (variance_params is None) != (r == 0):
             raise ValueError("variance and variance_params must be given together.")
-        logits, slopes = np.zeros((q, k)), np.zeros((r, k))
+        logits = np.zeros((q, k))
+        slopes = np.zeros((r, k))
         if gate_params is not None:
             logits = _coefficients(gate_params, recipes.gate.names, "gate_params")
         if r:
@@ -171,7 +173,7 @@ class MixtureDensity(Predictor[Density]):
         values = self._core.parameters["mean"].transpose(1, 0, 2)
         model, names = self._core.layout.specification, self._core.recipes.mean.names
         table = self._table(values, names, *model.outputs(self._core.responses, reference=False))
-        return table.iloc[int(all(own.has_thresholds for own in model.responses)) :]
+        return table.iloc[int(all(response.has_thresholds for response in model.responses)) :]
 
     @property
     def gate_params(self) -> pd.DataFrame:
@@ -219,7 +221,9 @@ class MixtureDensity(Predictor[Density]):
         """Each component's degrees of freedom; infinite for Gaussians."""
         return self._core.parameters.get("df", np.full(self.k_components, np.inf))
 
-    def posterior(self, data: Any, *, groups: Any = None, by_group: bool = False) -> pd.DataFrame:
+    def posterior(
+        self, data: Data | None, *, groups: PerRow | None = None, by_group: bool = False
+    ) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
         Parameters
@@ -236,14 +240,15 @@ class MixtureDensity(Predictor[Density]):
         -------
         DataFrame
         """
-        density, together = self._core, []
+        density = self._core
+        together = []
         if density.recipes.grouped or groups is not None:
             together = [density.recipes.group_column if groups is None else groups]
         function = partial(self._posterior, groups=groups, by_group=by_group)
         names = [*density.column_names, groups]
         return on_parts(data, function, names, together=together, same_index=not by_group)
 
-    def _posterior(self, data: Any, groups: Any, by_group: bool) -> pd.DataFrame:
+    def _posterior(self, data: Data | None, groups: Any, by_group: bool) -> pd.DataFrame:
         posteriors, rows = self._core.posteriors(data, groups)
         if not by_group:
             return pd.DataFrame(posteriors, rows.index, self._core.components)
@@ -254,7 +259,7 @@ class MixtureDensity(Predictor[Density]):
         return pd.DataFrame(posteriors[firsts[codes >= 0]], labels, self._core.components)
 
     def random_effects(
-        self, data: Any, *, groups: Any = None, by_component: bool = False
+        self, data: Data | None, *, groups: PerRow | None = None, by_component: bool = False
     ) -> pd.DataFrame:
         """Each group's predicted random effects: their mean, given its rows.
 
@@ -275,17 +280,17 @@ class MixtureDensity(Predictor[Density]):
             raise ValueError("The model has no random effects. Fit it with random= and groups=.")
         posteriors = self.posterior(data, groups=groups, by_group=True)
         rows = complete_groups(density.in_units(data, groups, response=True))[0]
-        means, names = (
-            density.family.effects(density.parameters, rows).means,
-            density.recipes.random.names,
-        )
+        means = density.family.effects(density.parameters, rows).means
+        names = density.recipes.random.names
         if by_component:
             columns = pd.MultiIndex.from_product([density.components[: len(means)], names])
             return pd.DataFrame(np.hstack(list(means)), posteriors.index, columns)
         average = np.einsum("gk,kgm->gm", posteriors.to_numpy()[:, : len(means)], means)
         return pd.DataFrame(average, posteriors.index, list(names))
 
-    def simulate(self, data: Any, *, seed: Any = 0, groups: Any = None) -> pd.DataFrame:
+    def simulate(
+        self, data: Data | None, *, seed: Seed = 0, groups: PerRow | None = None
+    ) -> pd.DataFrame:
         """Draw a response for each row.
 
         Parameters
@@ -317,7 +322,8 @@ class MixtureDensity(Predictor[Density]):
             drawn[name] = pd.Series(drawn[name]).map(levels).array
             if isinstance(levels[min(levels)], str) and len(levels) > 2:
                 drawn[name] = pd.Categorical(drawn[name], list(levels.values()), ordered=True)
-        recipes, heading = self._core.recipes, "component"
+        recipes = self._core.recipes
+        heading = "component"
         while heading in (
             *drawn,
             *recipes.inputs,
@@ -328,7 +334,7 @@ class MixtureDensity(Predictor[Density]):
             table[name] = values
         return table
 
-    def impute(self, data: Any) -> pd.DataFrame:
+    def impute(self, data: Data | None) -> pd.DataFrame:
         """Fill each missing response with its mean, or its likeliest level, given the row's others.
 
         Parameters

@@ -41,7 +41,9 @@ class ConditionalDistribution:
         levels: Mapping[str, Mapping[float, Any]] | None = None,
     ) -> None:
         self._levels = levels or {}
-        self._mixtures, self.index, self._responses = mixtures, index, list(responses)
+        self._mixtures = mixtures
+        self.index = index
+        self._responses = list(responses)
 
     def __len__(self) -> int:
         return len(self._mixtures)
@@ -59,10 +61,8 @@ class ConditionalDistribution:
         if hasattr(values, "columns") and values.shape == (len(self), p):
             if set(values.columns) == set(self._responses):
                 values = values[self._responses]
-            labels, array = (
-                getattr(values, "index", self.index),
-                self._squeezed(np.asarray(values, float)),
-            )
+            labels = getattr(values, "index", self.index)
+            array = self._squeezed(np.asarray(values, float))
         else:
             labels = values.index if isinstance(values, pd.Series) else self.index
             array = np.asarray(values, dtype=float)
@@ -91,8 +91,8 @@ class ConditionalDistribution:
             known = {level: number for number, level in self._levels.get(name, {}).items()}
             if not known or np.asarray(values).dtype.kind in "iuf":
                 return values
-            flat = [known.get(own, own) for own in np.ravel(np.asarray(values, dtype=object))]
-            if odd := [own for own in flat if isinstance(own, str)]:
+            flat = [known.get(value, value) for value in np.ravel(np.asarray(values, dtype=object))]
+            if odd := [value for value in flat if isinstance(value, str)]:
                 raise ValueError(f"{name!r} has no level {odd[0]!r}. It has {listed(known)}.")
             return pd.to_numeric(pd.Series(flat)).to_numpy(float).reshape(np.shape(values))
 
@@ -111,7 +111,7 @@ class ConditionalDistribution:
             shape = np.broadcast_shapes(values.shape[:-1], (len(self),))
             flat = np.broadcast_to(values, (*shape, p)).reshape(-1, values.shape[-1])
         except ValueError:
-            several = f", then one of length {p} for the responses" * (p > 1)
+            several = (f", then one of length {p} for the responses") if (p > 1) else ""
             raise ValueError(
                 f"The argument needs a last axis of length 1 or {len(self)} for the rows{several}. "
                 "Use grid[:, None] to evaluate a grid in every row."
@@ -202,7 +202,7 @@ class ConditionalDistribution:
         Series
         """
         self._one_response("coverage")
-        wanted = [probability(own, "levels") for own in np.ravel(levels)]
+        wanted = [probability(level, "levels") for level in np.ravel(levels)]
         y = self._as_array(self._coded(y), 1)
         if y.shape != (len(self),):
             raise ValueError(
@@ -332,7 +332,8 @@ class ConditionalDistribution:
             shape = size
         else:
             shape = (len(self),) if size is None else (whole_number(size, "size", 0), len(self))
-        rng, mixtures = np.random.default_rng(entropy_of(random_state)), self._mixtures
+        rng = np.random.default_rng(entropy_of(random_state))
+        mixtures = self._mixtures
         draws = int(np.prod(shape)) // max(len(self), 1)
         parts = [
             some.draw(some.draw_components(rng, draws), rng) for _, some in in_blocks(mixtures)

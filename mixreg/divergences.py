@@ -11,6 +11,7 @@ from ._mixtures.univariate import component_quantiles
 from ._predictor import Predictor
 from ._support.checks import entropy_of, listed, probability, resample_count
 from ._support.facade import unwrap
+from ._support.types import Data, Seed
 from .exceptions import DataError
 
 __all__ = ["Divergence", "hellinger2", "jkl", "kl"]
@@ -37,10 +38,13 @@ class Divergence(float):
 
 def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     """The sum over rows of the integrals, on panels that are halved until two rules agree."""
-    both, rows = Mixtures.pooled([s, t], np.ones(2)), np.arange(len(s))
-    centres, scales = both.means[..., 0], both.stacked(lambda laws: laws.scales)
+    both = Mixtures.pooled([s, t], np.ones(2))
+    rows = np.arange(len(s))
+    centres = both.means[..., 0]
+    scales = both.stacked(lambda laws: laws.scales)
     main = s.weights.argmax(axis=0)
-    centre, width = centres[main, rows], scales[main, rows]
+    centre = centres[main, rows]
+    width = scales[main, rows]
     # Each component, however narrow, has panels of its own. Only the range of s matters.
     first = component_quantiles(s, 1e-100, False).min(axis=0)
     last = component_quantiles(s, 1e-100, True).max(axis=0)
@@ -49,22 +53,27 @@ def _quadrature(s: Mixtures, t: Mixtures, ratio: _Ratio) -> float:
     breaks = np.sort(np.vstack([first, np.clip(breaks, first, last), last]), axis=0)
     breaks = np.arcsinh((breaks - centre) / width)  # this scale tames Student tails
     used = breaks[1:] > breaks[:-1]
-    low, high, rows = breaks[:-1][used], breaks[1:][used], np.nonzero(used)[1]
+    low = breaks[:-1][used]
+    high = breaks[1:][used]
+    rows = np.nonzero(used)[1]
     total = 0.0
     for halvings_left in range(30, -1, -1):
         half = (high - low) / 2
         u = low + half * (1 + _NODES[:, None])
         y = (centre[rows] + width[rows] * np.sinh(u))[..., None]
-        log_s, log_t = s.take(rows).logpdf(y), t.take(rows).logpdf(y)
+        log_s = s.take(rows).logpdf(y)
+        log_t = t.take(rows).logpdf(y)
         mass = np.exp(log_s) * np.cosh(u) * width[rows] * half
         values = np.where(mass > 0, mass * ratio(log_s, log_t), 0.0)
-        rough, fine = _RULES[0][1] @ values[:7], _RULES[1][1] @ values[7:]
+        rough = _RULES[0][1] @ values[:7]
+        fine = _RULES[1][1] @ values[7:]
         unsettled = (np.abs(fine - rough) > 1e-9 * (1 + np.abs(fine))) & bool(halvings_left)
         total += fine[~unsettled].sum()
         if not unsettled.any():
             break
         low, high, middle = low[unsettled], high[unsettled], (low + half)[unsettled]
-        low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
+        low = np.concatenate([low, middle])
+        high = np.concatenate([middle, high])
         rows = np.tile(rows[unsettled], 2)
     return total
 
@@ -88,7 +97,9 @@ def _expectation(
     s: Mixtures, t: Mixtures, ratio: _Ratio, draws: int, rng: Any
 ) -> tuple[float, float]:
     """The mean over rows of the expectation of `ratio` under s, and the variance of its error."""
-    components, total, variance = s.k + t.k, 0.0, 0.0
+    components = s.k + t.k
+    total = 0.0
+    variance = 0.0
     step = max(_BLOCK // (components * (30 if s.p == 1 else draws)), 1)
     for first in range(0, len(s), step):
         some_s, some_t = (each.take(slice(first, first + step)) for each in (s, t))
@@ -106,11 +117,14 @@ def _expectation(
     return total / len(s), variance / len(s) ** 2
 
 
-def _pair(s: Any, t: Any, data: Any, draws: Any, seed: Any) -> tuple[Mixtures, Mixtures, int, Any]:
+def _pair(
+    s: Any, t: Any, data: Data | None, draws: Any, seed: Seed
+) -> tuple[Mixtures, Mixtures, int, Any]:
     for name, density in (("s", s), ("t", t)):
         if not isinstance(density, Predictor):
             raise TypeError(f"{name} must be a density or a fit; got {type(density).__name__}.")
-    s, t = unwrap(s), unwrap(t)
+    s = unwrap(s)
+    t = unwrap(t)
     if list(s.responses) != list(t.responses):
         raise ValueError(
             f"The densities must be of the same response; one is of {listed(s.responses)} and "
@@ -118,7 +132,8 @@ def _pair(s: Any, t: Any, data: Any, draws: Any, seed: Any) -> tuple[Mixtures, M
         )
     if data is None:
         raise TypeError("data must hold the covariates over which to average.")
-    (first, rows), (second, _) = s.mixtures(data), t.mixtures(data)
+    (first, rows) = s.mixtures(data)
+    (second, _) = t.mixtures(data)
     if (first.discrete, first.two_part) != (second.discrete, second.two_part):
         raise ValueError("One gives probabilities and the other a density, so they do not compare.")
     incomplete = np.isnan(first.log_weights[0] + second.log_weights[0])
@@ -135,7 +150,9 @@ def _estimate(value: float, variance: float) -> Divergence:
     return Divergence(max(value, 0.0), variance**0.5)
 
 
-def kl(s: Any, t: Any, data: Any, *, draws: int | None = None, seed: Any = 0) -> Divergence:
+def kl(
+    s: Any, t: Any, data: Data | None, *, draws: int | None = None, seed: Seed = 0
+) -> Divergence:
     """The Kullback-Leibler divergence, the integral of s ln(s / t), averaged over rows.
 
     Parameters
@@ -161,7 +178,7 @@ def kl(s: Any, t: Any, data: Any, *, draws: int | None = None, seed: Any = 0) ->
 
 
 def jkl(
-    s: Any, t: Any, data: Any, rho: float = 0.5, *, draws: int | None = None, seed: Any = 0
+    s: Any, t: Any, data: Data | None, rho: float = 0.5, *, draws: int | None = None, seed: Seed = 0
 ) -> Divergence:
     """The Jensen-Kullback-Leibler divergence, KL(s, (1 - rho) s + rho t) / rho, averaged over rows.
 
@@ -187,7 +204,9 @@ def jkl(
     return _estimate(min(value, -np.log1p(-rho) / rho), variance)
 
 
-def hellinger2(s: Any, t: Any, data: Any, *, draws: int | None = None, seed: Any = 0) -> Divergence:
+def hellinger2(
+    s: Any, t: Any, data: Data | None, *, draws: int | None = None, seed: Seed = 0
+) -> Divergence:
     """The integral of (sqrt(s) - sqrt(t))**2, without a factor 1/2, averaged over rows.
 
     Parameters

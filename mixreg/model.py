@@ -20,6 +20,7 @@ from ._rows.setup import Setup
 from ._support.advice import advice_for
 from ._support.caller import caller_scope, warn
 from ._support.facade import Facade, gathered, wrap
+from ._support.types import Data, PerRow
 from .exceptions import DataWarning
 from .results import MixtureResults
 
@@ -122,8 +123,8 @@ class MixtureRegression(Facade[Model]):
         exog_variance: Any = None,
         family: Any = "gaussian",
         df: float | None = None,
-        freq_weights: Any = None,
-        groups: Any = None,
+        freq_weights: PerRow | None = None,
+        groups: PerRow | None = None,
         gate_penalty: float = 0.0,
         min_variance: Any = None,
         missing: str = "raise",
@@ -132,11 +133,11 @@ class MixtureRegression(Facade[Model]):
         exog_random: Any = None,
         noise: bool | float = False,
         link: str | None = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
+        offset: PerRow | None = None,
+        exposure: PerRow | None = None,
+        trials: PerRow | None = None,
         zero_inflated: bool = False,
-        sample_weight: Any = None,
+        sample_weight: PerRow | None = None,
         partition: Any = None,
         prior: str | None = "auto",
         hurdle: bool = False,
@@ -147,10 +148,10 @@ class MixtureRegression(Facade[Model]):
         rows = gathered(RowOptions, locals())
         options = gathered(ModelOptions, locals())
         k = _count(k_components, options)
-        if any(key in own for own in options.overrides for key in ("mean", "variance")):
+        if any(key in override for override in options.overrides for key in ("mean", "variance")):
             raise ValueError("A component's own mean or variance is a formula. Use from_formula.")
         specification = options.specification(
-            [*rows.per_row, *["random"] * (exog_random is not None)]
+            [*rows.per_row, *((["random"]) if (exog_random is not None) else [])]
         )
         if endog is None or exog is None:
             raise TypeError(
@@ -174,7 +175,7 @@ class MixtureRegression(Facade[Model]):
     def from_formula(
         cls,
         formula: str,
-        data: Any,
+        data: Data | None,
         k_components: int | None = None,
         *,
         gate: str | None = None,
@@ -182,8 +183,8 @@ class MixtureRegression(Facade[Model]):
         variance: str | None = None,
         family: Any = "gaussian",
         df: float | None = None,
-        freq_weights: Any = None,
-        groups: Any = None,
+        freq_weights: PerRow | None = None,
+        groups: PerRow | None = None,
         gate_penalty: float = 0.0,
         min_variance: Any = None,
         subset: Any = None,
@@ -194,11 +195,11 @@ class MixtureRegression(Facade[Model]):
         random: str | None = None,
         noise: bool | float = False,
         link: str | None = None,
-        offset: Any = None,
-        exposure: Any = None,
-        trials: Any = None,
+        offset: PerRow | None = None,
+        exposure: PerRow | None = None,
+        trials: PerRow | None = None,
         zero_inflated: bool = False,
-        sample_weight: Any = None,
+        sample_weight: PerRow | None = None,
         partition: str | Sequence[str] | None = None,
         prior: str | None = "auto",
         hurdle: bool = False,
@@ -253,14 +254,18 @@ class MixtureRegression(Facade[Model]):
         """
         rows = gathered(RowOptions, locals())
         options = gathered(ModelOptions, locals())
-        k, scope = _count(k_components, options), caller_scope(eval_env)
-        specification = options.specification([*rows.per_row, *["random"] * (random is not None)])
+        k = _count(k_components, options)
+        scope = caller_scope(eval_env)
+        specification = options.specification(
+            [*rows.per_row, *((["random"]) if (random is not None) else [])]
+        )
         formulas = Formulas.of(
             formula, options.overrides, gate=gate, variance=variance, shared=shared, random=random
         )
         formulas = without_dots(formulas, data, rows, scope)
         training = training_of(data, formulas.sides, scope, rows)
-        families, gated = response_families([specification]), k + specification.fixed > 1
+        families = response_families([specification])
+        gated = k + specification.fixed > 1
         designs = Designs.of_formulas(training, formulas, k, families, gated=gated)
         model = wrap(cls, Model(setup_of(designs, specification), k))
         warn(DataWarning, *training.finish())

@@ -96,9 +96,14 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         random_state: Any = 0,
         prior: str | None = "auto",
     ) -> None:
-        self.k_components, self.gate, self.family = k_components, gate, family
-        self.gate_penalty, self.effort, self.prior = gate_penalty, effort, prior
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.k_components = k_components
+        self.gate = gate
+        self.family = family
+        self.gate_penalty = gate_penalty
+        self.effort = effort
+        self.prior = prior
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
         """A frame with names keeps them, and its text and categories. All else must be numbers."""
@@ -124,10 +129,8 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
         self.__dict__.pop("density_", None)  # a fit that fails leaves no earlier one behind
         if y is None:
             raise ValueError("MixtureRegressor requires y to be passed, but the target y is None.")
-        features, y = (
-            self._features(X, reset=True),
-            column_or_1d(check_array(y, ensure_2d=False), warn=True),
-        )
+        features = self._features(X, reset=True)
+        y = column_or_1d(check_array(y, ensure_2d=False), warn=True)
         check_consistent_length(features, y, sample_weight)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=float)
@@ -152,7 +155,7 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
                 "exog_gate": features[["const"]] if constant else None,
             }
             return Designs.of_arrays(arrays, rows, {"": "gaussian"})
-        name = "y" + "_" * max(len(own) for own in features) * ("y" in features)
+        name = "y" + "_" * max(len(feature) for feature in features) * ("y" in features)
         data = features.assign(**{name: y})
         formulas = without_dots(
             Formulas.of(f"{name} ~ .", gate="~ 1" if constant else None), data, rows, {}
@@ -205,7 +208,8 @@ def log_density_scorer(estimator: Any, X: Any, y: Any) -> float:
         The features and the response.
     """
     while isinstance(estimator, Pipeline):
-        X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        estimator = estimator[-1]
     if not isinstance(estimator, MixtureRegressor):
         raise TypeError(
             f"log_density_scorer needs a MixtureRegressor, or a Pipeline that ends in one; got "

@@ -20,8 +20,11 @@ _HALVINGS = 30
 class Amounts(LinearFamily):
     """Its dispersion is a `RelativeDispersion`."""
 
-    links, support, has_boundaries = (LOG, IDENTITY, INVERSE), (0, np.inf), False
-    options, density_work = OF_DURATIONS | OF_A_SPREAD, 500.0
+    links = (LOG, IDENTITY, INVERSE)
+    support = (0, np.inf)
+    has_boundaries = False
+    options = OF_DURATIONS | OF_A_SPREAD
+    density_work = 500.0
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification)

@@ -17,15 +17,23 @@ _INSIDE = np.finfo(float).tiny, 1 - np.finfo(float).epsneg
 class Precision(Dispersion):
     """The sum of the two shapes."""
 
-    name, power, bounds = "precision", -2.0, (-np.inf, _WIDEST)
+    name = "precision"
+    power = -2.0
+    bounds = (-np.inf, _WIDEST)
 
 
 class Beta(ScalarLaw):
     """Its values are the two shapes."""
 
-    title, links, support, has_linked_mean = "Beta", (LOGIT,), (0, 1), True
-    parameters, dispersion = (Precision,), "precision"
-    options, density_work, has_boundaries = Law.options | OF_A_SPREAD, 600.0, False
+    title = "Beta"
+    links = (LOGIT,)
+    support = (0, 1)
+    has_linked_mean = True
+    parameters = (Precision,)
+    dispersion = "precision"
+    options = Law.options | OF_A_SPREAD
+    density_work = 600.0
+    has_boundaries = False
 
     def check_values(self, sample: Sample, name: str) -> None:
         y = self.regressed(sample)

@@ -18,7 +18,8 @@ from .law import OF_NUMBERS, Predictors
 from .linear import COLUMNS, PREDICTOR, capped_exp
 from .scalar import Moments, Values
 
-_SUCCESSES, _FAILURES = COLUMNS, COLUMNS + 1
+_SUCCESSES = COLUMNS
+_FAILURES = COLUMNS + 1
 _Outcome = tuple[Lanes, Lanes, Lanes]  # a log probability, the size of its slope, its curvature
 
 _SMALL_RATE = 0.01
@@ -27,7 +28,8 @@ _chance_per_rate = polynomial([-1 / 720, 1 / 120, -1 / 24, 1 / 6, -1 / 2, 1.0])
 
 @inlined
 def _store(row: np.ndarray, at: int, success: _Outcome, failure: _Outcome) -> None:
-    y, rest = load(row, _SUCCESSES, at), load(row, _FAILURES, at)
+    y = load(row, _SUCCESSES, at)
+    rest = load(row, _FAILURES, at)
     store(row, linear.LOG_DENSITY, at, y * success[0] + rest * failure[0])
     store(row, linear.SCORE, at, y * success[1] - rest * failure[1])
     store(row, linear.CURVATURE, at, y * success[2] + rest * failure[2])
@@ -39,8 +41,10 @@ def logit_terms(work: Workspace, k: int, length: int, level: int) -> None:
     for at in range(length):
         z = load(work.row_features, PREDICTOR, at)
         odds = exp(0.0 - magnitude(z))
-        likelier, loss = 1.0 / (1.0 + odds), log_near_one(1.0 + odds, odds)
-        p, q = if_less(z, 0.0, odds, 1.0) * likelier, if_less(z, 0.0, 1.0, odds) * likelier
+        likelier = 1.0 / (1.0 + odds)
+        loss = log_near_one(1.0 + odds, odds)
+        p = if_less(z, 0.0, odds, 1.0) * likelier
+        q = if_less(z, 0.0, 1.0, odds) * likelier
         success = if_less(z, 0.0, z, 0.0) - loss, q, p * q
         _store(work.row_features, at, success, (if_less(z, 0.0, 0.0, 0.0 - z) - loss, p, p * q))
 
@@ -49,11 +53,15 @@ def logit_terms(work: Workspace, k: int, length: int, level: int) -> None:
 def probit_terms(work: Workspace, k: int, length: int, level: int) -> None:
     for at in range(length):
         z = load(work.row_features, PREDICTOR, at)
-        ratio, density = mills_ratio(magnitude(z)), normal_density(z)
+        ratio = mills_ratio(magnitude(z))
+        density = normal_density(z)
         likelier = 1.0 - density * ratio
-        log_rarer, log_likelier = log(ratio) - 0.5 * z * z - LOG_ROOT_2PI, log(likelier)
-        steep, gentle = 1.0 / ratio, density / likelier
-        up, down = if_less(z, 0.0, steep, gentle), if_less(z, 0.0, gentle, steep)
+        log_rarer = log(ratio) - 0.5 * z * z - LOG_ROOT_2PI
+        log_likelier = log(likelier)
+        steep = 1.0 / ratio
+        gentle = density / likelier
+        up = if_less(z, 0.0, steep, gentle)
+        down = if_less(z, 0.0, gentle, steep)
         success = if_less(z, 0.0, log_rarer, log_likelier), up, up * (up + z)
         failure = if_less(z, 0.0, log_likelier, log_rarer), down, down * (down - z)
         _store(work.row_features, at, success, failure)
@@ -109,16 +117,19 @@ class Binomial(Counts):
 
     def check_values(self, sample: Sample, name: str) -> None:
         check_counts(sample, name)
-        rule, way_out = "cannot exceed its trials", "Check both columns."
+        rule = "cannot exceed its trials"
+        way_out = "Check both columns."
         if "trials" not in sample.columns:
-            rule, way_out = "must be 0 or 1", "For successes out of several trials, pass trials=."
+            rule = "must be 0 or 1"
+            way_out = "For successes out of several trials, pass trials=."
         y = sample.y[:, 0]
         sample.refuse(y, y > _trials(sample), f"The response {name!r} {rule}", way_out)
 
     def check_components(self, sample: Sample, k: int) -> None:
         """Teicher's bound: n trials identify at most n parameters."""
         super().check_components(sample, k)
-        trials, needed = sample.by_unit(_trials(sample)).max(), 2 * k - 1 + self.specification.fixed
+        trials = sample.by_unit(_trials(sample)).max()
+        needed = 2 * k - 1 + self.specification.fixed
         if trials < needed and not np.ptp(sample.x, axis=0).any() and not np.ptp(sample.offset):
             more_data = "trials=" if self.specification.hurdle else "groups=, trials="
             raise DataError(

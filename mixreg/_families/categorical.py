@@ -41,7 +41,8 @@ def check_cells(model: Specification, sample: Sample, dim: int) -> None:
 class Categorical(Law):
     """The engine works on the link's own scale, from coefficients of zero."""
 
-    discrete, options = True, frozenset[str]()
+    discrete = True
+    options = frozenset[str]()
 
     @property
     def levels(self) -> tuple[Any, ...]:
@@ -66,7 +67,8 @@ class Categorical(Law):
 class Multinomial(Categorical):
     """Each level but the first has a linear predictor, its log odds against that one."""
 
-    title, links = "Multinomial", (LOGIT,)
+    title = "Multinomial"
+    links = (LOGIT,)
 
     @property
     def row_work(self) -> float:
@@ -88,25 +90,26 @@ class Multinomial(Categorical):
     def row_terms(
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
-        logs, codes = normalised(np.array([0.0 * values[0], *values])), self.codes(sample)
-        own = np.take_along_axis(logs, codes[None, None], 0)[0]
+        logs = normalised(np.array([0.0 * values[0], *values]))
+        codes = self.codes(sample)
+        chosen = np.take_along_axis(logs, codes[None, None], 0)[0]
         if level == LLF:
-            return RowTerms(own)
+            return RowTerms(chosen)
         chances = np.exp(logs[1:])
         pairs = {
             (i, j): chances[i] * ((i == j) - chances[j])
             for i in range(len(values))
             for j in range(i + 1)
         }
-        return RowTerms(own, [(codes == j) - p for j, p in enumerate(chances, 1)], pairs, pairs)
+        return RowTerms(chosen, [(codes == j) - p for j, p in enumerate(chances, 1)], pairs, pairs)
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
         chances = np.moveaxis(self.distributions(parameters, sample).means, 2, 0)
         entries = np.arange(parameters.layout.means.stop).reshape(len(chances) - 1, -1)
         return [
             [
-                MeanSlope(places, sample.x, own * ((i == j) - chances[j]))
+                MeanSlope(places, sample.x, chance * ((i == j) - chances[j]))
                 for j, places in enumerate(entries, 1)
             ]
-            for i, own in enumerate(chances)
+            for i, chance in enumerate(chances)
         ]

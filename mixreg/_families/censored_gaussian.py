@@ -15,7 +15,8 @@ from . import linear
 from .gaussian import Gaussian
 from .linear import COLUMNS, LinearFamily
 
-_LOWER, _UPPER = COLUMNS, COLUMNS + 1
+_LOWER = COLUMNS
+_UPPER = COLUMNS + 1
 _FAR = 60.0  # standard deviations past which an end is as good as open
 _NARROW = 1e-6  # of the spread: such an interval is a density times its width
 
@@ -23,21 +24,24 @@ _NARROW = 1e-6  # of the spread: such an interval is a density times its width
 @Kernel
 def terms(work: Workspace, k: int, length: int, level: int) -> None:
     """An interval is mirrored into the upper tail, and scaled by the density at its start."""
-    row, log_scale = work.row_features, work.theta[k, work.shape.d]
+    row = work.row_features
+    log_scale = work.theta[k, work.shape.d]
     precision = math.exp(-log_scale) / work.table.spread
     for at in range(length):
-        mean, lower, upper = (
-            load(row, linear.PREDICTOR, at),
-            load(row, _LOWER, at),
-            load(row, _UPPER, at),
-        )
-        z, other = (lower - mean) * precision, (upper - mean) * precision
+        mean = load(row, linear.PREDICTOR, at)
+        lower = load(row, _LOWER, at)
+        upper = load(row, _UPPER, at)
+        z = (lower - mean) * precision
+        other = (upper - mean) * precision
         sign = if_less(z + other, 0.0, -precision, precision)
-        near, far = if_less(sign, 0.0, 0.0 - other, z), if_less(sign, 0.0, 0.0 - z, other)
+        near = if_less(sign, 0.0, 0.0 - other, z)
+        far = if_less(sign, 0.0, 0.0 - z, other)
         near = if_less(near, -_FAR, -_FAR, near)
         far = if_less(far, magnitude(near) + _FAR, far, magnitude(near) + _FAR)
-        decay, density = exp(-0.5 * (far - near) * (far + near)), normal_density(near)
-        near_tail, far_tail = mills_ratio(magnitude(near)), decay * mills_ratio(far)
+        decay = exp(-0.5 * (far - near) * (far + near))
+        density = normal_density(near)
+        near_tail = mills_ratio(magnitude(near))
+        far_tail = decay * mills_ratio(far)
         mass = if_less(near, 0.0, 1.0 - density * (near_tail + far_tail), near_tail - far_tail)
         mass = if_less(mass, 1e-300, 1e-300, mass)
         between = log(mass) - if_less(near, 0.0, 0.0, 0.5 * near * near + LOG_ROOT_2PI)
@@ -47,7 +51,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
             continue
         at_near = if_less(near, 0.0, density, 1.0) / mass
         at_far = at_near * decay
-        shift, stretch = at_near - at_far, near * at_near - far * at_far
+        shift = at_near - at_far
+        stretch = near * at_near - far * at_far
         second = near * near * at_near - far * far * at_far
         third = near * near * near * at_near - far * far * far * at_far
         curvature = if_less(lower, upper, shift * shift - stretch, 1.0)
@@ -87,5 +92,6 @@ class CensoredGaussian(LinearFamily, Gaussian):
         return [0.0 * pilot, *(np.where(narrow, sample.y[:, 0], end) - pilot for end in ends)]
 
     def log_constants(self, sample: Sample, conditioning: Conditioning) -> np.ndarray:
-        sizes, spread = widths(sample), conditioning.spread[0, 0]
+        sizes = widths(sample)
+        spread = conditioning.spread[0, 0]
         return np.log(np.where(sizes < _NARROW * spread, sizes + (sizes == 0), spread) / spread)

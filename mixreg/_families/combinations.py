@@ -11,8 +11,10 @@ from .._support.checks import listed
 from .family import SEVERAL, SPECTRAL
 from .registry import FAMILIES, class_of, family_of, plain_model, takes
 
-GAPS, INDEPENDENT = "missing='partial'", "A law for each response"
-LASSO, RESELECTION = "terms='lasso'", "The bootstrap of a selection"
+GAPS = "missing='partial'"
+INDEPENDENT = "A law for each response"
+LASSO = "terms='lasso'"
+RESELECTION = "The bootstrap of a selection"
 _ONE_FIXED = "A model has one component without parameters."
 _ONE_RESPONSE = "Model one response at a time."
 _NO_PROBABILITY = "Noise has a density but no probability beyond a bound."
@@ -54,7 +56,7 @@ _REASONS = {
     "random": "It has a predictor for each level, and no one place for an effect.",
     CENSORED: "Its levels are not numbers.",
     TRUNCATED: "Its levels are not numbers.",
-    "zero_inflated": "Each of its levels already has a probability of its own.",
+    "zero_inflated": "It already gives zero, or each level, a probability of its own.",
     SURVIVAL: "A time needs a continuous law on the positive numbers.",
     "cure": "A time needs a continuous law on the positive numbers.",
 }
@@ -80,7 +82,7 @@ def _given(model: Specification) -> list[str]:
     first = model.response
     marks = {
         "covariance": first.covariance != "full",
-        "df": any(own.df for own in model.responses),
+        "df": any(response.df for response in model.responses),
         "power": any(response.power for response in model.responses),
         "min_variance": first.min_variance,
         "zero_inflated": model.zero_inflated and not model.hurdle,
@@ -90,8 +92,8 @@ def _given(model: Specification) -> list[str]:
         "random": model.m,
         "components": model.unlike,
         SEVERAL: model.response_count > 1,
-        INDEPENDENT: any(len(own) > 1 for own in model.components),
-        GAPS: any(own.gaps for own in model.responses),
+        INDEPENDENT: any(len(component) > 1 for component in model.components),
+        GAPS: any(response.gaps for response in model.responses),
         SPECTRAL: model.response_count > 1
         and first.covariance not in (*NAMED_STRUCTURES, *NAMED_STRUCTURES.values()),
     }
@@ -104,9 +106,11 @@ def check_options(model: Specification, others: Collection[str]) -> None:
     given = [*others, *_given(model)]
     for option in given:
         laws = [
-            own for own in model.responses if option != "variance" or own.variance_columns != ()
+            response
+            for response in model.responses
+            if option != "variance" or response.variance_columns != ()
         ]
-        without = [own.family for own in laws if not _has(own, option)]
+        without = [response.family for response in laws if not _has(response, option)]
         if without and (
             option in _OF_ALL_LAWS or (option in _OF_SOME_LAW and len(without) == len(laws))
         ):
@@ -116,19 +120,25 @@ def check_options(model: Specification, others: Collection[str]) -> None:
             raise ValueError(f"{pair[1]} does not combine with {pair[0]}. {way_out}")
     if "random" in others and "groups" not in others:
         raise ValueError("random needs groups, whose rows share the effects. Pass groups=.")
-    if "exposure" in given and any(own.link for own in model.responses):
+    if "exposure" in given and any(response.link for response in model.responses):
         raise ValueError("exposure needs the log link. Divide the response by it, or use offset.")
     if model.unlike:
         check_comparable(
-            [replace(model, components=(own,)) for own in model.components],
+            [replace(model, components=(component,)) for component in model.components],
             "be mixed",
         )
-        links = {(own.link or class_of(own.family).links[0].name) for own in model.responses}
+        links = {
+            (response.link or class_of(response.family).links[0].name)
+            for response in model.responses
+        }
         if model.predictors.shared and len(links) > 1:
             raise ValueError(
                 "shared needs components with one link, or its terms mean unlike things."
             )
-        if model.tied and len({own.family.replace("gaussian", "t") for own in model.responses}) > 1:
+        if (
+            model.tied
+            and len({response.family.replace("gaussian", "t") for response in model.responses}) > 1
+        ):
             raise ValueError(
                 "covariance='tied' needs components whose laws have one kind of spread."
             )
@@ -147,7 +157,11 @@ def allows(model: Specification, option: str, others: Collection[str] = ()) -> b
 
 def _measure(model: Specification) -> tuple[object, str]:
     """Which values have a positive probability, as a key and in words."""
-    by_column = {own.name or j: own.family for own in model.components[0] for j in own.columns}
+    by_column = {
+        response.name or j: response.family
+        for response in model.components[0]
+        for j in response.columns
+    }
     kinds = {
         key: "levels"
         if family in CATEGORICAL
@@ -156,7 +170,8 @@ def _measure(model: Specification) -> tuple[object, str]:
         else "densities"
         for key, family in by_column.items()
     }
-    first, family = next(iter(kinds.values())), model.family
+    first = next(iter(kinds.values()))
+    family = model.family
     words = f"family={family!r} gives {'probabilities to its ' * (first == 'levels')}{first}"
     has_zero_mass = any(class_of(name).has_zero_mass for name in by_column.values())
     two_part = first == "densities" and (model.zero_inflated or has_zero_mass)

@@ -20,7 +20,8 @@ from .tails import UNDERFLOW
 class Shape(Dispersion):
     """One over the scale of the logarithms, which is what survreg reports."""
 
-    name, power = "shape", -1.0
+    name = "shape"
+    power = -1.0
 
 
 class Sigma(Dispersion):

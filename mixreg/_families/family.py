@@ -116,7 +116,7 @@ class Family(ABC):
         log_density(work, start, stop)
             Writes each unit's log density under component k in work.shares[k].
         accumulate(work, k, start, stop, level) -> expected rows
-            Given each unit's weight in work.own[experts]: adds its scores to work.own (SCORES),
+            Given each unit's weight in work.scores[experts]: adds its scores above it (SCORES),
             and adds to sums.moments[k] (MOMENTS) and sums.curvature[k] (PRODUCTS).
         information(work, k, exact)
             From those sums, fills the lower triangles of solver.own_metric and, if `exact`, of
@@ -290,7 +290,10 @@ class Family(ABC):
         slopes = self.link.slope(self.predictors(parameters, sample)).transpose(2, 0, 1)
         entries = np.arange(parameters.layout.means.stop).reshape(len(slopes), -1)
         slopes = slopes * sample.columns.get("trials", 1.0)
-        return [[MeanSlope(own, sample.x, each)] for own, each in zip(entries, slopes, strict=True)]
+        return [
+            [MeanSlope(places, sample.x, each)]
+            for places, each in zip(entries, slopes, strict=True)
+        ]
 
     def mixtures(self, parameters: Parameters, sample: Sample) -> Mixtures:
         """The whole model in each row."""

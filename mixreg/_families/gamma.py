@@ -28,7 +28,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
     shape = repeat(math.exp(-2.0 * work.theta[k, work.shape.d]) / work.table.spread**2)
     remainder = stirling_remainder(shape)
     peak = 0.5 * log(shape) - LOG_ROOT_2PI - remainder[0]
-    first, metric = 0.5 - shape * remainder[1], 2.0 + 4.0 * shape * shape * remainder[2]
+    first = 0.5 - shape * remainder[1]
+    metric = 2.0 + 4.0 * shape * shape * remainder[2]
     for at in range(length):
         gap = load(row, COLUMNS, at) - load(row, linear.PREDICTOR, at)
         ratio = capped_exp(gap)
@@ -46,12 +47,16 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
 class GammaShape(RelativeDispersion):
     """Its predictor is the log coefficient of variation."""
 
-    name, power, bounds = "shape", -2.0, (-np.inf, _WIDEST)
+    name = "shape"
+    power = -2.0
+    bounds = (-np.inf, _WIDEST)
 
 
 class Gamma(Amounts):
-    title, terms = "Gamma", terms
-    parameters, dispersion = (GammaShape,), "shape"
+    title = "Gamma"
+    terms = terms
+    parameters = (GammaShape,)
+    dispersion = "shape"
 
     def response_columns(self, sample: Sample) -> list[np.ndarray]:
         return [np.log(sample.y[:, 0])]

@@ -58,9 +58,11 @@ def residual_of(work: Workspace, s: int, k: int) -> Lanes:
 
 @Kernel
 def log_density(work: Workspace, start: int, stop: int) -> None:
-    rows, first_slice = work.table.rows, work.table.first_slice
+    rows = work.table.rows
+    first_slice = work.table.first_slice
     for k in range(work.shape.k):
-        half, normaliser = 0.5 * work.constants[k, PRECISION], work.constants[k, _LOG_NORMALISER]
+        half = 0.5 * work.constants[k, PRECISION]
+        normaliser = work.constants[k, _LOG_NORMALISER]
         for t in range(start, stop):
             joint = repeat(0.0)
             for s in range(first_slice[t], first_slice[t + 1]):
@@ -73,18 +75,20 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    rows, first_slice, own, row = (
-        work.table.rows,
-        work.table.first_slice,
-        work.own,
-        work.row_features,
-    )
-    d, precision, count, at = work.shape.d, work.constants[k, PRECISION], repeat(0.0), 0
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    scores = work.scores
+    row = work.row_features
+    d = work.shape.d
+    precision = work.constants[k, PRECISION]
+    count = repeat(0.0)
+    at = 0
     for t in range(start, stop):
         unit = t - start
         for s in range(first_slice[t], first_slice[t + 1]):
-            residual, repeats = residual_of(work, s, k), load(rows, s, rows.shape[1] - 1)
-            weight = load(own, work.shape.experts, unit) * repeats
+            residual = residual_of(work, s, k)
+            repeats = load(rows, s, rows.shape[1] - 1)
+            weight = load(scores, work.shape.experts, unit) * repeats
             count += weight
             for c in range(d if level & MOMENTS else 0):
                 store(row, c, at, load(rows, s, c))
@@ -93,8 +97,8 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
             if level & SCORES:
                 scaled = repeats * precision * residual
                 for c in range(d):
-                    store(own, c, unit, load(own, c, unit) + scaled * load(rows, s, c))
-                store(own, d, unit, load(own, d, unit) + scaled * residual - repeats)
+                    store(scores, c, unit, load(scores, c, unit) + scaled * load(rows, s, c))
+                store(scores, d, unit, load(scores, d, unit) + scaled * residual - repeats)
             at += 1
             if at == BLOCK or s + 1 == first_slice[stop]:
                 if level & MOMENTS:
@@ -105,18 +109,24 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
 
 @Kernel
 def gradient(work: Workspace, k: int, start: int, stop: int) -> float:
-    rows, first_slice, row = work.table.rows, work.table.first_slice, work.row_features
-    d, precision, at = work.shape.d, work.constants[k, PRECISION], 0
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    row = work.row_features
+    d = work.shape.d
+    precision = work.constants[k, PRECISION]
+    at = 0
     count = squares = repeat(0.0)
     for t in range(start, stop):
         for s in range(first_slice[t], first_slice[t + 1]):
             residual = residual_of(work, s, k)
-            weight = load(work.own, work.shape.experts, t - start) * load(
+            weight = load(work.scores, work.shape.experts, t - start) * load(
                 rows, s, rows.shape[1] - 1
             )
             scaled = weight * precision * residual
             store(row, 0, at, scaled)
-            count, squares, at = count + weight, squares + scaled * residual, at + 1
+            count = count + weight
+            squares = squares + scaled * residual
+            at = at + 1
             if at == BLOCK or s + 1 == first_slice[stop]:
                 for c in range(d):
                     work.sums.gradient[k, c] += column_sum(rows, c, s + 1 - at, s + 1, row, 0)
@@ -127,7 +137,9 @@ def gradient(work: Workspace, k: int, start: int, stop: int) -> float:
 
 @Kernel
 def information(work: Workspace, k: int, is_exact: int) -> None:
-    d, moments, solver = work.shape.d, work.sums.moments[k], work.solver
+    d = work.shape.d
+    moments = work.sums.moments[k]
+    solver = work.solver
     precision = math.exp(-2.0 * work.theta[k, d])
     for a in range(d):
         for b in range(a + 1):
@@ -139,7 +151,8 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
 
 @Kernel
 def m_step(work: Workspace) -> None:
-    shape, all_rows = work.shape, least_squares(work)
+    shape = work.shape
+    all_rows = least_squares(work)
     for k in range(shape.k):
         rows = all_rows if shape.tied else work.sums.rows[k]
         if rows > EMPTY:
@@ -150,7 +163,10 @@ def m_step(work: Workspace) -> None:
 class Gaussian(LocationScale):
     """The Gaussian law, of one response or several."""
 
-    title, dispersion, has_linked_mean, has_boundaries = "Gaussian", "covariance", True, False
+    title = "Gaussian"
+    dispersion = "covariance"
+    has_linked_mean = True
+    has_boundaries = False
     options = ELLIPTICAL_OPTIONS | {SPECTRAL}
 
     @classmethod
@@ -190,7 +206,9 @@ class Gaussian(LocationScale):
         return {kernel.function.__name__: kernel for kernel in kernels}
 
     def sizes(self) -> FamilySizes:
-        d, p, r = self.specification.d, self.specification.p, self.specification.r
+        d = self.specification.d
+        p = self.specification.p
+        r = self.specification.r
         terms = self.layout(1).gate.start + r + 1
         return FamilySizes(general.INVERSE_SCALES + p, d + 3 * p + 1 + terms, d + p, terms)
 

@@ -16,11 +16,14 @@ _POSITIVE = 1e-200, 1e200  # beyond them each tail is 0 or 1, and the formula wo
 
 
 class Phi(RelativeDispersion):
-    name, power = "phi", 2.0
+    name = "phi"
+    power = 2.0
 
 
 class InverseGaussian(Amounts):
-    title, parameters, dispersion = "Inverse Gaussian", (Phi,), "phi"
+    title = "Inverse Gaussian"
+    parameters = (Phi,)
+    dispersion = "phi"
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return self.means(predictors), np.exp(2 * predictors["phi"])
@@ -48,6 +51,7 @@ class InverseGaussian(Amounts):
         return super().variation(predictors) * np.sqrt(self.means(predictors))
 
     def units_of(self, sample: Sample, bases: Bases) -> Conditioning:
-        found, typical = super().units_of(sample, bases), np.median(sample.y[sample.y > 0])
+        found = super().units_of(sample, bases)
+        typical = np.median(sample.y[sample.y > 0])
         relative = found.relative_spread or found.spread[0, 0]
         return replace(found, relative_spread=relative / np.sqrt(typical))

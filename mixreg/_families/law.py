@@ -142,11 +142,15 @@ class Law(Family):
     @cached_property
     def _others(self) -> list[Block]:
         """The blocks that are one predictor each."""
-        return [own for own in self.blocks() if own.size and own.name not in ("mean", "variance")]
+        return [
+            block
+            for block in self.blocks()
+            if block.size and block.name not in ("mean", "variance")
+        ]
 
     @cached_property
     def _moving(self) -> list[Block]:
-        return [own for own in self._others if own.free(1).max() >= 0]
+        return [block for block in self._others if block.free(1).max() >= 0]
 
     @property
     def row_work(self) -> float:
@@ -171,9 +175,10 @@ class Law(Family):
 
     def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
         """From the user's parameters."""
-        layout, unit = parameters.layout, Conditioning.unit(self.specification)
+        layout = parameters.layout
+        unit = Conditioning.unit(self.specification)
         entries = layout.by_block(parameters.matrix)
-        found = {own.name: own.to_engine(entries, unit) for own in self._others}
+        found = {block.name: block.to_engine(entries, unit) for block in self._others}
         if self.specification.r:
             block = layout.blocks[str(self.dispersion)]
             shifts = self._variance_rate(block) * parameters["variance"] @ sample.v.T
@@ -182,15 +187,19 @@ class Law(Family):
 
     def linearised(self, sample: Sample, conditioning: Conditioning) -> Linearised:
         """The mean's predictors come first."""
-        layout, bases, ones = self.layout(1), conditioning.bases, np.ones((1, len(sample)))
-        x, places = np.linalg.solve(bases.mean.T, sample.x.T), np.arange(layout.width)
+        layout = self.layout(1)
+        bases = conditioning.bases
+        ones = np.ones((1, len(sample)))
+        x = np.linalg.solve(bases.mean.T, sample.x.T)
+        places = np.arange(layout.width)
         offsets = list((sample.x @ conditioning.pilot + sample.offset).T)
         terms = [
             LinearTerm(j, places[layout.means].reshape(layout.p, -1)[j], spread * x)
             for j, spread in enumerate(np.diag(conditioning.spread))
         ]
         for block in self._moving:
-            entries, design = places[layout[block.name]], ones
+            entries = places[layout[block.name]]
+            design = ones
             if block.name == self.dispersion and layout.r:
                 v = np.linalg.solve(bases.variance.T, (sample.v - bases.variance_centre).T)
                 entries = np.append(entries, places[layout["variance"]])
@@ -202,18 +211,18 @@ class Law(Family):
             return [
                 offset
                 + (
-                    theta[:, own.entries]
-                    if own.design is ones
-                    else theta[:, own.entries] @ own.design
+                    theta[:, term.entries]
+                    if term.design is ones
+                    else theta[:, term.entries] @ term.design
                 )
-                for offset, own in zip(offsets, terms, strict=True)
+                for offset, term in zip(offsets, terms, strict=True)
             ], terms
 
         return at
 
     def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
         """The stretch of the mean's predictor over which the density changes markedly."""
-        scales = [own.name for own in self._others if own.scale_count]
+        scales = [block.name for block in self._others if block.scale_count]
         if not scales:
             return 1.0
         return np.exp(np.minimum(predictors[scales[0]], np.inf if self.link is IDENTITY else 0.0))
@@ -226,12 +235,18 @@ class Law(Family):
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
         """Each row's log density at the `linearised` predictors, with its derivatives in those."""
-        given = dict(zip(["mean", *(own.name for own in self._moving)], values, strict=True))
-        known = {own.name: np.full((len(values[0]), 1), own.start) for own in self._others} | given
+        given = dict(zip(["mean", *(block.name for block in self._moving)], values, strict=True))
+        known = {
+            block.name: np.full((len(values[0]), 1), block.start) for block in self._others
+        } | given
         names = list(given)[: 1 if mean_only else None]
 
         def log_density(moved: list[np.ndarray], points: int) -> np.ndarray:
-            held = {n: np.tile(own, (points, 1)) for n, own in known.items() if n not in names}
+            held = {
+                n: np.tile(predictor, (points, 1))
+                for n, predictor in known.items()
+                if n not in names
+            }
             laws = self.confined_at(held | dict(zip(names, moved, strict=True)), sample)
             return self.observation.log_probability(laws, sample)
 
@@ -240,7 +255,8 @@ class Law(Family):
         return with_outer_products(terms) if level & FOR_ERRORS and self.has_kink else terms
 
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
-        linearised, units = self.linearised(sample, conditioning), UnitSums(sample)
+        linearised = self.linearised(sample, conditioning)
+        units = UnitSums(sample)
 
         def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
             values, terms = linearised(theta)
@@ -269,7 +285,8 @@ class Law(Family):
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
         if self.has_linked_mean:
             return super().mean_slopes(parameters, sample)
-        layout, offset = parameters.layout, sample.columns.get("offset", 0.0)
+        layout = parameters.layout
+        offset = sample.columns.get("offset", 0.0)
 
         def means(matrix: np.ndarray, shift: float = 0.0) -> np.ndarray:
             moved = replace(
@@ -295,4 +312,4 @@ class Law(Family):
                 slopes = rises / (2 * steps[:, entry, None, None])
                 found.append((np.array([entry]), np.ones((len(sample), 1)), slopes))
         outputs = range(found[0][2].shape[2])
-        return [[MeanSlope(*own[:2], own[2][..., j]) for own in found] for j in outputs]
+        return [[MeanSlope(*slope[:2], slope[2][..., j]) for slope in found] for j in outputs]

@@ -15,24 +15,30 @@ def least_squares(work: Workspace) -> float:
 
     Shared coefficients stay. The products of the new residuals are left in solver.pooled.
     """
-    shape, system, pooled = work.shape, work.solver.system, work.solver.pooled
-    d, own, p, all_rows = shape.d, shape.own, shape.p, 0.0
+    shape = work.shape
+    system = work.solver.system
+    pooled = work.solver.pooled
+    d = shape.d
+    unshared = shape.unshared
+    p = shape.p
+    all_rows = 0.0
     for k in range(shape.k):
-        moments, size = work.sums.moments[k], 0.0
-        for a in range(own):
+        moments = work.sums.moments[k]
+        size = 0.0
+        for a in range(unshared):
             size += moments[a, a]
-        for a in range(own):
-            for b in range(a, own + p):
-                system[a, b] = moments[b + (d - own) * (b >= own), a]
+        for a in range(unshared):
+            for b in range(a, unshared + p):
+                system[a, b] = moments[b + (d - unshared) * (b >= unshared), a]
             system[a, a] += JITTER * (moments[a, a] + _SHARED_JITTER * size) + TINY
-        moved = own * solve(system, own, p)
+        moved = unshared * solve(system, unshared, p)
         for j in range(p):
             for a in range(moved):
-                work.theta[k, j * d + a] += system[a, own + j]
+                work.theta[k, j * d + a] += system[a, unshared + j]
             for other in range(p):
                 value = symmetric(moments, d + j, d + other)
                 for a in range(moved):
-                    value -= system[a, own + j] * moments[d + other, a]
+                    value -= system[a, unshared + j] * moments[d + other, a]
                 pooled[k, j, other] = value
                 pooled[shape.k, j, other] = value + (pooled[shape.k, j, other] if k else 0.0)
         all_rows += work.sums.rows[k]

@@ -47,7 +47,9 @@ def capped_exp(x: Lanes) -> Lanes:
 @helper
 def _evaluate(work: Workspace, k: int, first: int, length: int, level: int) -> None:
     """Fill the row features of component k for `length` slices."""
-    rows, row, d = work.table.rows, work.row_features, work.shape.d
+    rows = work.table.rows
+    row = work.row_features
+    d = work.shape.d
     offset = d + 1 + work.shape.r
     for at in range(length):
         shift = repeat(0.0)
@@ -61,7 +63,9 @@ def _evaluate(work: Workspace, k: int, first: int, length: int, level: int) -> N
 
 @Kernel
 def log_density(work: Workspace, start: int, stop: int) -> None:
-    rows, first_slice, shares = work.table.rows, work.table.first_slice, work.shares
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    shares = work.shares
     for k in range(work.shape.k):
         for t in range(start, stop):
             store(shares, k, t - start, repeat(0.0))
@@ -80,14 +84,16 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 
 @helper
 def _add_products(
-    work: Workspace, out: np.ndarray, length: int, own: int, of_dispersion: int
+    work: Workspace, out: np.ndarray, length: int, of_mean: int, of_dispersion: int
 ) -> None:
     """Add to the lower triangle of `out` the sums that two row features weigh."""
-    row, d, spread = work.row_features, work.shape.d, work.table.spread
+    row = work.row_features
+    d = work.shape.d
+    spread = work.table.spread
     corner = repeat(0.0)
     for at in range(length):
         weight = load(row, _WEIGHT, at)
-        store(row, _DESIGN + d, at, weight * load(row, own, at) * (spread * spread))
+        store(row, _DESIGN + d, at, weight * load(row, of_mean, at) * (spread * spread))
         corner += weight * load(row, of_dispersion, at)
     add_gram(out, row[_DESIGN:], work.in_order, d, length, d)
     out[d, d] += total(corner)
@@ -95,29 +101,39 @@ def _add_products(
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    rows, first_slice, own, row = (
-        work.table.rows,
-        work.table.first_slice,
-        work.own,
-        work.row_features,
-    )
-    d, experts, spread, sums = work.shape.d, work.shape.experts, work.table.spread, work.sums
-    count, t = repeat(0.0), start
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    scores = work.scores
+    row = work.row_features
+    d = work.shape.d
+    experts = work.shape.experts
+    spread = work.table.spread
+    sums = work.sums
+    count = repeat(0.0)
+    t = start
     for first in range(first_slice[start], first_slice[stop], BLOCK):
         length = min(BLOCK, first_slice[stop] - first)
         _evaluate(work, k, first, length, level)
         for at in range(length):
             t += first + at == first_slice[t + 1]
-            unit, repeats = t - start, load(rows, first + at, rows.shape[1] - 1)
-            store(row, _WEIGHT, at, load(own, experts, unit) * repeats)
+            unit = t - start
+            repeats = load(rows, first + at, rows.shape[1] - 1)
+            store(row, _WEIGHT, at, load(scores, experts, unit) * repeats)
             count += load(row, _WEIGHT, at)
             score = repeats * spread * load(row, SCORE, at)
             for c in range(d):
                 store(row, _DESIGN + c, at, load(rows, first + at, c))
                 if level & SCORES:
-                    store(own, c, unit, load(own, c, unit) + score * load(rows, first + at, c))
+                    store(
+                        scores, c, unit, load(scores, c, unit) + score * load(rows, first + at, c)
+                    )
             if level & SCORES and experts > d:
-                store(own, d, unit, load(own, d, unit) + repeats * load(row, DISPERSION_SCORE, at))
+                store(
+                    scores,
+                    d,
+                    unit,
+                    load(scores, d, unit) + repeats * load(row, DISPERSION_SCORE, at),
+                )
         if level & MOMENTS:
             _add_products(work, sums.moments[k], length, METRIC, DISPERSION_METRIC)
         if level & PRODUCTS:
@@ -141,8 +157,8 @@ class LinearFamily(ScalarLaw):
     def exact_kernels(self) -> Mapping[str, Kernel]:
         if self.specification.r:
             return {}
-        own = {"log_density": log_density, "accumulate": accumulate, "terms": self.terms}
-        return given.KERNELS | own
+        kernels = {"log_density": log_density, "accumulate": accumulate, "terms": self.terms}
+        return given.KERNELS | kernels
 
     def sizes(self) -> FamilySizes:
         side = self.specification.d + 1

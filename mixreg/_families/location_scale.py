@@ -96,7 +96,8 @@ class LogScale(LocationScale):
         """ln E exp(order z)."""
 
     def moments(self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray) -> Moments:
-        first, second = self.log_moment(scale), self.log_moment(2 * scale)
+        first = self.log_moment(scale)
+        second = self.log_moment(2 * scale)
         mean = np.exp(location + first)
         return mean, np.where(second < np.inf, mean**2 * np.expm1(second - 2 * first), np.inf)
 

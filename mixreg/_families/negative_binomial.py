@@ -18,7 +18,8 @@ from .law import OF_A_SPREAD, Predictors
 from .linear import COLUMNS, capped_exp
 from .scalar import Moments, Values
 
-_COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
+_COUNT = COLUMNS
+_LOG_COUNT = COLUMNS + 1
 _STARTING_ALPHA = 0.2
 _LARGE_SHAPE = 1e3  # from here one term of Stirling's series is exact
 
@@ -26,12 +27,16 @@ _LARGE_SHAPE = 1e3  # from here one term of Stirling's series is exact
 @Kernel
 def terms(work: Workspace, k: int, length: int, level: int) -> None:
     """In the size 1 / alpha. Stirling's form keeps its digits as the law becomes Poisson's."""
-    row, size = work.row_features, math.exp(-work.theta[k, work.shape.d])
+    row = work.row_features
+    size = math.exp(-work.theta[k, work.shape.d])
     of_size = stirling_remainder(repeat(size))
     for at in range(length):
-        predictor, y = load(row, linear.PREDICTOR, at), load(row, _COUNT, at)
-        mean, both = capped_exp(predictor), y + size
-        inverse, of_both = 1.0 / (size + mean), stirling_remainder(both)
+        predictor = load(row, linear.PREDICTOR, at)
+        y = load(row, _COUNT, at)
+        mean = capped_exp(predictor)
+        both = y + size
+        inverse = 1.0 / (size + mean)
+        of_both = stirling_remainder(both)
         excess = (y - mean) * inverse
         log_ratio = log_near_one(both * inverse, excess)
         density = both * log_ratio - 0.5 * log_near_one(both * (1 / size), y * (1 / size))
@@ -40,7 +45,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
         store(row, linear.LOG_DENSITY, at, density - if_less(0.0, beyond, both * beyond, 0.0))
         if level == LLF:
             continue
-        share, part = mean * inverse, y / both
+        share = mean * inverse
+        part = y / both
         first = size * (log_ratio - excess + of_both[1] - of_size[1]) + 0.5 * part
         second = size * size * (excess * excess / both + of_both[2] - of_size[2])
         store(row, linear.SCORE, at, size * excess)
@@ -55,7 +61,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
 class Overdispersion(Dispersion):
     """alpha, which is zero for the Poisson law."""
 
-    name, bounds = "alpha", (math.log(1e-14), math.log(1e6))
+    name = "alpha"
+    bounds = (math.log(1e-14), math.log(1e6))
 
     @property
     def scale_count(self) -> int:
@@ -69,8 +76,10 @@ class Overdispersion(Dispersion):
 class NegativeBinomial(RateFamily):
     """Its values are the mean and the shape of the gamma law of the rates, 1 / alpha."""
 
-    title, terms = "Negative Binomial", terms
-    parameters, dispersion = (Overdispersion,), "alpha"
+    title = "Negative Binomial"
+    terms = terms
+    parameters = (Overdispersion,)
+    dispersion = "alpha"
     options = RateFamily.options | OF_A_SPREAD
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:

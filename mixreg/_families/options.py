@@ -46,7 +46,7 @@ def _by_response(family: Any) -> dict[str, Any]:
     if isinstance(family, Mapping) and not family:
         raise ValueError("family is an empty dict. Give a law for each response.")
     return (
-        {str(n): own for n, own in family.items()} if isinstance(family, Mapping) else {"": family}
+        {str(n): law for n, law in family.items()} if isinstance(family, Mapping) else {"": family}
     )
 
 
@@ -72,26 +72,26 @@ class ModelOptions:
     @property
     def overrides(self) -> list[Mapping[str, Any]]:
         """`components`, checked; empty without it."""
-        if (own := self.components) is None:
+        if (given := self.components) is None:
             return []
         if (
-            not isinstance(own, list | tuple)
-            or not own
-            or not all(isinstance(c, Mapping) for c in own)
+            not isinstance(given, list | tuple)
+            or not given
+            or not all(isinstance(c, Mapping) for c in given)
         ):
             raise TypeError(
                 "components must be a list with a dict for each, as in [{'mean': '~ 1'}, {}]. "
-                f"For their number, pass k_components; got {own!r:.60}."
+                f"For their number, pass k_components; got {given!r:.60}."
             )
-        for key in (key for each in own for key in each):
+        for key in (key for each in given for key in each):
             one_of(key, "Each key of components", _OVERRIDES)
-        return list(own)
+        return list(given)
 
     @property
     def families(self) -> list[str]:
         """The names of all its laws."""
         given = [each.get("family", self.family) for each in self.overrides or [{}]]
-        return [named(own)[0] for each in given for own in _by_response(each).values()]
+        return [named(law)[0] for each in given for law in _by_response(each).values()]
 
     def k(self, asked: int | None) -> int | None:
         """The number of components, which `components` may fix."""
@@ -120,23 +120,27 @@ class ModelOptions:
         covariance = one_of(self.covariance, "covariance", [*NAMED_STRUCTURES, *STRUCTURES])
         nodes = 0 if self.quadrature is None else whole_number(self.quadrature, "quadrature")
         check_limit("quadrature nodes", nodes, "quadrature", "Fifteen are usually enough.")
-        laws, found = {name: named(own) for name, own in _by_response(family).items()}, []
-        links = {own: [each.name for each in class_of(own).links] for own, _ in laws.values()}
+        laws = {name: named(given) for name, given in _by_response(family).items()}
+        found = []
+        links = {
+            name_of_law: [each.name for each in class_of(name_of_law).links]
+            for name_of_law, _ in laws.values()
+        }
         if link is not None:
-            allowed = dict.fromkeys(name for own in links.values() for name in own)
+            allowed = dict.fromkeys(name for of_family in links.values() for name in of_family)
             one_of(link, f"With family={listed(links)}, link", allowed)
         common = Response(
             covariance=covariance,
             min_variance=floors,
             quadrature=nodes,
         )
-        for name, (own, law) in laws.items():
-            response = replace(common, family=own, law=law, name=name)
-            if link in links[own][1:]:
+        for name, (family_name, law) in laws.items():
+            response = replace(common, family=family_name, law=law, name=name)
+            if link in links[family_name][1:]:
                 response = replace(response, link=link)
-            if self._reaches(own, "df"):
+            if self._reaches(family_name, "df"):
                 response = replace(response, df=df)
-            if self._reaches(own, "power"):
+            if self._reaches(family_name, "power"):
                 response = replace(response, power=power)
             found.append(response)
         return tuple(found)
@@ -161,10 +165,10 @@ class ModelOptions:
         )
         components = tuple(
             self._responses(
-                own.get("family", self.family),
-                own.get("link", None if "family" in own else self.link),
+                override.get("family", self.family),
+                override.get("link", None if "family" in override else self.link),
             )
-            for own in self.overrides or [{}]
+            for override in self.overrides or [{}]
         )
         observation = observation_of(["hurdle"] if _flag(self.hurdle, "hurdle") else [])
         model = Specification(components, Predictors(), self._membership(), observation, penalty)
@@ -179,8 +183,8 @@ class ModelOptions:
 def response_families(specifications: Sequence[Specification]) -> dict[str, str]:
     """By response, a family that says how all these models read it. The empty name is the rest."""
     found = dict[str, str]()
-    for own in (own for each in specifications for own in each.responses):
-        known = found.setdefault(own.name, own.family)
-        if known == "binomial" or own.family == "ordinal":  # the stricter reading
-            found[own.name] = own.family
+    for law in (response for each in specifications for response in each.responses):
+        known = found.setdefault(law.name, law.family)
+        if known == "binomial" or law.family == "ordinal":  # the stricter reading
+            found[law.name] = law.family
     return found

@@ -49,7 +49,7 @@ class Thresholds(Block):
 
     def labels(self, names: ColumnNames) -> list[Label]:
         cuts = [f"{low}|{high}" for low, high in pairwise(self.specification.response.levels)]
-        return [Label("threshold", (own,), caption=f"threshold {own}") for own in cuts]
+        return [Label("threshold", (cut,), caption=f"threshold {cut}") for cut in cuts]
 
     @staticmethod
     def cuts(entries: np.ndarray) -> np.ndarray:
@@ -73,7 +73,9 @@ class Thresholds(Block):
 class Ordinal(Categorical):
     """Its predictors are the mean's, and the thresholds above and below each row's level."""
 
-    title, links, options = "Ordinal", (LOGIT, PROBIT), frozenset({"random", "offset"})
+    title = "Ordinal"
+    links = (LOGIT, PROBIT)
+    options = frozenset({"random", "offset"})
 
     def blocks(self) -> list[Block]:
         return [Mean(self.specification), Thresholds(self.specification)]
@@ -101,8 +103,10 @@ class Ordinal(Categorical):
 
     def _log_chance(self, upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
         """ln(F(upper) - F(lower)), in the tail that keeps the digits."""
-        log_cdf, far = log_ndtr if self.link is PROBIT else log_expit, upper + lower > 0
-        larger, smaller = np.where(far, -lower, upper), np.where(far, -upper, lower)
+        log_cdf = log_ndtr if self.link is PROBIT else log_expit
+        far = upper + lower > 0
+        larger = np.where(far, -lower, upper)
+        smaller = np.where(far, -upper, lower)
         return log_difference(log_cdf(larger), log_cdf(np.minimum(smaller, larger)))
 
     def _log_density(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -121,19 +125,19 @@ class Ordinal(Categorical):
         return OnLevels(self._log_chance(gaps[..., 1:], gaps[..., :-1]), self.levels)
 
     def linearised(self, sample: Sample, conditioning: Conditioning) -> Linearised:
-        d, count, codes = self.specification.d, len(self.levels) - 1, self.codes(sample)
+        d = self.specification.d
+        count = len(self.levels) - 1
+        codes = self.codes(sample)
         x = np.linalg.solve(conditioning.bases.mean.T, sample.x.T)
-        mean, entries, offset = (
-            LinearTerm(0, np.arange(d), x),
-            d + np.arange(count),
-            sample.offset.T,
-        )
-        within = [np.arange(count)[:, None] <= own for own in (codes, codes - 1)]
+        mean = LinearTerm(0, np.arange(d), x)
+        entries = d + np.arange(count)
+        offset = sample.offset.T
+        within = [np.arange(count)[:, None] <= highest for highest in (codes, codes - 1)]
 
         def at(theta: np.ndarray) -> tuple[list[np.ndarray], list[LinearTerm]]:
-            own = theta[:, entries]
-            rates = np.hstack([np.ones((len(own), 1)), np.exp(own[:, 1:])])[..., None]
-            cuts = np.pad(Thresholds.cuts(own), ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
+            steps = theta[:, entries]
+            rates = np.hstack([np.ones((len(steps), 1)), np.exp(steps[:, 1:])])[..., None]
+            cuts = np.pad(Thresholds.cuts(steps), ((0, 0), (1, 1)), constant_values=(-_FAR, _FAR))
             terms = [LinearTerm(j, entries, rates * used) for j, used in enumerate(within, 1)]
             return [theta[:, :d] @ x + offset, cuts[:, codes + 1], cuts[:, codes]], [mean, *terms]
 
@@ -142,13 +146,17 @@ class Ordinal(Categorical):
     def row_terms(
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
-        upper, lower = values[1] - values[0], values[2] - values[0]
+        upper = values[1] - values[0]
+        lower = values[2] - values[0]
         logs = np.fmax(self._log_chance(upper, lower), UNLIKELY)
         if level == LLF:
             return RowTerms(logs)
         (above, above_slope), (below, below_slope) = map(self._log_density, (upper, lower))
-        up, down = np.exp(above - logs), -np.exp(below - logs)
-        high, low, both = up * (up - above_slope), down * (down - below_slope), up * down
+        up = np.exp(above - logs)
+        down = -np.exp(below - logs)
+        high = up * (up - above_slope)
+        low = down * (down - below_slope)
+        both = up * down
         pairs = {(1, 1): high, (2, 2): low, (2, 1): both, (1, 0): -high - both, (2, 0): -low - both}
         pairs[0, 0] = high + low + 2 * both
         return RowTerms(logs, [-up - down, up, down], pairs, pairs)  # the log density is concave

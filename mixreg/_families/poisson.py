@@ -12,7 +12,8 @@ from .law import Predictors
 from .linear import COLUMNS, CURVATURE, LOG_DENSITY, METRIC, PREDICTOR, SCORE, capped_exp
 from .scalar import Moments, Values
 
-_COUNT, _LOG_COUNT = COLUMNS, COLUMNS + 1
+_COUNT = COLUMNS
+_LOG_COUNT = COLUMNS + 1
 
 
 @Kernel
@@ -20,7 +21,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
     """The log density is taken against its peak, so that large counts lose no digits."""
     row = work.row_features
     for at in range(length):
-        predictor, y = load(row, PREDICTOR, at), load(row, _COUNT, at)
+        predictor = load(row, PREDICTOR, at)
+        y = load(row, _COUNT, at)
         mean = capped_exp(predictor)
         store(row, LOG_DENSITY, at, y * (predictor - load(row, _LOG_COUNT, at)) - (mean - y))
         store(row, SCORE, at, y - mean)
@@ -31,7 +33,8 @@ def terms(work: Workspace, k: int, length: int, level: int) -> None:
 class Poisson(RateFamily):
     """The Poisson law, with a log link."""
 
-    title, terms = "Poisson", terms
+    title = "Poisson"
+    terms = terms
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return (self.means(predictors),)

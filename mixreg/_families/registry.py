@@ -73,8 +73,10 @@ def named(family: Any) -> tuple[str, Any]:
 
 
 def class_of(family: str) -> type[Family]:
-    own = family.startswith((SCIPY, CUSTOM))
-    return _resolved("scipy_laws:SciPyLaw" if own else FAMILIES[one_of(family, "family", FAMILIES)])
+    is_object = family.startswith((SCIPY, CUSTOM))
+    return _resolved(
+        "scipy_laws:SciPyLaw" if is_object else FAMILIES[one_of(family, "family", FAMILIES)]
+    )
 
 
 @lru_cache(maxsize=256)
@@ -82,9 +84,9 @@ def family_of(specification: Specification) -> Family:
     """The law, or the laws together, with any random effects."""
     if specification.composite:
         items = all(
-            own.family == MULTINOMIAL and own.has_constant for own in specification.responses
+            law.family == MULTINOMIAL and law.has_constant for law in specification.responses
         )
-        fast = items and specification.d == specification.own == 1 and not specification.unlike
+        fast = items and specification.d == specification.unshared == 1 and not specification.unlike
         return _resolved("composite.items:Items" if fast else "composite.family:Composite")(
             specification
         )

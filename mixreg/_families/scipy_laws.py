@@ -55,11 +55,13 @@ class PositiveShape(Positive):
 class SciPyLaw(LocationScale):
     """On the whole line the formula drives `loc`; on the positives, the logarithm of `scale`."""
 
-    options, density_work = OF_DURATIONS | OF_A_SPREAD, 600.0
+    options = OF_DURATIONS | OF_A_SPREAD
+    density_work = 600.0
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification)
-        self.law, name = specification.response.law, specification.family
+        self.law = specification.response.law
+        name = specification.family
         self.title = name.split(".", 1)[1]
         ends = {self._ends(shapes) for shapes in self._allowed}
         if ends not in ({(-np.inf, np.inf)}, {(0, np.inf)}):
@@ -70,9 +72,11 @@ class SciPyLaw(LocationScale):
             )
         self.support = ends.pop()
         if self.support[0] == 0:
-            self.link, self.options = LOG, self.options - {"variance"}
+            self.link = LOG
+            self.options = self.options - {"variance"}
         else:
-            self.dispersion, self.options = "scale", self.options - {"exposure", "cure", SURVIVAL}
+            self.dispersion = "scale"
+            self.options = self.options - {"exposure", "cure", SURVIVAL}
 
     def _ends(self, shapes: tuple[float, ...]) -> tuple[float, float]:
         with np.errstate(all="ignore"):
@@ -106,14 +110,14 @@ class SciPyLaw(LocationScale):
         names = (self.law.shapes or "").replace(",", " ").split()
         return [
             (SignedShape if min(values) < 0 else PositiveShape)(
-                self.specification, name + "_" * (name in _TAKEN), values[0]
+                self.specification, name + (("_") if (name in _TAKEN) else ""), values[0]
             )
             for name, values in zip(names, zip(*self._allowed, strict=True), strict=True)
         ]
 
     def blocks(self) -> list[Block]:
-        kinds = [Mean, *[Scale] * (self.link is not LOG)]
-        slopes = [VarianceSlopes(self.specification)] * bool(self.specification.r)
+        kinds = [Mean, *(([Scale]) if (self.link is not LOG) else [])]
+        slopes = ([VarianceSlopes(self.specification)]) if (self.specification.r) else []
         return [*(kind(self.specification) for kind in kinds), *self._shape_blocks, *slopes]  # type: ignore[abstract]
 
     def values(self, predictors: Predictors, sample: Sample | None) -> Values:
@@ -145,8 +149,10 @@ class SciPyLaw(LocationScale):
                 return z**order * np.nan_to_num(self.law.pdf(z, *shapes))
 
             halves = (self.law.support(*shapes)[0], 0.0), (0.0, np.inf)
-            found = [integrate.quad(integrand, *own, full_output=True) for own in halves]
-            return sum(own[0] if len(own) < 4 else np.nan for own in found)  # a fourth is a warning
+            found = [integrate.quad(integrand, *half, full_output=True) for half in halves]
+            return sum(
+                result[0] if len(result) < 4 else np.nan for result in found
+            )  # a fourth is a warning
 
         mean = moment(1)
         return mean, moment(2) - mean**2

@@ -25,8 +25,10 @@ _NODES = np.exp(np.arange(-30.0, 30.0, _NODE_STEP))
 class Skew(Real):
     """alpha. The engine holds its inverse hyperbolic sine."""
 
-    name, bounds = "skew", (-np.arcsinh(_MOST_SKEW), np.arcsinh(_MOST_SKEW))
-    of_entry, entry_of = np.sinh, np.arcsinh
+    name = "skew"
+    bounds = (-np.arcsinh(_MOST_SKEW), np.arcsinh(_MOST_SKEW))
+    of_entry = np.sinh
+    entry_of = np.arcsinh
 
     @property
     def other_starts(self) -> tuple[float, ...]:
@@ -38,8 +40,12 @@ class SkewDegreesOfFreedom(DegreesOfFreedom):
 
 
 class SkewNormal(LocationScale):
-    title, parameters, dispersion = "Skew-Normal", (Scale, Skew), "scale"
-    options, density_work, has_boundaries = Law.options | OF_A_SPREAD, 500.0, False
+    title = "Skew-Normal"
+    parameters = (Scale, Skew)
+    dispersion = "scale"
+    options = Law.options | OF_A_SPREAD
+    density_work = 500.0
+    has_boundaries = False
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return predictors["mean"], np.exp(predictors["scale"]), np.sinh(predictors["skew"])
@@ -71,7 +77,8 @@ class SkewNormal(LocationScale):
         self, z: np.ndarray, upper: bool, skew: np.ndarray, *shapes: np.ndarray
     ) -> np.ndarray:
         if upper:
-            z, skew = -z, -skew
+            z = -z
+            skew = -skew
         short = self._log_wedge(z, np.abs(skew), *shapes)
         long = self._log_wedge(z, 0.0 * skew, *shapes)
         long = np.where(np.isinf(long), long, long + np.log(2 - np.exp(short - long)))
@@ -123,12 +130,10 @@ class SkewStudent(SkewNormal):
     """With one degree of freedom or fewer there is no mean, and the location stands for it."""
 
     title, parameters = "Skew-t", (Scale, Skew, SkewDegreesOfFreedom)  # type: ignore[assignment]
-    options, density_work, heavy_tailed, has_boundaries = (
-        SkewNormal.options | {"df"},
-        3000.0,
-        True,
-        True,
-    )
+    options = SkewNormal.options | {"df"}
+    density_work = 3000.0
+    heavy_tailed = True
+    has_boundaries = True
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return *super().values(predictors, sample), np.exp(predictors["df"])

@@ -21,7 +21,8 @@ _FARTHEST = 1e150  # scales from the centre; its square is still finite
 class DegreesOfFreedom(Positive):
     """Each component's own, or one fixed value."""
 
-    name, bounds = "df", (np.log(DF_RANGE[0]), np.log(DF_RANGE[1]))
+    name = "df"
+    bounds = (np.log(DF_RANGE[0]), np.log(DF_RANGE[1]))
 
     def free(self, k: int) -> np.ndarray:
         return numbered(k, 1) if self.specification.response.df is None else np.full((k, 1), -1)
@@ -41,7 +42,8 @@ class DegreesOfFreedom(Positive):
 
 def log_student_kernel(distance: np.ndarray, count: np.ndarray | int, df: np.ndarray) -> np.ndarray:
     """The standard law's log density in `count` responses, at these squared distances."""
-    df, half = np.minimum(df, _ALL_BUT_GAUSSIAN), count / 2
+    df = np.minimum(df, _ALL_BUT_GAUSSIAN)
+    half = count / 2
     constant = gammaln(half) - betaln(df / 2, half) - half * np.log(np.pi * df)
     return constant - (df / 2 + half) * np.log1p(distance / df)
 
@@ -64,11 +66,9 @@ def student_quantile(q: np.ndarray, df: np.ndarray) -> np.ndarray:
 class Student(Gaussian):
     """Of one response or several. With no mean, under 1 degree of freedom, it gives its centre."""
 
-    title, options, heavy_tailed = (
-        "Student t",
-        ELLIPTICAL_OPTIONS | {"df"},
-        True,
-    )
+    title = "Student t"
+    options = ELLIPTICAL_OPTIONS | {"df"}
+    heavy_tailed = True
 
     density_work = 500.0
 

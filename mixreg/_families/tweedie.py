@@ -15,6 +15,7 @@ from .._model.blocks import Entries, Real, RelativeDispersion, numbered
 from .._model.conditioning import Bases, Conditioning
 from .._model.links import LOG
 from .._model.sample import Sample
+from .._observation import OBSERVATIONS_OF_NUMBERS
 from ..exceptions import DataError
 from .counts import poisson_draws
 from .law import OF_A_SPREAD, Linearised, Predictors
@@ -106,7 +107,7 @@ class Tweedie(ScalarLaw):
     support = (0, np.inf)
     parameters = (Phi, Power)
     dispersion = "phi"
-    options = OF_A_SPREAD | {"power", "offset", "exposure", "random"}
+    options = OF_A_SPREAD | OBSERVATIONS_OF_NUMBERS | {"power", "offset", "exposure", "random"}
     has_zero_mass = has_linked_mean = True
     density_work = 10_000.0
 
@@ -116,6 +117,7 @@ class Tweedie(ScalarLaw):
         sample.refuse(y, y < 0, rule, "Correct that row, or use another family.")
 
     def check_components(self, sample: Sample, k: int) -> None:
+        super().check_components(sample, k)
         if not (sample.y > 0).any():
             raise DataError(
                 "Every response is zero, so no mean can be estimated. Check the column."
@@ -131,7 +133,8 @@ class Tweedie(ScalarLaw):
 
     def linearised(self, sample: Sample, conditioning: Conditioning) -> Linearised:
         """Phi's predictor moves with the power too."""
-        plain, rate = super().linearised(sample, conditioning), -_log_level(conditioning) / 2
+        plain = super().linearised(sample, conditioning)
+        rate = -_log_level(conditioning) / 2
         entry = self.layout(1)["power"].start
         of_power = LinearTerm(1, np.array([entry]), np.full((1, len(sample)), rate))
 

@@ -33,7 +33,10 @@ class Responses(NamedTuple):
 def _by_column(component: Sequence[Response], seen: Responses) -> list[Response]:
     if not component[0].name:
         return [component[0]] * len(seen.names)
-    given = {seen.aliases.get(own.name, own.name): replace(own, name="") for own in component}
+    given = {
+        seen.aliases.get(response.name, response.name): replace(response, name="")
+        for response in component
+    }
     if odd := [name for name in given if name not in seen.names]:
         raise ValueError(
             f"family has the key {odd[0]!r}, which is no response. The responses are "
@@ -46,9 +49,10 @@ def _by_column(component: Sequence[Response], seen: Responses) -> list[Response]
 
 def _laws(component: Sequence[Response], seen: Responses, sample: Sample) -> list[Response]:
     """Gaussian responses share one law, and so do t responses."""
-    columns, each = dict[Any, list[int]](), _by_column(component, seen)
-    for j, own in enumerate(each):
-        columns.setdefault(own.family if own.family in JOINT else j, []).append(j)
+    columns = dict[Any, list[int]]()
+    each = _by_column(component, seen)
+    for j, response in enumerate(each):
+        columns.setdefault(response.family if response.family in JOINT else j, []).append(j)
     laws = []
     for at in columns.values():
         law = replace(each[at[0]], columns=tuple(at), gaps=bool(np.isnan(sample.y[:, at]).any()))
@@ -60,7 +64,8 @@ def _laws(component: Sequence[Response], seen: Responses, sample: Sample) -> lis
 
 def with_widths(specification: Specification, sample: Sample, seen: Responses) -> Specification:
     p, d, q, r = (matrix.shape[1] for matrix in (sample.y, sample.x, sample.z, sample.v))
-    floors, membership = specification.response.min_variance, specification.membership
+    floors = specification.response.min_variance
+    membership = specification.membership
     if floors is not None and len(floors) != p:
         if len(floors) != 1:
             raise ValueError(f"min_variance must be one number, or one per response ({p}).")
@@ -71,22 +76,20 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
     m = sample.columns["random"].shape[1] if "random" in sample.columns else 0
     components = []
     for number, component in enumerate(specification.components):
-        laws, (mean, variance) = (
-            _laws(component, seen, sample),
-            seen.columns[number] if seen.columns else (None, None),
-        )
-        constant = any(own.levels for own in laws) and bool(
+        laws = _laws(component, seen, sample)
+        (mean, variance) = seen.columns[number] if seen.columns else (None, None)
+        constant = any(law.levels for law in laws) and bool(
             (sample.x[:, mean[0] if mean else 0] == 1).all()
         )
         components.append(
             tuple(
                 replace(
-                    own,
+                    law,
                     mean_columns=mean,
                     variance_columns=variance,
-                    has_constant=constant and bool(own.levels),
+                    has_constant=constant and bool(law.levels),
                 )
-                for own in laws
+                for law in laws
             )
         )
     observation = observation_of({*specification.observation.options, *seen.options})

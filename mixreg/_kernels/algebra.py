@@ -80,11 +80,15 @@ def add_gram(
     """
     last = count - 1
     for i in range(0, count, _GRAM_ROWS):
-        i0, i1 = slots[i], slots[min(i + 1, last)]
-        i2, i3 = slots[min(i + 2, last)], slots[min(i + 3, last)]
+        i0 = slots[i]
+        i1 = slots[min(i + 1, last)]
+        i2 = slots[min(i + 2, last)]
+        i3 = slots[min(i + 3, last)]
         for j in range(0, min(i + _GRAM_ROWS, count), 4):
-            j0, j1 = slots[j], slots[min(j + 1, last)]
-            j2, j3 = slots[min(j + 2, last)], slots[min(j + 3, last)]
+            j0 = slots[j]
+            j1 = slots[min(j + 1, last)]
+            j2 = slots[min(j + 2, last)]
+            j3 = slots[min(j + 3, last)]
             zero = repeat_narrow(0.0)
             s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
             for t in range(length * (LANES // NARROW)):
@@ -119,7 +123,8 @@ def solve(system: np.ndarray, size: int, sides: int) -> bool:
     for i in range(size):
         scale = 0.0
         for j in range(i, size + sides, NARROW):
-            even, odd = load_narrow(system, i, j), repeat_narrow(0.0)
+            even = load_narrow(system, i, j)
+            odd = repeat_narrow(0.0)
             for above in range(0, i - 1, 2):
                 even -= system[above, i] * load_narrow(system, above, j)
                 odd -= system[above + 1, i] * load_narrow(system, above + 1, j)

@@ -22,14 +22,19 @@ class Clustering(Record):
 @Kernel
 def cluster(runs: Clustering) -> None:
     """Move each run's centres, then label each point with its nearest one."""
-    points, centres, labels, totals = runs.points, runs.centres, runs.labels, runs.totals
-    emphasis, rounds = runs.emphasis, runs.rounds
+    points = runs.points
+    centres = runs.centres
+    labels = runs.labels
+    totals = runs.totals
+    emphasis = runs.emphasis
+    rounds = runs.rounds
     starts, count, size = centres.shape
     for b in range(starts):
         for moves_left in range(rounds[b], -1, -1):
             clear(totals)
             for t in range(points.shape[0]):
-                label, nearest = repeat(0.0), repeat(np.inf)
+                label = repeat(0.0)
+                nearest = repeat(np.inf)
                 for k in range(count):
                     distance = repeat(0.0)
                     for c in range(size):
@@ -39,7 +44,8 @@ def cluster(runs: Clustering) -> None:
                     nearest = if_less(distance, nearest, distance, nearest)
                 store(labels, b, t, label)
                 for lane in range(LANES if moves_left else 0):
-                    k, weight = int(labels[b, t, lane]), points[t, size, lane]
+                    k = int(labels[b, t, lane])
+                    weight = points[t, size, lane]
                     totals[k, size] += weight
                     for c in range(size):
                         totals[k, c] += weight * points[t, c, lane]

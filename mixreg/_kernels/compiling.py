@@ -87,7 +87,8 @@ _COMPILING = threading.Lock()
 @contextmanager
 def _compiler_settings() -> Iterator[None]:
     """Our cache, and no garbage collection, which would take a tenth of the time."""
-    folder, collecting = _CONFIG.CACHE_DIR, gc.isenabled()
+    folder = _CONFIG.CACHE_DIR
+    collecting = gc.isenabled()
     try:
         _CONFIG.CACHE_DIR = str(CACHE_FOLDER)
         gc.disable()
@@ -171,7 +172,7 @@ intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 def _caller(result: Any) -> Any:
     """An intrinsic that calls the kernel at an address, which must return this type."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         arguments = []
         for position, kind in enumerate(signature.args[1]):
             value = builder.extract_value(values[1], position)

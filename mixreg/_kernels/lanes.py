@@ -33,7 +33,8 @@ class _LanesType(types.Type):
         return ir.VectorType(ir.DoubleType(), self.width)
 
 
-_wide, _narrow = _LanesType(LANES), _LanesType(NARROW)
+_wide = _LanesType(LANES)
+_narrow = _LanesType(NARROW)
 
 
 @register_model(_LanesType)
@@ -50,14 +51,15 @@ def tiles(*shape: int) -> np.ndarray:
     return buffer[skip : skip + size].reshape(*shape, LANES)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, vector: Any, order: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+def _operands(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> list[Any]:
     """The arguments as vectors, with scalars repeated."""
-    vectors, result = [], signature.return_type
+    vectors = []
+    result = signature.return_type
     for kind, value in zip(signature.args, values, strict=True):
         if kind != result:
             scalar = context.cast(builder, value, kind, types.float64)
@@ -75,7 +77,7 @@ def _define_operator(function: Callable[..., Any], instruction: str) -> None:
     @lower_builtin(function, _LanesType, _LanesType)
     @lower_builtin(function, _LanesType, types.Number)
     @lower_builtin(function, types.Number, _LanesType)
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         operands = _operands(context, builder, signature, values)
         return getattr(builder, instruction)(*operands, flags=["contract"])
 
@@ -85,19 +87,22 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_operator(getattr(operator, f"i{_name}"), _instruction)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, lanes: _LanesType) -> Any:
+def _address(
+    context: Any, builder: ir.IRBuilder, signature: Any, values: Any, lanes: _LanesType
+) -> Any:
     """In a matrix, where array[i, j] is. In tiles, where the j-th vector of array[i] begins."""
     array = cgutils.create_struct_proxy(signature.args[0])(context, builder, value=values[0])
     i, j = values[1:3]
     offset = builder.mul(i, builder.extract_value(array.shape, 1))
     if signature.args[0].ndim == 3:
-        offset, j = builder.mul(offset, j.type(LANES)), builder.mul(j, j.type(lanes.width))
+        offset = builder.mul(offset, j.type(LANES))
+        j = builder.mul(j, j.type(lanes.width))
     pointer = builder.gep(array.data, [builder.add(offset, j)])
     return builder.bitcast(pointer, lanes.vector.as_pointer())
 
 
 def _loader(lanes: _LanesType) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         address = _address(context, builder, signature, values, lanes)
         return builder.load(address, align=8, typ=lanes.vector)
 
@@ -114,15 +119,17 @@ def _repeater(lanes: _LanesType) -> Any:
     return intrinsic(repeat)
 
 
-load, load_narrow = _loader(_wide), _loader(_narrow)
-repeat, repeat_narrow = _repeater(_wide), _repeater(_narrow)
+load = _loader(_wide)
+load_narrow = _loader(_narrow)
+repeat = _repeater(_wide)
+repeat_narrow = _repeater(_narrow)
 
 
 @intrinsic
 def store(typing: Any, array: Any, i: Any, j: Any, value: Any) -> Any:
     """The reverse of `load` and `load_narrow`."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
         builder.store(values[3], _address(context, builder, signature, values, value), align=8)
 
     return types.void(array, types.intp, types.intp, value), build
@@ -132,7 +139,7 @@ def store(typing: Any, array: Any, i: Any, j: Any, value: Any) -> Any:
 def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """Lane by lane, `then if left < right else otherwise`."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         a, b, yes, no = _operands(context, builder, signature, values)
         return builder.select(builder.fcmp_ordered("<", a, b), yes, no)
 
@@ -143,8 +150,9 @@ def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> An
 def total(typing: Any, value: Any) -> Any:
     """The sum over the lanes, in a fixed order."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, half = values[0], value.width // 2
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        vector = values[0]
+        half = value.width // 2
         while half:
             low = _shuffle(builder, vector, list(range(half)))
             vector = builder.fadd(low, _shuffle(builder, vector, list(range(half, 2 * half))))
@@ -158,7 +166,7 @@ def _on_bits(*steps: tuple[str, int]) -> Any:
     """An intrinsic that applies integer instructions to the bits of each double."""
     integers = ir.VectorType(ir.IntType(64), LANES)
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(values[0], integers)
         for instruction, constant in steps:
             bits = getattr(builder, instruction)(bits, integers([constant] * LANES))
@@ -173,7 +181,7 @@ def _on_bits(*steps: tuple[str, int]) -> Any:
 def polynomial(coefficients: list[float]) -> Any:
     """An intrinsic for Horner's rule, highest power first."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         first, *others = (_wide.vector([coefficient] * LANES) for coefficient in coefficients)
         for coefficient in others:
             product = builder.fmul(first, values[0], flags=["contract"])

@@ -21,7 +21,8 @@ Cube = Annotated[np.ndarray, types.float64[:, :, ::1]]
 Indices = Annotated[np.ndarray, types.int64[::1]]
 IndexMatrix = Annotated[np.ndarray, types.int64[:, ::1]]
 
-_WORD, _WORD_BYTES = ir.IntType(64), 8
+_WORD = ir.IntType(64)
+_WORD_BYTES = 8
 
 
 class _RecordType(types.Type):
@@ -49,7 +50,8 @@ class Record:
     word_count: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        cls.places, cls.word_count = {}, 0
+        cls.places = {}
+        cls.word_count = 0
         for name, annotation in cls.__annotations__.items():
             kind = numba_type(annotation)
             cls.places[name] = cls.word_count, kind
@@ -58,12 +60,14 @@ class Record:
         dataclass(eq=False, repr=False)(cls)
 
     def __new__(cls, *values: Any, **fields: Any) -> Self:
-        record, words = super().__new__(cls), (ctypes.c_int64 * cls.word_count)()
+        record = super().__new__(cls)
+        words = (ctypes.c_int64 * cls.word_count)()
         vars(record)["_as_parameter_"] = words  # the name under which ctypes passes an object
         return record
 
     def __setattr__(self, name: str, value: Any) -> None:
-        (first, kind), words = self.places[name], vars(self)["_as_parameter_"]
+        (first, kind) = self.places[name]
+        words = vars(self)["_as_parameter_"]
         if isinstance(kind, types.Array):
             laid_out = value.ndim == kind.ndim and value.flags.c_contiguous
             if not laid_out or value.dtype.type is not _DTYPES[kind.dtype]:
@@ -90,29 +94,33 @@ class _RecordModel(models.PrimitiveModel):
         super().__init__(manager, kind, _WORD.as_pointer())
 
 
-def _word(builder: Any, record: Any, place: int, kind: Any = _WORD) -> Any:
+def _word(builder: ir.IRBuilder, record: Any, place: int, kind: Any = _WORD) -> Any:
     address = builder.bitcast(builder.gep(record, [_WORD(place)]), kind.as_pointer())
     word = builder.load(address)
     word.set_metadata("invariant.load", builder.module.add_metadata([]))  # read once per loop
     return word
 
 
-def _array(context: Any, builder: Any, record: Any, first: int, kind: Any) -> Any:
+def _array(context: Any, builder: ir.IRBuilder, record: Any, first: int, kind: Any) -> Any:
     """A view in C order that owns nothing."""
     array = cgutils.create_struct_proxy(kind)(context, builder)
     array.data = _word(builder, record, first, array.data.type)
-    shape, strides, size = array.shape, array.strides, _WORD(1)
+    shape = array.shape
+    strides = array.strides
+    size = _WORD(1)
     for axis in reversed(range(kind.ndim)):
         length = _word(builder, record, first + 1 + axis)
         shape = builder.insert_value(shape, length, axis)
         strides = builder.insert_value(strides, builder.mul(size, _WORD(_WORD_BYTES)), axis)
         size = builder.mul(size, length)
-    array.shape, array.strides, array.nitems = shape, strides, size
+    array.shape = shape
+    array.strides = strides
+    array.nitems = size
     array.itemsize = _WORD(_WORD_BYTES)
     return array._getvalue()  # noqa: SLF001 (as in numba's guide to extending it)
 
 
-def _field(context: Any, builder: Any, record_type: Any, record: Any, name: str) -> Any:
+def _field(context: Any, builder: ir.IRBuilder, record_type: Any, record: Any, name: str) -> Any:
     first, kind = record_type.record.places[name]
     if isinstance(kind, types.Array):
         return _array(context, builder, record, first, kind)
@@ -125,7 +133,7 @@ def _declare(name: str) -> None:
 
     @intrinsic
     def read(typing: Any, record_type: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
             return _field(context, builder, record_type, values[0], name)
 
         return record_type.record.places[name][1](record_type), build

@@ -80,10 +80,13 @@ def stirling_remainder(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     shifted = if_less(x, _SHIFT, x + _SHIFT, x)
     u = 1.0 / shifted
     square = u * u
-    value, first = u * _stirling_0(square), square * _stirling_1(square)
+    value = u * _stirling_0(square)
+    first = square * _stirling_1(square)
     second = u * square * _stirling_2(square)
     # A small x is reached through the product x (x + 1) ... and that product's derivatives.
-    product, slope, bend = small, 0.0 * small + 1.0, 0.0 * small
+    product = small
+    slope = 0.0 * small + 1.0
+    bend = 0.0 * small
     for step in range(1, _SHIFT):
         factor = small + step
         product, slope, bend = (
@@ -91,8 +94,10 @@ def stirling_remainder(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
             slope * factor + product,
             bend * factor + 2.0 * slope,
         )
-    per_product, v = 1.0 / product, 1.0 / small
-    slope, log_shifted = slope * per_product, log(shifted)
+    per_product = 1.0 / product
+    v = 1.0 / small
+    slope = slope * per_product
+    log_shifted = log(shifted)
     log_ratio = log_shifted - log(small)
     change = (small - 0.5) * log_ratio + _SHIFT * (log_shifted - 1.0) - log(product)
     return (

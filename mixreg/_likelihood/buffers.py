@@ -14,7 +14,10 @@ BLOCK = 8  # tiles handled together, so that their features stay in the cache
 
 # What a pass computes beside the log-likelihood, as flags: the gradient; the sums behind the
 # complete-data information and the M-step; and, with both, the products of the scores.
-LLF, SCORES, MOMENTS, PRODUCTS = 0, 1, 2, 4
+LLF = 0
+SCORES = 1
+MOMENTS = 2
+PRODUCTS = 4
 HESSIAN = SCORES | MOMENTS | PRODUCTS
 OWN_ONLY = 8  # with MOMENTS: without the gate's products, which grow with the square of K
 # For standard errors. A law with a kink then gives its scores' products in place of its curvature,
@@ -37,7 +40,7 @@ class Shape(Record):
     count: int  # with the fixed component, whose logit is zero and which has no row in theta
     p: int
     d: int
-    own: int  # the first columns of the mean, which components do not share
+    unshared: int  # the first columns of the mean, which components do not share
     q: int
     r: int
     m: int
@@ -167,7 +170,7 @@ class Workspace(Record):
     constants: Matrix  # what the family computes once for each component
     shares: Cube  # posteriors, then the gate's weights
     row_features: Cube  # the family's
-    own: Cube  # one component's scores, then each unit's weight in that component
+    scores: Cube  # one component's scores, then each unit's weight in that component
     features: Cube  # weighted scores of all components, or weighted gate columns
     in_order: Indices  # 0, 1, 2, ...
     in_use: Indices  # the features of the components that matter in this block
@@ -191,7 +194,10 @@ NO_PENALTY = PenaltyTerms(
 
 
 def new_sums(layout: Layout, sizes: FamilySizes) -> Sums:
-    k, count, q, experts = layout.k, layout.count, layout.q, layout.gate.start
+    k = layout.k
+    count = layout.count
+    q = layout.q
+    experts = layout.gate.start
     shapes = [(1,), (1,), (k,), (count,), (count,), (count, q), (count, q), (k, layout.width)]
     shapes += [(k, side, side) for side in (sizes.moments, sizes.curvature, experts)]
     shapes += [(count * q,) * 2, (count * layout.width,) * 2]
@@ -217,7 +223,9 @@ def filled(sums: Sums, level: int) -> np.ndarray:
 
 
 def _new_solver(layout: Layout, penalty: PenaltyTerms) -> Solver:
-    dim, experts, p = layout.dim, layout.gate.start, layout.p
+    dim = layout.dim
+    experts = layout.gate.start
+    p = layout.p
     side = max(dim, layout.d)
     return Solver(
         free=layout.free,
@@ -239,14 +247,17 @@ def _new_solver(layout: Layout, penalty: PenaltyTerms) -> Solver:
 def new_workspace(
     layout: Layout, sizes: FamilySizes, table: TiledTable, kernels: Addresses, penalty: PenaltyTerms
 ) -> Workspace:
-    k, width, experts, model = layout.k, layout.width, layout.gate.start, layout.specification
+    k = layout.k
+    width = layout.width
+    experts = layout.gate.start
+    model = layout.specification
     shape = Shape(
         *(
             k,
             layout.count,
             model.p,
             model.d,
-            model.own,
+            model.unshared,
             model.q,
             model.r,
             model.m,
@@ -272,7 +283,7 @@ def new_workspace(
         constants=np.tile(np.pad(sizes.first_constants, (0, spare)), (k, 1)).astype(float),
         shares=tiles(2 * layout.count, length),
         row_features=tiles(sizes.features, length),
-        own=tiles(experts + 1, length),
+        scores=tiles(experts + 1, length),
         features=tiles(layout.count * width + 1, length),
         in_order=slots,
         in_use=slots.copy(),

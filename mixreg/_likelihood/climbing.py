@@ -55,7 +55,8 @@ def _closed_form_step(work: Workspace, batch: Batch, b: int, mode: int) -> None:
 @inlined
 def accept(work: Workspace, batch: Batch, b: int, step: int) -> tuple[bool, float]:
     """Whether work.theta is no lower than candidate b, which then moves there; and the gain."""
-    shape, sums = work.shape, work.sums
+    shape = work.shape
+    sums = work.sums
     value = call_for_float(work.kernels.objective, work)
     gain = value - batch.objective[b]
     accepted = math.isfinite(value) and (step == 0 or gain >= 0.0)
@@ -67,7 +68,8 @@ def accept(work: Workspace, batch: Batch, b: int, step: int) -> tuple[bool, floa
         for k in range(shape.count):
             units += sums.units[k]
         for k in range(shape.k):
-            batch.rows[b, k], batch.support[b, k] = sums.rows[k], sums.support[k]
+            batch.rows[b, k] = sums.rows[k]
+            batch.support[b, k] = sums.support[k]
             batch.shares[b, k] = sums.units[k] / units
     elif step == 0:
         batch.objective[b] = batch.llf[b] = -math.inf
@@ -87,12 +89,16 @@ def advance(
 
     Returns the level of the pass that it needs, or 0 once candidate b is done.
     """
-    shape, sums, theta, trial = work.shape, work.sums, batch.theta[b], work.theta
+    shape = work.shape
+    sums = work.sums
+    theta = batch.theta[b]
+    trial = work.theta
     accepted, gain = accept(work, batch, b, step)
     if not accepted and step == 0:
         return 0
     last = step + 1 == batch.trace.shape[1]
-    damping, reach = batch.damping[b], math.inf
+    damping = batch.damping[b]
+    reach = math.inf
     # No step follows the last pass, so that of a long climb can be a short one.
     wanted = SCORES if step + 2 == batch.trace.shape[1] and step >= _LONG_CLIMB else level
 
@@ -113,7 +119,8 @@ def advance(
                 trial[k, e] = theta[k, e] + BACKTRACK * (trial[k, e] - theta[k, e])
         return wanted
     elif level != MOMENTS:  # the family has no closed form, so the M-step is one of Fisher scoring
-        damping, reach = _SCORING_DAMPING, _SCORING_REACH * work.table.unit
+        damping = _SCORING_DAMPING
+        reach = _SCORING_REACH * work.table.unit
         for k in range(shape.k if mode == SEED_EXPERTS else 0):
             for e in range(shape.experts, shape.width):
                 sums.gradient[k, e] = 0.0
@@ -129,7 +136,8 @@ def advance(
         copy(trial, theta)
     if mode != NEWTON:
         return wanted if mode == EM else 0
-    batch.damping[b], batch.expected_gain[b] = damping, expected
+    batch.damping[b] = damping
+    batch.expected_gain[b] = expected
     small = expected * (1.0 + _DAMPING_DOUBT * damping) < tolerance
     batch.converged[b] = small or is_noise(expected, batch.objective[b])
     return 0 if last or batch.converged[b] or math.isnan(expected) else wanted
@@ -144,7 +152,8 @@ def climb(
     `stepper` is the address of an `advance`.
     """
     for position in range(len(work.chosen)):
-        b, wanted = work.chosen[position], level
+        b = work.chosen[position]
+        wanted = level
         copy(batch.theta[b], work.theta)
         for step in range(batch.trace.shape[1]):
             call(work.kernels.run_pass, work, 0, work.table.units.shape[0], wanted, b)

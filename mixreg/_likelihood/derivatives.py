@@ -26,7 +26,8 @@ def _penalise(work: Workspace, task: int) -> float:
 @Kernel
 def objective(work: Workspace) -> float:
     """llf less the penalty. Completes sums.gradient with the gate's part and the penalty's."""
-    shape, sums = work.shape, work.sums
+    shape = work.shape
+    sums = work.sums
     for k in range(shape.k):
         for c in range(shape.q):
             sums.gradient[k, shape.experts + c] = sums.posterior_gate[k, c] - sums.prior_gate[k, c]
@@ -36,7 +37,10 @@ def objective(work: Workspace) -> float:
 @helper
 def start_metric(work: Workspace) -> None:
     """Fill solver.metric with the gate's information and the penalty's curvature."""
-    shape, free, matrix, q = work.shape, work.solver.free, work.solver.metric, work.shape.q
+    shape = work.shape
+    free = work.solver.free
+    matrix = work.solver.metric
+    q = work.shape.q
     clear(matrix)
     for k in range(shape.count):
         mine = free[k, shape.experts :] if k < shape.k else work.solver.none_free[:q]
@@ -55,8 +59,11 @@ def start_metric(work: Workspace) -> None:
 @inlined
 def _add_cross_products(work: Workspace) -> None:
     """Add the terms of Louis' identity that join two components."""
-    free, information = work.solver.free, work.solver.information
-    width, experts, cross = work.shape.width, work.shape.experts, work.sums.cross_products
+    free = work.solver.free
+    information = work.solver.information
+    width = work.shape.width
+    experts = work.shape.experts
+    cross = work.sums.cross_products
     for k in range(work.shape.count):
         mine = free[k] if k < work.shape.k else work.solver.none_free
         for other in range(k):
@@ -81,8 +88,13 @@ def assemble(work: Workspace, level: int) -> None:
 
     `objective` must have seen these sums first. Without PRODUCTS, the information is the metric.
     """
-    shape, sums, solver, free = work.shape, work.sums, work.solver, work.solver.free
-    gradient, metric, information = solver.gradient, solver.metric, solver.information
+    shape = work.shape
+    sums = work.sums
+    solver = work.solver
+    free = work.solver.free
+    gradient = solver.gradient
+    metric = solver.metric
+    information = solver.information
     for i in range(gradient.size):
         gradient[i] = 0.0
     for k in range(shape.k):

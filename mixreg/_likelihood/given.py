@@ -24,13 +24,15 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    experts, rows, count = work.shape.experts, work.table.rows, repeat(0.0)
+    experts = work.shape.experts
+    rows = work.table.rows
+    count = repeat(0.0)
     first = k * (experts + 2) + 1
     for t in range(start, stop):
-        weight = load(work.own, experts, t - start)
+        weight = load(work.scores, experts, t - start)
         store(work.given, first + experts, t - work.first_given, weight)
         for e in range(experts if level & SCORES else 0):
-            store(work.own, e, t - start, load(work.given, first + e, t - work.first_given))
+            store(work.scores, e, t - start, load(work.given, first + e, t - work.first_given))
         for s in range(work.table.first_slice[t], work.table.first_slice[t + 1]):
             count += weight * load(rows, s, rows.shape[1] - 1)
     return total(count)
@@ -45,4 +47,6 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
             work.solver.own_information[a, b] = work.sums.curvature[k, a, b]
 
 
-KERNELS = {own.function.__name__: own for own in (prepare, log_density, accumulate, information)}
+KERNELS = {
+    kernel.function.__name__: kernel for kernel in (prepare, log_density, accumulate, information)
+}

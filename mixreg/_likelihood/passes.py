@@ -27,7 +27,8 @@ _NOWHERE = -1
 @inlined
 def _follow_labels(work: Workspace, candidate: int, start: int, stop: int) -> None:
     """In place of the E-step: each unit belongs to its label, and the weights are equal."""
-    count, tile_count = work.shape.count, work.labels.shape[1]
+    count = work.shape.count
+    tile_count = work.labels.shape[1]
     for t in range(start, min(stop, tile_count)):
         for k in range(count):
             gap = load(work.labels, candidate, t) - k
@@ -40,20 +41,26 @@ def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, sl
     """Sum z times shares[share]; False if that is negligible.
 
     Unless slot is _NOWHERE, each unit's product is written from features[slot] on. Its weight times
-    its share is left in the last row of work.own.
+    its share is left in the last row of work.scores.
     """
-    units, shares, q, count = work.table.units, work.shares, work.shape.q, work.shape.count
-    own, last = work.own, work.shape.experts
+    units = work.table.units
+    shares = work.shares
+    q = work.shape.q
+    count = work.shape.count
+    scores = work.scores
+    last = work.shape.experts
     mass = distinct = weighted = repeat(0.0)
     for at in range(length):
         value = load(shares, share, at)
         weight = value * load(units, start + at, q + UNIT_WEIGHT)
-        store(own, last, at, weight)
-        mass, weighted = mass + value, weighted + weight
+        store(scores, last, at, weight)
+        mass = mass + value
+        weighted = weighted + weight
         distinct += value * load(units, start + at, q + DISTINCT_ROWS)
     if total(mass) < _NEGLIGIBLE:
         return False
-    summed, k = work.sums.prior_gate, share - count
+    summed = work.sums.prior_gate
+    k = share - count
     if share < count:
         summed, k = work.sums.posterior_gate, share
         work.sums.support[k] += total(distinct)
@@ -62,7 +69,7 @@ def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, sl
         column = repeat(0.0)
         for at in range(length):
             z = load(units, start + at, c)
-            column += z * load(own, last, at)
+            column += z * load(scores, last, at)
             if slot != _NOWHERE:
                 store(work.features, slot + c, at, z * load(shares, share, at))
         summed[k, c] += total(column)
@@ -72,19 +79,23 @@ def _weigh_gate_columns(work: Workspace, start: int, length: int, share: int, sl
 @inlined
 def _add_gradient(work: Workspace, start: int, stop: int) -> None:
     """The short way, without any unit's scores. All of the gate's goes to sums.posterior_gate."""
-    units, shares, own, shape = work.table.units, work.shares, work.own, work.shape
+    units = work.table.units
+    shares = work.shares
+    scores = work.scores
+    shape = work.shape
     for k in range(shape.count):
         distinct = weighted = repeat(0.0)
         for at in range(stop - start):
-            weight, share = load(units, start + at, shape.q + UNIT_WEIGHT), load(shares, k, at)
-            store(own, 0, at, weight * (share - load(shares, shape.count + k, at)))
-            store(own, shape.experts, at, weight * share)
+            weight = load(units, start + at, shape.q + UNIT_WEIGHT)
+            share = load(shares, k, at)
+            store(scores, 0, at, weight * (share - load(shares, shape.count + k, at)))
+            store(scores, shape.experts, at, weight * share)
             weighted += weight * share
             distinct += share * load(units, start + at, shape.q + DISTINCT_ROWS)
         work.sums.support[k] += total(distinct)
         work.sums.units[k] += total(weighted)
         for c in range(shape.q):
-            work.sums.posterior_gate[k, c] += column_sum(units, c, start, stop, own, 0)
+            work.sums.posterior_gate[k, c] += column_sum(units, c, start, stop, scores, 0)
         if k < shape.k:
             work.sums.rows[k] += call_for_float(work.kernels.gradient, work, k, start, stop)
 
@@ -107,10 +118,20 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
     If work.labels is not empty, those of `candidate` replace the posteriors. If work.out is not,
     it receives each unit's log-likelihood and posteriors and, at the level SCORES, its scores.
     """
-    shape, sums, units, kernels = work.shape, work.sums, work.table.units, work.kernels
-    count, q, width, experts = shape.count, shape.q, shape.width, shape.experts
-    shares, own, features, in_use = work.shares, work.own, work.features, work.in_use
-    weight_slot, written = count * width, level == SCORES and work.out.shape[0] > 0
+    shape = work.shape
+    sums = work.sums
+    units = work.table.units
+    kernels = work.kernels
+    count = shape.count
+    q = shape.q
+    width = shape.width
+    experts = shape.experts
+    shares = work.shares
+    scores = work.scores
+    features = work.features
+    in_use = work.in_use
+    weight_slot = count * width
+    written = level == SCORES and work.out.shape[0] > 0
     gate_products = level & (MOMENTS | OWN_ONLY) == MOMENTS
     keeps_scores = written or level & PRODUCTS != 0
     call(kernels.prepare, work)
@@ -157,7 +178,7 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
                 continue
             for e in range(experts if level & SCORES else 0):
                 for at in range(length):
-                    store(own, e, at, repeat(0.0))
+                    store(scores, e, at, repeat(0.0))
             sums.rows[k] += call_for_float(kernels.accumulate, work, k, start, stop, level)
             if not level & SCORES:
                 continue
@@ -165,11 +186,13 @@ def run_pass(work: Workspace, first: int, last: int, level: int, candidate: int)
                 score = repeat(0.0)
                 for at in range(length):
                     if keeps_scores:
-                        store(features, k * width + e, at, load(own, e, at) * load(shares, k, at))
-                    score += load(own, e, at) * load(own, experts, at)
+                        store(
+                            features, k * width + e, at, load(scores, e, at) * load(shares, k, at)
+                        )
+                    score += load(scores, e, at) * load(scores, experts, at)
                 sums.gradient[k, e] += total(score)
             if level & PRODUCTS:
-                add_gram(sums.own_products[k], own, work.in_order, experts, length, experts)
+                add_gram(sums.own_products[k], scores, work.in_order, experts, length, experts)
             for slot in range(k * width, (k + 1) * width):
                 in_use[used] = slot
                 used += 1

@@ -44,7 +44,8 @@ def _combine(target: np.ndarray, kept: float, added: np.ndarray, times: float) -
 @inlined
 def _factor_metric(work: Workspace) -> bool:
     """Leaves its upper triangular root in solver.system."""
-    system, metric = work.solver.system, work.solver.metric
+    system = work.solver.system
+    metric = work.solver.metric
     for a in range(len(metric)):
         for b in range(a, len(metric)):
             system[a, b] = metric[a, b]
@@ -63,8 +64,12 @@ def _whiten(root: np.ndarray, vector: np.ndarray) -> None:
 @inlined
 def _remember(work: Workspace, memory: Memory) -> None:
     """In the first slot: the step just taken, and the fall of the gradient along it."""
-    solver, steps, changes = work.solver, memory.steps, memory.changes
-    length, expected, bend = memory.length[0], 0.0, 0.0
+    solver = work.solver
+    steps = memory.steps
+    changes = memory.changes
+    length = memory.length[0]
+    expected = 0.0
+    bend = 0.0
     for a in range(len(solver.step)):
         solver.step[a] *= not solver.held[a]
         expected += length * solver.step[a] * memory.gradient[a]
@@ -79,13 +84,17 @@ def _remember(work: Workspace, memory: Memory) -> None:
     seen = (expected - memory.bends[0]) / (expected - bend) if bend < memory.bends[0] else 1.0
     for a in range(len(solver.step)):
         change = (seen + (1.0 - seen) * length) * memory.gradient[a] - seen * solver.gradient[a]
-        steps[0, a], changes[0, a] = solver.step[a], 0.0 if solver.held[a] else change
+        steps[0, a] = solver.step[a]
+        changes[0, a] = 0.0 if solver.held[a] else change
 
 
 @inlined
 def _find_direction(work: Workspace, memory: Memory) -> None:
     """The two-loop recursion, from memory.gradient to solver.step."""
-    step, root, bends, count = work.solver.step, work.solver.system, memory.bends, 0
+    step = work.solver.step
+    root = work.solver.system
+    bends = memory.bends
+    count = 0
     _combine(step, 0.0, memory.gradient, 1.0)
     while count < len(bends) and bends[count]:
         memory.weights[count] = _dot(memory.steps[count], step) / bends[count]
@@ -110,7 +119,9 @@ def advance(
     work: Workspace, batch: Batch, b: int, mode: int, level: int, step: int, tolerance: float
 ) -> int:
     """As `climbing.advance`. The first pass must have the MOMENTS."""
-    solver, memory, theta = work.solver, work.solver.memory, batch.theta[b]
+    solver = work.solver
+    memory = work.solver.memory
+    theta = batch.theta[b]
     accepted, gain = accept(work, batch, b, step)
     if accepted:
         call(work.kernels.assemble, work, level)

@@ -18,7 +18,9 @@ _HELD = 1e200  # a curvature under which a parameter stays where it is
 @Kernel
 def update_gate(work: Workspace) -> None:
     """One Newton step of the multinomial regression on the posteriors, applied to work.theta."""
-    shape, system, free = work.shape, work.solver.system, work.solver.free
+    shape = work.shape
+    system = work.solver.system
+    free = work.solver.free
     size = (shape.count - 1) * shape.q
     start_metric(work)
     for i in range(size):
@@ -41,7 +43,8 @@ def update_gate(work: Workspace) -> None:
 @inlined
 def find_held(work: Workspace, theta: np.ndarray, lower: np.ndarray) -> None:
     """Mark in solver.held the parameters that the gradient presses against a bound."""
-    solver, gradient = work.solver, work.solver.gradient
+    solver = work.solver
+    gradient = work.solver.gradient
     for k in range(theta.shape[0]):
         for e in range(theta.shape[1]):
             i = solver.free[k, e]
@@ -56,7 +59,8 @@ def take_step(work: Workspace, theta: np.ndarray, lower: np.ndarray) -> None:
     solver = work.solver
     for k in range(theta.shape[0]):
         for e in range(theta.shape[1]):
-            value, i = theta[k, e], solver.free[k, e]
+            value = theta[k, e]
+            i = solver.free[k, e]
             if i >= 0:
                 value = min(max(value + solver.step[i], lower[k, e]), solver.upper[e])
             work.theta[k, e] = value
@@ -72,8 +76,13 @@ def newton_step(
     way EM does, whatever the scales of the components. No parameter moves much past `reach`.
     """
     solver = work.solver
-    gradient, held, step, dim = solver.gradient, solver.held, solver.step, solver.gradient.size
-    system, information, metric = solver.system, solver.information, solver.metric
+    gradient = solver.gradient
+    held = solver.held
+    step = solver.step
+    dim = solver.gradient.size
+    system = solver.system
+    information = solver.information
+    metric = solver.metric
     find_held(work, theta, lower)
     while True:
         for a in range(dim):

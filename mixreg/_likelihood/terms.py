@@ -56,16 +56,18 @@ def by_differences(
     That takes the predictors with so many points stacked along the components' axis. A predictor's
     unit is the stretch over which the density changes markedly.
     """
-    count, k = len(predictors), len(predictors[0])
+    count = len(predictors)
+    k = len(predictors[0])
     pairs = list(combinations(range(count), 2)) if level & PRODUCTS else []
     moves = np.eye(count)[: count * (level != LLF)]
     moves = np.vstack([moves, *(moves[i] + moves[j] for i, j in pairs)])
-    moves, steps = np.vstack([np.zeros(count), moves, -moves]), [STEP * unit for unit in units]
+    moves = np.vstack([np.zeros(count), moves, -moves])
+    steps = [STEP * unit for unit in units]
     moved = [
-        own + step * move[:, None, None]
-        for own, step, move in zip(predictors, steps, moves.T, strict=True)
+        predictor + step * move[:, None, None]
+        for predictor, step, move in zip(predictors, steps, moves.T, strict=True)
     ]
-    values = log_density([own.reshape(len(moves) * k, -1) for own in moved], len(moves))
+    values = log_density([values.reshape(len(moves) * k, -1) for values in moved], len(moves))
     values = values.reshape(len(moves), k, -1)
     logs = np.fmax(values[0], UNLIKELY)
     if level == LLF:
@@ -88,7 +90,9 @@ def with_outer_products(terms: RowTerms) -> RowTerms:
     """The scores' products have the curvature's expectation, and need no second derivative."""
     scores = terms.scores
     products = {(i, j): scores[i] * scores[j] for i in range(len(scores)) for j in range(i + 1)}
-    return RowTerms(terms.logs, scores, {(i, i): own**2 for i, own in enumerate(scores)}, products)
+    return RowTerms(
+        terms.logs, scores, {(i, i): score**2 for i, score in enumerate(scores)}, products
+    )
 
 
 class UnitSums:
@@ -136,7 +140,8 @@ def _summed(
 
 def with_exponentials(terms: UnitTerms, entries: np.ndarray) -> UnitTerms:
     """Adds the curvature of entries of theta that reach the predictors as their exponentials."""
-    scores, plain = terms.scores, terms.curvatures
+    scores = terms.scores
+    plain = terms.curvatures
     if scores is None or plain is None:
         return terms
 
@@ -159,6 +164,6 @@ def chained(rows: RowTerms, terms: Sequence[LinearTerm], units: UnitSums, size: 
 
     def curvatures(weights: np.ndarray) -> np.ndarray:
         weights = units.row_weights(weights)
-        return np.array([_summed(own or {}, terms, weights, size) for own in rows[2:]])  # type: ignore[arg-type]
+        return np.array([_summed(pairs or {}, terms, weights, size) for pairs in rows[2:]])  # type: ignore[arg-type]
 
     return UnitTerms(logs, scores, curvatures)

@@ -65,12 +65,17 @@ def known_density(work: Workspace, start: int, stop: int) -> None:
 @inlined
 def _gather(work: Workspace, cells: Cells, c: int) -> int:
     """Copy the units of cell c into the table. Returns how many they are."""
-    plan, units, table, q, size = cells.plan[c], cells.units, work.table, work.shape.q, 0
+    plan = cells.plan[c]
+    units = cells.units
+    table = work.table
+    q = work.shape.q
+    size = 0
     for i in range(plan[FIRST], plan[LAST]):
         unit = cells.pool[i]
         if (cells.codes[unit, plan[AXIS]] >= plan[CUT]) == plan[SIDE]:
             cells.rows[plan[PLACE] + size] = unit
-            tile, lane = size // LANES, size % LANES
+            tile = size // LANES
+            lane = size % LANES
             for j in range(q + 1):
                 table.units[tile, j, lane] = units[unit, j]
             for k in range(work.shape.k):
@@ -86,24 +91,38 @@ def _measure(cells: Cells, c: int, size: int) -> None:
     """Along each axis, the first halving of the cell that has rows on both sides."""
     first = cells.plan[c, PLACE]
     for axis in range(cells.codes.shape[1]):
-        lowest, highest, below, shift = 1 << 62, 0, 0, 0
+        lowest = 1 << 62
+        highest = 0
+        below = 0
+        shift = 0
         for i in range(first, first + size):
             code = cells.codes[cells.rows[i], axis]
-            lowest, highest = min(lowest, code), max(highest, code)
+            lowest = min(lowest, code)
+            highest = max(highest, code)
         while (lowest ^ highest) >> (shift + 1):
             shift += 1
         middle = highest >> shift << shift
         for i in range(first, first + size):
             below += cells.codes[cells.rows[i], axis] < middle
-        own = cells.extent[c, 4 * np.intp(axis) :]
-        own[LOWEST], own[HIGHEST], own[MIDDLE], own[BELOW] = lowest, highest, middle, below
+        extent = cells.extent[c, 4 * np.intp(axis) :]
+        extent[LOWEST], extent[HIGHEST], extent[MIDDLE], extent[BELOW] = (
+            lowest,
+            highest,
+            middle,
+            below,
+        )
 
 
 @inlined
 def _set_ridge_and_start(work: Workspace, cells: Cells, c: int, size: int) -> None:
-    q, count, units = work.shape.q, work.shape.k, work.table.units
+    q = work.shape.q
+    count = work.shape.k
+    units = work.table.units
     ridge = work.solver.penalty.matrices[0]
-    tiles, gate, mass, squares = -(-size // LANES), cells.gates[c], repeat(1e-300), 0.0
+    tiles = -(-size // LANES)
+    gate = cells.gates[c]
+    mass = repeat(1e-300)
+    squares = 0.0
     for t in range(tiles):
         mass += load(units, t, q + UNIT_WEIGHT)
     for a in range(q):
@@ -139,4 +158,5 @@ def fit_cells(work: Workspace, batch: Batch, cells: Cells, first: int, last: int
             if not going or batch.expected_gain[0] * (1.0 + batch.damping[0]) < cells.tolerance:
                 break
         copy(batch.theta[0], cells.gates[c])
-        cells.objective[c], cells.llf[c] = batch.objective[0], batch.llf[0]
+        cells.objective[c] = batch.objective[0]
+        cells.llf[c] = batch.llf[0]

@@ -60,12 +60,15 @@ class Tree(NamedTuple):
 
     def locate(self, positions: np.ndarray) -> np.ndarray:
         """The cell of each row."""
-        codes, nodes = codes_of(positions, self.box), np.zeros(len(positions), dtype=int)
+        codes = codes_of(positions, self.box)
+        nodes = np.zeros(len(positions), dtype=int)
         rows = np.arange(len(positions))
         while len(rows := rows[self.axes[nodes[rows]] != LEAF]):
-            own = nodes[rows]
+            reached = nodes[rows]
             nodes[rows] = np.where(
-                codes[rows, self.axes[own]] < self.cuts[own], own + 1, self.uppers[own]
+                codes[rows, self.axes[reached]] < self.cuts[reached],
+                reached + 1,
+                self.uppers[reached],
             )
         return (np.cumsum(self.axes == LEAF) - 1)[nodes]
 
@@ -73,7 +76,8 @@ class Tree(NamedTuple):
         """(cells, 2, coordinates). A cell holds its lower ends."""
         bounds = np.repeat(self.box[None], len(self.axes), axis=0)
         for node in np.flatnonzero(self.axes != LEAF):
-            axis, upper = self.axes[node], self.uppers[node]
+            axis = self.axes[node]
+            upper = self.uppers[node]
             bounds[node + 1] = bounds[upper] = bounds[node]
             cut = self.box[0, axis] + np.ptp(self.box[:, axis]) * self.cuts[node] / 2**BITS
             bounds[node + 1, 1, axis] = bounds[upper, 0, axis] = cut
@@ -136,7 +140,7 @@ class Piecewise(Parameters):
             return super().logits(sample)
         cells = self.tree.locate(sample.columns[POSITION])
         return np.array(
-            [np.einsum("nq,nq->n", own[cells], sample.z) for own in self.gates.swapaxes(0, 1)]
+            [np.einsum("nq,nq->n", gate[cells], sample.z) for gate in self.gates.swapaxes(0, 1)]
         )
 
     def reordered(self, order: np.ndarray) -> "Piecewise":

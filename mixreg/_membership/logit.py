@@ -40,21 +40,22 @@ def _exponentiate(shares: np.ndarray, first: int, count: int, at: int, top: Lane
 @Kernel
 def expect(work: Workspace, start: int, stop: int, level: int, origin: int) -> None:
     """The E-step on one block: add to llf, and leave posteriors and weights in work.shares."""
-    shape, units, theta, shares, out = (
-        work.shape,
-        work.table.units,
-        work.theta,
-        work.shares,
-        work.out,
-    )
-    count, q, fixed = shape.count, shape.q, work.table.fixed
+    shape = work.shape
+    units = work.table.units
+    theta = work.theta
+    shares = work.shares
+    out = work.out
+    count = shape.count
+    q = shape.q
+    fixed = work.table.fixed
     call(work.kernels.log_density, work, start, stop)
     llf = normalisers = repeat(0.0)
     for t in range(start, stop):
         at = t - start
         top_gate = top_joint = repeat(-np.inf)
         for k in range(count):
-            logit, joint = repeat(0.0), load(shares, k, at)
+            logit = repeat(0.0)
+            joint = load(shares, k, at)
             if work.table.logits.shape[0]:
                 logit = load(work.table.logits, t, k)
             if k == shape.k:

@@ -13,8 +13,8 @@ from .distributions import Distributions
 def level_values(levels: Sequence[Any]) -> np.ndarray:
     """The numbers that stand for levels: rising whole numbers themselves, or else 0, 1, ..."""
     whole = all(type(level) is int and 0 <= level < 2**53 for level in levels)
-    own = whole and list(levels) == sorted(levels)
-    return np.array(levels if own else range(len(levels)), dtype=float)
+    as_they_are = whole and list(levels) == sorted(levels)
+    return np.array(levels if as_they_are else range(len(levels)), dtype=float)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Joint(Multivariate):
 
     @property
     def discrete(self) -> bool:
-        return all(own.discrete for own in self.laws)
+        return all(part.discrete for part in self.laws)
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -50,7 +50,7 @@ class Joint(Multivariate):
 
     @property
     def has_variance(self) -> bool:
-        return all(own.has_variance for own in self.laws)
+        return all(part.has_variance for part in self.laws)
 
     def _each(self) -> list[tuple[Distributions, list[int]]]:
         return list(zip(self.laws, map(list, self.columns), strict=True))
@@ -58,44 +58,45 @@ class Joint(Multivariate):
     @cached_property
     def _order(self) -> np.ndarray:
         """Takes the laws' outputs to the order of the responses."""
-        owners = [np.resize(columns, own.means.shape[2]) for own, columns in self._each()]
+        owners = [np.resize(columns, part.means.shape[2]) for part, columns in self._each()]
         return np.argsort(np.concatenate(owners), kind="stable")
 
     @cached_property
     def means(self) -> np.ndarray:  # type: ignore[override]
-        return np.concatenate([own.means for own in self.laws], axis=2)[..., self._order]
+        return np.concatenate([part.means for part in self.laws], axis=2)[..., self._order]
 
     def expected(self, y: np.ndarray) -> np.ndarray:
-        found = [own.expected(y[:, columns]) for own, columns in self._each()]
+        found = [part.expected(y[:, columns]) for part, columns in self._each()]
         return np.concatenate(found, axis=2)[..., self._order]
 
     def take(self, rows: np.ndarray | slice) -> "Joint":
-        return replace(self, laws=tuple(own.take(rows) for own in self.laws))
+        return replace(self, laws=tuple(part.take(rows) for part in self.laws))
 
     def marginal(self, j: int) -> Distributions:
-        return next(own.marginal(at.index(j)) for own, at in self._each() if j in at)
+        return next(part.marginal(at.index(j)) for part, at in self._each() if j in at)
 
     def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        total, first = np.zeros((self.size[1], *[len(self._order)] * 2)), 0
-        for own in self.laws:
-            block = slice(first, first := first + own.means.shape[2])
-            total[:, block, block] = own.covariance_sum(weights)
+        total = np.zeros((self.size[1], *[len(self._order)] * 2))
+        first = 0
+        for part in self.laws:
+            block = slice(first, first := first + part.means.shape[2])
+            total[:, block, block] = part.covariance_sum(weights)
         return total[:, self._order][:, :, self._order]
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return sum(own.logpdf(y[..., columns]) for own, columns in self._each())  # type: ignore[return-value]
+        return sum(part.logpdf(y[..., columns]) for part, columns in self._each())  # type: ignore[return-value]
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         gaps = np.isnan(y)
         logs = np.where(gaps.all(axis=1), np.nan, np.zeros(self.size))
-        for own, at in self._each():
-            logs += np.where(gaps[:, at].all(axis=1), 0.0, own.log_density(y[:, at]))
+        for part, at in self._each():
+            logs += np.where(gaps[:, at].all(axis=1), 0.0, part.log_density(y[:, at]))
         return logs
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         drawn = np.empty((*components.shape, self.p))
-        for own, columns in self._each():
-            drawn[..., columns] = own.draw(components, rng)
+        for part, columns in self._each():
+            drawn[..., columns] = part.draw(components, rng)
         return drawn
 
 
@@ -126,30 +127,32 @@ class Integrated(Distributions):
 
     @property
     def has_variance(self) -> bool:
-        return all(own.parts[0].has_variance for own in self.nodes)
+        return all(mixtures.parts[0].has_variance for mixtures in self.nodes)
 
     @cached_property
     def means(self) -> np.ndarray:  # type: ignore[override]
-        return np.array([own.mean() for own in self.nodes])
+        return np.array([mixtures.mean() for mixtures in self.nodes])
 
     @property
     def centres(self) -> np.ndarray:
-        return np.array([own.centre() for own in self.nodes])
+        return np.array([mixtures.centre() for mixtures in self.nodes])
 
     @property
     def scales(self) -> np.ndarray:
         if self.discrete:
-            return np.sqrt([own.covariance()[:, 0, 0] for own in self.nodes])
+            return np.sqrt([mixtures.covariance()[:, 0, 0] for mixtures in self.nodes])
         return (self.isf(np.array(0.25)) - self.ppf(np.array(0.25))) / QUARTILE_SPAN
 
     def take(self, rows: np.ndarray | slice) -> "Integrated":
-        return Integrated(tuple(own.take(rows) for own in self.nodes))
+        return Integrated(tuple(mixtures.take(rows) for mixtures in self.nodes))
 
     def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        return np.einsum("kn,knpq->npq", weights, [own.covariance() for own in self.nodes])
+        return np.einsum(
+            "kn,knpq->npq", weights, [mixtures.covariance() for mixtures in self.nodes]
+        )
 
     def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return np.array([own.logpdf(y) for own in self.nodes])
+        return np.array([mixtures.logpdf(y) for mixtures in self.nodes])
 
     def _over_nodes(self, logs_of: Callable[[Distributions], np.ndarray]) -> np.ndarray:
         """From log probabilities (nodes, n) of each component to their averages, (k, n)."""
@@ -180,8 +183,11 @@ class Integrated(Distributions):
         return self._applied(quantile, q)
 
     def isf(self, q: np.ndarray) -> np.ndarray:
-        return self._applied(lambda own, tails: quantile(own, tails, upper=True), q)
+        return self._applied(lambda mixtures, tails: quantile(mixtures, tails, upper=True), q)
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        drawn = [own.draw(own.draw_components(rng, len(components)), rng) for own in self.nodes]
+        drawn = [
+            mixtures.draw(mixtures.draw_components(rng, len(components)), rng)
+            for mixtures in self.nodes
+        ]
         return np.take_along_axis(np.array(drawn), components[None, ..., None], 0)[0]

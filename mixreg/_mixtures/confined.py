@@ -29,6 +29,10 @@ class Confined(Distributions):
         return self.laws.discrete
 
     @property
+    def has_atoms(self) -> bool:
+        return self.discrete or (self.laws.has_atoms and bool((self.lower < 0).any()))
+
+    @property
     def size(self) -> tuple[int, ...]:
         return self.laws.size
 
@@ -46,7 +50,8 @@ class Confined(Distributions):
         return np.where(outside, -np.inf, self.laws.logpdf(y) - self.log_mass[:, None])
 
     def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        lower, upper = np.maximum(lower, self.lower), np.minimum(upper, self.upper)
+        lower = np.maximum(lower, self.lower)
+        upper = np.minimum(upper, self.upper)
         logs = self.laws.log_between(lower, np.maximum(lower, upper))
         return np.where(upper <= lower, -np.inf, logs - self.log_mass)
 
@@ -59,7 +64,8 @@ class Confined(Distributions):
     def _log_tail(self, y: np.ndarray, upper: bool) -> np.ndarray:
         """From whichever of the whole law's tails keeps the digits."""
         y = np.clip(y, self.lower, self.upper)
-        here, end = (self.laws.logcdf(y), self.laws.logsf(y)), self._log_ends[int(upper)]
+        here = (self.laws.logcdf(y), self.laws.logsf(y))
+        end = self._log_ends[int(upper)]
         low, high = (here, end) if upper else (end, here)
         larger = np.minimum(high[0], low[1])
         smaller = np.where(high[0] < low[1], low[0], high[1])

@@ -19,13 +19,16 @@ _SLACK = 1e-12  # a cdf that misses its order by this share, through rounding, h
 def first_count(reached: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> np.ndarray:
     """The least whole number from 0 at which a rising test holds, searched from about `start`."""
     known = np.isfinite(start)
-    low, high = np.full(start.shape, -1.0), np.ceil(np.where(known, start, 0.0))
+    low = np.full(start.shape, -1.0)
+    high = np.ceil(np.where(known, start, 0.0))
     while (short := known & ~reached(high) & (high < 2.0**53)).any():
-        low, high = np.where(short, high, low), np.where(short, 2 * high + 1, high)
+        low = np.where(short, high, low)
+        high = np.where(short, 2 * high + 1, high)
     while (high - low > np.maximum(np.spacing(high), 1)).any():
         middle = np.ceil((low + high) / 2)
         holds = reached(middle)
-        low, high = np.where(holds, low, middle), np.where(holds, middle, high)
+        low = np.where(holds, low, middle)
+        high = np.where(holds, middle, high)
     return np.where(known, high, start)
 
 
@@ -60,24 +63,24 @@ def is_wide(mixtures: Mixtures) -> np.ndarray:
 def _modes_of_wide(mixtures: Mixtures, min_mass: float) -> np.ndarray:
     """Each turn lies between two probes, where bisection finds it."""
 
-    def rises(own: Mixtures, counts: np.ndarray) -> np.ndarray:
-        return own.logpdf(counts[..., None]) > own.logpdf(counts[..., None] - 1)
+    def rises(taken: Mixtures, counts: np.ndarray) -> np.ndarray:
+        return taken.logpdf(counts[..., None]) > taken.logpdf(counts[..., None] - 1)
 
     probes = landmarks(mixtures, _PROBE_SCORES)
     probes = np.sort(np.vstack([0 * probes[:1], 0 * probes[:1] + 1, probes]), axis=0)
     rising = (rises(mixtures, probes) | (probes == 0)).T
     rows, places = np.nonzero(rising[:, 1:] != rising[:, :-1])
-    some, low, high, peaks = (
-        mixtures.take(rows),
-        probes[places, rows],
-        probes[places + 1, rows],
-        rising[rows, places],
-    )
+    some = mixtures.take(rows)
+    low = probes[places, rows]
+    high = probes[places + 1, rows]
+    peaks = rising[rows, places]
     while (high - low > 1).any():
         middle = np.ceil((low + high) / 2)
         before = rises(some, middle[None])[0] == peaks
-        low, high = np.where(before, middle, low), np.where(before, high, middle)
-    below, last = some.cdf(low), np.append(rows[1:] != rows[:-1], True)
+        low = np.where(before, middle, low)
+        high = np.where(before, high, middle)
+    below = some.cdf(low)
+    last = np.append(rows[1:] != rows[:-1], True)
     masses = np.where(last, 1.0, np.roll(below, -1)) - np.where(
         np.roll(last, 1), 0.0, np.roll(below, 1)
     )
@@ -124,14 +127,17 @@ def modes(mixtures: Mixtures, min_mass: float) -> np.ndarray:
 
 def hdr(mixtures: Mixtures, confidence: np.ndarray) -> np.ndarray:
     """(n, runs, 2): the fewest counts that hold `confidence`, as runs from first to last."""
-    found, done = [], 0
+    found = []
+    done = 0
     for counts, chances in _tables(mixtures):
         order = np.argsort(-chances, axis=1, kind="stable")
-        ranked, inside = np.take_along_axis(chances, order, 1), np.zeros(counts.shape, dtype=bool)
+        ranked = np.take_along_axis(chances, order, 1)
+        inside = np.zeros(counts.shape, dtype=bool)
         wanted = confidence[done : (done := done + len(counts)), None] * (1 - _SLACK)
         np.put_along_axis(inside, order, np.cumsum(ranked, axis=1) - ranked < wanted, 1)
         edges = np.diff(inside.astype(int), prepend=0, append=0)
-        opens, closes = edges[:, :-1] > 0, edges[:, 1:] < 0
+        opens = edges[:, :-1] > 0
+        closes = edges[:, 1:] < 0
         runs = np.column_stack([counts[opens], counts[closes]])
         found.append(packed(np.nonzero(opens)[0], runs, len(counts)))
     return widened(found)

@@ -131,14 +131,19 @@ class Distributions(ABC):
 
     def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """(k, n): the log probability of a value above `lower` and at most `upper`, each (n,)."""
-        logs, left, right = np.zeros(self.size), lower == -np.inf, upper == np.inf
+        logs = np.zeros(self.size)
+        left = lower == -np.inf
+        right = upper == np.inf
         if (rows := right & ~left).any():
             logs[:, rows] = self.take(rows).logsf(lower[rows])
         if (rows := left & ~right).any():
             logs[:, rows] = self.take(rows).logcdf(upper[rows])
         if (rows := ~left & ~right).any():  # in whichever tail keeps the digits
-            some, low, high = self.take(rows), lower[rows], upper[rows]
-            below, above = some.logcdf(high), some.logsf(low)
+            some = self.take(rows)
+            low = lower[rows]
+            high = upper[rows]
+            below = some.logcdf(high)
+            above = some.logsf(low)
             smaller = np.where(below < above, some.logcdf(low), some.logsf(high))
             logs[:, rows] = log_difference(np.minimum(below, above), smaller)
         return logs

@@ -24,18 +24,21 @@ _HALVINGS = 30
 
 def _chebyshev_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Clenshaw and Curtis's. It has nodes at its ends, so no step can hide there."""
-    nodes, degrees = -np.cos(np.linspace(0, np.pi, count)), np.arange(0, count, 2)
+    nodes = -np.cos(np.linspace(0, np.pi, count))
+    degrees = np.arange(0, count, 2)
     integrals = np.zeros(count)
     integrals[degrees] = 2 / (1 - degrees**2)
     return nodes, np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, count - 1).T, integrals)
 
 
-(_NODES, _FINE), (_, _ROUGH) = _chebyshev_rule(17), _chebyshev_rule(9)
+(_NODES, _FINE) = _chebyshev_rule(17)
+(_, _ROUGH) = _chebyshev_rule(9)
 
 
 def _at_scores(mixtures: Mixtures, function: Function, scores: np.ndarray) -> np.ndarray:
     """(nodes, n): the function at each component's quantiles, summed with the weights."""
-    tails, upper = ndtr(-np.abs(scores))[:, None], scores[:, None] > 0
+    tails = ndtr(-np.abs(scores))[:, None]
+    upper = scores[:, None] > 0
 
     def quantiles(laws: Distributions) -> np.ndarray:
         if scores.shape[1] == 1:  # the same in all rows, and in increasing order
@@ -51,13 +54,16 @@ def _at_scores(mixtures: Mixtures, function: Function, scores: np.ndarray) -> np
 def _adaptive(mixtures: Mixtures, function: Function, size: np.ndarray) -> np.ndarray:
     """On panels that are halved until two rules agree. NaN where the tails do not die out."""
     count = len(mixtures)
-    low, high = np.repeat(_PANELS[:-1], count), np.repeat(_PANELS[1:], count)
-    rows, total = np.tile(np.arange(count), len(_PANELS) - 1), np.zeros(count)
+    low = np.repeat(_PANELS[:-1], count)
+    high = np.repeat(_PANELS[1:], count)
+    rows = np.tile(np.arange(count), len(_PANELS) - 1)
+    total = np.zeros(count)
     for halvings_left in range(_HALVINGS, -1, -1):
         half = (high - low) / 2
         scores = low + half * (1 + _NODES[:, None])
         values = _at_scores(mixtures.take(rows), function, scores) * np.exp(-(scores**2) / 2) * half
-        fine, allowed = _FINE @ values, _TOLERANCE * size[rows]
+        fine = _FINE @ values
+        allowed = _TOLERANCE * size[rows]
         endless = (np.abs(values) > allowed) & (np.abs(scores) == _PANELS[-1])
         fine[endless.any(axis=0)] = np.nan
         unsettled = np.abs(fine - _ROUGH @ values[::2]) > allowed + _TOLERANCE * np.abs(fine)
@@ -66,7 +72,8 @@ def _adaptive(mixtures: Mixtures, function: Function, size: np.ndarray) -> np.nd
         if not unsettled.any():
             break
         low, high, middle = low[unsettled], high[unsettled], (low + half)[unsettled]
-        low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
+        low = np.concatenate([low, middle])
+        high = np.concatenate([middle, high])
         rows = np.tile(rows[unsettled], 2)
     return total / np.sqrt(2 * np.pi)
 
@@ -81,7 +88,9 @@ def expectation(mixtures: Mixtures, function: Function) -> np.ndarray:
             found[rows] = np.where(chances == 0, 0.0, chances * function(counts)).sum(axis=0)
         return found
     values = [_at_scores(mixtures, function, nodes[:, None]) for nodes, _ in _HERMITE]
-    rough, fine = (w @ own / w.sum() for (_, w), own in zip(_HERMITE, values, strict=True))
+    rough, fine = (
+        w @ at_nodes / w.sum() for (_, w), at_nodes in zip(_HERMITE, values, strict=True)
+    )
     size = _HERMITE[1][1] @ np.abs(values[1])
     if len(unsettled := np.flatnonzero(np.abs(fine - rough) > _TOLERANCE * size)):
         fine[unsettled] = _adaptive(mixtures.take(unsettled), function, size[unsettled])

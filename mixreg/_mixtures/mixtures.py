@@ -65,8 +65,8 @@ class Mixtures:
 
     def only(self, wanted: Callable[[Distributions], bool]) -> "Mixtures":
         """Some of the parts, with their weights as they are."""
-        kept = [(part, own) for part, own in self.split(self.log_weights) if wanted(part)]
-        return Mixtures(np.concatenate([own for _, own in kept]), tuple(part for part, _ in kept))
+        kept = [(part, logs) for part, logs in self.split(self.log_weights) if wanted(part)]
+        return Mixtures(np.concatenate([logs for _, logs in kept]), tuple(part for part, _ in kept))
 
     def predictive(self) -> "Mixtures":
         """Without noise."""
@@ -134,13 +134,13 @@ class Mixtures:
 
     def mean(self) -> np.ndarray:
         """(n, outputs)."""
-        own = self.uncured()
-        return np.einsum("kn,knp->np", own.weights, own.means)
+        uncured = self.uncured()
+        return np.einsum("kn,knp->np", uncured.weights, uncured.means)
 
     def centre(self) -> np.ndarray:
         """(n,): the mean of the first response, or of its levels' values."""
-        own = self.uncured()
-        return (own.weights * own.stacked(lambda laws: laws.centres)).sum(axis=0)
+        uncured = self.uncured()
+        return (uncured.weights * uncured.stacked(lambda laws: laws.centres)).sum(axis=0)
 
     def covariance(self) -> np.ndarray:
         """(n, outputs, outputs)."""
@@ -148,11 +148,14 @@ class Mixtures:
             return self.uncured().covariance()
         gaps = self.means - self.mean()
         between = np.einsum("knp,knq->npq", gaps * self.weights[..., None], gaps)
-        return between + sum(part.covariance_sum(own) for part, own in self.split(self.weights))
+        return between + sum(
+            part.covariance_sum(weights) for part, weights in self.split(self.weights)
+        )
 
     def draw_components(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """(draws, n)."""
-        levels, components = rng.random((draws, len(self))), np.zeros((draws, len(self)), dtype=int)
+        levels = rng.random((draws, len(self)))
+        components = np.zeros((draws, len(self)), dtype=int)
         for threshold in np.cumsum(self.weights[:-1], axis=0):
             components += levels >= threshold
         return components
@@ -163,9 +166,11 @@ class Mixtures:
         known = np.flatnonzero(~missing) if missing.any() else slice(None)  # a slice copies nothing
         drawn = np.full((*components.shape, self.p), np.nan)
         components = components[:, known]
-        for part, own in self.take(known).split(np.arange(self.k)):
-            values = part.draw(np.clip(components - own[0], 0, len(own) - 1), rng)
-            drawn[:, known] = np.where((components >= own[0])[..., None], values, drawn[:, known])
+        for part, numbers in self.take(known).split(np.arange(self.k)):
+            values = part.draw(np.clip(components - numbers[0], 0, len(numbers) - 1), rng)
+            drawn[:, known] = np.where(
+                (components >= numbers[0])[..., None], values, drawn[:, known]
+            )
         return drawn
 
 

@@ -12,7 +12,11 @@ from .mixtures import Mixtures
 _TAILS = ndtr(-np.arange(0.25, 12, 0.5))[:, None, None]
 _WEIGHTLESS = 1e-12
 # The cells in which an ensemble's components are merged. The score then moves by under 0.05%.
-_MOST_PAIRED, _PLACES, _PLACES_PER_UNIT, _WIDTHS, _WIDTHS_PER_UNIT = 200, 96, 8.0, 24, 4.0
+_MOST_PAIRED = 200
+_PLACES = 96
+_PLACES_PER_UNIT = 8.0
+_WIDTHS = 24
+_WIDTHS_PER_UNIT = 4.0
 _APART = 5.0  # standard deviations, from which two components no longer overlap
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
@@ -50,13 +54,15 @@ def _merged(weights: np.ndarray, gaps: np.ndarray, scales: np.ndarray) -> tuple[
     widths = np.log(scales + 1e-300) * _WIDTHS_PER_UNIT + 0.7 * _WIDTHS
     cells = np.nan_to_num(places).clip(0, _PLACES - 1).astype(int) * _WIDTHS
     cells += np.nan_to_num(widths).clip(0, _WIDTHS - 1).astype(int)
-    count, used = gaps.shape[1], np.zeros((_PLACES * _WIDTHS, gaps.shape[1]), dtype=bool)
+    count = gaps.shape[1]
+    used = np.zeros((_PLACES * _WIDTHS, gaps.shape[1]), dtype=bool)
     np.put_along_axis(used, cells, True, 0)
     numbers = np.take_along_axis(used.cumsum(axis=0, dtype=np.int32) - 1, cells, 0)
-    cells, size = (numbers * count + np.arange(count)).ravel(), (numbers.max() + 1) * count
+    cells = (numbers * count + np.arange(count)).ravel()
+    size = (numbers.max() + 1) * count
     mass, *sums = (
-        np.bincount(cells, (weights * own).ravel(), size).reshape(-1, count)
-        for own in (1.0, gaps, scales, gaps**2 + scales**2 / 2)
+        np.bincount(cells, (weights * term).ravel(), size).reshape(-1, count)
+        for term in (1.0, gaps, scales, gaps**2 + scales**2 / 2)
     )
     mean, scale, square = sums / (mass + 1e-300)
     # A mean distance feels half the variance of the scales, where a variance would feel it all.
@@ -65,14 +71,17 @@ def _merged(weights: np.ndarray, gaps: np.ndarray, scales: np.ndarray) -> tuple[
 
 def _of_gaussians(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     """E|X - y| - E|X - X'| / 2."""
-    means, scales = mixtures.means[..., 0], mixtures.stacked(lambda laws: laws.scales)
-    weights, distance = mixtures.weights, _mean_distance
+    means = mixtures.means[..., 0]
+    scales = mixtures.stacked(lambda laws: laws.scales)
+    weights = mixtures.weights
+    distance = _mean_distance
     total = (weights * distance(means - y, scales)).sum(axis=0)
     gaps = means - (weights * means).sum(axis=0)
     spread = (weights * (np.abs(gaps) + scales)).sum(axis=0) + 1e-300
     parts = np.array([weights, gaps / spread, scales / spread])
     if mixtures.k > _MOST_PAIRED:
-        parts, distance = np.array(_merged(*parts), dtype=np.float32), _quick_mean_distance
+        parts = np.array(_merged(*parts), dtype=np.float32)
+        distance = _quick_mean_distance
     # The pairs are many, so each row passes over those of its components that weigh nothing.
     heaviest = np.argsort(-parts[0], axis=0)[: (parts[0] > _WEIGHTLESS).sum(axis=0).max(initial=0)]
     weights, gaps, scales = np.take_along_axis(parts, heaviest[None], 1)
@@ -98,14 +107,15 @@ def _of_large_counts(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     """The sum is then the integral of a smooth cdf, through the middle of each step."""
     whole = np.floor(y)
     ends = np.sort(np.vstack([discrete.landmarks(mixtures, _COUNT_SCORES), whole]), axis=0) - 0.5
-    half, total = np.diff(ends, axis=0) / 2, np.zeros(len(y))
-    for low, own in zip(ends[:-1], half, strict=True):
-        points = low + own * (1 + _FEW_NODES[:, None])
+    half = np.diff(ends, axis=0) / 2
+    total = np.zeros(len(y))
+    for low, radius in zip(ends[:-1], half, strict=True):
+        points = low + radius * (1 + _FEW_NODES[:, None])
         counts = points.round()
         chances = np.exp(mixtures.logpdf(counts[..., None]))
         each = mixtures.stacked(lambda laws, x=counts: laws.cdf(x[:, None]), 1)  # type: ignore[misc]
         below = (each * mixtures.weights).sum(axis=1) + (points - counts) * chances
-        total += own * (_FEW_WEIGHTS @ (below - (low + own >= whole - 0.5)) ** 2)
+        total += radius * (_FEW_WEIGHTS @ (below - (low + radius >= whole - 0.5)) ** 2)
     step = np.exp(mixtures.logpdf(whole[None, :, None])[0])  # Euler and Maclaurin's term, at y
     return total + (y - whole) * (2 * mixtures.cdf(whole) - 1) - step / 12
 
@@ -113,11 +123,12 @@ def _of_large_counts(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
 def _by_quadrature(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     ends = mixtures.stacked(lambda laws: np.vstack([laws.ppf(_TAILS), laws.isf(_TAILS)]), 1)
     ends = np.sort(np.vstack([ends.reshape(-1, len(y)), y]), axis=0)
-    half, total = np.diff(ends, axis=0) / 2, np.zeros(len(y))
-    for low, own in zip(ends[:-1], half, strict=True):
-        points = (low + own * (1 + _NODES[:, None]))[:, None]
+    half = np.diff(ends, axis=0) / 2
+    total = np.zeros(len(y))
+    for low, radius in zip(ends[:-1], half, strict=True):
+        points = (low + radius * (1 + _NODES[:, None]))[:, None]
         tails = mixtures.stacked(lambda laws, x=points: np.where(x < y, laws.cdf(x), laws.sf(x)), 1)  # type: ignore[misc]
-        total += own * (_WEIGHTS @ (tails * mixtures.weights).sum(axis=1) ** 2)
+        total += radius * (_WEIGHTS @ (tails * mixtures.weights).sum(axis=1) ** 2)
     return total
 
 
@@ -126,7 +137,8 @@ def crps(mixtures: Mixtures, y: np.ndarray) -> np.ndarray:
     if not mixtures.finite:
         raise ValueError("With a cured class the CRPS is infinite. Compare logpdf instead.")
     if mixtures.discrete:
-        found, wide = np.empty(len(y)), discrete.is_wide(mixtures)
+        found = np.empty(len(y))
+        wide = discrete.is_wide(mixtures)
         for rows, method in ((wide, _of_large_counts), (~wide, _of_counts)):
             if rows.any():
                 found[rows] = method(mixtures.take(rows), y[rows])

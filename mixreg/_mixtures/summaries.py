@@ -16,10 +16,11 @@ def quantile(mixtures: Mixtures, q: np.ndarray, *, upper: bool = False) -> np.nd
     """The inverse of the cdf, or of the sf if `upper`. The nearer tail keeps its digits."""
     if not mixtures.finite:
         cured = mixtures.weights[-1]
-        own = (q - cured * upper) / (1 - cured)
-        points = quantile(mixtures.uncured(), np.clip(own, 0.0, 1.0), upper=upper)
-        return np.where((own < 0) | (own > 1), np.inf, points)
-    points, far = np.empty(len(q)), q > 0.5
+        among_uncured = (q - cured * upper) / (1 - cured)
+        points = quantile(mixtures.uncured(), np.clip(among_uncured, 0.0, 1.0), upper=upper)
+        return np.where((among_uncured < 0) | (among_uncured > 1), np.inf, points)
+    points = np.empty(len(q))
+    far = q > 0.5
     for rows, tails, side in ((~far, q, upper), (far, 1 - q, not upper)):
         if rows.any():
             some = mixtures if rows.all() else mixtures.take(rows)

@@ -11,7 +11,8 @@ from .univariate import packed
 def _parts(mixtures: Mixtures) -> tuple[np.ndarray, np.ndarray, Mixtures]:
     """The mass at zero, the rest of the probability, and its own law."""
     mass = np.zeros(len(mixtures))
-    parts, log_weights = [], []
+    parts = []
+    log_weights = []
     for laws, logs in mixtures.split(mixtures.log_weights):
         if laws.has_atoms:
             mass += np.exp(logs + laws.log_density(np.zeros((len(mixtures), 1)))).sum(axis=0)
@@ -29,8 +30,12 @@ def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
     mass, rest, law = _parts(mixtures)
     beyond = rest * (law.sf if upper else law.cdf)(np.zeros(len(law)))
     at_zero = (tail > beyond) & (tail <= beyond + mass)
-    own = np.where(at_zero, 0.5, np.where(tail > beyond, tail - mass, tail) / (rest + 1e-300))
-    return np.where(at_zero, 0.0, univariate.tail_point(law, np.minimum(own, 1 - 1e-16), upper))
+    among_rest = np.where(
+        at_zero, 0.5, np.where(tail > beyond, tail - mass, tail) / (rest + 1e-300)
+    )
+    return np.where(
+        at_zero, 0.0, univariate.tail_point(law, np.minimum(among_rest, 1 - 1e-16), upper)
+    )
 
 
 def _with_zero(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:

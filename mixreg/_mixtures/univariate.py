@@ -65,7 +65,9 @@ def component_quantiles(mixtures: Mixtures, tails: np.ndarray | float, upper: bo
     """(k, n): where each component has this much probability below, or above if `upper`."""
     tails = np.minimum(tails, 1.0)
     tails = np.broadcast_to(tails, np.broadcast_shapes(tails.shape, (mixtures.k, 1)))
-    return np.concatenate([(p.isf if upper else p.ppf)(own) for p, own in mixtures.split(tails)])
+    return np.concatenate(
+        [(p.isf if upper else p.ppf)(of_part) for p, of_part in mixtures.split(tails)]
+    )
 
 
 def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
@@ -78,11 +80,17 @@ def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
     each = sign * mixtures.stacked(lambda laws: (laws.isf if upper else laws.ppf)(tail[None]))
     # No component holds more than the whole tail.
     alone = sign * component_quantiles(mixtures, tail / mixtures.weights * (1 + 1e-9), upper)
-    low, high = each.min(axis=0), np.minimum(each.max(axis=0), alone.min(axis=0))
-    points, rows = low.copy(), np.flatnonzero((low < high) & (tail > 0))
-    some, low, high, target = mixtures.take(rows), low[rows], high[rows], ndtri(tail[rows])
+    low = each.min(axis=0)
+    high = np.minimum(each.max(axis=0), alone.min(axis=0))
+    points = low.copy()
+    rows = np.flatnonzero((low < high) & (tail > 0))
+    some = mixtures.take(rows)
+    low = low[rows]
+    high = high[rows]
+    target = ndtri(tail[rows])
     usual = (some.weights * each[:, rows]).sum(axis=0)
-    y, stride = np.fmax(np.fmin(usual, high), low), np.full(len(rows), np.inf)
+    y = np.fmax(np.fmin(usual, high), low)
+    stride = np.full(len(rows), np.inf)
     for _ in range(_MOST_STEPS):
         if not len(rows):
             break
@@ -90,15 +98,18 @@ def tail_point(mixtures: Mixtures, tail: np.ndarray, upper: bool) -> np.ndarray:
         logs = some.component_logpdf((sign * y)[None, :, None])[:, 0] + some.log_weights
         excess = probit - target
         step = excess / (np.sqrt(2 * np.pi) * np.exp(logs + probit**2 / 2).sum(axis=0))
-        low, high = np.where(excess < 0, y, low), np.where(excess < 0, high, y)
+        low = np.where(excess < 0, y, low)
+        high = np.where(excess < 0, high, y)
         trusted = (y - step >= low) & (y - step <= high) & (np.abs(step) < stride)
         moved = np.where(trusted, y - step, _middle(low, high))
         going = ~(trusted & (np.abs(excess) < _LAST_STEP)) & (moved != y) & (np.abs(excess) > 1e-15)
         points[rows] = moved = np.where(going | trusted, moved, y)
-        y, stride = moved, np.where(trusted, 0.7 * np.abs(step), np.inf)
+        y = moved
+        stride = np.where(trusted, 0.7 * np.abs(step), np.inf)
         if not going.all():
-            some, kept = some.take(np.flatnonzero(going)), (rows, y, low, high, target, stride)
-            rows, y, low, high, target, stride = (own[going] for own in kept)
+            some = some.take(np.flatnonzero(going))
+            kept = (rows, y, low, high, target, stride)
+            rows, y, low, high, target, stride = (array[going] for array in kept)
     return sign * points
 
 
@@ -125,11 +136,11 @@ def _thinned(probes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(kept, n) of the probes (count, k, n): the outermost, and others by root weight."""
     masses = np.broadcast_to(np.sqrt(np.nan_to_num(weights, nan=1.0)), probes.shape)
     kept = []
-    for own, mass in zip(*(a.reshape(-1, a.shape[-1]).T for a in (probes, masses)), strict=True):
-        order = np.argsort(own)
+    for points, mass in zip(*(a.reshape(-1, a.shape[-1]).T for a in (probes, masses)), strict=True):
+        order = np.argsort(points)
         cumulated = np.cumsum(mass[order])
         places = np.searchsorted(cumulated, np.linspace(0, cumulated[-1], _KEPT_PROBES - 1))
-        kept.append(own[order[np.append(places, -1)]])
+        kept.append(points[order[np.append(places, -1)]])
     return np.array(kept).T
 
 
@@ -149,16 +160,16 @@ def _monotone_pieces(mixtures: Mixtures, neglected: float) -> tuple[np.ndarray, 
     rising = _log_slope(mixtures.take(owners), probes.ravel()).reshape(probes.shape) > 0
     rising[:, 0] = ~np.isnan(first)  # a density that only falls has its mode at the start
     rows, places = np.nonzero(rising[:, 1:] != rising[:, :-1])
-    low, high = probes[rows, places], probes[rows, places + 1]
+    low = probes[rows, places]
+    high = probes[rows, places + 1]
 
     def slope(y: np.ndarray, which: np.ndarray) -> np.ndarray:
         return _log_slope(mixtures.take(rows[which]), y) * (high - low)[which]
 
-    points, modes = (
-        roots(slope, np.array([low, high]), _PROBIT_TOLERANCE),
-        np.flatnonzero(rising[rows, places]),
-    )
-    owner, around = rows[modes], np.concatenate([[-1], rows, [-1]])
+    points = roots(slope, np.array([low, high]), _PROBIT_TOLERANCE)
+    modes = np.flatnonzero(rising[rows, places])
+    owner = rows[modes]
+    around = np.concatenate([[-1], rows, [-1]])
     left = np.where(around[modes] == owner, points[modes - 1], first[owner])
     right = np.where(around[modes + 2] == owner, points[(modes + 1) % len(points)], last[owner])
     return np.repeat(owner, 2), np.column_stack([left, right]).ravel(), np.repeat(points[modes], 2)
@@ -175,19 +186,19 @@ def hdr(mixtures: Mixtures, confidence: np.ndarray) -> np.ndarray:
     """(n, intervals, 2): the density is cut at the level that leaves `confidence` above."""
     count = len(mixtures)
     rows, feet, peaks = _monotone_pieces(mixtures, 1e-9 * (1 - np.nanmax(confidence, initial=0.5)))
-    pieces, signs = mixtures.take(rows), np.resize([-1.0, 1.0], len(rows))
-    bottom, top = _log_density(pieces, feet), _log_density(pieces, peaks)
+    pieces = mixtures.take(rows)
+    signs = np.resize([-1.0, 1.0], len(rows))
+    bottom = _log_density(pieces, feet)
+    top = _log_density(pieces, peaks)
 
     def cut(levels: np.ndarray) -> np.ndarray:
         """Where each piece has its row's level. A NaN level leaves the piece at its foot."""
-        own = levels[rows]
-        ends, crossed = (
-            np.where(own >= top, peaks, feet),
-            np.flatnonzero((bottom < own) & (own < top)),
-        )
+        piece_levels = levels[rows]
+        ends = np.where(piece_levels >= top, peaks, feet)
+        crossed = np.flatnonzero((bottom < piece_levels) & (piece_levels < top))
 
         def height(y: np.ndarray, which: np.ndarray) -> np.ndarray:
-            return _log_density(pieces.take(crossed[which]), y) - own[crossed[which]]
+            return _log_density(pieces.take(crossed[which]), y) - piece_levels[crossed[which]]
 
         ends[crossed] = roots(height, np.array([feet, peaks])[:, crossed], 1e-12)
         return ends
@@ -206,7 +217,9 @@ def hdr(mixtures: Mixtures, confidence: np.ndarray) -> np.ndarray:
     deepest = np.sqrt(2 * np.minimum(highest - lowest, _DEEPEST))
     ends = cut(highest - roots(excess, np.array([np.zeros(count), deepest]), 1e-11) ** 2 / 2)
     kept = ends[1::2] > ends[::2]
-    lower, upper, owner = ends[::2][kept], ends[1::2][kept], rows[::2][kept]
+    lower = ends[::2][kept]
+    upper = ends[1::2][kept]
+    owner = rows[::2][kept]
     apart = (lower[1:] > upper[:-1]) | (owner[1:] != owner[:-1])
     opens, closes = (np.concatenate(x)[: len(owner)] for x in ([[True], apart], [apart, [True]]))
     return packed(owner[opens], np.column_stack([lower[opens], upper[closes]]), count)

@@ -144,25 +144,27 @@ class Mean(Block):
         return self.specification.p * self.specification.d
 
     def free(self, k: int) -> np.ndarray:
-        own, free = self.has_m_step, np.full((k, self.size), -1)
-        shared = ~own
-        own[:1] &= not self.specification.response.has_thresholds
-        free[:, own] = numbered(k, own.sum())
-        free[:, shared] = k * own.sum() + np.arange(shared.sum())
+        unshared = self.has_m_step
+        free = np.full((k, self.size), -1)
+        shared = ~unshared
+        unshared[:1] &= not self.specification.response.has_thresholds
+        free[:, unshared] = numbered(k, unshared.sum())
+        free[:, shared] = k * unshared.sum() + np.arange(shared.sum())
         return free
 
     @property
     def has_m_step(self) -> np.ndarray:
         """Shared columns come last, so conditioning keeps their coefficients among themselves."""
-        return np.arange(self.size) % self.specification.d < self.specification.own
+        return np.arange(self.size) % self.specification.d < self.specification.unshared
 
     def labels(self, names: ColumnNames) -> list[Label]:
         predictors = names.predictors or names.responses
         named = len(names.responses) > 1 or list(predictors) != list(names.responses)
-        parts = [(y,) * named + (x,) for y in predictors for x in names.mean]
+        parts = [(((y,)) if (named) else ()) + (x,) for y in predictors for x in names.mean]
         kinds = np.where(self.has_m_step, "mean", "shared").tolist()
         return [
-            Label(kind, own, caption=": ".join(own)) for kind, own in zip(kinds, parts, strict=True)
+            Label(kind, words, caption=": ".join(words))
+            for kind, words in zip(kinds, parts, strict=True)
         ]
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
@@ -255,7 +257,9 @@ class Real(Block):
 class Positive(Real):
     """The engine holds its logarithm."""
 
-    of_entry, entry_of, least_size = np.exp, np.log, 0.0
+    of_entry = np.exp
+    entry_of = np.log
+    least_size = 0.0
 
     def check(self, values: np.ndarray, where: str) -> None:
         if not (values > 0).all():
@@ -265,7 +269,8 @@ class Positive(Real):
 class VarianceSlopes(Block):
     """The variance formula's coefficients, which multiply a squared spread by exp(v'slopes)."""
 
-    name, bounds = "variance", (-_SLOPE_BOUND, _SLOPE_BOUND)
+    name = "variance"
+    bounds = (-_SLOPE_BOUND, _SLOPE_BOUND)
 
     @property
     def size(self) -> int:

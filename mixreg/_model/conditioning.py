@@ -25,7 +25,7 @@ def triangular_factor(design: np.ndarray, weights: np.ndarray | None = None) -> 
     rows, columns = design.shape
     step = max(_QR_ROWS, 8 * columns)
     factor = np.zeros((columns, columns))
-    for start in range(0, rows * bool(columns), step):
+    for start in range(0, rows if columns else 0, step):
         block = design[start : start + step]
         if weights is not None:
             block = block * np.sqrt(weights[start : start + step, None])
@@ -115,11 +115,16 @@ class Conditioning:
         rows: np.ndarray | slice = slice(None)
         if len(sample) > _PILOT_ROWS:  # at random: a stride could fall in step with the rows
             rows = np.random.default_rng(0).integers(len(sample), size=_PILOT_ROWS)
-        y, weights, inverse = sample.y[rows], sample.counts[rows], np.linalg.inv(bases.mean)
+        y = sample.y[rows]
+        weights = sample.counts[rows]
+        inverse = np.linalg.inv(bases.mean)
         x = sample.x[rows] @ inverse
         p, d = specification.p, specification.d
-        pilot, spread = np.zeros((d, p)), np.zeros((p, p))
-        resolution, grid, done = np.zeros(p), np.zeros(p), np.zeros((len(y), p))
+        pilot = np.zeros((d, p))
+        spread = np.zeros((p, p))
+        resolution = np.zeros(p)
+        grid = np.zeros(p)
+        done = np.zeros((len(y), p))
         for j in range(p):
             values = np.unique(y[:, j])
             if 1 < len(values) < max(weights.sum(), len(y)):
@@ -154,7 +159,8 @@ class Conditioning:
 
     def row_map(self) -> np.ndarray:
         """The matrix that takes a row (x, working y, centred v) to its conditioned form."""
-        (d, p), r = self.pilot.shape, len(self.bases.variance)
+        (d, p) = self.pilot.shape
+        r = len(self.bases.variance)
         matrix = np.zeros((d + p + r, d + p + r))
         whiten = np.linalg.inv(self.spread)
         matrix[:d, :d] = np.linalg.inv(self.bases.mean)

@@ -38,7 +38,9 @@ class Layout:
     """
 
     def __init__(self, specification: Specification, blocks: Sequence[Block], k: int) -> None:
-        self.specification, self.k, self.tied = specification, k, specification.tied
+        self.specification = specification
+        self.k = k
+        self.tied = specification.tied
         self.count = k + specification.fixed
         self.p, self.d, self.q, self.r = (getattr(specification, width) for width in "pdqr")
         self.blocks = {block.name: block for block in (*blocks, Gate(specification))}
@@ -46,13 +48,17 @@ class Layout:
         self.starts = np.cumsum([0, *sizes])
         self.width = int(self.starts[-1])
         self._slices = dict(zip(self.blocks, map(slice, self.starts, self.starts[1:]), strict=True))
-        self.means, self.gate = self["mean"], self["gate"]
-        self.experts, self.scales = slice(0, self.gate.start), slice(0, 0)
-        self.free, self.dim = np.full((k, self.width), -1), 0
+        self.means = self["mean"]
+        self.gate = self["gate"]
+        self.experts = slice(0, self.gate.start)
+        self.scales = slice(0, 0)
+        self.free = np.full((k, self.width), -1)
+        self.dim = 0
         for name in dict.fromkeys(["mean", "gate", *self.blocks]):
-            block, own = self.blocks[name], self.blocks[name].free(k)
-            self.free[:, self[name]] = np.where(own < 0, -1, self.dim + own)
-            self.dim += int(own.max(initial=-1)) + 1
+            block = self.blocks[name]
+            numbers = self.blocks[name].free(k)
+            self.free[:, self[name]] = np.where(numbers < 0, -1, self.dim + numbers)
+            self.dim += int(numbers.max(initial=-1)) + 1
             if block.scale_count:
                 self.scales = slice(self[name].stop - block.scale_count, self[name].stop)
         self.lower, self.upper = (self._by_entry(lambda b, j=j: b.bounds[j]) for j in (0, 1))  # type: ignore[misc]
@@ -74,8 +80,8 @@ class Layout:
 
     def positions(self, entries: slice, components: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The free parameters that these entries of these components stand for, in order."""
-        own = np.unique(self.free[components, entries])
-        return own[own >= 0]
+        numbers = np.unique(self.free[components, entries])
+        return numbers[numbers >= 0]
 
     @property
     def mean_positions(self) -> np.ndarray:
@@ -103,10 +109,8 @@ class Layout:
         names = names._replace(
             predictors=self.specification.outputs(names.responses, reference=False)
         )
-        in_rows, (rows, entries) = (
-            self.row_labels(names),
-            np.divmod(self._first_entries, self.width),
-        )
+        in_rows = self.row_labels(names)
+        (rows, entries) = np.divmod(self._first_entries, self.width)
         # Two rows show which entries are tied, even where the model has a single component.
         free = np.hstack([block.free(max(self.k, 2)) for block in self.blocks.values()])
         tied = ((free == free.max(axis=0)) | (free < 0)).all(axis=0) & ((free >= 0).sum(axis=0) > 1)
@@ -147,7 +151,7 @@ class Layout:
         return Parameters(self, np.hstack(parts))
 
     def by_block(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: matrix[:, own] for name, own in self._slices.items()}
+        return {name: matrix[:, entries] for name, entries in self._slices.items()}
 
     def rows_to_user(
         self, theta: np.ndarray, conditioning: Conditioning, component: int | None = None
@@ -174,7 +178,8 @@ class Layout:
     def rebased(self, matrix: np.ndarray) -> np.ndarray:
         """From a gate against the fixed component to one against component 0, and also back."""
         if self.count > self.k:
-            first, matrix = matrix[0, self.gate], matrix.copy()
+            first = matrix[0, self.gate]
+            matrix = matrix.copy()
             matrix[:, self.gate] -= first
             matrix[0, self.gate] = -first
         return matrix
@@ -197,8 +202,8 @@ class Layout:
         for k, row in enumerate(theta):
             stepped = row + 1j * _IMAGINARY_STEP * np.eye(self.width)
             slopes = self.rows_to_user(stepped, conditioning, k).imag.T / _IMAGINARY_STEP
-            own = np.flatnonzero(components == k)
-            np.add.at(matrix, np.ix_(own, self.free[k]), slopes[entries[own]])
+            positions = np.flatnonzero(components == k)
+            np.add.at(matrix, np.ix_(positions, self.free[k]), slopes[entries[positions]])
         if self.count > self.k:  # as in `rebased`
             first = matrix[self.free[0, self.gate]]
             matrix[self.free[:, self.gate]] -= first

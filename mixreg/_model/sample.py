@@ -114,7 +114,7 @@ class Sample:
         """Raise a DataError that names the first wrong value and its row, if there is one."""
         if len(rows := np.flatnonzero(wrong & ~np.isnan(values))):
             row = listed(rows[:1] if self.index is None else self.index[rows[:1]])
-            more = f", and {len(rows) - 1:,} more rows are at fault" * (len(rows) > 1)
+            more = (f", and {len(rows) - 1:,} more rows are at fault") if (len(rows) > 1) else ""
             raise DataError(f"{rule}; it has {values[rows[0]]:.10g} in row {row}{more}. {way_out}")
 
     def by_unit(self, per_row: np.ndarray | float) -> np.ndarray:
@@ -155,7 +155,8 @@ class Sample:
             values = [getattr(part, name) for part in parts]
             return None if values[0] is None else np.concatenate(values)
 
-        first, groups = parts[0], stacked("groups")
+        first = parts[0]
+        groups = stacked("groups")
         if groups is not None:
             counts = [part.unit_count for part in parts]
             groups = groups + np.repeat(np.cumsum(counts) - counts, list(map(len, parts)))

@@ -81,7 +81,9 @@ class Specification:
     penalty: "Penalties"
 
     def with_responses(self, **changes: Any) -> Self:
-        changed = tuple(tuple(replace(own, **changes) for own in each) for each in self.components)
+        changed = tuple(
+            tuple(replace(response, **changes) for response in each) for each in self.components
+        )
         return replace(self, components=changed)
 
     def with_gate(self, columns: int) -> Self:
@@ -104,11 +106,11 @@ class Specification:
     @property
     def p(self) -> int:
         """The linear predictors of a component's means."""
-        return sum(own.p for own in self.components[0])
+        return sum(response.p for response in self.components[0])
 
     @property
     def response_count(self) -> int:
-        return sum(len(own.columns) for own in self.components[0])
+        return sum(len(response.columns) for response in self.components[0])
 
     @property
     def unlike(self) -> bool:
@@ -122,12 +124,12 @@ class Specification:
 
     @property
     def responses(self) -> list[Response]:
-        return [own for component in self.components for own in component]
+        return [response for component in self.components for response in component]
 
     @property
     def categorical(self) -> bool:
         """Whether any response has levels."""
-        return any(own.family in CATEGORICAL for own in self.responses)
+        return any(response.family in CATEGORICAL for response in self.responses)
 
     def outputs(self, responses: Sequence[str], *, reference: bool = True) -> list[str]:
         """The names of a component's means: a categorical response has one for each level.
@@ -135,13 +137,13 @@ class Specification:
         Without the `reference` level, those of its linear predictors.
         """
         names = [[name] for name in responses]
-        for own in self.components[0]:
-            if own.family == MULTINOMIAL or (own.levels and reference):
-                name = responses[own.columns[0]]
-                names[own.columns[0]] = [
-                    f"{name}[{level}]" for level in own.levels[not reference :]
+        for response in self.components[0]:
+            if response.family == MULTINOMIAL or (response.levels and reference):
+                name = responses[response.columns[0]]
+                names[response.columns[0]] = [
+                    f"{name}[{level}]" for level in response.levels[not reference :]
                 ]
-        return [name for own in names for name in own]
+        return [name for of_response in names for name in of_response]
 
     @property
     def d(self) -> int:
@@ -160,7 +162,7 @@ class Specification:
         return self.predictors.random
 
     @property
-    def own(self) -> int:
+    def unshared(self) -> int:
         """The columns of the mean in which components differ."""
         return self.predictors.mean - self.predictors.shared
 
@@ -186,7 +188,7 @@ class Specification:
     def settings(self) -> dict[str, Any]:
         """The numbers that the user fixed, by their names in a summary."""
         noise = {"Noise volume": (self.noise and f"{self.noise:.6g}") or None}
-        fixed = {"Fixed df": max(own.df or 0 for own in self.responses) or None}
+        fixed = {"Fixed df": max(response.df or 0 for response in self.responses) or None}
         fixed["Fixed power"] = max(response.power or 0 for response in self.responses) or None
         nodes = {"Quadrature nodes": self.response.quadrature or None}
         return fixed | nodes | self.penalty.settings | noise
@@ -195,7 +197,9 @@ class Specification:
     def structure(self) -> str:
         """The covariance's code. One response has only a volume."""
         code = NAMED_STRUCTURES.get(self.response.covariance, self.response.covariance)
-        return code if any(len(own.columns) > 1 for own in self.responses) else code[0] * 3
+        return (
+            code if any(len(response.columns) > 1 for response in self.responses) else code[0] * 3
+        )
 
     @property
     def spectral(self) -> bool:

@@ -71,7 +71,8 @@ class Censored(Observation):
         if "left" not in sample.columns:
             grid = Grid.of(*self.ends(sample), discrete=law.discrete)
             return with_ends(sample, *grid.ends(y[:, 0]))
-        left, right = sample.columns["left"], sample.columns["right"]
+        left = sample.columns["left"]
+        right = sample.columns["right"]
         values = np.clip(y[:, 0], left, right)
         lower = np.where(values <= left, -np.inf, values)
         upper = np.where(values >= right, np.inf, values)
@@ -94,11 +95,13 @@ class Censored(Observation):
         exact = self.exact_rows(sample)
         law.check_values(replace(sample, y=np.where(exact[:, None], sample.y, np.nan)), name)
         lower, upper = self.ends(sample)
-        least, most = law.support[0], sample.columns.get("trials", law.support[1])
+        least = law.support[0]
+        most = sample.columns.get("trials", law.support[1])
         if law.discrete:
             empty = np.floor(np.minimum(upper, most)) < np.ceil(np.maximum(lower, least))
         else:
-            empty = (upper <= least) | (lower >= most)
+            too_low = upper < least if law.has_zero_mass else upper <= least
+            empty = too_low | (lower >= most)
         rule = f"Each interval of {name} must hold a value that its law can give"
         sample.refuse(sample.y[:, 0], ~exact & empty, rule, "Correct that row, or its bounds.")
 

@@ -30,7 +30,8 @@ class Grid(NamedTuple):
         widths = np.diff(inner)[:, 0]
         if not (len(inner) and np.isfinite(widths).all() and widths.max() + discrete > 0):
             raise ValueError(_UNEVEN)
-        origin, width = inner[widths.argmax(), 0], widths.max()
+        origin = inner[widths.argmax(), 0]
+        width = widths.max()
         step = width + discrete
 
         def on_grid(starts: np.ndarray) -> np.ndarray:

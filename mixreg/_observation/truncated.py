@@ -62,7 +62,8 @@ class Truncated(Observation):
         if self.hurdle:
             left = np.maximum(left, 0.0)
         if laws.discrete:
-            left, right = np.floor(left), np.ceil(right) - 1
+            left = np.floor(left)
+            right = np.ceil(right) - 1
         return Confined(laws, left, right)
 
     def check(self, law: "Law", sample: Sample, name: str) -> None:

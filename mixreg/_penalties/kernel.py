@@ -27,7 +27,7 @@ class Restraints(NamedTuple):
     ) -> "Restraints":
         """That draw the rows of `slopes`, times the free parameters, over `gaps` from theta."""
         return cls(
-            np.array([layout.placed(own) for own in slopes]), slopes @ layout.flatten(theta) + gaps
+            np.array([layout.placed(row) for row in slopes]), slopes @ layout.flatten(theta) + gaps
         )
 
 
@@ -40,15 +40,16 @@ def terms_of(
     """As the kernel reads them."""
     if not quadratics and not len(restraints.targets):
         return NO_PENALTY
-    spans = np.array([[own.first, len(own.matrix), own.pairwise] for own in quadratics], np.int64)
-    size = max((len(own.matrix) for own in quadratics), default=0)
-    matrices, centres = np.zeros((len(spans), size, size)), np.zeros((len(spans), size))
-    for matrix, centre, own in zip(matrices, centres, quadratics, strict=True):
-        matrix[: len(own.matrix), : len(own.matrix)], centre[: len(own.matrix)] = (
-            own.matrix,
-            own.centre,
-        )
-    tails = np.array([own.tail for own in quadratics])
+    spans = np.array(
+        [[term.first, len(term.matrix), term.pairwise] for term in quadratics], np.int64
+    )
+    size = max((len(term.matrix) for term in quadratics), default=0)
+    matrices = np.zeros((len(spans), size, size))
+    centres = np.zeros((len(spans), size))
+    for matrix, centre, quadratic in zip(matrices, centres, quadratics, strict=True):
+        matrix[: len(quadratic.matrix), : len(quadratic.matrix)] = quadratic.matrix
+        centre[: len(quadratic.matrix)] = quadratic.centre
+    tails = np.array([term.tail for term in quadratics])
     return PenaltyTerms(
         penalise.address, spans.reshape(-1, 3), matrices, centres, tails, *restraints
     )
@@ -66,9 +67,14 @@ def _gap(work: Workspace, term: int, k: int, other: int, at: int) -> float:
 @inlined
 def _add_term(work: Workspace, term: int, k: int, other: int, weight: float, task: int) -> float:
     """For the difference between rows k and `other`."""
-    solver, penalty, gradient = work.solver, work.solver.penalty, work.sums.gradient
-    first, size = penalty.spans[term, _FIRST], penalty.spans[term, _SIZE]
-    matrix, tail, mine = penalty.matrices[term], penalty.tails[term], solver.free[k, first:]
+    solver = work.solver
+    penalty = work.solver.penalty
+    gradient = work.sums.gradient
+    first = penalty.spans[term, _FIRST]
+    size = penalty.spans[term, _SIZE]
+    matrix = penalty.matrices[term]
+    tail = penalty.tails[term]
+    mine = solver.free[k, first:]
     theirs = solver.free[other, first:] if other < work.shape.k else solver.none_free[first:]
     square = 0.0
     for a in range(size):
@@ -95,7 +101,8 @@ def _add_term(work: Workspace, term: int, k: int, other: int, weight: float, tas
 
 @inlined
 def _add_restraint(work: Workspace, slopes: np.ndarray, target: float, task: int) -> float:
-    free, gap = work.solver.free, -target
+    free = work.solver.free
+    gap = -target
     for k in range(slopes.shape[0]):
         for e in range(slopes.shape[1]):
             gap += slopes[k, e] * work.theta[k, e]
@@ -114,7 +121,9 @@ def _add_restraint(work: Workspace, slopes: np.ndarray, target: float, task: int
 @Kernel
 def penalise(work: Workspace, task: int) -> float:
     """The value. VALUE takes its gradient from sums.gradient; CURVATURE adds to solver.metric."""
-    penalty, count, value = work.solver.penalty, work.shape.count, 0.0
+    penalty = work.solver.penalty
+    count = work.shape.count
+    value = 0.0
     for term in range(len(penalty.targets)):
         value += _add_restraint(work, penalty.restraints[term], penalty.targets[term], task)
     for term in range(len(penalty.spans)):

@@ -9,6 +9,7 @@ from .._formula.training.designs import Designs
 from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
 from .._model.specification import Specification
+from .._support.types import Data
 from .dask.frames import by_partition, check_groups, refuse
 from .dask.setup import RemoteSetup
 from .dask.training import RemoteTraining
@@ -16,7 +17,7 @@ from .setup import Setup
 
 
 def training_of(
-    data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
+    data: Data | None, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
 ) -> Training:
     return (RemoteTraining if is_remote(data) else Training)(data, sides, scope, options)
 
@@ -26,13 +27,13 @@ def setup_of(designs: Designs, specification: Specification) -> Setup:
     return (RemoteSetup if remote else Setup)(designs, specification)
 
 
-def require_in_memory(data: Any, purpose: str) -> None:
+def require_in_memory(data: Data | None, purpose: str) -> None:
     if is_remote(data):
         raise refuse(purpose)
 
 
 def on_parts(
-    data: Any,
+    data: Data | None,
     function: Callable[[Any], Any],
     names: Sequence[Any],
     *,

@@ -51,7 +51,8 @@ class Model:
 
     def unit_labels(self, labels: Any) -> np.ndarray:
         """The user's classes as a component for each unit, or -1 where the label is missing."""
-        training, sample = self.setup.designs.training, self.setup.all_rows("start_labels")
+        training = self.setup.designs.training
+        sample = self.setup.all_rows("start_labels")
         if np.shape(labels) == (sample.unit_count,) and sample.unit_count < len(sample):
             values = Frame(pd.DataFrame(index=sample.unit_labels)).aligned(labels, "start_labels")
             codes, classes = pd.factorize(values, sort=True)
@@ -107,7 +108,8 @@ class Model:
 
     def start(self, params: Any) -> np.ndarray:
         """Theta from start_params. Those of a fit whose gate was profiled out get none."""
-        plain, model = self.setup.family.layout(self.k), Model(self.setup, self.k)
+        plain = self.setup.family.layout(self.k)
+        model = Model(self.setup, self.k)
         bare = family_of(plain.specification.with_gate(0)).layout(self.k)
         if strategy_of(plain.specification).goes_further and np.size(params) == bare.dim:
             model = Model(self.setup, self.k, bare.from_flat(np.zeros(bare.dim)))

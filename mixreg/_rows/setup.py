@@ -21,6 +21,7 @@ from .._model.specification import Specification
 from .._support.checks import listed
 from .._support.notes import Kind, Note
 from .._support.parallel import WorkerPool, Workers, one_blas_thread, run_tasks, working
+from .._support.types import Clusters
 from ..exceptions import DataError
 
 
@@ -29,9 +30,9 @@ def _responses(designs: Designs) -> Responses:
     factors = recipes.response.factors
     levels = [factors[name].levels if name in factors else None for name in recipes.responses]
     aliases = {
-        own.expression.variables[0]: code
-        for code, own in factors.items()
-        if own.expression.is_column
+        factor.expression.variables[0]: code
+        for code, factor in factors.items()
+        if factor.expression.is_column
     }
     return Responses(
         recipes.responses, levels, aliases, recipes.options, designs.shared, designs.own_columns
@@ -55,7 +56,9 @@ class Setup:
         self._tiled: TiledRows | None = None
 
     def _use(self, designs: Designs, specification: Specification) -> None:
-        self.designs, self.sample, self.recipes = designs, designs.sample, designs.recipes
+        self.designs = designs
+        self.sample = designs.sample
+        self.recipes = designs.recipes
         self.specification = with_widths(specification, self.sample, _responses(designs))
         self.family = family_of(self.specification)
 
@@ -103,7 +106,7 @@ class Setup:
         """`sample`, if that is all rows."""
         return self.sample
 
-    def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
+    def engine(self, k: int, fitted: Parameters | None = None, clusters: Clusters = None) -> Engine:
         """For the model with k components; with the prior and the membership of `fitted`."""
         if fitted is None:
             return Engine(self.tiled(), k, WorkerPool())
@@ -112,7 +115,7 @@ class Setup:
 
     @contextmanager
     def problem(
-        self, settings: SearchSettings, workers: Workers, clusters: Any
+        self, settings: SearchSettings, workers: Workers, clusters: Clusters
     ) -> Iterator[Problem]:
         """What `fit` takes. Meanwhile the rows are at hand."""
         with working(*workers, "Fitting") as pool:
@@ -126,7 +129,7 @@ class Setup:
         plans: Sequence[tuple["Setup", Sequence[int]]],
         settings: SearchSettings,
         workers: Workers,
-        clusters: Any,
+        clusters: Clusters,
     ) -> Generator[Swept, None, None]:
         """For each setup and its values of K in turn, while its rows are at hand."""
         sweeps = [Sweep(setup.sample, setup.specification, ks, settings) for setup, ks in plans]
@@ -150,7 +153,8 @@ class Setup:
 
     def check_rows(self, k: int) -> None:
         self.family.check_components(self.sample, k)
-        dim, rows = self.family.layout(k).dim, self.row_counts.nobs
+        dim = self.family.layout(k).dim
+        rows = self.row_counts.nobs
         if rows < dim:
             dropped = self.row_counts.dropped
             lost = f" ({dropped} more have missing values)" if dropped else ""

@@ -10,6 +10,7 @@ from .._inference.effects.effects import EffectRequest, effects_under
 from .._inference.effects.prediction import PredictionResults, predictions
 from .._support.checks import one_of
 from .._support.facade import Facade
+from .._support.types import Data
 from ..results import MarginalEffects, effects_of
 
 if TYPE_CHECKING:
@@ -33,12 +34,10 @@ class SelectionBootstrap(Facade[Reselection]):
     @property
     def picks(self) -> pd.DataFrame:
         """The share of the resamples in which each criterion (columns) picks each model (rows)."""
-        picks, count = (
-            pd.DataFrame([own.picks for own in self._core.outcomes]),
-            len(self._core.selection.entries),
-        )
+        picks = pd.DataFrame([outcome.picks for outcome in self._core.outcomes])
+        count = len(self._core.selection.entries)
         return pd.DataFrame(
-            {name: np.bincount(own, minlength=count) / len(own) for name, own in picks.items()}
+            {name: np.bincount(pick, minlength=count) / len(pick) for name, pick in picks.items()}
         )
 
     @property
@@ -46,7 +45,7 @@ class SelectionBootstrap(Facade[Reselection]):
         """The resamples that are left out, since no model had a sound fit."""
         return self._core.failed
 
-    def get_prediction(self, data: Any = None) -> PredictionResults:
+    def get_prediction(self, data: Data | None = None) -> PredictionResults:
         """The picked fit's predicted means, with errors and intervals that allow for the choice.
 
         Parameters
@@ -54,16 +53,20 @@ class SelectionBootstrap(Facade[Reselection]):
         data : DataFrame or dict, optional
             The covariates; the training rows by default.
         """
-        selection, encoded = self._core.selection, {}
+        selection = self._core.selection
+        encoded = {}
         for fit in filter(None, selection.estimates):
             if id(fit.recipes) not in encoded:
                 encoded[id(fit.recipes)] = fit.recipes.encode(fit.rows(data))
-        draws = [own.mixtures(encoded[id(own.recipes)])[0].mean() for own in self._core.densities]
+        draws = [
+            density.mixtures(encoded[id(density.recipes)])[0].mean()
+            for density in self._core.densities
+        ]
         best = selection.picked(selection.criterion)
         return predictions(best, data, "mean", draws=np.array(draws))
 
     def get_margeff(
-        self, which: str = "mean", at: Any = "overall", *, data: Any = None, **options: Any
+        self, which: str = "mean", at: Any = "overall", *, data: Data | None = None, **options: Any
     ) -> MarginalEffects:
         """The picked fit's effects, with errors and intervals that allow for the choice.
 
@@ -77,7 +80,10 @@ class SelectionBootstrap(Facade[Reselection]):
         selection = self._core.selection
         request = EffectRequest(one_of(which, "which", ("mean", "var")), at, data, **options)
         best = selection.picked(selection.criterion)
-        fits = [selection.estimates[own.picks[selection.criterion]] for own in self._core.outcomes]
+        fits = [
+            selection.estimates[outcome.picks[selection.criterion]]
+            for outcome in self._core.outcomes
+        ]
         return effects_of(best, request, effects_under(best, request, fits, self._core.densities))
 
     def summary(self) -> "Summary":

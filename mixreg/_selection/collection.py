@@ -33,6 +33,7 @@ from .._support.checks import LIMITS, check_limit, one_of
 from .._support.facade import wrap
 from .._support.notes import Kind, Note
 from .._support.parallel import working
+from .._support.types import Data
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
 from .grid import (
@@ -91,7 +92,8 @@ def _is_identified(setup: Setup, k: int) -> bool:
 def _default_ks(setup: Setup | Exception, most: int) -> list[int]:
     if isinstance(setup, Exception):
         return [1]
-    rows, units = setup.row_counts.nobs, setup.row_counts.units
+    rows = setup.row_counts.nobs
+    units = setup.row_counts.units
     return [1] + [
         k
         for k in range(2, most + 1)
@@ -112,7 +114,8 @@ def _all_series(
 ) -> list[_Series]:
     families = response_families(options)
     training.response(grid[0].response, families)  # its errors concern every model
-    collection, gated = [], ks != [1] or any(each.fixed for each in options)
+    collection = []
+    gated = ks != [1] or any(each.fixed for each in options)
     for formulas in grid:
         designs: Designs | Exception
         try:
@@ -138,8 +141,8 @@ def _changed(record: Any) -> dict[str, bool]:
     """By field of a record of options, whether it differs from its default."""
     usual = vars(type(record)())
     return {
-        name: own is not usual[name] and not (np.isscalar(own) and own == usual[name])
-        for name, own in vars(record).items()
+        name: value is not usual[name] and not (np.isscalar(value) and value == usual[name])
+        for name, value in vars(record).items()
         if name in usual
     }
 
@@ -148,7 +151,7 @@ def _changed(record: Any) -> dict[str, bool]:
 class Request:
     """The arguments of `select_model` that describe the models and their search."""
 
-    data: Any
+    data: Data | None
     k_components: Any
     sides: Mapping[str, Any]  # the optional formulas by name
     options: ModelOptions
@@ -164,7 +167,7 @@ class Request:
             for n in ("method", "init", "maxiter", "effort", "cov_kwds", "missing")
         }
         given = self.data, self.k_components, self.terms, *self.sides.values()
-        if any(own is not None for own in given) or any(
+        if any(value is not None for value in given) or any(
             changed[name] for name in changed.keys() - {"seed", "n_jobs", "progress"}
         ):
             raise ValueError(
@@ -180,7 +183,10 @@ class Collection:
     interrupted = False  # whether Ctrl-C ended `fitted`
 
     def __init__(self, formulas: Sequence[str], request: Request, scope: Mapping[str, Any]) -> None:
-        data, options, rows, search = request.data, request.options, request.rows, request.search
+        data = request.data
+        options = request.options
+        rows = request.rows
+        search = request.search
         ks = None
         if request.k_components is not None:
             ks = sorted(map(checked_k, several(request.k_components, "k_components")))
@@ -188,22 +194,23 @@ class Collection:
         axes = formulas, *sides.values(), *option_lists(options).values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
         clusters = cluster_labels(search.cov_kwds)
-        others, plans = [*rows.per_row, *["random"] * any(sides["random"])], []
+        others = [*rows.per_row, *["random"] * any(sides["random"])]
+        plans = []
         for components in component_lists(options.components):
-            own = replace(options, components=components)
+            plan_options = replace(options, components=components)
             grid = [
                 without_dots(each, data, rows, scope, clusters)
-                for each in formula_grid(formulas, sides, own.overrides)
+                for each in formula_grid(formulas, sides, plan_options.overrides)
             ]
-            if several(own.covariance, "covariance") == ["all"]:
-                own = replace(own, covariance=all_structures(grid, own))
+            if several(plan_options.covariance, "covariance") == ["all"]:
+                plan_options = replace(plan_options, covariance=all_structures(grid, plan_options))
             own_ks = ks
-            if count := len(own.overrides):
-                own_ks = [checked_k(own.k(None if count in (ks or [count]) else ks[0]))]  # type: ignore[index]
-            plans.append((grid, specification_grid(own, others), own_ks))
+            if count := len(plan_options.overrides):
+                own_ks = [checked_k(plan_options.k(None if count in (ks or [count]) else ks[0]))]  # type: ignore[index]
+            plans.append((grid, specification_grid(plan_options, others), own_ks))
         check_comparable([model for _, models, _ in plans for model in models])
         count = sum(
-            len(grid) * len(models) * len(own or _DEFAULT_KS) for grid, models, own in plans
+            len(grid) * len(models) * len(plan_ks or _DEFAULT_KS) for grid, models, plan_ks in plans
         )
         check_limit("models", count, "The grid", "Compare fewer at a time.")
         if request.terms is not None:
@@ -211,12 +218,16 @@ class Collection:
             require_in_memory(data, LASSO)
             for _, models, _ in plans:
                 check_options(models[0], [LASSO, *others, *rows.memberships])
-        used = dict.fromkeys(side for plan in plans for own in plan[0] for side in own.sides)
-        self.search, self.training = search, training_of(data, list(used), scope, rows)
+        used = dict.fromkeys(
+            side for plan in plans for formulas in plan[0] for side in formulas.sides
+        )
+        self.search = search
+        self.training = training_of(data, list(used), scope, rows)
         self.covariance_type = CovarianceType.checked(
             search.cov_type, search.cov_kwds, self.training
         )
-        most, self.notes = _DEFAULT_KS[-1], [LASSO_NOTE] * (request.terms is not None)
+        most = _DEFAULT_KS[-1]
+        self.notes = ([LASSO_NOTE]) if (request.terms is not None) else []
         if request.terms is not None:
             with working(search.n_jobs, search.progress, "Choosing terms") as pool:
                 grid, most = by_lasso(
@@ -225,9 +236,9 @@ class Collection:
             plans = [(grid, *plans[0][1:])]
         most = min(most, int(1 / max(search.settings.min_share, 1e-9)))
         self.series = [
-            own
+            series
             for plan in plans
-            for own in _all_series(self.training, *plan, most, search.settings)
+            for series in _all_series(self.training, *plan, most, search.settings)
         ]
         if all(len(series.errors) == len(series.ks) for series in self.series):
             raise next(iter(self.series[0].errors.values()))
@@ -284,4 +295,6 @@ class Collection:
         if not found:
             raise next(iter(plans[0][0].errors.values()))
         warn(DataWarning, *self.training.finish(), *warnings[:1])
-        return [own.entry(k, found.get((id(own), k))) for own in self.series for k in own.ks]
+        return [
+            series.entry(k, found.get((id(series), k))) for series in self.series for k in series.ks
+        ]

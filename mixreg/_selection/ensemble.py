@@ -25,6 +25,7 @@ from .._support.caller import caller_scope, warn
 from .._support.checks import one_of
 from .._support.facade import gathered, wrap
 from .._support.notes import remark
+from .._support.types import Data, PerRow, Seed
 from ..exceptions import DataError, DataWarning
 from ..results import DensityPlots, MarginalEffects
 from .grid import specification_grid
@@ -66,7 +67,7 @@ class EnsembleDensity(DensityPlots[Ensemble], Predictor[Ensemble]):
         return self._core.record["nobs"]
 
     def get_margeff(
-        self, which: str = "mean", at: Any = "overall", *, data: Any = None, **options: Any
+        self, which: str = "mean", at: Any = "overall", *, data: Data | None = None, **options: Any
     ) -> MarginalEffects:
         """The effect of each variable on the mean or the variance, without standard errors.
 
@@ -110,10 +111,10 @@ def _held_together(training: Training, groups: Any) -> np.ndarray:
 
 def fit_ensemble(
     formula: str,
-    data: Any,
+    data: Data | None,
     *,
     gate: str | None = None,
-    seed: Any = 0,
+    seed: Seed = 0,
     effort: float = 1.0,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -121,12 +122,12 @@ def fit_ensemble(
     link: str | Sequence[str] | None = None,
     df: float | None = None,
     zero_inflated: bool | Sequence[bool] = False,
-    offset: Any = None,
-    exposure: Any = None,
-    trials: Any = None,
-    freq_weights: Any = None,
-    sample_weight: Any = None,
-    groups: Any = None,
+    offset: PerRow | None = None,
+    exposure: PerRow | None = None,
+    trials: PerRow | None = None,
+    freq_weights: PerRow | None = None,
+    sample_weight: PerRow | None = None,
+    groups: PerRow | None = None,
     subset: Any = None,
     missing: str = "drop",
     collinear: str = "drop",
@@ -170,17 +171,18 @@ def fit_ensemble(
     model = replace(gathered(ModelOptions, locals()), prior=None)  # its members learn their own
     search = gathered(FitOptions, locals())
     with advice_for(fit_ensemble):
-        options, scope = specification_grid(model, rows.per_row), caller_scope(eval_env)
+        options = specification_grid(model, rows.per_row)
+        scope = caller_scope(eval_env)
         formulas = without_dots(Formulas.of(formula, gate=gate), data, rows, scope)
         training = Training(data, formulas.sides, scope, replace(rows, groups=None))
         designs = Designs.of_formulas(training, formulas, 1, response_families(options))
         setups = [Setup(designs, each) for each in options]
-        for own in (setup.specification for setup in setups):
+        for tried in (setup.specification for setup in setups):
             if (
-                own.composite
-                or own.categorical
-                or own.response.gaps
-                or own.observation.is_conditional
+                tried.composite
+                or tried.categorical
+                or tried.response.gaps
+                or tried.observation.is_conditional
             ):
                 raise ValueError(
                     "An ensemble needs one law of numbers, complete responses and no delayed "

@@ -33,7 +33,9 @@ def all_structures(grid: Sequence[Formulas], options: ModelOptions) -> list[str]
         return ["tied", "full"]
     plain = options.min_variance is None and not any(formulas.variance for formulas in grid)
     families = several(options.family, "family")
-    spectral = plain and options.components is None and all(own == "gaussian" for own in families)
+    spectral = (
+        plain and options.components is None and all(family == "gaussian" for family in families)
+    )
     return [code for code in STRUCTURES if spectral or code in NAMED_STRUCTURES.values()]
 
 
@@ -56,25 +58,28 @@ def component_lists(components: Any) -> list[Any]:
 
 
 def _takes(options: ModelOptions, option: str) -> bool:
-    return any(takes(own, option, getattr(options, option)) for own in options.families)
+    return any(takes(family, option, getattr(options, option)) for family in options.families)
 
 
 def specification_grid(options: ModelOptions, others: Collection[str]) -> list[Specification]:
     """The grid of options. In a list of families, each gets only the options that it takes."""
-    grid, lists = [], option_lists(options)
+    grid = []
+    lists = option_lists(options)
     for chosen in _combinations(lists, GRID_OPTIONS):
-        own = replace(options, **chosen)
+        picked = replace(options, **chosen)
         for option, absent in ABSENT.items():
-            takers = [each for each in lists["family"] if _takes(replace(own, family=each), option)]
-            if takers and own.family not in takers:
-                own = replace(own, **{option: absent})
+            takers = [
+                each for each in lists["family"] if _takes(replace(picked, family=each), option)
+            ]
+            if takers and picked.family not in takers:
+                picked = replace(picked, **{option: absent})
         if (
-            own.hurdle
-            and own.zero_inflated
+            picked.hurdle
+            and picked.zero_inflated
             and len(lists["hurdle"]) + len(lists["zero_inflated"]) > 2
         ):
             continue
-        grid.append(own.specification(others))
+        grid.append(picked.specification(others))
     check_comparable(grid)
     return list(dict.fromkeys(grid))
 

@@ -14,6 +14,7 @@ from .._rows import require_in_memory
 from .._support.caller import caller_scope
 from .._support.checks import check_limit, whole_number
 from .._support.facade import gathered, unwrap
+from .._support.types import Data, PerRow, Seed
 from ..exceptions import DataError, SelectionInterrupted
 from ..results import MixtureResults
 from .collection import Collection, Request
@@ -51,7 +52,7 @@ def _given(fits: Sequence[Any]) -> list[Entry]:
 
 def select_model(
     candidates: Any,
-    data: Any = None,
+    data: Data | None = None,
     *,
     k_components: int | Iterable[int] | None = None,
     gate: str | Sequence[str | None] | None = None,
@@ -62,14 +63,14 @@ def select_model(
     penalty_shape: Any = None,
     cv_folds: int = 5,
     df: float | None = None,
-    freq_weights: Any = None,
-    groups: Any = None,
+    freq_weights: PerRow | None = None,
+    groups: PerRow | None = None,
     gate_penalty: float = 0.0,
     min_variance: Any = None,
     subset: Any = None,
     missing: str = "drop",
     eval_env: int | Mapping[str, Any] = 0,
-    seed: Any = 0,
+    seed: Seed = 0,
     method: str = "newton",
     init: str = "auto",
     maxiter: int | None = None,
@@ -86,10 +87,10 @@ def select_model(
     collinear: str = "raise",
     terms: str | None = None,
     partition: Any = None,
-    offset: Any = None,
-    exposure: Any = None,
-    trials: Any = None,
-    sample_weight: Any = None,
+    offset: PerRow | None = None,
+    exposure: PerRow | None = None,
+    trials: PerRow | None = None,
+    sample_weight: PerRow | None = None,
     prior: str | None = "auto",
     min_share: float = 0.0,
     hurdle: bool | Sequence[bool] = False,
@@ -145,7 +146,8 @@ def select_model(
     search = gathered(FitOptions, locals())
     sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
     request = Request(data, k_components, sides, options, rows, search, terms)
-    criterion, folds = checked_criterion(criterion), whole_number(cv_folds, "cv_folds", 2)
+    criterion = checked_criterion(criterion)
+    folds = whole_number(cv_folds, "cv_folds", 2)
     check_limit("folds", folds, "cv_folds", "Five or ten are usual.")
     folding = Folding(folds, search.settings.entropy, n_jobs, progress)
     first = np.ravel(candidates[:1] if isinstance(candidates, list) else candidates)[:1]
@@ -156,13 +158,15 @@ def select_model(
         raise TypeError(_NOT_CANDIDATES)
     if any(isinstance(candidate, MixtureResults) for candidate in candidates):
         request.check_for_fits()
-        entries, interrupted = _given(candidates), False
+        entries = _given(candidates)
+        interrupted = False
     else:
         if criterion == "cv":
             require_in_memory(data, "criterion='cv'")
         collection = Collection(candidates, request, caller_scope(eval_env))
         shape_values(penalty_shape, collection.planned())  # a wrong one is refused before the work
-        entries, interrupted = collection.fitted(), collection.interrupted
+        entries = collection.fitted()
+        interrupted = collection.interrupted
     units = next(entry.estimate for entry in entries if entry.estimate).statistics.units
     shape = shape_values(penalty_shape, described(entries) | {"nobs": units})
     if interrupted:

@@ -1,7 +1,7 @@
 """The public face of a fitted collection."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from .._support.caller import warn
 from .._support.checks import real_number
 from .._support.facade import Facade, wrap
 from .._support.parallel import working
+from .._support.types import Seed
 from ..exceptions import DegenerateFitWarning
 from ..results import MixtureResults
 from .averaging import AveragedDensity
@@ -42,7 +43,8 @@ class ModelSelection(Facade[Comparison]):
     """
 
     def __init__(self, comparison: Comparison) -> None:
-        self._core, self.criterion = comparison, comparison.criterion
+        self._core = comparison
+        self.criterion = comparison.criterion
         self.calibrations = comparison.calibrations
         self.results = [wrap(MixtureResults, fit) if fit else None for fit in comparison.estimates]
         self._picks: dict[int, MixtureResults] = {}
@@ -61,7 +63,7 @@ class ModelSelection(Facade[Comparison]):
     @property
     def kappa(self) -> dict[str, float]:
         """By criterion, the kappa in pen = kappa * dim (or the penalty shape)."""
-        return {n: own for n, own in self._core.kappa.items() if n not in ("abic", "caic")}
+        return {n: value for n, value in self._core.kappa.items() if n not in ("abic", "caic")}
 
     @property
     def notes(self) -> list[str]:
@@ -153,7 +155,7 @@ class ModelSelection(Facade[Comparison]):
         k: int,
         n_boot: int = 199,
         *,
-        seed: Any = 0,
+        seed: Seed = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> LikelihoodRatioResults:
@@ -184,7 +186,7 @@ class ModelSelection(Facade[Comparison]):
         lr_test: bool = False,
         *,
         n_boot: int = 99,
-        seed: Any = 0,
+        seed: Seed = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> "Summary":
@@ -204,7 +206,8 @@ class ModelSelection(Facade[Comparison]):
         """
         from .._report.tables.selection_summary import enumerate_models
 
-        tests, resampling = {}, Resampling.checked(n_boot, seed, n_jobs, progress)
+        tests = {}
+        resampling = Resampling.checked(n_boot, seed, n_jobs, progress)
         for position, fit in enumerate(self._core.estimates if lr_test else ()):
             if fit and (k := fit.density.layout.k) > 1 and not fit.statistics.degenerate:
                 tests[position] = _lr_test(fit.with_rows("lr_test"), k - 1, resampling).pvalue
@@ -213,7 +216,7 @@ class ModelSelection(Facade[Comparison]):
     def bootstrap(
         self,
         n_boot: int = 200,
-        seed: Any = 0,
+        seed: Seed = 0,
         n_jobs: int | None = None,
         *,
         progress: bool | None = None,

@@ -17,7 +17,7 @@ from .._support.parallel import WorkerPool
 
 def _side(terms: Terms) -> Side:
     named = [":".join(term) for term in terms if term]
-    return Side(" + ".join(["0"] * (() not in terms) + named) or "1", terms)
+    return Side(" + ".join(((["0"]) if (() not in terms) else []) + named) or "1", terms)
 
 
 def _chosen(
@@ -30,12 +30,14 @@ def _chosen(
 ) -> tuple[list[Formulas], int]:
     sides = {MEAN: formulas.mean, GATE: formulas.gate or formulas.mean.with_intercept()}
     # The intercept always stays; or else the first term, which stands in for it.
-    staying = {side: ((),) if () in own.terms else own.terms[:1] for side, own in sides.items()}
+    staying = {
+        side: ((),) if () in terms.terms else terms.terms[:1] for side, terms in sides.items()
+    }
 
     def with_terms(chosen: Sequence[Term]) -> Formulas:
         mean, gate = (
-            _side(staying[side] + tuple(own.terms[t.number] for t in chosen if t.side == side))
-            for side, own in sides.items()
+            _side(staying[side] + tuple(terms.terms[t.number] for t in chosen if t.side == side))
+            for side, terms in sides.items()
         )
         return replace(formulas, mean=mean, gate=gate)
 
@@ -46,8 +48,8 @@ def _chosen(
     if base.specification.composite or base.specification.categorical:
         raise ValueError("terms='lasso' needs one law of numbers. Compare formulas instead.")
     columns = {}
-    for side, own in sides.items():
-        for number, term in enumerate(own.terms):
+    for side, kept in sides.items():
+        for number, term in enumerate(kept.terms):
             if term not in staying[side]:
                 design, matrix = training.design(_side((*staying[side], term)))
                 if side == GATE:
@@ -67,4 +69,6 @@ def by_lasso(
 ) -> tuple[list[Formulas], int]:
     """The candidates, chosen under the first options; and the largest K that was worth trying."""
     found = [_chosen(training, formulas, options[0], ks, settings, pool) for formulas in grid]
-    return list(dict.fromkeys(each for own, _ in found for each in own)), max(k for _, k in found)
+    return list(dict.fromkeys(each for chosen, _ in found for each in chosen)), max(
+        k for _, k in found
+    )

@@ -12,7 +12,8 @@ from ..exceptions import MixregError, SavedModelError
 from . import _checksum, recipes, schema
 from .migrations import MIGRATIONS
 
-_FORMAT, _VERSION = "mixreg", 3
+_FORMAT = "mixreg"
+_VERSION = 3
 _LARGEST_FILE = 10**9  # bytes; the largest model takes less than half
 
 

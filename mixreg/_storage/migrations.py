@@ -86,8 +86,10 @@ def _note_record(text: str, warnings: Sequence[str] = ()) -> dict[str, Any]:
 def _from_version_2(old: dict[str, Any]) -> dict[str, Any]:
     if "fit" not in old:
         return old
-    fit, errors = dict(old["fit"]), dict(old["errors"])
-    collapse, warnings = fit.pop("collapse"), errors.pop("warnings")
+    fit = dict(old["fit"])
+    errors = dict(old["errors"])
+    collapse = fit.pop("collapse")
+    warnings = errors.pop("warnings")
     records = [_note_record(text) for text in fit["notes"] if text != collapse]
     for sentences in filter(None, re.split(r" (?=Component \d+ has collapsed)", collapse)):
         records.append(_note_record(sentences) | {"kind": "degenerate"})
@@ -111,19 +113,17 @@ def gentle_gate_as_mode(errors: Mapping[str, Any], parameters: Parameters) -> di
     """Beside a step, version 2 held the gentlest plausible gate where a mode stands now."""
     if errors.get("gentle_gate") is None:
         return None
-    layout, root, gate_root = (
-        parameters.layout,
-        unpacked(errors["root"]),
-        unpacked(errors["gentle_gate_root"]),
-    )
-    gate, params, invalid = (
-        layout.positions(layout.gate),
-        parameters.flat(),
-        unpacked(errors["invalid"]),
-    )
+    layout = parameters.layout
+    root = unpacked(errors["root"])
+    gate_root = unpacked(errors["gentle_gate_root"])
+    gate = layout.positions(layout.gate)
+    params = parameters.flat()
+    invalid = unpacked(errors["invalid"])
     params[layout.gate_positions[1:]] = unpacked(errors["gentle_gate"])[1:]
     of_gate = np.zeros((layout.dim, len(gate)))
-    of_gate[gate], root[gate], invalid[gate] = gate_root, 0.0, False
+    of_gate[gate] = gate_root
+    root[gate] = 0.0
+    invalid[gate] = False
     return {
         "params": packed(params),
         "root": packed(np.hstack([root, of_gate])),

@@ -54,7 +54,9 @@ def _state_record(site: Site, code: str) -> dict[str, Any]:
 
 def _factor_record(factor: Factor) -> dict[str, Any]:
     expression = factor.expression
-    values, numpy, functions = {}, {}, []
+    values = {}
+    numpy = {}
+    functions = []
     for name, value in expression.captured.items():
         own_name = getattr(value, "__name__", "")
         if value is np or (own_name in NUMPY_FUNCTIONS and value is getattr(np, own_name)):
@@ -109,8 +111,10 @@ def factor_records(record: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 def check_syntax(record: Mapping[str, Any]) -> None:
     for factor in factor_records(record):
-        modules = [name for name, own in factor["numpy"].items() if own == "numpy"]
-        borrowed = [name for name, own in factor["numpy"].items() if own in NUMPY_FUNCTIONS]
+        modules = [name for name, attribute in factor["numpy"].items() if attribute == "numpy"]
+        borrowed = [
+            name for name, attribute in factor["numpy"].items() if attribute in NUMPY_FUNCTIONS
+        ]
         if len(modules) + len(borrowed) != len(factor["numpy"]):
             raise SavedModelError(
                 f"The term {factor['code']!r:.200} names an unknown NumPy function."
@@ -121,7 +125,10 @@ def check_syntax(record: Mapping[str, Any]) -> None:
 
 def _factor(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Factor:
     scope = {name: unpacked(value) for name, value in record["values"].items()}
-    scope |= {n: np if own == "numpy" else getattr(np, own) for n, own in record["numpy"].items()}
+    scope |= {
+        n: np if attribute == "numpy" else getattr(np, attribute)
+        for n, attribute in record["numpy"].items()
+    }
     scope |= {name: functions[name] for name in record["functions"]}
     expression = Expression(record["code"], record["columns"], scope, with_coding=False)
     for site, state in zip(expression.sites, record["states"], strict=True):
@@ -153,7 +160,9 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
         for role in _ROLES
         if role in record
     }
-    arrays = record["arrays"] and {role: tuple(own) for role, own in record["arrays"].items()}
+    arrays = record["arrays"] and {
+        role: tuple(columns) for role, columns in record["arrays"].items()
+    }
     fields: dict[str, Any] = designs | {name: record.get(name) for name in _ROW_OPTIONS}
     fields |= {
         name: tuple(record.get(name, ())) for name in ("partition", "namesakes", "components")

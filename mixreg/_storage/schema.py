@@ -165,8 +165,8 @@ def _density_content(density: Density) -> dict[str, Any]:
     }
     if isinstance(density.parameters, Clipped):
         content["guard"] = _section(density.parameters, _GUARD)
-    if isinstance(own := density.parameters, Piecewise):
-        content["cells"] = _section(own.tree, _TREE) | _section(own, _CELLS)
+    if isinstance(parameters := density.parameters, Piecewise):
+        content["cells"] = _section(parameters.tree, _TREE) | _section(parameters, _CELLS)
     if density.restrictions:
         content["restrictions"] = density.restrictions
     if density.names:
@@ -272,11 +272,11 @@ def _law(name: str, given: Sequence[Any]) -> Any:
         from scipy import stats
 
         given = [
-            own
-            for own in [vars(stats).get(name.removeprefix(SCIPY))]
-            if isinstance(own, stats.rv_continuous)
+            law
+            for law in [vars(stats).get(name.removeprefix(SCIPY))]
+            if isinstance(law, stats.rv_continuous)
         ]
-    if laws := [law for own, law in map(named, given) if own == name]:
+    if laws := [law for given_name, law in map(named, given) if given_name == name]:
         return laws[0]
     if not name.startswith(CUSTOM):
         raise _unknown(name)
@@ -288,7 +288,8 @@ def _law(name: str, given: Sequence[Any]) -> Any:
 
 def _response(section: Mapping[str, Any], keys: Mapping[str, str], laws: Sequence[Any]) -> Response:
     fields: dict[str, Any] = {
-        n: tuple(own) if isinstance(own, list) else own for n, own in _fields(section, keys).items()
+        n: tuple(value) if isinstance(value, list) else value
+        for n, value in _fields(section, keys).items()
     }
     return Response(**fields, law=_law(section["family"], laws))
 
@@ -298,7 +299,7 @@ def _specification(
 ) -> Specification:
     """Every key of this section shapes the density, so an unknown one cannot be passed over."""
     unknown = set(model) - {*_model_section(plain_model()), "components"}
-    unknown |= {key for each in model.get("laws", ()) for own in each for key in own} - {
+    unknown |= {key for each in model.get("laws", ()) for law in each for key in law} - {
         *_RESPONSE,
         *_PLACES,
         *_OBSERVATION,
@@ -306,7 +307,7 @@ def _specification(
     if unknown:
         raise _unknown(min(unknown))
     components = [
-        [_response(own, _RESPONSE | _PLACES, laws) for own in each]
+        [_response(law, _RESPONSE | _PLACES, laws) for law in each]
         for each in model.get("laws", ())
     ]
     only = replace(_response(model, _RESPONSE, laws), columns=tuple(range(model["responses"])))

@@ -20,21 +20,27 @@ def reworded(message: str) -> str:
     if (arguments := _ARGUMENTS.get()) is None:
         return message
     first, *advice = _SENTENCE_END.split(message)
-    kept, lacking = [first], list[str]()
+    kept = [first]
+    lacking = list[str]()
     for sentence in advice:
         if "exog_gate" in arguments:
             sentence = sentence.replace("gate='~ 1'", "a column of ones as exog_gate")
             sentence = re.sub(r"\b(gate|random|shared|variance)=(?!['\"])", r"exog_\1=", sentence)
         absent = [a or b for a, b in _NAMED.findall(sentence) if (a or b) not in arguments]
-        kept += [sentence] * (not absent)
+        if not absent:
+            kept.append(sentence)
         lacking += absent
-    return " ".join(kept + ["MixtureRegression.from_formula has options for this."] * bool(lacking))
+    return " ".join(
+        kept + ((["MixtureRegression.from_formula has options for this."]) if (lacking) else [])
+    )
 
 
 @contextmanager
 def advice_for(*entry_points: Callable[..., Any]) -> Iterator[None]:
     """Meanwhile, errors and warnings advise only the arguments of these."""
-    token = _ARGUMENTS.set({n for own in entry_points for n in inspect.signature(own).parameters})
+    token = _ARGUMENTS.set(
+        {n for entry_point in entry_points for n in inspect.signature(entry_point).parameters}
+    )
     try:
         yield
     except ValueError as error:

@@ -18,7 +18,8 @@ def _user_frame() -> tuple[FrameType, int]:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         if package not in ("mixreg", "functools", "contextlib"):
             break
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     return frame, level
 
 

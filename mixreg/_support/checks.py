@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..exceptions import LimitError
+from .types import Seed
 
 LIMITS = {
     "components": 100,
@@ -76,7 +77,7 @@ def resample_count(value: Any, name: str) -> int:
     return count
 
 
-def entropy_of(seed: Any) -> int:
+def entropy_of(seed: Seed) -> int:
     """One integer from which every random stream of a call derives."""
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(2**63))

@@ -31,4 +31,4 @@ def wrap(kind: type[Public], core: object) -> Public:
 def gathered(record: Callable[..., Core], arguments: Mapping[str, Any]) -> Core:
     """A record of options, from the arguments of a public call that have its fields' names."""
     names = signature(record).parameters
-    return record(**{name: own for name, own in arguments.items() if name in names})
+    return record(**{name: value for name, value in arguments.items() if name in names})

@@ -26,7 +26,9 @@ class WorkerPool:
     def __init__(
         self, executor: ThreadPoolExecutor | None = None, threads: int = 1, bar: Any = None
     ) -> None:
-        self.executor, self.threads, self.bar = executor, threads, bar
+        self.executor = executor
+        self.threads = threads
+        self.bar = bar
         self.stopped = threading.Event()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,7 +57,8 @@ class WorkerPool:
     @contextmanager
     def unreported(self) -> Iterator[None]:
         """Meanwhile the bar stands still, for work that repeats what it has counted."""
-        bar, self.bar = self.bar, None
+        bar = self.bar
+        self.bar = None
         try:
             yield
         finally:
@@ -95,7 +98,8 @@ class _OneBlasThread:
     """Holds BLAS to one thread while any call runs: no oversubscription, and equal rounding."""
 
     def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._users = 0
 
     def __enter__(self) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from .._inference.resampling.resampling import Resampling
 from .._support.caller import warn
 from .._support.checks import one_of
 from .._support.facade import Facade, wrap
+from .._support.types import Data, Seed
 from ..exceptions import InferenceWarning
 
 
@@ -133,7 +134,7 @@ class Errors(Facade[Estimate]):
         )
 
     def get_prediction(
-        self, data: Any = None, which: str = "mean", *, at: Mapping[str, Any] | None = None
+        self, data: Data | None = None, which: str = "mean", *, at: Mapping[str, Any] | None = None
     ) -> Any:
         """Predictions with confidence intervals and, for the mean, prediction intervals.
 
@@ -161,7 +162,7 @@ class Errors(Facade[Estimate]):
         n_boot: int = 200,
         *,
         kind: str = "rows",
-        seed: Any = 0,
+        seed: Seed = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> BootstrapResults:

@@ -13,6 +13,7 @@ from .._inference.latent import items, outside
 from .._support.caller import caller_scope
 from .._support.checks import one_of, probability
 from .._support.facade import Facade, wrap
+from .._support.types import Data
 
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
@@ -76,7 +77,8 @@ class RelationResults(Facade[outside.Relation]):
         -------
         statsmodels.stats.contrast.ContrastResults
         """
-        known, errors = self._core.equal, self.bse.to_numpy()
+        known = self._core.equal
+        errors = self.bse.to_numpy()
         chosen = list(known.values()) if term is None else [known[one_of(term, "term", known)]]
         if not chosen:
             raise ValueError("There is no predictor to test. Give one, as in '~ age'.")
@@ -116,7 +118,7 @@ class Latent(Facade[Estimate]):
             )
         return pd.Series(found, ["statistic", "df"])
 
-    def item_table(self, alpha: float = 0.05, *, data: Any = None) -> pd.DataFrame:
+    def item_table(self, alpha: float = 0.05, *, data: Data | None = None) -> pd.DataFrame:
         """In each component, the probability of each level, or the mean of each number.
 
         Parameters
@@ -144,14 +146,14 @@ class Latent(Facade[Estimate]):
         """
         return items.bivariate_residuals(self._core)
 
-    def impute(self, data: Any) -> pd.DataFrame:
+    def impute(self, data: Data | None) -> pd.DataFrame:
         """A copy of `data` with its missing responses filled, as in `MixtureDensity.impute`."""
         return items.imputed(self._core.density, data)
 
     def distal(
         self,
         outcome: str,
-        data: Any,
+        data: Data | None,
         method: str = "bch",
         *,
         family: Any = "gaussian",
@@ -177,13 +179,19 @@ class Latent(Facade[Estimate]):
         -------
         RelationResults
         """
-        options, scope = ModelOptions(family, link, prior=None), caller_scope(eval_env)
+        options = ModelOptions(family, link, prior=None)
+        scope = caller_scope(eval_env)
         return wrap(
             RelationResults, outside.distal(self._core, outcome, data, method, options, scope)
         )
 
     def predictors(
-        self, formula: str, data: Any, method: str = "ml", *, eval_env: int | Mapping[str, Any] = 0
+        self,
+        formula: str,
+        data: Data | None,
+        method: str = "ml",
+        *,
+        eval_env: int | Mapping[str, Any] = 0,
     ) -> RelationResults:
         """A multinomial logit of membership that replaces the gate, with the components held fixed.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from .._inference.fitted.estimate import Estimate
 from .._report.plots.plot_data import PlotData
 from .._support.facade import Core, Facade, unwrap
+from .._support.types import Data
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +21,7 @@ def _on_the_plotted_rows(plot: Plot) -> Plot:
     """Without data, a fit to rows on other machines shows a sample of them, and says so."""
 
     @wraps(plot)
-    def drawn(self: Any, *arguments: Any, data: Any = None, **options: Any) -> "Figure":
+    def drawn(self: Any, *arguments: Any, data: Data | None = None, **options: Any) -> "Figure":
         line = ""
         if data is None:
             data, line = unwrap(self).plotted_rows()
@@ -40,7 +41,7 @@ class DensityPlots(Facade[Core]):
         self,
         x: str | None = None,
         *,
-        data: Any = None,
+        data: Data | None = None,
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
         levels: Sequence[float] = (0.5, 0.8, 0.95),
@@ -65,7 +66,7 @@ class DensityPlots(Facade[Core]):
 
     @_on_the_plotted_rows
     def plot_diagnostics(
-        self, x: str | None = None, *, data: Any = None, response: str | None = None
+        self, x: str | None = None, *, data: Data | None = None, response: str | None = None
     ) -> "Figure":
         """Quantile residuals, which are standard normal if the fitted density is right.
 
@@ -95,7 +96,7 @@ class Plots(DensityPlots[Estimate]):
         self,
         x: str | None = None,
         *,
-        data: Any = None,
+        data: Data | None = None,
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
         ax: "Axes | None" = None,
@@ -123,10 +124,8 @@ class Plots(DensityPlots[Estimate]):
         """
         from .._report.plots import factor_plots, fit_plots, item_plots
 
-        shown, model = (
-            PlotData(self._core, data, x, at, response, factors=True),
-            self._core.density.layout.specification,
-        )
+        shown = PlotData(self._core, data, x, at, response, factors=True)
+        model = self._core.density.layout.specification
         several = len(shown.responses) > 1
         has_levels = any(y in shown.responses and level != "mean" for y, level in self._core.items)
         if shown.on_levels and not has_levels:
@@ -137,7 +136,7 @@ class Plots(DensityPlots[Estimate]):
             return self.plot_items(data=data)
         return fit_plots.components(shown, ax)
 
-    def plot_items(self, alpha: float = 0.05, *, data: Any = None) -> "Figure":
+    def plot_items(self, alpha: float = 0.05, *, data: Data | None = None) -> "Figure":
         """The profile of each component over the responses, as `item_table` gives it.
 
         Parameters
@@ -155,7 +154,7 @@ class Plots(DensityPlots[Estimate]):
 
     @_on_the_plotted_rows
     def plot_survival(
-        self, by: str | None = None, *, data: Any = None, ax: "Axes | None" = None
+        self, by: str | None = None, *, data: Data | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """The fitted survival curve, averaged over the rows, on top of Kaplan and Meier's.
 
@@ -183,7 +182,7 @@ class Plots(DensityPlots[Estimate]):
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
         alpha: float = 0.05,
-        data: Any = None,
+        data: Data | None = None,
     ) -> "Figure":
         """A prediction along one variable, above that variable's effect, with confidence bands.
 
@@ -211,7 +210,7 @@ class Plots(DensityPlots[Estimate]):
         self,
         x: str | None = None,
         *,
-        data: Any = None,
+        data: Data | None = None,
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
     ) -> "Figure":
@@ -235,7 +234,7 @@ class Plots(DensityPlots[Estimate]):
         self,
         which: str = "labels",
         *,
-        data: Any = None,
+        data: Data | None = None,
         at: Mapping[str, float] | None = None,
         image: bool = False,
         ax: "Axes | None" = None,
@@ -265,7 +264,7 @@ class Plots(DensityPlots[Estimate]):
         return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
 
     @_on_the_plotted_rows
-    def plot_pairs(self, *, data: Any = None) -> "Figure":
+    def plot_pairs(self, *, data: Data | None = None) -> "Figure":
         """Each pair of responses, with the components' ellipses at two standard deviations.
 
         Parameters
@@ -282,7 +281,7 @@ class Plots(DensityPlots[Estimate]):
         return class_plots.pairs(PlotData(self._core, data, None, None, None))
 
     @_on_the_plotted_rows
-    def plot_posteriors(self, *, data: Any = None) -> "Figure":
+    def plot_posteriors(self, *, data: Data | None = None) -> "Figure":
         """A rootogram of each component's posteriors. A well separated one has few in the middle.
 
         Parameters

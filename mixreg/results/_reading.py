@@ -17,6 +17,7 @@ from .._inference.fitted.relabelling import relabelled
 from .._support.caller import warn
 from .._support.facade import Facade, wrap
 from .._support.notes import Kind, Note, ranked, remark
+from .._support.types import Data
 from ..exceptions import ArgumentWarning
 
 if TYPE_CHECKING:
@@ -48,8 +49,10 @@ class MarginalEffects(Facade[EffectTable]):
     def __init__(
         self, table: EffectTable, request: EffectRequest, formula: str, errors: str
     ) -> None:
-        self._core, self.notes = table, [note.text() for note in ranked(table.notes)]
-        self.margeff, self.margeff_se = table.band.value.copy(), table.band.error.copy()
+        self._core = table
+        self.notes = [note.text() for note in ranked(table.notes)]
+        self.margeff = table.band.value.copy()
+        self.margeff_se = table.band.error.copy()
         at = request.at
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
         self.about = {
@@ -127,7 +130,7 @@ class Reading(Facade[Estimate]):
         which: str = "mean",
         at: str | Mapping[str, Any] = "overall",
         *,
-        data: Any = None,
+        data: Data | None = None,
         method: str = "dydx",
         count: bool = False,
         by: Any = None,
@@ -177,7 +180,7 @@ class Reading(Facade[Estimate]):
         *,
         at: Mapping[str, Any] | None = None,
         alpha: float = 0.05,
-        data: Any = None,
+        data: Data | None = None,
     ) -> pd.DataFrame:
         """Where, within a variable's range, the component with the largest weight changes.
 
@@ -205,7 +208,7 @@ class Reading(Facade[Estimate]):
         """1 less the units' mean posterior entropy over ln K. It is NaN for one component."""
         return self._core.statistics.entropy
 
-    def classification_table(self, data: Any = None) -> pd.DataFrame:
+    def classification_table(self, data: Data | None = None) -> pd.DataFrame:
         """How well the units (groups, or else rows) are assigned to their likeliest component.
 
         Parameters
@@ -222,7 +225,9 @@ class Reading(Facade[Estimate]):
         """
         return classes.classification_table(self._core, data)
 
-    def profile(self, data: Any = None, variables: Sequence[str] | None = None) -> pd.DataFrame:
+    def profile(
+        self, data: Data | None = None, variables: Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """Describe each component by any variables, with the posteriors as weights.
 
         Parameters

@@ -11,6 +11,7 @@ from .._inference.fitted.estimate import Estimate
 from .._predictor import Predictor
 from .._storage.files import save
 from .._support.facade import wrap
+from .._support.types import Data, PerRow
 from ..density import MixtureDensity
 from ._errors import Errors
 from ._latent import Latent
@@ -88,7 +89,8 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         """The `MixtureRegression`. After `load`, a stand-in with its names and no rows."""
         if self._core.source is not None:
             return self._core.source.model
-        formula, names = self._core.density.recipes.formula, list(self.params.index)
+        formula = self._core.density.recipes.formula
+        names = list(self.params.index)
         return _SavedModel(
             formula, " + ".join(self._core.responses), names, self.k_components, self.nobs
         )
@@ -170,15 +172,17 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         A categorical response is 1 for its level, and 0 for the others.
         """
         self._core.with_rows("resid").setup.all_rows("resid")
-        y, levels, columns = self._core.rows(None).y, self._core.recipes.levels, []
+        y = self._core.rows(None).y
+        levels = self._core.recipes.levels
+        columns = []
         for name, level in self._core.items:
-            own = y[:, list(self._core.responses).index(name)]
+            column = y[:, list(self._core.responses).index(name)]
             number = next((n for n, each in levels.get(name, {}).items() if each == level), None)
-            columns.append(own if number is None else (own == number) + 0.0 * own)
+            columns.append(column if number is None else (column == number) + 0.0 * column)
         return -self.fittedvalues + (np.column_stack(columns) if len(columns) > 1 else columns[0])
 
     def posterior(
-        self, data: Any = None, *, groups: Any = None, by_group: bool = False
+        self, data: Data | None = None, *, groups: PerRow | None = None, by_group: bool = False
     ) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
@@ -203,7 +207,7 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         return self.density.posterior(rows, groups=groups, by_group=by_group)
 
     def random_effects(
-        self, data: Any = None, *, groups: Any = None, by_component: bool = False
+        self, data: Data | None = None, *, groups: PerRow | None = None, by_component: bool = False
     ) -> pd.DataFrame:
         """Each group's predicted random effects, as in `MixtureDensity.random_effects`.
 

@@ -24,17 +24,16 @@ def _columns(result: Any, eform: bool) -> Any:
 
     if isinstance(result, MixtureResults):
         return wide_summary.of_fit(unwrap(result), eform)
-    frame, notes = result.summary_frame(), [note.finding for note in ranked(unwrap(result).notes)]
+    frame = result.summary_frame()
+    notes = [note.finding for note in ranked(unwrap(result).notes)]
     if isinstance(result, MarginalEffects):
         return wide_summary.of_frame(
             frame, result.about["Method"], result.about["Std. errors"], notes
         )
     relation = unwrap(result)
     if eform and relation.ratio:
-        frame, notes = (
-            fit_summary.exponentiated(frame, frame.index),
-            [f"Coefficients are {relation.ratio}s.", *notes],
-        )
+        frame = fit_summary.exponentiated(frame, frame.index)
+        notes = [f"Coefficients are {relation.ratio}s.", *notes]
     found = wide_summary.of_frame(
         frame, relation.about.get("Outcome", "Membership"), "robust", notes
     )
@@ -92,7 +91,7 @@ def summary_wide(
 
     given = list(results) if isinstance(results, Iterable) else [results]
     if not given or not all(
-        isinstance(own, MixtureResults | MarginalEffects | RelationResults) for own in given
+        isinstance(result, MixtureResults | MarginalEffects | RelationResults) for result in given
     ):
         raise TypeError(
             "results must be a fit or a list of fits, effects, or results of distal or predictors. "
@@ -111,9 +110,10 @@ def summary_wide(
         sorted((probability(level, "Each of stars") for level in levels), reverse=True)
     )
     order, drop = (
-        [own] if isinstance(own, str) else list(() if own is None else own) for own in (order, drop)
+        [names] if isinstance(names, str) else list(() if names is None else names)
+        for names in (order, drop)
     )
     style = Style(
-        ranked, {name: str(own) for name, own in (labels or {}).items()}, order, drop, digits
+        ranked, {name: str(label) for name, label in (labels or {}).items()}, order, drop, digits
     )
-    return summarise([_columns(own, eform) for own in given], model_names, style, title)
+    return summarise([_columns(result, eform) for result in given], model_names, style, title)

@@ -157,7 +157,7 @@ def at_the_truth(family, wrapper):
 
 
 def test_no_family_lacks_a_case():
-    assert set(FAMILIES) - set(LAWS) == {"ordinal", "multinomial"}
+    assert set(FAMILIES) - set(LAWS) == {"ordinal", "multinomial", "tweedie"}
     assert {name for name in FAMILIES if takes(name, "cure")} < set(TIMES)
 
 

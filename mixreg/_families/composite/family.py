@@ -29,10 +29,13 @@ _RIDGE = 1e-4  # of a column's length. The columns of all components together ma
 def _alone(model: Specification, response: Response) -> Specification:
     """That of one law, without a gate."""
     d, r = (
-        usual if own is None else len(own)
-        for own, usual in ((response.mean_columns, model.d), (response.variance_columns, model.r))
+        usual if chosen is None else len(chosen)
+        for chosen, usual in (
+            (response.mean_columns, model.d),
+            (response.variance_columns, model.r),
+        )
     )
-    own = replace(
+    single = replace(
         response,
         columns=tuple(range(len(response.columns))),
         mean_columns=None,
@@ -40,7 +43,7 @@ def _alone(model: Specification, response: Response) -> Specification:
         gaps=response.gaps and len(response.columns) > 1,
     )
     predictors = Predictors(d, model.predictors.shared, r, model.m)
-    return replace(model, components=((own,),), predictors=predictors).with_gate(0)
+    return replace(model, components=((single,),), predictors=predictors).with_gate(0)
 
 
 def _present(sample: Sample) -> np.ndarray:
@@ -57,21 +60,23 @@ class Composite(Family):
 
     def __init__(self, specification: Specification) -> None:
         super().__init__(specification.with_responses(link=None))
-        self.specification, self.parts = specification, list[Part]()
+        self.specification = specification
+        self.parts = list[Part]()
         for number, component in enumerate(specification.components):
-            counts = {j: own.p // len(own.columns) for own in component for j in own.columns}
+            counts = {j: law.p // len(law.columns) for law in component for j in law.columns}
             owners = np.repeat(sorted(counts), [counts[j] for j in sorted(counts)])
-            for own in component:
-                predictors = np.flatnonzero(np.isin(owners, own.columns)).tolist()
-                family = family_of(_alone(specification, own))
-                self.parts.append(Part(family, own, number, predictors, np.zeros(0)))
-        self._sizes, families = place(specification, self.parts), [own.family for own in self.parts]
-        self.title = " and ".join(dict.fromkeys(own.title for own in families))
-        self.options = frozenset().union(*(own.options for own in families))
-        self.discrete = all(own.discrete for own in families)
-        self.heavy_tailed = any(own.heavy_tailed for own in families)
-        self.has_boundaries = any(own.has_boundaries for own in families)
-        if len({own.link for own in families}) == 1:
+            for response in component:
+                predictors = np.flatnonzero(np.isin(owners, response.columns)).tolist()
+                family = family_of(_alone(specification, response))
+                self.parts.append(Part(family, response, number, predictors, np.zeros(0)))
+        self._sizes = place(specification, self.parts)
+        families = [part.family for part in self.parts]
+        self.title = " and ".join(dict.fromkeys(law.title for law in families))
+        self.options = frozenset().union(*(law.options for law in families))
+        self.discrete = all(law.discrete for law in families)
+        self.heavy_tailed = any(law.heavy_tailed for law in families)
+        self.has_boundaries = any(law.has_boundaries for law in families)
+        if len({law.link for law in families}) == 1:
             self.link = families[0].link
 
     @property
@@ -89,13 +94,13 @@ class Composite(Family):
 
     def _each(self, parameters: Parameters) -> Iterator[tuple[Part, Parameters]]:
         layout = self.layout(len(parameters.matrix))
-        return ((part, layout.own(part, parameters.matrix)) for part in self.parts)
+        return ((part, layout.parameters_of(part, parameters.matrix)) for part in self.parts)
 
     def check_response(self, sample: Sample, name: str | Sequence[str]) -> None:
         """`name` has one for each response, or is that of the only one."""
         for part in self.parts:
-            own = name if isinstance(name, str) else name[part.response.columns[0]]
-            part.family.check_response(part.of(sample), own)
+            response = name if isinstance(name, str) else name[part.response.columns[0]]
+            part.family.check_response(part.of(sample), response)
 
     def check_components(self, sample: Sample, k: int) -> None:
         if self.specification.unlike and k != len(self.specification.components):
@@ -108,23 +113,25 @@ class Composite(Family):
     def working_response(self, sample: Sample) -> np.ndarray:
         working = np.empty((len(sample), self.specification.p))
         for part in self._first:
-            own = part.family.working_response(part.of(sample))
-            working[:, part.predictors] = filled(own) if part.response.gaps else own
+            values = part.family.working_response(part.of(sample))
+            working[:, part.predictors] = filled(values) if part.response.gaps else values
         return working
 
     def _unlike_units(self, sample: Sample, bases: Bases) -> Conditioning:
         """Components with one link have one unit, and so can share a spread or a coefficient."""
         bases = replace(bases, mean=_regular(bases.mean), variance=_regular(bases.variance))
-        parts, shared, leaders = [], self.specification.predictors.shared, dict[Any, Conditioning]()
+        parts = []
+        shared = self.specification.predictors.shared
+        leaders = dict[Any, Conditioning]()
         for part in self.parts:
-            own = part.of(sample)
-            found = part.family.conditioning(own.take(_present(own)), Bases.of(own))
+            seen = part.of(sample)
+            found = part.family.conditioning(seen.take(_present(seen)), Bases.of(seen))
             leader = leaders.setdefault((part.family.link, part.response.columns), found)
             if shared:
                 found.bases.mean[-shared:, -shared:] = leader.bases.mean[-shared:, -shared:]
                 change = found.pilot[-shared:] - leader.pilot[-shared:]
                 found.pilot[:-shared] += np.linalg.lstsq(
-                    own.x[:, :-shared], own.x[:, -shared:] @ change
+                    seen.x[:, :-shared], seen.x[:, -shared:] @ change
                 )[0]
                 found.pilot[-shared:] -= change
             parts.append(replace(found, spread=leader.spread))
@@ -132,42 +139,44 @@ class Composite(Family):
 
     def _joined(self, bases: Bases, parts: Sequence[Conditioning]) -> Conditioning:
         p = self.specification.p
-        pilot, spread, (resolution, grid) = (
-            np.zeros((self.specification.d, p)),
-            np.eye(p),
-            np.zeros((2, p)),
-        )
-        for part, own in zip(self._first, parts, strict=False):
+        pilot = np.zeros((self.specification.d, p))
+        spread = np.eye(p)
+        (resolution, grid) = np.zeros((2, p))
+        for part, units in zip(self._first, parts, strict=False):
             at = part.predictors
-            pilot[np.ix_(np.arange(len(pilot))[part.mean_columns], at)] = own.pilot
-            spread[np.ix_(at, at)], resolution[at], grid[at] = own.spread, own.resolution, own.grid
+            pilot[np.ix_(np.arange(len(pilot))[part.mean_columns], at)] = units.pilot
+            spread[np.ix_(at, at)] = units.spread
+            resolution[at] = units.resolution
+            grid[at] = units.grid
         return Conditioning(bases, pilot, spread, resolution, grid, parts=tuple(parts))
 
     def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
         if self.specification.unlike:
             return self._unlike_units(sample, bases)
-        own_bases, parts = replace(bases, gate=bases.gate[:0, :0]), []
+        own_bases = replace(bases, gate=bases.gate[:0, :0])
+        parts = []
         for part in self.parts:
-            own = part.of(sample)
+            seen = part.of(sample)
             parts.append(
                 part.family.conditioning(
-                    own.take(_present(own)) if part.response.gaps else own, own_bases
+                    seen.take(_present(seen)) if part.response.gaps else seen, own_bases
                 )
             )
         return self._joined(bases, parts)
 
     @property
     def scaled_predictors(self) -> np.ndarray:
-        found, first = np.zeros(self._sizes[1], dtype=int), self.layout(1).scales.start
+        found = np.zeros(self._sizes[1], dtype=int)
+        first = self.layout(1).scales.start
         for part in self.parts:
-            own = np.array(part.predictors)[part.family.scaled_predictors]
-            found[part.places[part.layout.scales] - first] = own
+            predictors = np.array(part.predictors)[part.family.scaled_predictors]
+            found[part.places[part.layout.scales] - first] = predictors
         return found
 
     def link_spreads(self, conditioning: Conditioning) -> np.ndarray:
         found = np.empty(self.specification.p)
-        for part, own in zip(self._first, conditioning.parts, strict=False):
-            found[part.predictors] = part.family.link_spreads(own)
+        for part, units in zip(self._first, conditioning.parts, strict=False):
+            found[part.predictors] = part.family.link_spreads(units)
         return found
 
     def _by_output(
@@ -176,19 +185,20 @@ class Composite(Family):
         """The parts' values, one for each of their means, in the order of the responses."""
         pairs: list[Any] = []
         for part in parts:
-            own = values(part)
-            pairs += zip(np.resize(part.response.columns, len(own)), own, strict=True)
+            by_mean = values(part)
+            pairs += zip(np.resize(part.response.columns, len(by_mean)), by_mean, strict=True)
         return [value for _, value in sorted(pairs, key=lambda pair: pair[0])]
 
     def _components(self) -> list[list[Part]]:
-        return [list(own) for _, own in groupby(self.parts, lambda part: part.component)]
+        return [list(parts) for _, parts in groupby(self.parts, lambda part: part.component)]
 
     @property
     def range_links(self) -> list[Link]:
         each = [
-            self._by_output(lambda part: part.family.range_links, own) for own in self._components()
+            self._by_output(lambda part: part.family.range_links, parts)
+            for parts in self._components()
         ]
-        return [own[0] if len(set(own)) == 1 else IDENTITY for own in zip(*each, strict=True)]
+        return [links[0] if len(set(links)) == 1 else IDENTITY for links in zip(*each, strict=True)]
 
     @property
     def row_work(self) -> float:
@@ -197,18 +207,19 @@ class Composite(Family):
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
         evaluators = []
         for part, own_units in zip(self.parts, conditioning.parts, strict=True):
-            if len(rows := np.flatnonzero(_present(own := part.of(sample)))):
+            if len(rows := np.flatnonzero(_present(seen := part.of(sample)))):
                 units: Any = np.unique(sample.unit_of_row[rows])
                 units = slice(None) if len(units) == sample.unit_count else units
-                evaluators.append((part, units, part.family.evaluator(own.take(rows), own_units)))
+                evaluators.append((part, units, part.family.evaluator(seen.take(rows), own_units)))
 
         def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
-            (k, size), found = theta.shape, []
+            (k, size) = theta.shape
+            found = []
             logs = np.zeros((k, sample.unit_count))
             scores = None if level == LLF else np.zeros((k, size, sample.unit_count))
             for part, units, evaluator in evaluators:
-                if len(own := theta[rows := self.layout(1).rows_of(part, k), part.places]):
-                    terms = evaluator(own, level)
+                if len(entries := theta[rows := self.layout(1).rows_of(part, k), part.places]):
+                    terms = evaluator(entries, level)
                     logs[rows, units] += terms.logs
                     for j, entry in enumerate(part.places if scores is not None else ()):
                         scores[rows, entry, units] = terms.scores[:, j]  # type: ignore[index]
@@ -216,8 +227,8 @@ class Composite(Family):
 
             def curvatures(weights: np.ndarray) -> np.ndarray:
                 sums = np.zeros((2, k, size, size))
-                for rows, units, places, own in found:
-                    sums[:, rows, places[:, None], places] = own(weights[rows, units])  # type: ignore[misc]
+                for rows, units, places, of_part in found:
+                    sums[:, rows, places[:, None], places] = of_part(weights[rows, units])  # type: ignore[misc]
                 return sums
 
             return UnitTerms(logs, scores, curvatures)
@@ -226,9 +237,10 @@ class Composite(Family):
 
     def _combined(self, laws: Sequence[Any]) -> Any:
         """From one for each part."""
-        own, found = iter(laws), []
+        remaining = iter(laws)
+        found = []
         for parts in self._components():
-            each = tuple(next(own) for _ in parts)
+            each = tuple(next(remaining) for _ in parts)
             found.append(
                 Joint(each, tuple(p.response.columns for p in parts)) if len(each) > 1 else each[0]
             )
@@ -236,25 +248,28 @@ class Composite(Family):
 
     def distributions(self, parameters: Parameters, sample: Sample) -> Any:
         return self._combined(
-            [p.family.distributions(own, p.of(sample)) for p, own in self._each(parameters)]
+            [p.family.distributions(of_law, p.of(sample)) for p, of_law in self._each(parameters)]
         )
 
     def given(self, parameters: Parameters, sample: Sample, past: Sample, units: np.ndarray) -> Any:
         each = self._each(parameters)
         return self._combined(
-            [p.family.given(own, p.of(sample), p.of(past), units) for p, own in each]
+            [p.family.given(of_law, p.of(sample), p.of(past), units) for p, of_law in each]
         )
 
     def effects(self, parameters: Parameters, sample: Sample) -> Any:
         """Of unlike components with random effects."""
-        found = [p.family.effects(own, p.of(sample)) for p, own in self._each(parameters)]  # type: ignore[attr-defined]
+        found = [p.family.effects(of_law, p.of(sample)) for p, of_law in self._each(parameters)]  # type: ignore[attr-defined]
         return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
 
     def unit_log_densities(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         if not self.specification.m:
             return super().unit_log_densities(parameters, sample)
-        each = [p.family.unit_log_densities(own, p.of(sample)) for p, own in self._each(parameters)]
-        return np.vstack([*(own[:1] for own in each), each[0][1:]])
+        each = [
+            p.family.unit_log_densities(of_law, p.of(sample))
+            for p, of_law in self._each(parameters)
+        ]
+        return np.vstack([*(logs[:1] for logs in each), each[0][1:]])
 
     def draws(
         self,
@@ -264,8 +279,8 @@ class Composite(Family):
         rng: np.random.Generator,
     ) -> np.ndarray:
         drawn = super().draws(parameters, sample, components, rng)
-        for part, own in self._each(parameters) if self.specification.m else ():
-            values = part.family.draws(own, part.of(sample), 0 * components, rng)
+        for part, of_law in self._each(parameters) if self.specification.m else ():
+            values = part.family.draws(of_law, part.of(sample), 0 * components, rng)
             drawn = np.where((components == part.component)[:, None], values, drawn)
         return drawn
 
@@ -273,7 +288,8 @@ class Composite(Family):
         k = len(parameters.matrix)
 
         def of_part(part: Part) -> list[list[MeanSlope]]:
-            rows, own = self.layout(k).rows_of(part, k), self.layout(k).own(part, parameters.matrix)
+            rows = self.layout(k).rows_of(part, k)
+            of_law = self.layout(k).parameters_of(part, parameters.matrix)
 
             def placed(slope: MeanSlope) -> MeanSlope:
                 slopes = np.zeros((k, len(sample)))
@@ -281,16 +297,18 @@ class Composite(Family):
                 return MeanSlope(part.places[slope.entries], slope.design, slopes)
 
             return [
-                list(map(placed, each)) for each in part.family.mean_slopes(own, part.of(sample))
+                list(map(placed, each)) for each in part.family.mean_slopes(of_law, part.of(sample))
             ]
 
-        each = [self._by_output(of_part, own) for own in self._components()]
-        return [[slope for own in output for slope in own] for output in zip(*each, strict=True)]
+        each = [self._by_output(of_part, parts) for parts in self._components()]
+        return [
+            [slope for slopes in output for slope in slopes] for output in zip(*each, strict=True)
+        ]
 
     def _by_rows(self, theta: np.ndarray, method: str, into: np.ndarray) -> np.ndarray:
         for part in self.parts:
-            own = ..., self.layout(1).rows_of(part, theta.shape[-2]), part.places
-            into[own] = getattr(part.family, method)(theta[own])
+            entries = ..., self.layout(1).rows_of(part, theta.shape[-2]), part.places
+            into[entries] = getattr(part.family, method)(theta[entries])
         return into
 
     def identified(self, theta: np.ndarray) -> np.ndarray:
@@ -304,9 +322,9 @@ class Composite(Family):
 
     def covariances(self, parameters: Parameters) -> np.ndarray | None:
         """Of the Gaussian or t responses, if each component has one such law."""
-        found = [p.family.covariances(own) for p, own in self._each(parameters)]
-        matrices = [own for own in found if own is not None]
-        alike = len({own.shape for own in matrices}) == 1
+        found = [p.family.covariances(of_law) for p, of_law in self._each(parameters)]
+        matrices = [matrix for matrix in found if matrix is not None]
+        alike = len({matrix.shape for matrix in matrices}) == 1
         return (
             np.concatenate(matrices)
             if alike and len(matrices) == len(self.specification.components)
@@ -316,7 +334,7 @@ class Composite(Family):
     def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         return [
             replace(note, components=tuple(part.component + k for k in note.components))
-            for part, own in self._each(parameters)
+            for part, of_law in self._each(parameters)
             if not part.response.levels
-            for note in part.family.remarks(own, part.of(sample))
+            for note in part.family.remarks(of_law, part.of(sample))
         ]

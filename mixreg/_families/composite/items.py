@@ -24,9 +24,12 @@ _LEAST_COUNT = 1e-4  # keeps an M-step from a probability of zero, which no late
 def prepare(work: Workspace) -> None:
     p = work.shape.p
     for k in range(work.shape.k):
-        theta, constants, first = work.theta[k], work.constants[k], 0
+        theta = work.theta[k]
+        constants = work.constants[k]
+        first = 0
         while first < p:
-            end, top = int(constants[_END * p + first]), 0.0
+            end = int(constants[_END * p + first])
+            top = 0.0
             for j in range(first, end):
                 top = max(top, theta[j])
             mass = math.exp(-top)
@@ -49,17 +52,16 @@ def _answered(rows: np.ndarray, s: int, first: int, end: int) -> Lanes:
 
 @Kernel
 def log_density(work: Workspace, start: int, stop: int) -> None:
-    rows, first_slice, p, shares = (
-        work.table.rows,
-        work.table.first_slice,
-        work.shape.p,
-        work.shares,
-    )
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    p = work.shape.p
+    shares = work.shares
     for t in range(start, stop):
         for k in range(work.shape.k):
             store(shares, k, t - start, repeat(0.0))
         for s in range(first_slice[t], first_slice[t + 1]):
-            repeats, first = load(rows, s, rows.shape[1] - 1), 0
+            repeats = load(rows, s, rows.shape[1] - 1)
+            first = 0
             while first < p:
                 end = int(work.constants[0, _END * p + first])
                 answered = _answered(rows, s, first, end)
@@ -73,14 +75,19 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    rows, first_slice, p = work.table.rows, work.table.first_slice, work.shape.p
-    own, sums, count = work.own, work.row_features, repeat(0.0)
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    p = work.shape.p
+    scores = work.scores
+    sums = work.row_features
+    count = repeat(0.0)
     for j in range(2 * p):
         store(sums, j, BLOCK, repeat(0.0))
     for t in range(start, stop):
         for s in range(first_slice[t], first_slice[t + 1]):
-            repeats, first = load(rows, s, rows.shape[1] - 1), 0
-            weight = repeats * load(own, p, t - start)
+            repeats = load(rows, s, rows.shape[1] - 1)
+            first = 0
+            weight = repeats * load(scores, p, t - start)
             count += weight
             while first < p:
                 end = int(work.constants[0, _END * p + first])
@@ -91,7 +98,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
                     store(sums, j, BLOCK, load(sums, j, BLOCK) + weight * chosen)
                     if level & SCORES:
                         score = chosen - answered * work.constants[k, _CHANCE * p + j]
-                        store(own, j, t - start, load(own, j, t - start) + repeats * score)
+                        store(scores, j, t - start, load(scores, j, t - start) + repeats * score)
                 first = end
     for j in range(p):
         work.sums.moments[k, j, 0] += total(load(sums, j, BLOCK))
@@ -101,7 +108,9 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
 
 @Kernel
 def information(work: Workspace, k: int, is_exact: int) -> None:
-    p, constants, first = work.shape.p, work.constants[k], 0
+    p = work.shape.p
+    constants = work.constants[k]
+    first = 0
     call(work.kernels.prepare, work)
     while first < p:
         end = int(constants[_END * p + first])
@@ -117,9 +126,11 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
 def m_step(work: Workspace) -> None:
     p = work.shape.p
     for k in range(work.shape.k):
-        moments, first = work.sums.moments[k], 0
+        moments = work.sums.moments[k]
+        first = 0
         while first < p:
-            end, rest = int(work.constants[k, _END * p + first]), moments[first, 1]
+            end = int(work.constants[k, _END * p + first])
+            rest = moments[first, 1]
             for j in range(first, end):
                 rest -= moments[j, 0]
             for j in range(first, end):
@@ -133,8 +144,8 @@ class Items(Composite):
     has_fast_em = True
 
     def kernels(self) -> Mapping[str, Kernel]:
-        own = prepare, log_density, accumulate, information, m_step
-        return {kernel.function.__name__: kernel for kernel in own}
+        kernels = prepare, log_density, accumulate, information, m_step
+        return {kernel.function.__name__: kernel for kernel in kernels}
 
     def sizes(self) -> FamilySizes:
         p = self.specification.p

@@ -43,9 +43,12 @@ class Part:
     def of(self, sample: Sample) -> Sample:
         """What this law sees of the rows."""
         y = sample.y[:, list(self.response.columns)] if sample.y.shape[1] else sample.y
-        x, v = sample.x[:, self.mean_columns], sample.v[:, self.variance_columns]
+        x = sample.x[:, self.mean_columns]
+        v = sample.v[:, self.variance_columns]
         columns = {
-            n: own for n, own in sample.columns.items() if n != "trials" or n in self.family.options
+            n: column
+            for n, column in sample.columns.items()
+            if n != "trials" or n in self.family.options
         }
         return replace(sample, y=y, x=x, z=sample.z[:, :0], v=v, columns=columns)
 
@@ -68,23 +71,27 @@ def _chosen(columns: Sequence[int] | None) -> Any:
 
 def place(model: Specification, parts: Sequence[Part]) -> tuple[int, int]:
     """Fill each part's `places`. Returns how many other entries and log scales a row has."""
-    keys, others, scales = [], dict[Any, int](), dict[Any, int]()
+    keys = []
+    others = dict[Any, int]()
+    scales = dict[Any, int]()
     for part in parts:
-        layout, columns, own = part.layout, part.response.columns, dict[int, Any]()
+        layout = part.layout
+        columns = part.response.columns
+        key_by_entry = dict[int, Any]()
         for name, block in list(layout.blocks.items())[1:]:
             for j in range(block.size if name != "variance" else 0):
                 scale = j - (block.size - block.scale_count)
                 known = scales if scale >= 0 else others
                 key = columns[scale] if scale >= 0 else (columns, type(block), name, j)
-                own[layout[name].start + j] = known, known.setdefault(key, len(known))
-        keys.append(own)
+                key_by_entry[layout[name].start + j] = known, known.setdefault(key, len(known))
+        keys.append(key_by_entry)
     means = np.arange(model.p * model.d).reshape(model.p, -1)
     slopes = means.size + len(others) + len(scales) + np.arange(model.r)
-    for part, own in zip(parts, keys, strict=True):
+    for part, key_by_entry in zip(parts, keys, strict=True):
         part.places = np.zeros(part.layout.width, dtype=int)
         part.places[part.layout.means] = means[part.predictors][:, part.mean_columns].ravel()
         part.places[part.layout["variance"]] = slopes[part.variance_columns]
-        for entry, (known, number) in own.items():
+        for entry, (known, number) in key_by_entry.items():
             part.places[entry] = means.size + number + len(others) * (known is scales)
     return len(others), len(scales)
 
@@ -103,20 +110,21 @@ class Pooled(Block):
 
     def _inside(self, part: Part) -> tuple[np.ndarray, np.ndarray]:
         """The part's entries that lie here, and where."""
-        own = np.flatnonzero(
+        entries = np.flatnonzero(
             (part.places >= self.entries.start) & (part.places < self.entries.stop)
         )
-        return own, part.places[own] - self.entries.start
+        return entries, part.places[entries] - self.entries.start
 
     def _gathered(self, values: Any, absent: float) -> np.ndarray:
         found = np.full(self.size, absent)
         for part in self.parts:
-            own, places = self._inside(part)
-            found[places] = values(part.layout)[own]
+            entries, places = self._inside(part)
+            found[places] = values(part.layout)[entries]
         return found
 
     def free(self, k: int) -> np.ndarray:
-        free, numbers = np.full((k, self.size), -1), dict[Any, int]()
+        free = np.full((k, self.size), -1)
+        numbers = dict[Any, int]()
         for row in range(k):
             for part in self.parts:
                 if part.component == row % len(self.specification.components):
@@ -131,21 +139,21 @@ class Pooled(Block):
 
     @property
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[override]
-        return self._gathered(lambda own: own.lower, -np.inf), self._gathered(
-            lambda own: own.upper, np.inf
+        return self._gathered(lambda layout: layout.lower, -np.inf), self._gathered(
+            lambda layout: layout.upper, np.inf
         )
 
     @property
     def start(self) -> np.ndarray:
-        return self._gathered(lambda own: own.start, 0.0)
+        return self._gathered(lambda layout: layout.start, 0.0)
 
     @property
     def has_m_step(self) -> np.ndarray:
-        return self._gathered(lambda own: own.has_m_step, False)
+        return self._gathered(lambda layout: layout.has_m_step, False)
 
     @property
     def fixed_value(self) -> np.ndarray:
-        return self._gathered(lambda own: own.fixed_values, 0.0) * (self.name == "others")
+        return self._gathered(lambda layout: layout.fixed_values, 0.0) * (self.name == "others")
 
     @property
     def scale_count(self) -> int:
@@ -174,16 +182,16 @@ class CompositeLayout(Layout):
         super().__init__(model, blocks, k)
         self.parts = parts
         self.either_side = {
-            int(part.places[entry]): own
+            int(part.places[entry]): starts
             for part in parts
-            for entry, own in part.layout.either_side.items()
+            for entry, starts in part.layout.either_side.items()
         }
 
     def rows_of(self, part: Part, count: int) -> slice:
         """The components that have this law, among so many."""
         return slice(part.component, count, len(self.specification.components))
 
-    def own(self, part: Part, matrix: np.ndarray) -> Parameters:
+    def parameters_of(self, part: Part, matrix: np.ndarray) -> Parameters:
         """A law's parameters, in the components that have it."""
         entries = matrix[self.rows_of(part, len(matrix)), part.places]
         return Parameters(part.family.layout(len(entries)), entries)
@@ -192,10 +200,10 @@ class CompositeLayout(Layout):
         gate = dict(enumerate(self.blocks["gate"].labels(names), self.gate.start))
         rows = [dict(gate) for _ in range(self.k)]
         for part in self.parts:
-            own = part.names(names)
-            labels = part.layout.row_labels(own)[0]
-            if len(own.responses) == 1 < len(names.responses):
-                labels = [_of_response(label, own) for label in labels]
+            part_names = part.names(names)
+            labels = part.layout.row_labels(part_names)[0]
+            if len(part_names.responses) == 1 < len(names.responses):
+                labels = [_of_response(label, part_names) for label in labels]
             for row in rows[self.rows_of(part, self.k)]:
                 row.update(zip(part.places.tolist(), labels, strict=True))
         return rows
@@ -203,14 +211,15 @@ class CompositeLayout(Layout):
     def _converted(
         self, way: str, matrix: np.ndarray, conditioning: Conditioning, component: int | None
     ) -> np.ndarray:
-        found, gate = np.zeros_like(matrix), self.blocks["gate"]
+        found = np.zeros_like(matrix)
+        gate = self.blocks["gate"]
         found[:, self.gate] = getattr(gate, way)({"gate": matrix[:, self.gate]}, conditioning)
         for part, units in zip(self.parts, conditioning.parts, strict=True):
             rows = self.rows_of(part, len(matrix))
             if component is not None:
                 rows = slice(None if component in range(self.k)[self.rows_of(part, self.k)] else 0)
-            if len(own := matrix[rows, part.places]):
-                found[rows, part.places] = getattr(part.layout, f"rows_{way}")(own, units)
+            if len(entries := matrix[rows, part.places]):
+                found[rows, part.places] = getattr(part.layout, f"rows_{way}")(entries, units)
         return found
 
     def rows_to_user(
@@ -224,7 +233,7 @@ class CompositeLayout(Layout):
     def check(self, parameters: Parameters, where: str) -> None:
         super().check(parameters, where)
         for part in self.parts:
-            self.own(part, parameters.matrix).check(where)
+            self.parameters_of(part, parameters.matrix).check(where)
 
 
 def _of_response(label: Label, names: ColumnNames) -> Label:

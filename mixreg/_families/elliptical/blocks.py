@@ -63,11 +63,13 @@ class Covariance(Block):
             pairs = zip(*self._entries, strict=True)
             return [Label("cov", (y[i], y[j]), bool(i == j)) for i, j in pairs]
         return [
-            Label("sigma2", (name,) * (model.p > 1 and not model.spherical), True) for name in y
+            Label("sigma2", (((name,)) if (model.p > 1 and not model.spherical) else ()), True)
+            for name in y
         ]
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
-        (rows, columns), p = self._entries, self.specification.p
+        (rows, columns) = self._entries
+        p = self.specification.p
         matrices = np.zeros((len(entries), p, p))
         matrices[:, rows, columns] = matrices[:, columns, rows] = entries
         return matrices
@@ -76,19 +78,22 @@ class Covariance(Block):
         return values[:, *self._entries]
 
     def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        own, p = engine["covariance"], self.specification.p
-        triangle = np.tile(np.eye(p, dtype=own.dtype), (len(own), 1, 1))
+        entries = engine["covariance"]
+        p = self.specification.p
+        triangle = np.tile(np.eye(p, dtype=entries.dtype), (len(entries), 1, 1))
         if self.size > p:
-            triangle[:, *np.tril_indices(p, -1)] = own[:, :-p]
+            triangle[:, *np.tril_indices(p, -1)] = entries[:, :-p]
             triangle = np.linalg.inv(triangle)
         slopes = VarianceSlopes(self.specification).to_user(engine, conditioning)
-        shift, root = slopes @ conditioning.bases.variance_centre, conditioning.spread.T @ triangle
+        shift = slopes @ conditioning.bases.variance_centre
+        root = conditioning.spread.T @ triangle
         with np.errstate(over="ignore", invalid="ignore"):
-            variances = np.exp(2 * own[:, -p:] - shift[:, None])
+            variances = np.exp(2 * entries[:, -p:] - shift[:, None])
             return self.flattened(definite((root * variances[:, None, :]) @ root.swapaxes(1, 2)))
 
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        p, whiten = self.specification.p, np.linalg.inv(conditioning.spread)
+        p = self.specification.p
+        whiten = np.linalg.inv(conditioning.spread)
         root = whiten.T @ np.linalg.cholesky(self.shaped(user["covariance"]))
         scales = np.diagonal(root, axis1=1, axis2=2)
         triangle = np.linalg.inv(root / scales[:, None, :])[:, *np.tril_indices(p, -1)]

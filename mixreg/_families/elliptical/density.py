@@ -27,7 +27,10 @@ def is_student(shape: Shape) -> bool:
 
 @Kernel
 def prepare(work: Workspace) -> None:
-    shape, theta, constants, p = work.shape, work.theta, work.constants, work.shape.p
+    shape = work.shape
+    theta = work.theta
+    constants = work.constants
+    p = work.shape.p
     for k in range(shape.k):
         normaliser = -0.5 * p * math.log(2.0 * math.pi)
         for j in range(p):
@@ -37,7 +40,8 @@ def prepare(work: Workspace) -> None:
         if is_student(shape):
             half = 0.5 * math.exp(theta[k, shape.starts[DF]])
             normaliser += math.lgamma(half + 0.5 * p) - math.lgamma(half) - 0.5 * p * math.log(half)
-            upper, lower = digamma_and_trigamma(half + 0.5 * p), digamma_and_trigamma(half)
+            upper = digamma_and_trigamma(half + 0.5 * p)
+            lower = digamma_and_trigamma(half)
             constants[k, DEGREES] = 2.0 * half
             constants[k, DF_SCORE] = half * (upper[0] - lower[0]) - 0.5 * p
             constants[k, DF_CURVATURE] = half * (upper[0] - lower[0] + half * (upper[1] - lower[1]))
@@ -50,8 +54,13 @@ def _distance(work: Workspace, s: int, k: int, at: int) -> tuple[Lanes, Lanes, L
 
     The residuals and their standardised form are left in row_features[:, at].
     """
-    shape, rows, theta, row = work.shape, work.table.rows, work.theta[k], work.row_features
-    d, p, entry = shape.d, shape.p, shape.starts[COVARIANCE]
+    shape = work.shape
+    rows = work.table.rows
+    theta = work.theta[k]
+    row = work.row_features
+    d = shape.d
+    p = shape.p
+    entry = shape.starts[COVARIANCE]
     distance = repeat(0.0)
     for j in range(p):
         residual = load(rows, s, d + j)
@@ -76,9 +85,12 @@ def _distance(work: Workspace, s: int, k: int, at: int) -> tuple[Lanes, Lanes, L
 
 @Kernel
 def log_density(work: Workspace, start: int, stop: int) -> None:
-    rows, first_slice, p = work.table.rows, work.table.first_slice, work.shape.p
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    p = work.shape.p
     for k in range(work.shape.k):
-        df, normaliser = work.constants[k, DEGREES], work.constants[k, LOG_NORMALISER]
+        df = work.constants[k, DEGREES]
+        normaliser = work.constants[k, LOG_NORMALISER]
         for t in range(start, stop):
             joint = repeat(0.0)
             for s in range(first_slice[t], first_slice[t + 1]):
@@ -102,9 +114,17 @@ def _add_scores(
     precision: Lanes,
 ) -> Lanes:
     """Add slice s's score under component k to its units'. Returns the curvature in log df."""
-    shape, rows, row, own = work.shape, work.table.rows, work.row_features, work.own
-    d, p, constants, entry = shape.d, shape.p, work.constants[k], shape.starts[COVARIANCE]
-    standardised, weighted, terms = d + p + 1, d + 2 * p + 1, d + 3 * p + 1
+    shape = work.shape
+    rows = work.table.rows
+    row = work.row_features
+    scores = work.scores
+    d = shape.d
+    p = shape.p
+    constants = work.constants[k]
+    entry = shape.starts[COVARIANCE]
+    standardised = d + p + 1
+    weighted = d + 2 * p + 1
+    terms = d + 3 * p + 1
     scales = shape.starts[VARIANCE] - p
     for j in range(p):
         standard = load(row, standardised + j, at)
@@ -122,19 +142,21 @@ def _add_scores(
             store(row, terms + j * d + c, at, load(row, weighted + j, at) * load(rows, s, c))
     for e in range(scales + p):
         score = load(row, terms + e, at) - (1.0 if e >= scales else 0.0)
-        store(own, e, unit, load(own, e, unit) + weight * score)
+        store(scores, e, unit, load(scores, e, unit) + weight * score)
     for c in range(shape.r):
-        e, v = scales + p + c, load(rows, s, d + p + c)
+        e = scales + p + c
+        v = load(rows, s, d + p + c)
         term = 0.5 * robustness * distance * v
         store(row, terms + e, at, term)
         store(row, terms + shape.experts + c, at, v)
-        store(own, e, unit, load(own, e, unit) + weight * (term - 0.5 * p * v))
+        store(scores, e, unit, load(scores, e, unit) + weight * (term - 0.5 * p * v))
     if not is_student(shape):
         return repeat(0.0)
-    df, e = constants[DEGREES], shape.starts[DF]
+    df = constants[DEGREES]
+    e = shape.starts[DF]
     tail = 0.5 * df * log(1.0 + distance * (1.0 / df))
     score = constants[DF_SCORE] - tail + 0.5 * robustness * distance
-    store(own, e, unit, load(own, e, unit) + weight * score)
+    store(scores, e, unit, load(scores, e, unit) + weight * score)
     drift = (distance - p) * robustness * (df / ((df + p) * (df + p)))  # d ln(robustness)/d ln df
     store(row, terms + e, at, drift)
     return constants[DF_CURVATURE] - tail + 0.5 * robustness * distance * (df / (df + p) + drift)
@@ -142,9 +164,15 @@ def _add_scores(
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    shape, rows, first_slice = work.shape, work.table.rows, work.table.first_slice
-    d, p, row, sums = shape.d, shape.p, work.row_features, work.sums
-    terms, term_count = d + 3 * p + 1, shape.experts + shape.r
+    shape = work.shape
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    d = shape.d
+    p = shape.p
+    row = work.row_features
+    sums = work.sums
+    terms = d + 3 * p + 1
+    term_count = shape.experts + shape.r
     count = df_curvature = repeat(0.0)
     at = 0
     for t in range(start, stop):
@@ -154,7 +182,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
             if is_student(shape):
                 df = work.constants[k, DEGREES]
                 robustness = (df + p) / (df + distance)
-            weight = load(work.own, shape.experts, t - start) * load(rows, s, rows.shape[1] - 1)
+            weight = load(work.scores, shape.experts, t - start) * load(rows, s, rows.shape[1] - 1)
             count += weight
             precision = robustness * shrink
             for c in range(d):

@@ -45,14 +45,18 @@ class EllipticalEvaluator:
     def __init__(self, family: "Gaussian", sample: Sample, conditioning: Conditioning) -> None:
         from scipy.sparse import csr_array
 
-        self.family, self.conditioning, self.units = family, conditioning, UnitSums(sample)
+        self.family = family
+        self.conditioning = conditioning
+        self.units = UnitSums(sample)
         layout = self.layout = family.layout(1)
-        bases, places = conditioning.bases, np.arange(layout.gate.start)
+        bases = conditioning.bases
+        places = np.arange(layout.gate.start)
         self.x = np.linalg.solve(bases.mean.T, sample.x.T)
         self.v = np.linalg.solve(bases.variance.T, (sample.v - bases.variance_centre).T)
         self.y = np.nan_to_num(sample.y - sample.x @ conditioning.pilot - sample.offset)
         self.patterns, self.codes = patterns_of(sample.y)
-        self.counts, rows = self.patterns.sum(axis=1)[self.codes], np.arange(len(sample))
+        self.counts = self.patterns.sum(axis=1)[self.codes]
+        rows = np.arange(len(sample))
         self.by_pattern = csr_array((np.ones(len(rows)), (self.codes, rows)))
         self.means, self.slopes, self.df = (places[layout[n]] for n in ("mean", "variance", "df"))
         self.shapes = np.setdiff1d(places, [*self.means, *self.slopes, *self.df])
@@ -73,7 +77,9 @@ class EllipticalEvaluator:
         return logs - self.counts * log_stretch / 2
 
     def __call__(self, theta: np.ndarray, level: int) -> UnitTerms:
-        k, p, spread = len(theta), self.layout.p, self.conditioning.spread
+        k = len(theta)
+        p = self.layout.p
+        spread = self.conditioning.spread
         unit = np.eye(len(self.shapes))[: len(self.shapes) * (level != LLF)]
         moved = self._covariances(theta, np.vstack([np.zeros(len(self.shapes)), unit, -unit]))
         precisions, sizes = precisions_of(moved[:, 0], self.patterns)
@@ -101,17 +107,23 @@ class EllipticalEvaluator:
         terms += [LinearTerm(1, self.slopes, self.v)]
         terms += [LinearTerm(2, self.df, np.ones((1, len(self.y))))] * len(self.df)
         terms += [LinearTerm(len(predictors), self.shapes, of_size)]
-        metric = {key: own for key, own in (rows.metric or {}).items() if key != (0, 0)}
+        metric = {key: bend for key, bend in (rows.metric or {}).items() if key != (0, 0)}
         scores = [*rows.scores, np.full_like(distance, -0.5)]
         found = chained(
             RowTerms(rows.logs, scores, metric, rows.curvature), terms, self.units, theta.shape[1]
         )
 
         def curvatures(weights: np.ndarray) -> np.ndarray:
-            sums, own = found.curvatures(weights), self.units.row_weights(weights)  # type: ignore[misc]
+            sums, row_weights = found.curvatures(weights), self.units.row_weights(weights)  # type: ignore[misc]
             second = self._second_rates(theta, moved) if level & PRODUCTS else None
             for j in range(k):
-                each = own[j], -2 * own[j] * rows.scores[0][j], weighted[j], precisions[j], rates[j]
+                each = (
+                    row_weights[j],
+                    -2 * row_weights[j] * rows.scores[0][j],
+                    weighted[j],
+                    precisions[j],
+                    rates[j],
+                )
                 self._add_bends(sums[:, j], each, second and (lambda g, j=j: second(j, g)))
             return sums
 
@@ -126,8 +138,8 @@ class EllipticalEvaluator:
 
         def against(k: int, matrix: np.ndarray) -> np.ndarray:
             singles, doubles = (
-                ((own - moved[k, 0]) * matrix).sum(axis=(1, 2)).reshape(2, -1).sum(axis=0)
-                for own in (moved[k, 1:], pairs[k])
+                ((shifted - moved[k, 0]) * matrix).sum(axis=(1, 2)).reshape(2, -1).sum(axis=0)
+                for shifted in (moved[k, 1:], pairs[k])
             )
             bends = np.diag(singles)
             bends[first, second] = bends[second, first] = (
@@ -137,22 +149,28 @@ class EllipticalEvaluator:
 
         return against
 
-    def _add_bends(self, sums: np.ndarray, own: tuple[np.ndarray, ...], second: Any) -> None:
+    def _add_bends(self, sums: np.ndarray, component: tuple[np.ndarray, ...], second: Any) -> None:
         """To one component's metric and information: what is not linear in the predictors."""
-        weights, pressed, weighted, precisions, rates = own  # `pressed` weighs half the distance
-        (d, p), spread = (len(self.x), self.layout.p), self.conditioning.spread
+        weights, pressed, weighted, precisions, rates = (
+            component  # `pressed` weighs half the distance
+        )
+        d = len(self.x)
+        p = self.layout.p
+        spread = self.conditioning.spread
         both = np.hstack([self.x.T, weighted])
         products = self.by_pattern @ (
             pressed[:, None, None] * both[:, None] * both[..., None]
         ).reshape(len(both), -1)
-        products, counts = products.reshape(-1, d + p, d + p), self.by_pattern @ weights
+        products = products.reshape(-1, d + p, d + p)
+        counts = self.by_pattern @ weights
 
         def crossed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
             """The sum over the patterns of their Kronecker products."""
             summed = np.tensordot(left, right, (0, 0)).swapaxes(1, 2)
             return summed.reshape(left.shape[1] * right.shape[1], -1)
 
-        means, shapes = np.ix_(self.means, self.means), np.ix_(self.shapes, self.shapes)
+        means = np.ix_(self.means, self.means)
+        shapes = np.ix_(self.shapes, self.shapes)
         expected = rates @ crossed(precisions * counts[:, None, None], precisions) @ rates.T / 2
         sums[:, means[0], means[1]] += crossed(spread @ precisions @ spread.T, products[:, :d, :d])
         sums[0][shapes] += expected

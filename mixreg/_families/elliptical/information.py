@@ -25,7 +25,8 @@ def _term(shape: Shape, theta: np.ndarray, j: int, n: int) -> tuple[int, float, 
     d = shape.d
     if n < d:
         return j * d + n, -1.0, n
-    earlier, c = (n - d) // (d + 1), (n - d) % (d + 1)
+    earlier = (n - d) // (d + 1)
+    c = (n - d) % (d + 1)
     entry = shape.starts[COVARIANCE] + j * (j - 1) // 2 + earlier
     if c == d:
         return entry, 1.0, d + earlier
@@ -35,8 +36,11 @@ def _term(shape: Shape, theta: np.ndarray, j: int, n: int) -> tuple[int, float, 
 @inlined
 def _add_slopes_and_tails(work: Workspace, k: int) -> None:
     """The terms that variance slopes and Student tails add to the exact information."""
-    shape, products, exact = work.shape, work.sums.curvature[k], work.solver.own_information
-    slopes, df = shape.starts[VARIANCE], shape.starts[DF]
+    shape = work.shape
+    products = work.sums.curvature[k]
+    exact = work.solver.own_information
+    slopes = shape.starts[VARIANCE]
+    df = shape.starts[DF]
     for e in range(df):
         for c in range(max(e - slopes, 0), shape.r):
             exact[slopes + c, e] += products[shape.experts + c, e]
@@ -51,12 +55,20 @@ def _add_slopes_and_tails(work: Workspace, k: int) -> None:
 
 @Kernel
 def information(work: Workspace, k: int, is_exact: int) -> None:
-    shape, theta, moments, rows = work.shape, work.theta[k], work.sums.moments[k], work.sums.rows[k]
-    metric, exact, d = work.solver.own_metric, work.solver.own_information, shape.d
+    shape = work.shape
+    theta = work.theta[k]
+    moments = work.sums.moments[k]
+    rows = work.sums.rows[k]
+    metric = work.solver.own_metric
+    exact = work.solver.own_information
+    d = shape.d
     for j in range(shape.p):
-        scale, earlier_ones = shape.starts[VARIANCE] - shape.p + j, j * shape.full
-        precision, squares = math.exp(-2.0 * theta[scale]), moments[d + j, d + j]
-        triangle, terms = shape.starts[COVARIANCE] + j * (j - 1) // 2, d + earlier_ones * (d + 1)
+        scale = shape.starts[VARIANCE] - shape.p + j
+        earlier_ones = j * shape.full
+        precision = math.exp(-2.0 * theta[scale])
+        squares = moments[d + j, d + j]
+        triangle = shape.starts[COVARIANCE] + j * (j - 1) // 2
+        terms = d + earlier_ones * (d + 1)
         for n in range(terms):
             place, factor, column = _term(shape, theta, j, n)
             for m in range(n + 1):
@@ -85,7 +97,8 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
 @inlined
 def _set_covariance(shape: Shape, products: np.ndarray, rows: float, theta: np.ndarray) -> None:
     """The best triangle and log scales, given products of residuals."""
-    p, trace = shape.p, 0.0
+    p = shape.p
+    trace = 0.0
     for j in range(p):
         trace += products[j, j] / p
     for j in range(p):
@@ -111,7 +124,9 @@ def _set_covariance(shape: Shape, products: np.ndarray, rows: float, theta: np.n
 
 @Kernel
 def m_step(work: Workspace) -> None:
-    shape, theta, all_rows = work.shape, work.theta, least_squares(work)
+    shape = work.shape
+    theta = work.theta
+    all_rows = least_squares(work)
     for k in range(shape.k):
         rows = all_rows if shape.tied else work.sums.rows[k]
         if shape.tied and k:

@@ -40,8 +40,8 @@ class RandomCovariance(Block):
         pairs = [(names.random[j], names.random[i]) for i, j in zip(*self._entries, strict=True)]
         captions = [f"random var({a})" if a == b else f"random cov({a}, {b})" for a, b in pairs]
         return [
-            Label("random", pair, pair[0] == pair[1], caption=own)
-            for pair, own in zip(pairs, captions, strict=True)
+            Label("random", pair, pair[0] == pair[1], caption=caption)
+            for pair, caption in zip(pairs, captions, strict=True)
         ]
 
     def triangles(self, entries: np.ndarray) -> np.ndarray:
@@ -62,10 +62,8 @@ class RandomCovariance(Block):
         return self.flattened(root @ root.swapaxes(1, 2)) * variances
 
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        basis, relative = (
-            conditioning.bases.random,
-            self.shaped(user["random"] / user["covariance"]),
-        )
+        basis = conditioning.bases.random
+        relative = self.shaped(user["random"] / user["covariance"])
         return self.flattened(root_of(basis @ relative @ basis.T))
 
     def check(self, values: np.ndarray, where: str) -> None:

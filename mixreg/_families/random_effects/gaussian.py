@@ -48,14 +48,14 @@ class RandomEffects(Gaussian):
         return [*super().blocks(), RandomCovariance(self.specification)]
 
     def exact_kernels(self) -> Mapping[str, Kernel]:
-        own = (
+        used = (
             gaussian.prepare,
             kernels.log_density,
             kernels.accumulate,
             kernels.information,
             gaussian.m_step,
         )
-        return {kernel.function.__name__: kernel for kernel in own}
+        return {kernel.function.__name__: kernel for kernel in used}
 
     def sizes(self) -> FamilySizes:
         d, m = self.specification.d, self.specification.m
@@ -66,7 +66,8 @@ class RandomEffects(Gaussian):
 
     def check_values(self, sample: Sample, name: str) -> None:
         """Each entry of D, and sigma2, must move the groups' covariances in a way of its own."""
-        design, m = sample.columns["random"], self.specification.m
+        design = sample.columns["random"]
+        m = self.specification.m
         check_limit("random effects", m, "random", "Use fewer terms.")
         design = design @ np.linalg.inv(triangular_factor(design))
         products = _products(sample, design)
@@ -108,8 +109,9 @@ class RandomEffects(Gaussian):
             )
 
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
-        marked, own = super().on_boundary(theta), self.layout(len(theta))["random"]
-        marked[RandomCovariance(self.specification).is_singular(theta[:, own]), own] = True
+        marked = super().on_boundary(theta)
+        entries = self.layout(len(theta))["random"]
+        marked[RandomCovariance(self.specification).is_singular(theta[:, entries]), entries] = True
         return marked
 
     def latent(self, parameters: Parameters, sample: Sample) -> Frozen:
@@ -130,16 +132,19 @@ class RandomEffects(Gaussian):
 
     def effects(self, parameters: Parameters, sample: Sample) -> Effects:
         """Rows must be complete."""
-        design, variances = sample.columns["random"], parameters["covariance"]
-        products, rows, found = _products(sample, design), sample.by_unit(1.0), []
+        design = sample.columns["random"]
+        variances = parameters["covariance"]
+        products = _products(sample, design)
+        rows = sample.by_unit(1.0)
+        found = []
         residuals = (sample.y - self.predictors(parameters, sample))[..., 0]
         roots = root_of(parameters["random"] / variances)
-        for own, root, variance in zip(residuals, roots, variances.ravel(), strict=True):
+        for residual, root, variance in zip(residuals, roots, variances.ravel(), strict=True):
             inner = np.eye(len(root)) + root.T @ products @ root
             shrinkage = root @ np.linalg.inv(inner) @ root.T
-            sums = np.array([sample.by_unit(own * column) for column in design.T]).T
+            sums = np.array([sample.by_unit(residual * column) for column in design.T]).T
             means = (shrinkage @ sums[..., None])[..., 0]
-            distance = (sample.by_unit(own**2) - (means * sums).sum(axis=1)) / variance
+            distance = (sample.by_unit(residual**2) - (means * sums).sum(axis=1)) / variance
             size = rows * np.log(2 * np.pi * variance) + np.linalg.slogdet(inner)[1]
             found.append((means, variance * shrinkage, -(distance + size) / 2))
         return Effects(*map(np.array, zip(*found, strict=True)))
@@ -154,7 +159,8 @@ class RandomEffects(Gaussian):
     def given(
         self, parameters: Parameters, sample: Sample, past: Sample, units: np.ndarray
     ) -> Frozen:
-        effects, known = self.effects(parameters, past), (units >= 0)[:, None]
+        effects = self.effects(parameters, past)
+        known = (units >= 0)[:, None]
         covariances = np.where(
             known[..., None], effects.covariances[:, units], parameters["random"][:, None]
         )

@@ -29,7 +29,8 @@ def feature_count(d: int, m: int) -> int:
 
 @inlined
 def _place(work: Workspace, matrix: int, i: int, j: int) -> int:
-    d, m = work.shape.d, work.shape.m
+    d = work.shape.d
+    m = work.shape.m
     return d + 2 + (matrix * m + i) * max(m, d + 1) + j
 
 
@@ -69,7 +70,9 @@ def _multiply(work: Workspace, names: tuple[int, int, int, int], columns: int) -
 @helper
 def _summarise(work: Workspace, k: int, t: int, first_column: int) -> Lanes:
     """Fill A, G, and from `first_column` on B and GB, for tile t. Returns ln det M."""
-    rows, d, m = work.table.rows, work.shape.d, work.shape.m
+    rows = work.table.rows
+    d = work.shape.d
+    m = work.shape.m
     for i in range(m):
         for j in range(m):
             entry = work.theta[k, d + 1 + i * (i + 1) // 2 + j] if j <= i else 0.0
@@ -134,22 +137,30 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 @inlined
 def _add_curvature(work: Workspace, k: int, i: int, j: int, weight: Lanes, level: int) -> None:
     """The row of L[i, j] in the metric, and from `experts` on, in the exact information."""
-    d, experts, precision = work.shape.d, work.shape.experts, work.constants[k, PRECISION]
-    out, entry = work.sums.curvature[k], d + 1 + i * (i + 1) // 2 + j
-    u, v = _get(work, _C, i, d), _get(work, _V, j, d)
+    d = work.shape.d
+    experts = work.shape.experts
+    precision = work.constants[k, PRECISION]
+    out = work.sums.curvature[k]
+    entry = d + 1 + i * (i + 1) // 2 + j
+    u = _get(work, _C, i, d)
+    v = _get(work, _V, j, d)
     for c in range(d + 1 if level & PRODUCTS else 0):
         mixed = _get(work, _C, i, c) * v + _get(work, _V, j, c) * u
         out[experts + entry, c] += precision * total(weight * mixed)
     for a in range(i + 1):
         for b in range(a + 1):
-            w, f = _get(work, _W, i, a), _get(work, _F, j, b)
-            h, transposed = _get(work, _H, i, b), _get(work, _H, a, j)
-            expected, other = w * f + h * transposed, d + 1 + a * (a + 1) // 2 + b
+            w = _get(work, _W, i, a)
+            f = _get(work, _F, j, b)
+            h = _get(work, _H, i, b)
+            transposed = _get(work, _H, a, j)
+            expected = w * f + h * transposed
+            other = d + 1 + a * (a + 1) // 2 + b
             out[entry, other] += total(
                 weight * (expected + (_RIDGE if other == entry else 0.0) * w)
             )
             if level & PRODUCTS:
-                u_a, v_b = _get(work, _C, a, d), _get(work, _V, b, d)
+                u_a = _get(work, _C, a, d)
+                v_b = _get(work, _V, b, d)
                 exact = (
                     precision * (v * (v_b * w + u_a * h) + u * (v_b * transposed + u_a * f))
                     - expected
@@ -162,15 +173,19 @@ def _add_curvature(work: Workspace, k: int, i: int, j: int, weight: Lanes, level
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
     count = _plain_accumulate(work, k, start, stop, level)
-    d, m, own, precision = work.shape.d, work.shape.m, work.own, work.constants[k, PRECISION]
+    d = work.shape.d
+    m = work.shape.m
+    scores = work.scores
+    precision = work.constants[k, PRECISION]
     for t in range(start, stop):
         _summarise(work, k, t, 0)
-        unit, weight = t - start, load(own, work.shape.experts, t - start)
+        unit = t - start
+        weight = load(scores, work.shape.experts, t - start)
         for a in range(d + 1):
             for b in range(a + 1 if level & MOMENTS else 0):
                 work.sums.moments[k, a, b] -= total(weight * _explained(work, a, b))
             if level & SCORES:
-                store(own, a, unit, load(own, a, unit) - precision * _explained(work, a, d))
+                store(scores, a, unit, load(scores, a, unit) - precision * _explained(work, a, d))
         _multiply(work, (_SPARE, _G, _A, -1), m)
         _multiply(work, (_W, _A, _SPARE, _A), m)
         _multiply(work, (_C, _A, _GB, _B), d + 1)
@@ -182,7 +197,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
                 score = precision * _get(work, _C, i, d) * _get(work, _V, j, d) - _get(
                     work, _H, i, j
                 )
-                store(own, d + 1 + i * (i + 1) // 2 + j, unit, score)
+                store(scores, d + 1 + i * (i + 1) // 2 + j, unit, score)
                 if level & MOMENTS:
                     _add_curvature(work, k, i, j, weight, level)
     return count
@@ -191,7 +206,8 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
 @Kernel
 def information(work: Workspace, k: int, is_exact: int) -> None:
     _plain_information(work, k, is_exact)
-    experts, curvature = work.shape.experts, work.sums.curvature[k]
+    experts = work.shape.experts
+    curvature = work.sums.curvature[k]
     for a in range(work.shape.d + 1, experts):
         for b in range(a + 1):
             work.solver.own_metric[a, b] = curvature[a, b]

@@ -57,9 +57,12 @@ class _Integral:
     """On rows whose groups follow each other."""
 
     def __init__(self, family: "Quadrature", sample: Sample, conditioning: Conditioning) -> None:
-        self.law, self.sample, self.units = family.law, sample, UnitSums(sample)
+        self.law = family.law
+        self.sample = sample
+        self.units = UnitSums(sample)
         self.linearised = family.law.linearised(sample, conditioning)
-        self.block, self.count = family.block, family.specification.response.quadrature
+        self.block = family.block
+        self.count = family.specification.response.quadrature
         self.entries = np.arange(family.layout(1).width)[family.layout(1)["random"]]
         design = np.linalg.solve(conditioning.bases.random.T, sample.columns["random"].T)
         self.design = conditioning.spread[0, 0] * design  # (m, rows)
@@ -68,12 +71,11 @@ class _Integral:
         self, values: Sequence[np.ndarray], loadings: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """(k, m, groups), and the curvature there, (k, groups, m, m). By Newton, with halving."""
-        units, unit = self.units, np.eye(loadings.shape[1])
+        units = self.units
+        unit = np.eye(loadings.shape[1])
         modes, step = np.zeros((2, *loadings.shape[:2], self.sample.unit_count))
-        best, curvature = (
-            np.full(modes[:, 0].shape, -np.inf),
-            unit + 0.0 * modes[:, 0, :, None, None],
-        )
+        best = np.full(modes[:, 0].shape, -np.inf)
+        curvature = unit + 0.0 * modes[:, 0, :, None, None]
         products = loadings[:, :, None] * loadings[:, None]
         for _ in range(_MODE_STEPS):
             trial = modes + step
@@ -87,7 +89,8 @@ class _Integral:
             if len(unit) > 1 or bends.min() < 0.5:  # heavy tails make a log density convex
                 bends += unit * np.maximum(0.5 - np.linalg.eigvalsh(bends)[..., :1, None], 0.0)
             newton = _solved(bends, slopes).clip(-_LONGEST_STEP, _LONGEST_STEP)
-            modes, best = np.where(better[:, None], trial, modes), np.where(better, height, best)
+            modes = np.where(better[:, None], trial, modes)
+            best = np.where(better, height, best)
             curvature = np.where(better[..., None, None], bends, curvature)
             step = np.where(better[:, None], np.nan_to_num(newton), step / 2)
             if np.abs(step).max() < _MODE_TOLERANCE:
@@ -98,14 +101,16 @@ class _Integral:
         self, theta: np.ndarray, level: int, count: int
     ) -> tuple[np.ndarray, np.ndarray, UnitTerms]:
         """Nodes (k, nodes, m, groups), each one's log share of the integral, and its terms."""
-        (values, terms), k = self.linearised(theta), len(theta)
+        (values, terms) = self.linearised(theta)
+        k = len(theta)
         loadings = self.block.triangles(theta[:, self.entries]).swapaxes(1, 2) @ self.design
         modes, curvature = self._modes(values, loadings)
         sizes, axes = np.linalg.eigh(curvature)
         roots = (axes / np.sqrt(sizes)[..., None, :]) @ axes.swapaxes(-1, -2)
         standard, log_weights = _rule(count, loadings.shape[1])
         nodes = modes[:, None] + np.einsum("kgab,qb->kqag", roots, standard)
-        by_row, repeats = self.units.spread(nodes), len(standard)
+        by_row = self.units.spread(nodes)
+        repeats = len(standard)
         mean = (values[0][:, None] + (loadings[:, None] * by_row).sum(axis=2)).reshape(
             k * repeats, -1
         )
@@ -118,8 +123,10 @@ class _Integral:
                 k * repeats, len(first), -1
             )
             terms = [
-                own._replace(design=own.design.repeat(repeats, 0)) if own.design.ndim == 3 else own
-                for own in terms
+                term._replace(design=term.design.repeat(repeats, 0))
+                if term.design.ndim == 3
+                else term
+                for term in terms
             ] + [LinearTerm(0, self.entries, design)]
         found = chained(rows, terms, self.units, theta.shape[1])
         logs = (
@@ -142,7 +149,8 @@ class _Integral:
 
         def curvatures(weights: np.ndarray) -> np.ndarray:
             """By Louis' identity."""
-            weighted, gaps = weights[:, None] * shares, each - scores[:, None]
+            weighted = weights[:, None] * shares
+            gaps = each - scores[:, None]
             sums = found.curvatures(weighted.reshape(-1, logs.shape[2]))  # type: ignore[misc]
             sums = sums.reshape(2, *logs.shape[:2], *sums.shape[2:]).sum(axis=2)
             sums[1] -= ((gaps * weighted[:, :, None]) @ gaps.swapaxes(2, 3)).sum(axis=1)
@@ -168,11 +176,16 @@ class Quadrature(Law):
 
     def __init__(self, law: Law) -> None:
         super().__init__(law.specification.with_responses(link=None))
-        self.law, self.specification, self.link = law, law.specification, law.link
-        self.title, self.options = f"{law.title} Mixed-Effects", law.options
-        self.discrete, self.heavy_tailed = law.discrete, law.heavy_tailed
+        self.law = law
+        self.specification = law.specification
+        self.link = law.link
+        self.title = f"{law.title} Mixed-Effects"
+        self.options = law.options
+        self.discrete = law.discrete
+        self.heavy_tailed = law.heavy_tailed
         self.has_zero_mass = law.has_zero_mass
-        self.dispersion, self.support = law.dispersion, law.support
+        self.dispersion = law.dispersion
+        self.support = law.support
         self.block = PredictorCovariance(self.specification)
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -233,8 +246,9 @@ class Quadrature(Law):
         return _Integral(self, sample, conditioning)
 
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
-        marked, own = super().on_boundary(theta), self.layout(1)["random"]
-        marked[self.block.is_singular(theta[:, own]), own] = True
+        marked = super().on_boundary(theta)
+        entries = self.layout(1)["random"]
+        marked[self.block.is_singular(theta[:, entries]), entries] = True
         return marked
 
     def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
@@ -245,11 +259,11 @@ class Quadrature(Law):
     ) -> Integrated:
         """Over these shifts (k, nodes, rows) of the mean's predictor, with these log weights."""
         found = []
-        for k, own in enumerate(shifts):
+        for k, by_node in enumerate(shifts):
             repeated = {
-                name: each[k : k + 1].repeat(len(own), 0) for name, each in predictors.items()
+                name: each[k : k + 1].repeat(len(by_node), 0) for name, each in predictors.items()
             }
-            laws = self.confined_at(repeated | {"mean": predictors["mean"][k] + own}, sample)
+            laws = self.confined_at(repeated | {"mean": predictors["mean"][k] + by_node}, sample)
             found.append(Mixtures(np.broadcast_to(logs, shifts.shape)[k], (laws,)))
         return Integrated(tuple(found))
 
@@ -266,7 +280,8 @@ class Quadrature(Law):
 
     def effects(self, parameters: Parameters, sample: Sample, count: int = 0) -> Posterior:
         """Rows must be complete."""
-        unit, layout = Conditioning.unit(self.specification), parameters.layout
+        unit = Conditioning.unit(self.specification)
+        layout = parameters.layout
         entries = layout.by_block(parameters.matrix)
         theta = np.hstack([block.to_engine(entries, unit) for block in self.blocks()])
         integral = _Integral(self, sample.take(np.argsort(sample.unit_of_row, kind="stable")), unit)
@@ -281,8 +296,8 @@ class Quadrature(Law):
 
     def unit_log_densities(self, parameters: Parameters, sample: Sample) -> np.ndarray:
         fixed = [
-            sample.by_unit(self.observation.log_probability(own, sample)[0])
-            for own in self.fixed_distributions(sample)
+            sample.by_unit(self.observation.log_probability(laws, sample)[0])
+            for laws in self.fixed_distributions(sample)
         ]
         return np.vstack([self.effects(parameters, sample).evidence, *fixed])
 
@@ -292,10 +307,10 @@ class Quadrature(Law):
         """A known group's effects have their own nodes; a new group's, the marginal law's."""
         found = self.effects(parameters, past, int(len(_GRID) ** (1 / self.specification.m)))
         spare = ((0, 0), (0, len(_GRID) - found.nodes.shape[1]), (0, 0))
-        own = np.pad((found.nodes[:, :, units] * sample.columns["random"]).sum(axis=-1), spare)
+        known = np.pad((found.nodes[:, :, units] * sample.columns["random"]).sum(axis=-1), spare)
         logs = np.log(np.pad(found.weights[:, :, units], spare) + 1e-300)
         shifts = np.where(
-            units < 0, self._spreads(parameters["random"][:, None], sample) * _GRID, own
+            units < 0, self._spreads(parameters["random"][:, None], sample) * _GRID, known
         )
         logs = np.where(units < 0, normalised(-(_GRID**2) / 2), logs)
         return self._integrated(self.named_predictors(parameters, sample), sample, shifts, logs)

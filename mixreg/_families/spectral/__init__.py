@@ -34,7 +34,8 @@ class _Part(Block):
 class Volume(_Part, Positive):
     """The p-th root of the determinant. The engine holds the mean log scale."""
 
-    name, letter = "volume", 0
+    name = "volume"
+    letter = 0
 
     @property
     def scale_count(self) -> int:
@@ -50,7 +51,9 @@ class Volume(_Part, Positive):
 class Shape(_Part, Positive):
     """The variances along all axes but the last, over the volume. The engine holds log scales."""
 
-    name, letter, bounds = "shape", 1, (-m_step.MOST_ELONGATION, m_step.MOST_ELONGATION)
+    name = "shape"
+    letter = 1
+    bounds = (-m_step.MOST_ELONGATION, m_step.MOST_ELONGATION)
 
     @property
     def size(self) -> int:
@@ -74,7 +77,8 @@ class Shape(_Part, Positive):
 class Angles(_Part):
     """In radians, one for each pair of responses. The user's lie between -pi and pi."""
 
-    name, letter = "angle", 2
+    name = "angle"
+    letter = 2
 
     @property
     def size(self) -> int:
@@ -96,22 +100,25 @@ def _with_last(log_shapes: np.ndarray) -> np.ndarray:
 
 
 def _turn(matrices: np.ndarray, i: int, j: int, angles: np.ndarray) -> None:
-    first, second = matrices[..., i], matrices[..., j]
-    cos, sin = np.cos(angles)[:, None], np.sin(angles)[:, None]
+    first = matrices[..., i]
+    second = matrices[..., j]
+    cos = np.cos(angles)[:, None]
+    sin = np.sin(angles)[:, None]
     matrices[..., i], matrices[..., j] = cos * first + sin * second, cos * second - sin * first
 
 
 def _axes(angles: np.ndarray, p: int) -> np.ndarray:
     """(k, p, p), with an axis in each column."""
     axes = np.tile(np.eye(p), (len(angles), 1, 1))
-    for (i, j), own in zip(combinations(range(p), 2), angles.T, strict=False):
-        _turn(axes, i, j, own)
+    for (i, j), angle in zip(combinations(range(p), 2), angles.T, strict=False):
+        _turn(axes, i, j, angle)
     return axes
 
 
 def _angles(axes: np.ndarray) -> np.ndarray:
     """The inverse of `_axes`. An axis may be reversed, so each is within a quarter turn."""
-    left, angles = axes.swapaxes(1, 2).copy(), []
+    left = axes.swapaxes(1, 2).copy()
+    angles = []
     for i, j in combinations(range(axes.shape[1]), 2):
         pivot = left[:, i, i]
         angles.append(np.arctan2(left[:, i, j] * np.copysign(1.0, pivot), np.abs(pivot)))
@@ -128,14 +135,14 @@ class Spectral(Gaussian):
     def exact_kernels(self) -> Mapping[str, Kernel]:
         if self.specification.response.gaps:
             return {}
-        own = (
+        used = (
             kernels.prepare,
             kernels.log_density,
             kernels.accumulate,
             kernels.information,
             m_step.m_step,
         )
-        return {kernel.function.__name__: kernel for kernel in own}
+        return {kernel.function.__name__: kernel for kernel in used}
 
     def sizes(self) -> FamilySizes:
         d, p = self.specification.d, self.specification.p
@@ -147,7 +154,8 @@ class Spectral(Gaussian):
 
     def canonical(self, theta: np.ndarray) -> np.ndarray:
         """The longest axis comes first, by the components' mean where they share their axes."""
-        layout, orientation = self.layout(len(theta)), self.specification.structure[2]
+        layout = self.layout(len(theta))
+        orientation = self.specification.structure[2]
         if orientation == "I":
             return theta
         theta, logs = theta.copy(), _with_last(theta[:, layout["shape"]])

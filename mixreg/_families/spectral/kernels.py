@@ -37,9 +37,11 @@ def rotate(
     constants: np.ndarray, first: int, second: int, stride: int, count: int, angle: float
 ) -> None:
     """Turn two rows or columns, which start at these places, towards each other."""
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos = math.cos(angle)
+    sin = math.sin(angle)
     for step in range(0, count * stride, stride):
-        a, b = constants[first + step], constants[second + step]
+        a = constants[first + step]
+        b = constants[second + step]
         constants[first + step], constants[second + step] = cos * a + sin * b, cos * b - sin * a
 
 
@@ -52,23 +54,30 @@ def loading(work: Workspace, entry: int, j: int) -> float:
 @helper
 def set_axes(work: Workspace, k: int) -> None:
     """Fill D, the precisions and each S from work.theta."""
-    p, starts, own, theta = work.shape.p, work.shape.starts, work.constants[k], work.theta[k]
+    p = work.shape.p
+    starts = work.shape.starts
+    constants = work.constants[k]
+    theta = work.theta[k]
     for i in range(p):
         log_scale = 0.0
         for j in range(p):
-            own[at(work, AXES, i, j)] = i == j
+            constants[at(work, AXES, i, j)] = i == j
             log_scale += loading(work, j, i) * theta[starts[VOLUME] + j]
-        own[at(work, PRECISIONS, 0, i)] = math.exp(-2.0 * log_scale)
+        constants[at(work, PRECISIONS, 0, i)] = math.exp(-2.0 * log_scale)
     angle = work.shape.experts - starts[ANGLES]
     for i in range(p - 2 if angle else -1, -1, -1):  # D grows from its last factor
         for j in range(p - 1, i, -1):
             angle -= 1
-            row_i, row_j = at(work, AXES, i, 0), at(work, AXES, j, 0)
+            row_i = at(work, AXES, i, 0)
+            row_j = at(work, AXES, j, 0)
             for a in range(p):
                 for b in range(p):
-                    turn = own[row_j + a] * own[row_i + b] - own[row_i + a] * own[row_j + b]
-                    own[at(work, _TURNS + 2 * angle, a, b)] = turn
-            rotate(own, row_i, row_j, 1, p, -theta[starts[ANGLES] + angle])
+                    turn = (
+                        constants[row_j + a] * constants[row_i + b]
+                        - constants[row_i + a] * constants[row_j + b]
+                    )
+                    constants[at(work, _TURNS + 2 * angle, a, b)] = turn
+            rotate(constants, row_i, row_j, 1, p, -theta[starts[ANGLES] + angle])
 
 
 @Kernel
@@ -80,13 +89,11 @@ def prepare(work: Workspace) -> None:
 @inlined
 def _distance(work: Workspace, s: int, k: int, slot: int) -> Lanes:
     """Leaves in row_features[:, slot], behind x: the residuals, room for a weight, y and Wy."""
-    d, p, rows, row, own = (
-        work.shape.d,
-        work.shape.p,
-        work.table.rows,
-        work.row_features,
-        work.constants[k],
-    )
+    d = work.shape.d
+    p = work.shape.p
+    rows = work.table.rows
+    row = work.row_features
+    constants = work.constants[k]
     for j in range(p):
         residual = load(rows, s, d + j)
         for c in range(d):
@@ -96,8 +103,8 @@ def _distance(work: Workspace, s: int, k: int, slot: int) -> Lanes:
     for j in range(p):
         along = repeat(0.0)
         for i in range(p):
-            along += own[at(work, AXES, i, j)] * load(row, d + i, slot)
-        weighted = along * own[at(work, PRECISIONS, 0, j)]
+            along += constants[at(work, AXES, i, j)] * load(row, d + i, slot)
+        weighted = along * constants[at(work, PRECISIONS, 0, j)]
         store(row, d + p + 1 + j, slot, along)
         store(row, d + 2 * p + 1 + j, slot, weighted)
         distance += along * weighted
@@ -106,7 +113,8 @@ def _distance(work: Workspace, s: int, k: int, slot: int) -> Lanes:
 
 @Kernel
 def log_density(work: Workspace, start: int, stop: int) -> None:
-    rows, first_slice = work.table.rows, work.table.first_slice
+    rows = work.table.rows
+    first_slice = work.table.first_slice
     for k in range(work.shape.k):
         normaliser = -work.shape.p * (LOG_ROOT_2PI + work.theta[k, work.shape.starts[VOLUME]])
         for t in range(start, stop):
@@ -119,9 +127,16 @@ def log_density(work: Workspace, start: int, stop: int) -> None:
 
 @inlined
 def _add_scores(work: Workspace, s: int, k: int, slot: int, unit: int) -> None:
-    d, p, starts, rows = work.shape.d, work.shape.p, work.shape.starts, work.table.rows
-    row, own, constants = work.row_features, work.own, work.constants[k]
-    along, weighted, repeats = d + p + 1, d + 2 * p + 1, load(rows, s, rows.shape[1] - 1)
+    d = work.shape.d
+    p = work.shape.p
+    starts = work.shape.starts
+    rows = work.table.rows
+    row = work.row_features
+    scores = work.scores
+    constants = work.constants[k]
+    along = d + p + 1
+    weighted = d + 2 * p + 1
+    repeats = load(rows, s, rows.shape[1] - 1)
     for i in range(p):
         pull = stretch = repeat(0.0)
         for j in range(p):
@@ -131,10 +146,16 @@ def _add_scores(work: Workspace, s: int, k: int, slot: int, unit: int) -> None:
             )
         for c in range(d):
             store(
-                own, i * d + c, unit, load(own, i * d + c, unit) + repeats * pull * load(rows, s, c)
+                scores,
+                i * d + c,
+                unit,
+                load(scores, i * d + c, unit) + repeats * pull * load(rows, s, c),
             )
         store(
-            own, starts[VOLUME] + i, unit, load(own, starts[VOLUME] + i, unit) + repeats * stretch
+            scores,
+            starts[VOLUME] + i,
+            unit,
+            load(scores, starts[VOLUME] + i, unit) + repeats * stretch,
         )
     for e in range(starts[ANGLES], work.shape.experts):
         score = repeat(0.0)
@@ -142,19 +163,18 @@ def _add_scores(work: Workspace, s: int, k: int, slot: int, unit: int) -> None:
             for j in range(p):
                 turn = constants[at(work, _TURNS + 2 * (e - starts[ANGLES]), i, j)]
                 score += turn * load(row, weighted + i, slot) * load(row, along + j, slot)
-        store(own, e, unit, load(own, e, unit) + repeats * score)
+        store(scores, e, unit, load(scores, e, unit) + repeats * score)
 
 
 @Kernel
 def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> float:
-    d, p, rows, first_slice, row = (
-        work.shape.d,
-        work.shape.p,
-        work.table.rows,
-        work.table.first_slice,
-        work.row_features,
-    )
-    count, slot = repeat(0.0), 0
+    d = work.shape.d
+    p = work.shape.p
+    rows = work.table.rows
+    first_slice = work.table.first_slice
+    row = work.row_features
+    count = repeat(0.0)
+    slot = 0
     for t in range(start, stop):
         for s in range(first_slice[t], first_slice[t + 1]):
             _distance(work, s, k, slot)
@@ -162,7 +182,7 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
                 row,
                 d + p,
                 slot,
-                load(work.own, work.shape.experts, t - start) * load(rows, s, rows.shape[1] - 1),
+                load(work.scores, work.shape.experts, t - start) * load(rows, s, rows.shape[1] - 1),
             )
             count += load(row, d + p, slot)
             for c in range(d):
@@ -180,40 +200,42 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
 @helper
 def along_axes(work: Workspace, k: int, products: np.ndarray, first: int) -> None:
     """Turn the residual products, whose lower triangle starts at [first, first], into PRODUCTS."""
-    p, own = work.shape.p, work.constants[k]
+    p = work.shape.p
+    constants = work.constants[k]
     for i in range(p):
         for j in range(p):
             value = 0.0
             for a in range(p):
-                value += symmetric(products, first + i, first + a) * own[at(work, AXES, a, j)]
-            own[at(work, SPARE, i, j)] = value
+                value += symmetric(products, first + i, first + a) * constants[at(work, AXES, a, j)]
+            constants[at(work, SPARE, i, j)] = value
     for i in range(p):
         for j in range(p):
             value = 0.0
             for a in range(p):
-                value += own[at(work, AXES, a, i)] * own[at(work, SPARE, a, j)]
-            own[at(work, PRODUCTS, i, j)] = value
+                value += constants[at(work, AXES, a, i)] * constants[at(work, SPARE, a, j)]
+            constants[at(work, PRODUCTS, i, j)] = value
 
 
 @inlined
 def _add_mean_terms(work: Workspace, k: int) -> None:
-    d, p, starts, own = work.shape.d, work.shape.p, work.shape.starts, work.constants[k]
-    moments, exact, precisions = (
-        work.sums.moments[k],
-        work.solver.own_information,
-        own[at(work, PRECISIONS, 0, 0) :],
-    )
+    d = work.shape.d
+    p = work.shape.p
+    starts = work.shape.starts
+    constants = work.constants[k]
+    moments = work.sums.moments[k]
+    exact = work.solver.own_information
+    precisions = constants[at(work, PRECISIONS, 0, 0) :]
     for c in range(d):
-        with_x = own[at(work, SPARE, 0, 0) :]  # the products of x[c] with each y
+        with_x = constants[at(work, SPARE, 0, 0) :]  # the products of x[c] with each y
         for j in range(p):
             with_x[j] = 0.0
             for i in range(p):
-                with_x[j] += own[at(work, AXES, i, j)] * moments[d + i, c]
+                with_x[j] += constants[at(work, AXES, i, j)] * moments[d + i, c]
         for i in range(p):
             for j in range(p):
-                axis = own[at(work, AXES, i, j)]
+                axis = constants[at(work, AXES, i, j)]
                 for other in range(i * d + c + 1):
-                    value = axis * precisions[j] * own[at(work, AXES, other // d, j)]
+                    value = axis * precisions[j] * constants[at(work, AXES, other // d, j)]
                     work.solver.own_metric[i * d + c, other] += value * symmetric(
                         moments, c, other % d
                     )
@@ -223,7 +245,7 @@ def _add_mean_terms(work: Workspace, k: int) -> None:
                     )
                 for e in range(starts[ANGLES], work.shape.experts):
                     for a in range(p):
-                        turn = own[at(work, _TURNS + 2 * (e - starts[ANGLES]), j, a)]
+                        turn = constants[at(work, _TURNS + 2 * (e - starts[ANGLES]), j, a)]
                         exact[e, i * d + c] += (
                             axis * turn * (precisions[j] - precisions[a]) * with_x[a]
                         )
@@ -236,21 +258,21 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
     set_axes(work, k)  # the pass may have run in another workspace
     along_axes(work, k, work.sums.moments[k], work.shape.d)
     _add_mean_terms(work, k)
-    p, scales, angles = work.shape.p, work.shape.starts[VOLUME], work.shape.starts[ANGLES]
-    metric, exact, rows, own = (
-        work.solver.own_metric,
-        work.solver.own_information,
-        work.sums.rows[k],
-        work.constants[k],
-    )
-    precisions = own[at(work, PRECISIONS, 0, 0) :]
+    p = work.shape.p
+    scales = work.shape.starts[VOLUME]
+    angles = work.shape.starts[ANGLES]
+    metric = work.solver.own_metric
+    exact = work.solver.own_information
+    rows = work.sums.rows[k]
+    constants = work.constants[k]
+    precisions = constants[at(work, PRECISIONS, 0, 0) :]
     for a in range(p):
         for b in range(a + 1):
             for j in range(p):
                 both = 2.0 * loading(work, a, j) * loading(work, b, j)
                 metric[scales + a, scales + b] += both * rows
                 exact[scales + a, scales + b] += (
-                    both * precisions[j] * own[at(work, PRODUCTS, j, j)]
+                    both * precisions[j] * constants[at(work, PRODUCTS, j, j)]
                 )
     for b in range(work.shape.experts - angles):
         turn_b = _TURNS + 2 * b
@@ -258,18 +280,26 @@ def information(work: Workspace, k: int, is_exact: int) -> None:
             for j in range(p):
                 value = 0.0
                 for inner in range(p):
-                    value += own[at(work, turn_b, i, inner)] * own[at(work, PRODUCTS, inner, j)]
-                own[at(work, turn_b + 1, i, j)] = value
+                    value += (
+                        constants[at(work, turn_b, i, inner)]
+                        * constants[at(work, PRODUCTS, inner, j)]
+                    )
+                constants[at(work, turn_b + 1, i, j)] = value
             for a in range(p):
-                moved = own[at(work, turn_b + 1, i, i)]
+                moved = constants[at(work, turn_b + 1, i, i)]
                 exact[angles + b, scales + a] += 2.0 * loading(work, a, i) * precisions[i] * moved
         for a in range(b + 1):
             for i in range(p):
                 for j in range(p):
-                    rate, gap = own[at(work, turn_b, i, j)], precisions[i] - precisions[j]
+                    rate = constants[at(work, turn_b, i, j)]
+                    gap = precisions[i] - precisions[j]
                     exact[angles + b, angles + a] += (
-                        rate * gap * own[at(work, _TURNS + 2 * a + 1, i, j)]
+                        rate * gap * constants[at(work, _TURNS + 2 * a + 1, i, j)]
                     )
                     metric[angles + b, angles + a] += (
-                        rate * gap * own[at(work, _TURNS + 2 * a, i, j)] * rows / precisions[j]
+                        rate
+                        * gap
+                        * constants[at(work, _TURNS + 2 * a, i, j)]
+                        * rows
+                        / precisions[j]
                     )

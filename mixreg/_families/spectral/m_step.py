@@ -33,11 +33,15 @@ def _sharers(work: Workspace, k: int, entry: int) -> tuple[int, int]:
 @inlined
 def _set_scales(work: Workspace) -> None:
     """The shapes given the volumes, and then the volumes."""
-    p, theta, constants = work.shape.p, work.theta, work.constants
-    volume, shape = work.shape.starts[VOLUME], work.shape.starts[SHAPE]
+    p = work.shape.p
+    theta = work.theta
+    constants = work.constants
+    volume = work.shape.starts[VOLUME]
+    shape = work.shape.starts[SHAPE]
     for k in range(work.shape.k):
         first, last = _sharers(work, k, shape)
-        logs, centre = constants[k, at(work, SPARE, 0, 0) :], 0.0
+        logs = constants[k, at(work, SPARE, 0, 0) :]
+        centre = 0.0
         for j in range(p):
             squares = TINY
             for other in range(first, last):
@@ -57,7 +61,8 @@ def _set_scales(work: Workspace) -> None:
                 theta[k, shape + j] = logs[j]
     for k in range(work.shape.k):
         first, last = _sharers(work, k, volume)
-        squares, rows = 0.0, 0.0
+        squares = 0.0
+        rows = 0.0
         for other in range(first, last):
             rows += work.sums.rows[other]
             for j in range(p):
@@ -73,24 +78,27 @@ def _set_scales(work: Workspace) -> None:
 @inlined
 def _sweep(work: Workspace) -> None:
     """Jacobi's method: each pair of axes takes the turn that most shortens the distances."""
-    p, constants = work.shape.p, work.constants
+    p = work.shape.p
+    constants = work.constants
     for k in range(work.shape.k):
         first, last = _sharers(work, k, work.shape.starts[ANGLES])
         for i in range(p if k == first else 0):
             for j in range(i + 1, p):
                 cos = sin = 0.0
                 for other in range(first, last):
-                    own = constants[other]
-                    gap = own[at(work, PRECISIONS, 0, j)] - own[at(work, PRECISIONS, 0, i)]
-                    cos += gap * (own[at(work, PRODUCTS, i, i)] - own[at(work, PRODUCTS, j, j)])
-                    sin += gap * 2.0 * own[at(work, PRODUCTS, i, j)]
+                    theirs = constants[other]
+                    gap = theirs[at(work, PRECISIONS, 0, j)] - theirs[at(work, PRECISIONS, 0, i)]
+                    cos += gap * (
+                        theirs[at(work, PRODUCTS, i, i)] - theirs[at(work, PRODUCTS, j, j)]
+                    )
+                    sin += gap * 2.0 * theirs[at(work, PRODUCTS, i, j)]
                 angle = 0.5 * math.atan2(sin, cos)
                 for other in range(first, last):
-                    own = constants[other]
-                    rotate(own, at(work, AXES, 0, i), at(work, AXES, 0, j), p, p, angle)
-                    rotate(own, at(work, PRODUCTS, 0, i), at(work, PRODUCTS, 0, j), p, p, angle)
+                    theirs = constants[other]
+                    rotate(theirs, at(work, AXES, 0, i), at(work, AXES, 0, j), p, p, angle)
+                    rotate(theirs, at(work, PRODUCTS, 0, i), at(work, PRODUCTS, 0, j), p, p, angle)
                     rotate(
-                        own,
+                        theirs,
                         at(work, PRODUCTS, i, 0),
                         at(work, PRODUCTS, j, 0),
                         1,
@@ -102,13 +110,16 @@ def _sweep(work: Workspace) -> None:
 @inlined
 def _set_angles(work: Workspace, k: int) -> None:
     """Those whose rotations undo D. An axis may be reversed, so each is within a quarter turn."""
-    p, own, entry = work.shape.p, work.constants[k], work.shape.starts[ANGLES]
+    p = work.shape.p
+    constants = work.constants[k]
+    entry = work.shape.starts[ANGLES]
     for i in range(p):
         for j in range(i + 1, p):
-            pivot, below = own[at(work, AXES, i, i)], own[at(work, AXES, j, i)]
+            pivot = constants[at(work, AXES, i, i)]
+            below = constants[at(work, AXES, j, i)]
             work.theta[k, entry] = math.atan2(below * math.copysign(1.0, pivot), abs(pivot))
             rotate(
-                own,
+                constants,
                 at(work, AXES, i, 0),
                 at(work, AXES, j, 0),
                 1,

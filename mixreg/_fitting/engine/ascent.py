@@ -19,14 +19,18 @@ def metric_root(metric: np.ndarray) -> np.ndarray:
 
 
 def _record(batch: Batch, b: int, value: float, sums: Sums) -> None:
-    batch.objective[b], batch.llf[b] = value, sums.llf[0]
-    batch.rows[b], batch.support[b] = sums.rows, sums.support[: len(sums.rows)]
+    batch.objective[b] = value
+    batch.llf[b] = sums.llf[0]
+    batch.rows[b] = sums.rows
+    batch.support[b] = sums.support[: len(sums.rows)]
     batch.shares[b] = sums.units[: len(sums.rows)] / (sums.units.sum() + 1e-300)
 
 
 def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
     """The gate after Newton steps at fixed posteriors, each kept only if it improves."""
-    gate, work, claimed = engine.layout.gate, engine.workspace(), sums.posterior_gate.copy()
+    gate = engine.layout.gate
+    work = engine.workspace()
+    claimed = sums.posterior_gate.copy()
 
     def expected() -> float:
         sums.posterior_gate[:] = claimed
@@ -38,7 +42,8 @@ def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
         )
 
     work.theta[:] = theta
-    best, gain = expected(), np.inf
+    best = expected()
+    gain = np.inf
     for _ in range(_GATE_STEPS):
         if gain > 0:
             update_gate(work)
@@ -47,7 +52,8 @@ def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
         engine.sums(work.theta, MOMENTS)
         gain = expected() - best
         if gain > 0:
-            theta, best = work.theta.copy(), best + gain
+            theta = work.theta.copy()
+            best = best + gain
         if abs(gain) < 1e-10:
             break
     return theta[:, gate]
@@ -55,7 +61,10 @@ def _improved_gate(engine: Engine, theta: np.ndarray, sums: Sums) -> np.ndarray:
 
 def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float) -> np.ndarray:
     """The talk's algorithm on candidate b. Returns llf at the start and after each iteration."""
-    layout, theta, work, only = engine.layout, batch.theta[b], engine.workspace(), np.array([b])
+    layout = engine.layout
+    theta = batch.theta[b]
+    work = engine.workspace()
+    only = np.array([b])
     if (
         m_step := engine.family.kernels().get("m_step")
     ) is None or layout.specification.penalty.prior:
@@ -65,9 +74,11 @@ def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float
         return trace[~np.isnan(trace)]
     # What has no M-step, such as df, takes Newton steps on llf itself.
     others = np.where(layout.has_m_step, -1, layout.free)
-    history, previous = [], -np.inf
+    history = []
+    previous = -np.inf
     for step in range(steps + 1):
-        sums, value = engine.sums(theta, MOMENTS), objective(work)
+        sums = engine.sums(theta, MOMENTS)
+        value = objective(work)
         _record(batch, b, value if np.isfinite(value) else -np.inf, sums)
         history.append(sums.llf[0])
         batch.converged[b] = value - previous < tolerance
@@ -97,11 +108,11 @@ def within_floors(
     from scipy.linalg import solve_triangular
     from scipy.optimize import LinearConstraint, minimize
 
-    layout, free, start = engine.layout, engine.layout.free, batch.theta[b]
-    slopes, v = (
-        layout["variance"],
-        engine.data.flat.v[engine.data.lane_of_row],
-    )
+    layout = engine.layout
+    free = engine.layout.free
+    start = batch.theta[b]
+    slopes = layout["variance"]
+    v = engine.data.flat.v[engine.data.lane_of_row]
 
     def lifted(theta: np.ndarray) -> np.ndarray:
         lowest = (
@@ -132,7 +143,8 @@ def within_floors(
 
     bounded = np.isfinite(engine.layout.upper) & (free >= 0)
     room = (batch.lower[b] - start)[bounded], (engine.layout.upper - start)[bounded]
-    constraints, point = [LinearConstraint(moves[bounded], *room)], np.zeros(engine.layout.dim)
+    constraints = [LinearConstraint(moves[bounded], *room)]
+    point = np.zeros(engine.layout.dim)
     imposed: set[tuple[int, int]] = set()
     converged = False
     for _ in range(_CONSTRAINT_ROUNDS if steps else 0):

@@ -18,7 +18,8 @@ _HESSIAN_SIZE = 200  # entries of theta past which starts take quasi-Newton step
 _HESSIAN_FINISH_SIZE = 1500  # and past which the winner does too
 # A step-like gate can steepen for ever, and rounding then keeps Newton's steps short. A climb that
 # gains so little llf in so many steps is at its top.
-_STALL, _STALL_STEPS = 0.01, 100
+_STALL = 0.01
+_STALL_STEPS = 100
 _SETTLING_ROUNDS = 8
 _PROJECTED_STEPS = 20
 
@@ -61,7 +62,8 @@ class Candidates:
         floors: np.ndarray,
         budget: int,
     ) -> None:
-        self.engine, self.rule = engine, rule
+        self.engine = engine
+        self.rule = rule
         self.steps_left = np.full(len(theta), budget)
         self.batch = engine.new_batch(theta, floors)
         self.everyone = np.arange(len(theta))
@@ -101,7 +103,8 @@ class Candidates:
 
     def _shrink_slopes(self, chosen: np.ndarray) -> np.ndarray:
         """Until no row is under the user's floor. Returns which candidates that moved."""
-        layout, moved = self.engine.layout, np.zeros(len(chosen), dtype=bool)
+        layout = self.engine.layout
+        moved = np.zeros(len(chosen), dtype=bool)
         for position, theta in enumerate(self.batch.theta[b] for b in chosen):
             room = (theta[:, self.engine.layout.scales] - self.rule.chosen).min(axis=1)
             margins = self.rule.margins(theta)
@@ -117,7 +120,8 @@ class Candidates:
         large = batch.theta[0].size > (_HESSIAN_FINISH_SIZE if finish else _HESSIAN_SIZE)
         large |= not finish and engine.step_work < engine.pass_work
         if mode == NEWTON and large:
-            mode, steps = QUASI_NEWTON, steps * STEPS_PER_HESSIAN
+            mode = QUASI_NEWTON
+            steps = steps * STEPS_PER_HESSIAN
         steps = int(self.steps_left[chosen].min(initial=steps))
         if mode != CLASSIC_EM:
             trace = engine.climb(batch, chosen, mode, steps + 1, tolerance)
@@ -151,7 +155,8 @@ class Candidates:
             raised = chosen[(verdict.floors > batch.theta[chosen, :, scales]).any(axis=(1, 2))]
             for trace in self._traces:  # a climb under a lower floor is not this fit's history
                 trace[raised] = np.nan
-            batch.lower[chosen, :, scales], self.locked[chosen] = verdict.floors, verdict.locked
+            batch.lower[chosen, :, scales] = verdict.floors
+            self.locked[chosen] = verdict.locked
             batch.theta[chosen, :, scales] = np.maximum(
                 batch.theta[chosen, :, scales], verdict.floors
             )
@@ -161,7 +166,8 @@ class Candidates:
         self, chosen: np.ndarray, places: int, kinds: np.ndarray | None = None
     ) -> np.ndarray:
         """The best, in order and ready to go on. Kinds of start get places by their number."""
-        verdict, value = self.judge(chosen), self.batch.objective[chosen]
+        verdict = self.judge(chosen)
+        value = self.batch.objective[chosen]
         self.move_floors(chosen, verdict)
         loss = np.minimum(verdict.spike_gain - value, 1e300)
         order = loss.argsort(kind="stable")
@@ -234,7 +240,8 @@ class Candidates:
         """The chosen candidates that did not fail, the best first."""
         batch, engine = self.batch, self.engine
         chosen = chosen[batch.objective[chosen] > -np.inf]
-        verdict, found = self.judge(chosen), []
+        verdict = self.judge(chosen)
+        found = []
         for b, collapsed, held, slight in zip(
             chosen, verdict.collapsed, verdict.held, verdict.slight, strict=True
         ):

@@ -61,25 +61,29 @@ class DegeneracyRule:
     """Floors and verdicts for one set of rows."""
 
     def __init__(self, data: TiledRows, min_share: float = 0.0) -> None:
-        self.data, self.specification, self.min_share = data, data.specification, min_share
+        self.data = data
+        self.specification = data.specification
+        self.min_share = min_share
         specification, conditioning = data.specification, data.conditioning
         scales = data.family.layout(1).scales
         self.has_spikes = scales.stop > scales.start  # without scales the likelihood is bounded
-        own = data.family.scaled_predictors
+        scaled = data.family.scaled_predictors
         if specification.spectral:  # a volume is held by the finest response
-            own = np.argsort(conditioning.grid)[:1]
-        spread = np.diag(conditioning.spread)[own]
-        p = specification.p if specification.spectral else max(len(own), 1)
-        self._per_row = specification.own + p  # the parameters that a component's rows must fix
-        self.fewest = specification.own + (0.5 if specification.tied else p + 0.5)
+            scaled = np.argsort(conditioning.grid)[:1]
+        spread = np.diag(conditioning.spread)[scaled]
+        p = specification.p if specification.spectral else max(len(scaled), 1)
+        self._per_row = (
+            specification.unshared + p
+        )  # the parameters that a component's rows must fix
+        self.fewest = specification.unshared + (0.5 if specification.tied else p + 0.5)
         if not self.has_spikes:
             self.fewest = _EMPTY
         self.many = 2 * self._per_row + 8
-        rounding = np.maximum(conditioning.resolution[own] / spread, 1e-13)
+        rounding = np.maximum(conditioning.resolution[scaled] / spread, 1e-13)
         self.rounding = self._shared(np.log(rounding))
         # Rounding to a grid alone gives a standard deviation of 0.29 steps. A component that is
         # not narrower than the one regression is no spike, however coarse the grid.
-        recorded = np.minimum(conditioning.grid[own] / spread / 4, 0.25)
+        recorded = np.minimum(conditioning.grid[scaled] / spread / 4, 0.25)
         self.deep = self._shared(np.log(np.maximum(np.maximum(rounding, recorded), _DEEPEST)))
         chosen = data.specification.response.min_variance
         self.chosen = None if chosen is None else self._shared(np.log(np.sqrt(chosen) / spread))
@@ -170,7 +174,8 @@ class DegeneracyRule:
         """
         flat, layout = self.data.flat, engine.layout
         by_unit = np.vstack(list(engine.by_unit(theta)))
-        posteriors, weights = by_unit[:, 1:], softmax(engine.logits(theta), axis=1)
+        posteriors = by_unit[:, 1:]
+        weights = softmax(engine.logits(theta), axis=1)
         others = 1 - np.eye(layout.count, layout.k)
         pilot = np.exp(np.minimum(self._pilot_loglikes[:, None] - by_unit[:, :1], 700.0))
         without = engine.with_fixed(posteriors) @ others / (weights @ others + 1e-300)
@@ -199,7 +204,8 @@ class DegeneracyRule:
     @cached_property
     def _masses(self) -> list[tuple[np.ndarray, np.ndarray, float]]:
         """For each response with repeated values: those rows, their value's code, the most."""
-        sample, masses = self.data.sample, []
+        sample = self.data.sample
+        masses = []
         if self.chosen is not None or self.specification.tied or not self.has_spikes:
             return []
         exact = self.specification.observation.exact_rows(sample)
@@ -208,9 +214,9 @@ class DegeneracyRule:
         for y in sample.y.T[
             [
                 j
-                for own in self.specification.components[0]
-                if not class_of(own.family).discrete
-                for j in own.columns
+                for response in self.specification.components[0]
+                if not class_of(response.family).discrete
+                for j in response.columns
             ]
         ]:
             if len(y) > _SCREENED_ROWS:  # sorting all rows is slow, and a mass shows in a part
@@ -252,7 +258,8 @@ class DegeneracyRule:
     def _log_stretch(self, theta: np.ndarray) -> np.ndarray:
         """(rows, k): what the variance formula adds to the log scales."""
         layout = self.data.family.layout(len(theta))
-        slopes, conditioning = theta[:, layout["variance"]], self.data.conditioning
+        slopes = theta[:, layout["variance"]]
+        conditioning = self.data.conditioning
         if conditioning.parts:  # which have units of their own
             slopes = (
                 layout.to_parameters(theta, conditioning)["variance"]
@@ -268,19 +275,23 @@ class DegeneracyRule:
 
     def inspect(self, engine: Engine, theta: np.ndarray) -> np.ndarray:
         """The causes of collapse that only the rows can show."""
-        flat, layout = self.data.flat, self.data.family.layout(len(theta))
+        flat = self.data.flat
+        layout = self.data.family.layout(len(theta))
         claims = engine.posteriors(theta)[flat.unit_of_row] * (flat.row_weights > 0)[:, None]
         causes = np.full(layout.k, Cause.NONE)
         weighted = claims * flat.row_weights[:, None]
         for rows, codes, _ in self._masses if layout.k > 1 else ():
-            on_mass = np.array([np.bincount(codes, own).max() for own in weighted[rows].T])
+            on_mass = np.array(
+                [np.bincount(codes, of_component).max() for of_component in weighted[rows].T]
+            )
             beside = weighted.sum(axis=0) - on_mass
             few = (beside < _FEWEST_BESIDE) | (beside < on_mass * (1 / _MASS_SHARE - 1))
             causes[few & (on_mass > _MASS_ROWS - 0.5)] = Cause.EQUAL_VALUES
         if not layout.r or not self.has_spikes:
             return causes
 
-        shifts, scales = self._log_stretch(theta), theta[:, layout.scales]
+        shifts = self._log_stretch(theta)
+        scales = theta[:, layout.scales]
         logits = engine.logits(theta)[flat.unit_of_row]
         log_weights = logits[:, : layout.k] - logits.max(axis=1, keepdims=True)
         widest = (shifts + log_weights / 2)[self.data.lane_of_row].max(axis=0) + scales.max(1)

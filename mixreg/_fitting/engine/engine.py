@@ -32,6 +32,7 @@ from ..._membership.membership import Membership
 from ..._model.sample import Sample
 from ..._penalties.kernel import penalise, terms_of
 from ..._support.parallel import WorkerPool
+from ..._support.types import Clusters
 from . import numpy_pass
 from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
 from .units import Units
@@ -52,9 +53,9 @@ _FIRST_DAMPING = 0.1
 _LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
 
 
-def addresses_of(own: Mapping[str, Kernel], membership: Membership) -> Addresses:
+def addresses_of(of_family: Mapping[str, Kernel], membership: Membership) -> Addresses:
     """Of a family's kernels, of a membership's, and of those that serve every family."""
-    kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(own)
+    kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(of_family)
     kernels["expect"] = membership.expect
     return Addresses(**{role: kernel.address for role, kernel in kernels.items()})
 
@@ -63,7 +64,8 @@ def blank_batch(theta: np.ndarray, lower: np.ndarray) -> Batch:
     """Candidates that have not yet moved."""
     objective, llf, damping, converged, expected_gain = np.zeros((5, len(theta)))
     damping += _FIRST_DAMPING
-    (rows, support, shares), trace = np.zeros((3, *theta.shape[:2])), np.zeros((len(theta), 0))
+    (rows, support, shares) = np.zeros((3, *theta.shape[:2]))
+    trace = np.zeros((len(theta), 0))
     return Batch(
         theta,
         lower,
@@ -83,7 +85,9 @@ class Optimiser:
     """Climbs on any `RowSource`, which it knows only through sums."""
 
     def __init__(self, data: RowSource, k: int) -> None:
-        self.source, self.family, self.layout = data, data.family, data.family.layout(k)
+        self.source = data
+        self.family = data.family
+        self.layout = data.family.layout(k)
         self._table = TiledTable(
             NO_TILES, NO_TILES, np.zeros(1, dtype=int), NO_TILES, NO_TILES, 1.0
         )
@@ -93,11 +97,12 @@ class Optimiser:
             self.layout, conditioning.bases.gate_constant, self.family.link_spreads(conditioning)
         )
         self.penalty = terms_of(self.quadratics)
-        own, experts = self.family.kernels(), self.layout.gate.start
-        self._compiled = bool(own)
-        self._sizes = self.family.sizes() if own else FamilySizes(0, 0, experts, experts)
-        self._addresses = addresses_of(own or given.KERNELS, model.membership)
-        self.em_level = MOMENTS if "m_step" in own else MOMENTS | SCORES
+        kernels = self.family.kernels()
+        experts = self.layout.gate.start
+        self._compiled = bool(kernels)
+        self._sizes = self.family.sizes() if kernels else FamilySizes(0, 0, experts, experts)
+        self._addresses = addresses_of(kernels or given.KERNELS, model.membership)
+        self.em_level = MOMENTS if "m_step" in kernels else MOMENTS | SCORES
 
     def workspace(self) -> Workspace:
         """This thread's arrays. Each call overwrites them."""
@@ -126,13 +131,16 @@ class Optimiser:
 
     def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
         """One pass over all rows. It leaves theta in the workspace."""
-        work, parts = self.workspace(), self.reduce(_all_sums, theta.copy(), level)
-        work.theta[:], work.sums.everything[: len(parts[0])] = theta, np.sum(parts, axis=0)
+        work = self.workspace()
+        parts = self.reduce(_all_sums, theta.copy(), level)
+        work.theta[:] = theta
+        work.sums.everything[: len(parts[0])] = np.sum(parts, axis=0)
         return work.sums
 
     def derivatives(self, theta: np.ndarray, level: int) -> tuple[float, Sums, Solver]:
         """The objective, with its gradient, metric and information as far as `level` goes."""
-        sums, work = self.sums(theta, level), self.workspace()
+        sums = self.sums(theta, level)
+        work = self.workspace()
         value = derivatives.objective(work)
         derivatives.assemble(work, level)
         return value, sums, work.solver
@@ -154,7 +162,8 @@ class Optimiser:
 
     def new_batch(self, theta: np.ndarray, floors: np.ndarray) -> Batch:
         """Candidates (count, k, width), tied and moved within their bounds."""
-        count, theta = len(theta), self.layout.with_ties(self.family.identified(theta))
+        count = len(theta)
+        theta = self.layout.with_ties(self.family.identified(theta))
         lower = np.ascontiguousarray(self.layout.with_ties(self.lower_bounds(floors, count)))
         inside = np.minimum(np.maximum(theta, lower), self.layout.upper)
         theta = np.ascontiguousarray(np.where(self.layout.free < 0, theta, inside))
@@ -191,9 +200,11 @@ class Optimiser:
         self, batch: Batch, chosen: np.ndarray, mode: int, level: int, tolerance: float
     ) -> None:
         """Each step returns to Python for its `sums`."""
-        work, advance = self.workspace(), self._stepper(mode)
+        work = self.workspace()
+        advance = self._stepper(mode)
         for b in chosen:
-            work.theta[:], wanted = batch.theta[b], level
+            work.theta[:] = batch.theta[b]
+            wanted = level
             for step in range(batch.trace.shape[1]):
                 self.sums(work.theta, wanted, b)
                 if not (wanted := advance(work, batch, b, mode, wanted, step, tolerance)):
@@ -205,8 +216,12 @@ class Engine(Optimiser):
 
     def __init__(self, data: TiledRows, k: int, pool: WorkerPool) -> None:
         super().__init__(data, k)
-        self.data, self.pool, self._table, self._labels = data, pool, data.table, NO_TILES
-        size, rows = k * self.layout.width, len(data.table.rows) * LANES
+        self.data = data
+        self.pool = pool
+        self._table = data.table
+        self._labels = NO_TILES
+        size = k * self.layout.width
+        rows = len(data.table.rows) * LANES
         self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
         self.gradient_work = (
             rows * (_GRADIENT_WORK * size + _EXP_WORK / 2 * k) + _STEP_WORK * size**2
@@ -215,10 +230,8 @@ class Engine(Optimiser):
         self._run_pass: Callable[..., None] = passes.run_pass
         self._most_tiles = len(data.table.units)  # in one call
         if not self._compiled:
-            self._run_pass, parts = (
-                partial(numpy_pass.run_pass, data),
-                max(parts, rows // numpy_pass.ROWS_AT_ONCE),
-            )
+            self._run_pass = partial(numpy_pass.run_pass, data)
+            parts = max(parts, rows // numpy_pass.ROWS_AT_ONCE)
             in_numpy = rows * k * self.family.row_work + parts * numpy_pass.OVERHEAD
             self.pass_work += in_numpy
             self.gradient_work += in_numpy
@@ -234,12 +247,13 @@ class Engine(Optimiser):
         return [function(self, *arguments)]
 
     def reduce_units(
-        self, function: Callable[..., Partial], sample: Sample, clusters: Any, *arguments: Any
+        self, function: Callable[..., Partial], sample: Sample, clusters: Clusters, *arguments: Any
     ) -> list[Partial]:
         """function(engine, units, *arguments) on each part of the rows.
 
         `sample` is the rows before any merging, and `clusters` is what their training gave.
         """
+        assert not isinstance(clusters, str)
         return [function(self, Units.of(self.data, sample, clusters), *arguments)]
 
     def at_hand(self, rows: np.ndarray) -> np.ndarray:
@@ -264,7 +278,8 @@ class Engine(Optimiser):
         return work
 
     def sums(self, theta: np.ndarray, level: int, candidate: int = 0) -> Sums:
-        theta, split = theta.copy(), len(self._parts) > 1
+        theta = theta.copy()
+        split = len(self._parts) > 1
 
         def one(part: tuple[int, int]) -> np.ndarray:
             work = self._ready()
@@ -274,10 +289,12 @@ class Engine(Optimiser):
             return filled.copy() if split else filled
 
         parts = self.pool.map(one, self._parts)
-        work, total = self.workspace(), next(parts)
+        work = self.workspace()
+        total = next(parts)
         for addend in parts:
             total += addend
-        work.theta[:], work.sums.everything[: len(total)] = theta, total
+        work.theta[:] = theta
+        work.sums.everything[: len(total)] = total
         return work.sums
 
     def _columns(self, scores: bool) -> int:
@@ -306,8 +323,8 @@ class Engine(Optimiser):
 
     def logits(self, theta: np.ndarray) -> np.ndarray:
         """(lanes, count): the logarithms of the weights, up to a constant in each lane."""
-        own = self.data.flat.z @ self.layout.logit_rows(theta).T
-        return own + untile(self._table.logits) if len(self._table.logits) else own
+        logits = self.data.flat.z @ self.layout.logit_rows(theta).T
+        return logits + untile(self._table.logits) if len(self._table.logits) else logits
 
     def with_fixed(self, posteriors: np.ndarray) -> np.ndarray:
         """(lanes, count): the fixed component, if there is one, has the rest."""

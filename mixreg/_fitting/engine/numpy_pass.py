@@ -15,9 +15,12 @@ OVERHEAD = 2e6  # of a pass through Python, in multiplications
 def _mix(
     evaluator: Evaluator, work: Workspace, span: tuple[int, int], level: int, candidate: int
 ) -> None:
-    k, experts, count = work.shape.k, work.shape.experts, span[1] - span[0]
+    k = work.shape.k
+    experts = work.shape.experts
+    count = span[1] - span[0]
     terms = evaluator(work.theta[:, :experts], level)
-    work.given, work.first_given = tiles(k * (experts + 2), count), span[0]
+    work.given = tiles(k * (experts + 2), count)
+    work.first_given = span[0]
     given = work.given.reshape(k, experts + 2, count * LANES)[..., : terms.logs.shape[1]]
     given[:, 0] = terms.logs
     if terms.scores is not None:
@@ -31,27 +34,33 @@ def _given_entry(
     data: TiledRows, work: Workspace, span: tuple[int, int], level: int, candidate: int
 ) -> None:
     """The pass less that of surviving to the entry, which is a mixture with the same gate."""
-    sums, (table, out) = work.sums, (work.table, work.out)
+    sums = work.sums
+    table = work.table
+    out = work.out
     sums.everything[:] = 0.0
-    work.table, work.out = data.table_at_entry, np.zeros_like(out)
+    work.table = data.table_at_entry
+    work.out = np.zeros_like(out)
     try:
         _mix(data.evaluator(*span, at_entry=True), work, span, level, candidate)
     finally:
         work.table, work.out, entered = table, out, work.out
     names = "llf", "gradient", "curvature", "own_products", "cross_products"
-    earlier, gate = [getattr(sums, name).copy() for name in names], sums.posterior_gate.copy()
+    earlier = [getattr(sums, name).copy() for name in names]
+    gate = sums.posterior_gate.copy()
     _mix(data.evaluator(*span), work, span, level, candidate)
-    for name, own in zip(names, earlier, strict=True):
-        getattr(sums, name)[...] -= own
+    for name, selected in zip(names, earlier, strict=True):
+        getattr(sums, name)[...] -= selected
     sums.prior_gate[:] = gate
     entered[:, 1 : 1 + work.shape.k] = 0.0  # the posteriors stay
     out -= entered
     if level & PRODUCTS:  # the gate's own information cancels, though the metric keeps it
         shape = work.shape
-        own = (
+        selected = (
             np.arange(shape.count)[:, None] * shape.width + shape.experts + np.arange(shape.q)
         ).ravel()
-        sums.cross_products[np.ix_(own, own)] += sums.gate_products[: len(own), : len(own)]
+        sums.cross_products[np.ix_(selected, selected)] += sums.gate_products[
+            : len(selected), : len(selected)
+        ]
 
 
 def run_pass(

@@ -85,7 +85,8 @@ class TiledRows:
         *,
         merging: bool = True,
     ) -> None:
-        self.specification, self.family = specification, family_of(specification)
+        self.specification = specification
+        self.family = family_of(specification)
         self.position: np.ndarray | slice = slice(len(sample))
         leaders = sample.leaders
         if sample.is_mergeable and merging and len(sample) <= SMALL_ROWS:
@@ -113,7 +114,9 @@ class TiledRows:
 
     def _mark_special_rows(self) -> None:
         """Those that the fixed component may or must take, and those that hold up no spread."""
-        sample, family, table = self.sample, self.family, self.table
+        sample = self.sample
+        family = self.family
+        table = self.table
         if (informative := family.observation.informative(sample)) is not None:
             table.units[:, -1] = self._by_lane(replace(sample, weights=None).by_unit(informative))
         for laws in family.fixed_distributions(sample):
@@ -133,8 +136,10 @@ class TiledRows:
         designs = self._row_map @ np.vstack(
             [sample.x.T, self._working_response(sample).T, centred.T]
         )
-        own = self.family.row_columns(sample, self.conditioning) if self.family.kernels() else []
-        return np.vstack([designs, *own]) if own else designs
+        of_family = (
+            self.family.row_columns(sample, self.conditioning) if self.family.kernels() else []
+        )
+        return np.vstack([designs, *of_family]) if of_family else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> TiledTable:
         spread = self.conditioning.spread[0, 0]
@@ -143,7 +148,8 @@ class TiledRows:
         return TiledTable(units, rows, first_slice, NO_TILES, NO_TILES, spread, unit)
 
     def _tile_rows(self, pool: WorkerPool) -> TiledTable:
-        sample, count = self.sample, -(-len(self.sample) // LANES)
+        sample = self.sample
+        count = -(-len(self.sample) // LANES)
         units = tiles(count, self.specification.q + 2)
         rows = tiles(count, len(self._conditioned(slice(1))) + 1)
 
@@ -196,10 +202,16 @@ class TiledRows:
     @cached_property
     def table_at_entry(self) -> TiledTable:
         """In which the cured have surely survived."""
-        own = self.table
-        fixed = tiles(len(own.units), 2) if len(own.fixed) else NO_TILES
+        table = self.table
+        fixed = tiles(len(table.units), 2) if len(table.fixed) else NO_TILES
         return TiledTable(
-            own.units, own.rows, own.first_slice, fixed, own.logits, own.spread, own.unit
+            table.units,
+            table.rows,
+            table.first_slice,
+            fixed,
+            table.logits,
+            table.spread,
+            table.unit,
         )
 
     def evaluator(self, first: int, last: int, at_entry: bool = False) -> Evaluator:
@@ -208,12 +220,13 @@ class TiledRows:
         With `at_entry`, all that is known of each row is that it survived to its entry.
         """
         if (found := self._evaluators.get((first, last, at_entry))) is None:
-            sample, ends = self._in_lane_order, np.array([first, last]) * LANES
+            sample = self._in_lane_order
+            ends = np.array([first, last]) * LANES
             ends = ends if sample.rows_are_units else np.searchsorted(sample.unit_of_row, ends)
-            own = sample.take(slice(*ends))
+            rows = sample.take(slice(*ends))
             if at_entry:
-                own = self.family.observation.condition(own)
-            found = self.family.evaluator(own, self.conditioning)
+                rows = self.family.observation.condition(rows)
+            found = self.family.evaluator(rows, self.conditioning)
             if len(sample) <= SMALL_ROWS:
                 self._evaluators[first, last, at_entry] = found
         return found
@@ -227,7 +240,8 @@ class TiledRows:
 
     def with_prior(self, prior: str | None) -> "TiledRows":
         """The same tiles, for a model with this prior."""
-        penalty, changed = self.specification.penalty.with_prior(prior), copy(self)
+        penalty = self.specification.penalty.with_prior(prior)
+        changed = copy(self)
         changed.specification = replace(self.specification, penalty=penalty)
         changed.family = family_of(changed.specification)
         return changed
@@ -285,22 +299,23 @@ class TiledRows:
 
     def lane_totals(self, first: int, last: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of the units in these lanes: their copies, their rows, and their first response's sum."""
-        sample, lanes = self.sample, slice(first, last)
+        sample = self.sample
+        lanes = slice(first, last)
         if sample.rows_are_units:
             counts = sample.counts[lanes]
             return counts, counts, counts * self._first_response[lanes]
         lane = np.asarray(self.position)[sample.unit_of_row]
-        rows, copies = (
-            np.bincount(lane, sample.row_weights)[lanes],
-            self._by_lane(sample.unit_counts),
-        )
+        rows = np.bincount(lane, sample.row_weights)[lanes]
+        copies = self._by_lane(sample.unit_counts)
         y = np.bincount(lane, sample.row_weights * self._first_response)[lanes]
         return copies.ravel()[lanes][: len(rows)], rows, y
 
     @cached_property
     def outliers(self) -> np.ndarray:
         """Units of the sample with a gross outlier, the worst first, up to MOST_OUTLIERS."""
-        d, p, rows = self.specification.d, self.specification.p, self.table.rows
+        d = self.specification.d
+        p = self.specification.p
+        rows = self.table.rows
         y = rows[:, d : d + p]
         slices = np.flatnonzero((y.max(axis=(1, 2)) > _GROSS) | (y.min(axis=(1, 2)) < -_GROSS))
         sizes = np.abs(y[slices]).max(axis=1).ravel()
@@ -332,9 +347,14 @@ class TiledRows:
 
     @cached_property
     def flat(self) -> Flat:
-        d, p, r = self.specification.d, self.specification.p, self.specification.r
-        units, rows = untile(self.table.units), untile(self.table.rows)
+        d = self.specification.d
+        p = self.specification.p
+        r = self.specification.r
+        units = untile(self.table.units)
+        rows = untile(self.table.rows)
         tile = np.repeat(np.arange(len(self.table.units)), np.diff(self.table.first_slice))
         unit = (tile[:, None] * LANES + np.arange(LANES)).ravel()
-        x, y, v = rows[:, :d], rows[:, d : d + p], rows[:, d + p : d + p + r]
+        x = rows[:, :d]
+        y = rows[:, d : d + p]
+        v = rows[:, d + p : d + p + r]
         return Flat(x, y, v, rows[:, -1] * units[unit, -2], unit, units[:, :-2], units[:, -2])

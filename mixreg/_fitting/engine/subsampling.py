@@ -67,8 +67,10 @@ def _of_units(
     rng: np.random.Generator,
 ) -> Sample:
     """Groups are drawn first, then rows within the large ones."""
-    owners, count = sample.unit_of_row, sample.unit_count
-    sizes, totals = np.bincount(owners), np.bincount(owners, importance)
+    owners = sample.unit_of_row
+    count = sample.unit_count
+    sizes = np.bincount(owners)
+    totals = np.bincount(owners, importance)
     row_chances = np.minimum(importance * (_ROWS_PER_UNIT / sizes)[owners], 1.0)
     share = max(size / np.bincount(owners, row_chances).sum(), _FEWEST_UNITS / count)
     weighty = np.maximum(totals / totals.mean(), 1.0)

@@ -42,7 +42,8 @@ class Clipped(Parameters):
         return np.clip(self._design(sample) @ self["mean"], *self.limits[:, :, None])
 
     def stretch(self, sample: Sample) -> np.ndarray:
-        x, centres = self._design(sample) - self.centres[0], self.centres - self.centres[0]
+        x = self._design(sample) - self.centres[0]
+        centres = self.centres - self.centres[0]
         growth = self.leverages @ (x * x).T - 2 * (self.leverages * centres) @ x.T
         growth += (self.leverages * centres**2).sum(axis=1, keepdims=True)
         return self.spread_factor * np.sqrt(1 + np.clip(growth, 0.0, self.most_growth[:, None]))
@@ -55,13 +56,15 @@ def clipped(
 
     `spent` is each component's effective number of mean coefficients.
     """
-    data, layout = engine.data, engine.layout
-    plain, sample = layout.to_parameters(theta, data.conditioning), data.sample
+    data = engine.data
+    layout = engine.layout
+    plain = layout.to_parameters(theta, data.conditioning)
+    sample = data.sample
     posteriors = engine.posteriors(theta)[: len(sample)].T + 1e-100
-    own = (posteriors >= _HELD * posteriors.max(axis=1, keepdims=True))[..., None]
+    held = (posteriors >= _HELD * posteriors.max(axis=1, keepdims=True))[..., None]
     predictors = plain.predictors(sample)
-    low = predictors.min(axis=1, where=own, initial=np.inf)
-    high = predictors.max(axis=1, where=own, initial=-np.inf)
+    low = predictors.min(axis=1, where=held, initial=np.inf)
+    high = predictors.max(axis=1, where=held, initial=-np.inf)
     limits = np.array([low, high]) + _OWN_MARGIN * np.array([low - high, high - low])
 
     family = data.family
@@ -76,9 +79,12 @@ def clipped(
     margin = _OUTER_MARGIN * (np.ptp(supported, axis=0) if family.link is IDENTITY else 1.0)
     limits = np.clip(limits, supported.min(axis=0) - margin, supported.max(axis=0) + margin)
 
-    claims, middle = posteriors * sample.counts, sample.x.mean(axis=0)
-    rows, x = claims.sum(axis=1, keepdims=True), sample.x - middle
-    centres, varying = claims @ x / rows, np.ptp(x, axis=0) > 0
+    claims = posteriors * sample.counts
+    middle = sample.x.mean(axis=0)
+    rows = claims.sum(axis=1, keepdims=True)
+    x = sample.x - middle
+    centres = claims @ x / rows
+    varying = np.ptp(x, axis=0) > 0
     spreads = np.maximum(claims @ (x * x) - rows * centres**2, 0.0) + _BORROWED_ROWS * x.var(axis=0)
     leverages = np.zeros_like(spreads)
     leverages[:, varying] = spent[:, None] / (layout.p * varying.sum() * spreads[:, varying])

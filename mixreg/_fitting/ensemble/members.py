@@ -23,7 +23,8 @@ from .shrinkage import Shrinker, Shrunk
 
 _SHRUNK_SIZES = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89)
 _ROWS_PER_COMPONENT = 8  # with fewer, shrinkage no longer holds a fit together
-_STAGES, _REFIT_STAGES = 3, 2
+_STAGES = 3
+_REFIT_STAGES = 2
 _MOST_CURVED = 21  # components; more follow a curve as well without squares, and cost less
 _SEARCHED_SIZES = (1, 2, 3, 4, 5, 6)
 _ROWS_PER_PARAMETER, _MOST_PARAMETERS = 2, 125  # beyond which a plain maximum predicts badly
@@ -31,7 +32,8 @@ _FEWEST_VALUES = 3  # of a column that is worth squaring
 _MOST_SQUARED, _SCREENED_ROWS = 50, 20_000  # a wider design gets no squares
 _THIRD_KIND_ROWS = 150  # with fewer, weights for so many sizes are mostly noise
 _GATE_RIDGE = 0.01  # keeps a step from staking everything on one place
-_SEARCH_EFFORT, _SEARCH_STEPS = 0.15, 60
+_SEARCH_EFFORT = 0.15
+_SEARCH_STEPS = 60
 
 Squares = tuple[np.ndarray, np.ndarray]  # the columns that are squared, and about which values
 
@@ -43,9 +45,11 @@ class Kind(ABC):
     sizes: list[int]
 
     def __init__(self, whole: TiledRows, sample: Sample, squares: Squares) -> None:
-        self.sample, self.specification, self.squares = sample, whole.specification, squares
+        self.sample = sample
+        self.specification = whole.specification
+        self.squares = squares
         self.conditioning = whole.conditioning
-        self.name = self.method + ", squares" * bool(len(squares[0]))
+        self.name = self.method + ((", squares") if (len(squares[0])) else "")
 
     def rows(self, chosen: np.ndarray, pool: WorkerPool) -> TiledRows:
         sample = self.sample.take(chosen)
@@ -69,7 +73,8 @@ class ShrunkKind(Kind):
 
     def __init__(self, whole: TiledRows, sample: Sample, squares: Squares, rows: int) -> None:
         super().__init__(whole, sample, squares)
-        self.shrinker, width = Shrinker(whole), whole.family.layout(1).width
+        self.shrinker = Shrinker(whole)
+        width = whole.family.layout(1).width
         largest = min(max(rows / _ROWS_PER_COMPONENT, 2), LIMITS["parameters"] / width)
         largest = min(largest, _MOST_CURVED) if len(squares[0]) else largest
         self.sizes = [k for k in _SHRUNK_SIZES if k <= max(largest, 1)]
@@ -123,12 +128,15 @@ class SearchedKind(Kind):
 
 def kinds_for(whole: TiledRows, sample: Sample, rows: int, pool: WorkerPool) -> list[Kind]:
     """Those of one family, for folds that have so many rows to learn from."""
-    model, d, middles = whole.specification, whole.specification.d, sample.x.mean(axis=0)
+    model = whole.specification
+    d = whole.specification.d
+    middles = sample.x.mean(axis=0)
     values = np.array([len(np.unique(column[:_SCREENED_ROWS])) for column in sample.x.T])
     many = np.flatnonzero((values >= _FEWEST_VALUES) & (d <= _MOST_SQUARED))
     kept = np.array(independent_columns(with_squares(sample.x, many, middles[many])))
     squared = many[kept[kept >= d] - d]
-    squares, none = (squared, middles[squared]), (squared[:0], middles[:0])
+    squares = (squared, middles[squared])
+    none = (squared[:0], middles[:0])
     curved = replace(sample, x=with_squares(sample.x, *squares))
     # The ridge is the searched kind's: a shrunk fit has its own prior, and never reads it.
     wider = model.predictors._replace(mean=d + len(squared))

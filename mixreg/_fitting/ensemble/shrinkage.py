@@ -79,7 +79,8 @@ class Shrinker:
     def __init__(self, whole: TiledRows) -> None:
         sample, conditioning = whole.sample, whole.conditioning
         self.layout = layout = whole.family.layout(1)
-        self.floors, bases = DegeneracyRule(whole).deep, conditioning.bases
+        self.floors = DegeneracyRule(whole).deep
+        bases = conditioning.bases
         self.effects = {
             "mean": np.kron(np.eye(layout.p), _standardiser(sample.x, bases.mean)),
             "gate": _standardiser(sample.z, bases.gate),
@@ -99,10 +100,10 @@ class Shrinker:
 
     def first(self) -> Shrunk:
         """One component without slopes."""
-        shares = {name: np.ones(len(own)) / len(own) for name, own in self.effects.items()}
+        shares = {name: np.ones(len(effect)) / len(effect) for name, effect in self.effects.items()}
         explained = 1 + (self.level[self.layout.means] ** 2).sum()
         centre = {"mean": explained * shares["mean"]}
-        deviation = {name: _PRIORS[name].first_variance * own for name, own in shares.items()}
+        deviation = {name: _PRIORS[name].first_variance * share for name, share in shares.items()}
         return Shrunk(self.level[None], self.level, centre, deviation, np.zeros(1))
 
     def fitted(self, engine: Engine, fit: Shrunk, stages: int) -> Shrunk:
@@ -116,18 +117,24 @@ class Shrinker:
 
     def split(self, engine: Engine, fit: Shrunk, k: int, rng: np.random.Generator) -> Shrunk:
         """With k components. The large and wide ones are likelier to be cut, through the middle."""
-        flat, layout, theta = engine.data.flat, engine.layout, fit.theta.copy()
+        flat = engine.data.flat
+        layout = engine.layout
+        theta = fit.theta.copy()
         claims = (engine.posteriors(theta).T + 1e-100) * flat.unit_weights
         scales = np.exp(theta[:, layout.scales]) if layout.scales.stop else np.ones((layout.k, 1))
         odds = claims.sum(axis=1) ** 2 * scales.mean(axis=1)
-        to_conditioned, halves = np.linalg.pinv(self.effects["gate"]), []
+        to_conditioned = np.linalg.pinv(self.effects["gate"])
+        halves = []
         for source in np.argsort(rng.exponential(size=layout.k) / odds)[: k - layout.k]:
-            shares, change = claims[source] / claims[source].sum(), np.zeros(layout.width)
+            shares = claims[source] / claims[source].sum()
+            change = np.zeros(layout.width)
             normal = to_conditioned @ rng.normal(0, np.sqrt(fit.deviation_variances["gate"]))
-            along, middle = flat.z @ normal, shares @ flat.z @ normal
+            along = flat.z @ normal
+            middle = shares @ flat.z @ normal
             width = np.sqrt(shares @ (along - middle) ** 2) + 1e-3 * along.std() + 1e-300
             change[layout.gate] = (normal - middle * self.gate_constant) * _CUT / width
-            x, kick = shares @ flat.x, rng.normal(0, _KICK * scales[source])
+            x = shares @ flat.x
+            kick = rng.normal(0, _KICK * scales[source])
             change[layout.means] = np.outer(kick, x / (x @ x + _VAGUE)).ravel()
             theta[source, layout.gate] -= np.log(2) * self.gate_constant
             halves.append(theta[source] + change)
@@ -136,42 +143,46 @@ class Shrinker:
 
     def _precisions(self, fit: Shrunk) -> tuple[np.ndarray, np.ndarray]:
         """Of a deviation, and of the centre. Spreads and tails deviate by about 1 in logarithm."""
-        deviation, centre = np.eye(self.layout.width), 1e-8 * np.eye(self.layout.width)
+        deviation = np.eye(self.layout.width)
+        centre = 1e-8 * np.eye(self.layout.width)
         for name, effects in self.effects.items():
-            own = self.layout[name], self.layout[name]
-            deviation[own] *= _PRIORS[name].flat
-            deviation[own] += effects.T @ (effects / fit.deviation_variances[name][:, None])
+            square = self.layout[name], self.layout[name]
+            deviation[square] *= _PRIORS[name].flat
+            deviation[square] += effects.T @ (effects / fit.deviation_variances[name][:, None])
             if name in fit.centre_variances:
-                centre[own] += effects.T @ (effects / fit.centre_variances[name][:, None])
+                centre[square] += effects.T @ (effects / fit.centre_variances[name][:, None])
         return deviation, centre
 
     def _information(self, engine: Engine, theta: np.ndarray) -> np.ndarray:
         """(k, width, width): that of each component's row, had the components been observed."""
-        layout, flat, work = engine.layout, engine.data.flat, engine.workspace()
+        layout = engine.layout
+        flat = engine.data.flat
+        work = engine.workspace()
         engine.sums(theta, MOMENTS | SCORES | OWN_ONLY)
-        blocks, own = np.zeros((layout.k, layout.width, layout.width)), work.solver.own_metric
+        blocks = np.zeros((layout.k, layout.width, layout.width))
+        metric = work.solver.own_metric
         weights = softmax(layout.logit_rows(theta) @ flat.z.T, axis=0)
         fill = (engine.family.kernels() or given.KERNELS)["information"]
         for k, block in enumerate(blocks):
-            own[:] = 0.0
+            metric[:] = 0.0
             fill(work, k, 0)
-            block[layout.experts, layout.experts] = np.tril(own) + np.tril(own, -1).T
+            block[layout.experts, layout.experts] = np.tril(metric) + np.tril(metric, -1).T
             variance = flat.unit_weights * weights[k] * (1 - weights[k])
             block[layout.gate, layout.gate] = (flat.z.T * variance) @ flat.z
         return blocks * np.outer(self.moving, self.moving)
 
     def _spent(self, information: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-        shares, means = (
-            np.linalg.solve(_regular(information + deviation), information),
-            self.layout.means,
-        )
+        shares = np.linalg.solve(_regular(information + deviation), information)
+        means = self.layout.means
         return shares[:, means, means].trace(axis1=1, axis2=2)
 
     def _climbed(self, engine: Engine, fit: Shrunk, information: np.ndarray) -> Shrunk:
         """Towards the posterior's mode, in coordinates where a unit step is about one of EM."""
         from scipy.optimize import minimize
 
-        layout, (deviation, centre), k = engine.layout, self._precisions(fit), engine.layout.k
+        layout = engine.layout
+        (deviation, centre) = self._precisions(fit)
+        k = engine.layout.k
         metrics = np.concatenate([information + deviation, [information.sum(axis=0) + centre]])
         metrics = _regular(metrics) + _VAGUE * np.eye(layout.width)
         moves = np.linalg.inv(np.linalg.cholesky(metrics)).swapaxes(1, 2) * self.moving[:, None]
@@ -181,7 +192,8 @@ class Shrinker:
         # As in REML, the coefficients that a component has fitted do not count among its rows.
         spent = information[:, layout.scales, layout.scales].trace(axis1=1, axis2=2) / 2
         spent = np.minimum(_SPENT_INFLATION * self._spent(information, deviation), spent)
-        widening, lower = np.zeros((k, layout.width)), engine.lower_bounds(self.floors)[0]
+        widening = np.zeros((k, layout.width))
+        lower = engine.lower_bounds(self.floors)[0]
         widening[:, layout.scales] = spent[:, None] / layout.p
         start = np.vstack([fit.theta - fit.centre, fit.centre])
 
@@ -193,10 +205,12 @@ class Shrinker:
 
         def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
             parts, theta = at(point)
-            sums, gaps = engine.sums(theta, SCORES), parts[k] - self.level
+            sums = engine.sums(theta, SCORES)
+            gaps = parts[k] - self.level
             sums.gradient[:, layout.gate] = (sums.posterior_gate - sums.prior_gate)[:k]
             slopes = (sums.gradient + widening) * (theta == parts[:k] + parts[k])
-            pulls, pull = parts[:k] @ deviation, centre @ gaps
+            pulls = parts[:k] @ deviation
+            pull = centre @ gaps
             penalty = (np.vdot(pulls, parts[:k]) + pull @ gaps) / 2 - np.vdot(widening, theta)
             gradient = np.vstack([pulls - slopes, pull - slopes.sum(axis=0)])
             if not np.isfinite(sums.llf[0] + gradient.sum()):
@@ -215,19 +229,22 @@ class Shrinker:
         def updated(
             old: Mapping[str, np.ndarray], rows: np.ndarray, precisions: np.ndarray
         ) -> dict[str, np.ndarray]:
-            covariances, new = np.linalg.inv(_regular(precisions)), dict(old)
+            covariances = np.linalg.inv(_regular(precisions))
+            new = dict(old)
             for name in old:
-                own, prior = self.layout[name], _PRIORS[name]
+                entries = self.layout[name]
+                prior = _PRIORS[name]
                 new[name] = prior.inflation * _relearnt_variances(
                     old[name],
                     self.effects[name],
-                    rows[:, own],
-                    covariances[:, own, own],
+                    rows[:, entries],
+                    covariances[:, entries, entries],
                     prior.pooling,
                 )
             return new
 
-        (deviation, centre), deviations = self._precisions(fit), fit.deviation_variances
+        (deviation, centre) = self._precisions(fit)
+        deviations = fit.deviation_variances
         pooled = information.sum(axis=0) + centre + _VAGUE**2 * np.eye(len(centre))
         centres = updated(fit.centre_variances, (fit.centre - self.level)[None], pooled[None])
         learnt = updated(deviations, fit.theta - fit.centre, information + deviation)

@@ -29,7 +29,8 @@ _LEAST_WEIGHT = 0.02  # a size with less is left out, unless it is the single sh
 _COMPONENTS = 800  # at an effort of 1: a size gets its weight's share of these, in whole members
 # An average is wider than its members. Where its intervals clearly hold too much, their scales get
 # the best calibrated of these factors that cost little in log density.
-_SPREAD_FACTORS, _CALIBRATED_LEVELS = (1.0, 0.85, 0.7, 0.55), np.array([0.8, 0.9, 0.95])
+_SPREAD_FACTORS = (1.0, 0.85, 0.7, 0.55)
+_CALIBRATED_LEVELS = np.array([0.8, 0.9, 0.95])
 _CLEAR_EXCESS, _CALIBRATION_COST = 2.0, 0.03  # in standard errors, and per row
 _IMPOSSIBLE = -1e6  # in place of a log density of minus infinity
 
@@ -122,13 +123,15 @@ def stacking_weights(log_densities: np.ndarray, counts: np.ndarray) -> np.ndarra
 
 def _mixed(parts: Sequence[HeldOut], weights: np.ndarray) -> HeldOut:
     logs, *others = map(np.array, zip(*parts, strict=True))
-    averages = (np.tensordot(weights, own, 1) for own in others)
+    averages = (np.tensordot(weights, other, 1) for other in others)
     return HeldOut(logsumexp(logs, axis=0, b=weights[:, None, None]), *averages)
 
 
 def _calibrated(sizes: Sequence[Size], counts: np.ndarray) -> tuple[int, np.ndarray, HeldOut]:
     """Which spread factor, the sizes' weights under it, and the stack's held-out predictions."""
-    options, shares, levels = [], counts / counts.sum(), _CALIBRATED_LEVELS
+    options = []
+    shares = counts / counts.sum()
+    levels = _CALIBRATED_LEVELS
     for factor in range(len(_SPREAD_FACTORS)):
         logs = np.array([size.held_out.log_densities[factor] for size in sizes])
         weights = stacking_weights(logs, counts)
@@ -137,8 +140,8 @@ def _calibrated(sizes: Sequence[Size], counts: np.ndarray) -> tuple[int, np.ndar
         weights[~kept], weights[kept] = 0.0, stacking_weights(logs[kept], counts)
         mixed = _mixed([size.held_out for size in sizes], weights)
         options.append((factor, weights, HeldOut(*(field[factor] for field in mixed))))
-    scores = np.array([own.log_densities @ shares for *_, own in options])
-    excess = np.array([(own.coverage(levels, shares) - levels).mean() for *_, own in options])
+    scores = np.array([choice.log_densities @ shares for *_, choice in options])
+    excess = np.array([(choice.coverage(levels, shares) - levels).mean() for *_, choice in options])
     if excess[0] < _CLEAR_EXCESS * np.sqrt((levels * (1 - levels)).mean() * (shares @ shares)):
         return options[0]
     return options[np.where(scores > scores.max() - _CALIBRATION_COST, np.abs(excess), 1).argmin()]
@@ -150,7 +153,10 @@ class Stacking:
     def __init__(
         self, sample: Sample, units: np.ndarray, entropy: int, effort: float, n_jobs: int | None
     ) -> None:
-        self.sample, self.entropy, self.effort, self.n_jobs = sample, entropy, effort, n_jobs
+        self.sample = sample
+        self.entropy = entropy
+        self.effort = effort
+        self.n_jobs = n_jobs
         self.rng = rng = np.random.default_rng([entropy, 0])
         # Few rows give noisy fits and cost little, so they get more repeats.
         self.repeats = max(round(effort * np.clip(_REPEATS / len(sample) ** 0.4, 2, 6)), 1)
@@ -159,8 +165,11 @@ class Stacking:
         count = min(FOLDS, units.max() + 1)
         labels = [(rng.permutation(units.max() + 1) % count)[units] for _ in range(self.repeats)]
         self.folds = [
-            (self._at_most(np.flatnonzero(own != fold), _GROWING_ROWS), own[self.scored] == fold)
-            for own in labels
+            (
+                self._at_most(np.flatnonzero(label != fold), _GROWING_ROWS),
+                label[self.scored] == fold,
+            )
+            for label in labels
             for fold in range(count)
         ]
 
@@ -173,8 +182,8 @@ class Stacking:
         places = np.concatenate([np.flatnonzero(tested) for _, tested in self.folds])
         order = np.argsort(places.reshape(self.repeats, -1), axis=1)
         order += len(self.scored) * np.arange(self.repeats)[:, None]
-        joined = [np.concatenate(own, axis=-1) for own in zip(*parts, strict=True)]
-        repeats = [HeldOut(*(field[..., own] for field in joined)) for own in order]
+        joined = [np.concatenate(pieces, axis=-1) for pieces in zip(*parts, strict=True)]
+        repeats = [HeldOut(*(field[..., member] for field in joined)) for member in order]
         return _mixed(repeats, np.full(self.repeats, 1 / self.repeats))
 
     def _each(self, task: Callable[..., Any], chains: list[Chain], pool: WorkerPool) -> list[Any]:
@@ -183,14 +192,16 @@ class Stacking:
 
     def _sizes(self, kind: Kind, pool: WorkerPool) -> list[Size]:
         """Ever larger fits, for as long as they predict better."""
-        scored, shares = self.sample.take(self.scored), self.shares
+        scored = self.sample.take(self.scored)
+        shares = self.shares
         chains = [
             Chain(
                 kind, training, scored.take(tested), shares[tested], int(self.rng.integers(2**63))
             )
             for training, tested in self.folds
         ]
-        sizes, scores = [], list[float]()
+        sizes = []
+        scores = list[float]()
         for k in kind.sizes:
             if k > _ALWAYS_TRIED and np.argmax(scores) < len(scores) - _PATIENCE:
                 break
@@ -201,7 +212,9 @@ class Stacking:
                 if k == 1 and isinstance(kind, ShrunkKind):
                     raise
                 break  # the smaller sizes stand, and the summary lists only those
-            chains = [replace(chain, state=own) for chain, own in zip(chains, states, strict=True)]
+            chains = [
+                replace(chain, state=state) for chain, state in zip(chains, states, strict=True)
+            ]
             sizes.append(Size(kind, k, chains, self._pooled(held)))
             scores.append(sizes[-1].held_out.log_densities[0] @ scored.counts)
             pool.advance()
@@ -209,14 +222,16 @@ class Stacking:
 
     def run(self, families: Sequence[TiledRows], pool: WorkerPool) -> Stack:
         """Each of `families` is all the rows, made ready for one family."""
-        sizes, sample = [], self.sample
+        sizes = []
+        sample = self.sample
         for whole in families:
             rows = min(len(self.folds[0][0]), len(whole.sample))
             for kind in kinds_for(whole, sample, rows, pool):
                 sizes += self._sizes(kind, pool)
         scored = sample.take(self.scored)
         factor, weights, held_out = _calibrated(sizes, scored.counts)
-        members, everyone = [], np.arange(len(sample))
+        members = []
+        everyone = np.arange(len(sample))
         for size, weight in zip(sizes, weights, strict=True):
             count = weight * self.effort * _COMPONENTS / size.k if size.k > 1 else weight
             chains = [

@@ -36,11 +36,10 @@ class CellEngine(Engine):
         self, plain: TiledRows, sample: Sample, k: int, box: np.ndarray, pool: WorkerPool
     ) -> None:
         super().__init__(plain.with_constant_gate(sample, 0, pool), k, pool)
-        self.basis, leaders = plain.conditioning.bases.gate, sample.leaders
-        z, positions = (
-            sample.z[leaders] @ np.linalg.inv(self.basis),
-            sample.columns[POSITION][leaders],
-        )
+        self.basis = plain.conditioning.bases.gate
+        leaders = sample.leaders
+        z = sample.z[leaders] @ np.linalg.inv(self.basis)
+        positions = sample.columns[POSITION][leaders]
         ridge = plain.specification.penalty.on_gate(plain.conditioning.bases.gate_constant)
         count = self.layout.count
         self.partitioner = Partitioner(z, sample.unit_counts, positions, box, count, ridge, pool)
@@ -49,7 +48,9 @@ class CellEngine(Engine):
 
     def divide(self, tree: Tree, gates: np.ndarray) -> None:
         """Take this partition, with these starts for its gates."""
-        self.tree, self.gates, self._highest = tree, gates, -np.inf
+        self.tree = tree
+        self.gates = gates
+        self._highest = -np.inf
         self._cells = tree.locate(self.partitioner.positions)
         self._order = np.argsort(self._cells, kind="stable")
         self._cell_sizes = np.bincount(self._cells, minlength=len(gates))
@@ -61,19 +62,18 @@ class CellEngine(Engine):
 
     def parameters(self, theta: np.ndarray) -> Piecewise:
         """In the user's units."""
-        matrix, sample = (
-            self.layout.to_parameters(theta, self.data.conditioning).matrix,
-            self.data.sample,
-        )
+        matrix = self.layout.to_parameters(theta, self.data.conditioning).matrix
+        sample = self.data.sample
         gates = self.gates @ np.linalg.inv(self.basis).T
         rows = np.bincount(sample.by_row(self._cells), None if sample.surveyed else sample.counts)
         return Piecewise(self.layout, matrix, self.tree, gates, rows.round().astype(int))
 
     def _set_logits(self, gates: np.ndarray) -> None:
-        lanes, self._table.logits = np.zeros(self._logits[:, 0].size), self._logits
-        for k, own in enumerate(gates.swapaxes(0, 1)):
+        lanes = np.zeros(self._logits[:, 0].size)
+        self._table.logits = self._logits
+        for k, gate in enumerate(gates.swapaxes(0, 1)):
             lanes[self.data.unit_lanes] = np.einsum(
-                "nq,nq->n", own[self._cells], self.partitioner.z
+                "nq,nq->n", gate[self._cells], self.partitioner.z
             )
             self._logits[:, k] = lanes.reshape(-1, LANES)
 
@@ -99,7 +99,8 @@ class CellEngine(Engine):
         sums = super().sums(theta, level, candidate)
         sums.llf[0] -= self.ridge_cost
         if sums.llf[0] > self._highest:  # a wild trial must not spoil the next start
-            self.gates, self._highest = self._latest.gates, sums.llf[0]
+            self.gates = self._latest.gates
+            self._highest = sums.llf[0]
         return sums
 
     def profiled(self, theta: np.ndarray) -> float:
@@ -139,21 +140,25 @@ class ErrorEngine(CellEngine):
     def _blocks(self) -> Iterator[tuple[np.ndarray, ...]]:
         """By lane: cell, weight, gate columns, gate weights, posteriors, and the pass's output."""
         lanes, layout = self.data.unit_lanes, self.layout
-        cells, z = (
-            np.zeros(self._logits[:, 0].size, dtype=int),
-            np.zeros((self._logits[:, 0].size, len(self.basis))),
-        )
-        cells[lanes], z[lanes] = self._cells, self.partitioner.z
+        cells = np.zeros(self._logits[:, 0].size, dtype=int)
+        z = np.zeros((self._logits[:, 0].size, len(self.basis)))
+        cells[lanes] = self._cells
+        z[lanes] = self.partitioner.z
         for first, last in self.blocks(scores=True):
-            own, out = (
-                slice(first * LANES, last * LANES),
-                self.in_block(self._theta, first, last, True),
-            )
+            block = slice(first * LANES, last * LANES)
+            out = self.in_block(self._theta, first, last, True)
             prior = (
                 softmax(self._logits[first:last], axis=1).swapaxes(1, 2).reshape(-1, layout.count)
             )
             weights = self._table.units[first:last, -2].ravel()
-            yield cells[own], weights, z[own], prior, self.with_fixed(out[:, 1 : 1 + layout.k]), out
+            yield (
+                cells[block],
+                weights,
+                z[block],
+                prior,
+                self.with_fixed(out[:, 1 : 1 + layout.k]),
+                out,
+            )
 
     @cached_property
     def _regressions(self) -> tuple[np.ndarray, np.ndarray]:
@@ -169,9 +174,9 @@ class ErrorEngine(CellEngine):
                     for shares, total in (prior, metric), (posterior, missing):
                         slopes = _outer((unit[k] - shares[rows])[:, 1:], z[rows])
                         total[cell] += slopes.T @ (slopes * (weights * shares[:, k])[rows, None])
-                    own = slice(k * layout.width, (k + 1) * layout.width)
-                    between[cell, own] -= (
-                        out[rows, 1 + layout.k :][:, own].T * weights[rows]
+                    entries = slice(k * layout.width, (k + 1) * layout.width)
+                    between[cell, entries] -= (
+                        out[rows, 1 + layout.k :][:, entries].T * weights[rows]
                     ) @ slopes
         ridge = np.kron(unit[1:, 1:] - 1 / layout.count, self.partitioner.ridge)
         whiten = np.linalg.inv(np.linalg.cholesky(metric + ridge + RIDGE * np.eye(size)))

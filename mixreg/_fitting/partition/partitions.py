@@ -59,9 +59,15 @@ class Partitioner:
         ridge: np.ndarray,
         pool: WorkerPool,
     ) -> None:
-        q, model = z.shape[1], plain_model(q=z.shape[1])
-        self.z, self.weights, self.positions, self.box, self.pool = z, weights, positions, box, pool
-        self.layout, self.ridge = Layout(model, [Mean(model)], count), ridge
+        q = z.shape[1]
+        model = plain_model(q=z.shape[1])
+        self.z = z
+        self.weights = weights
+        self.positions = positions
+        self.box = box
+        self.pool = pool
+        self.layout = Layout(model, [Mean(model)], count)
+        self.ridge = ridge
         self.codes = np.ascontiguousarray(codes_of(positions, box))
         self.units = np.ascontiguousarray(np.column_stack([z, weights, np.zeros((len(z), count))]))
         self.price = cell_price((count - 1) * q, weights.sum(), positions.shape[1])
@@ -74,7 +80,8 @@ class Partitioner:
 
     def _space(self) -> tuple[Workspace, Batch]:
         if (thread := threading.get_ident()) not in self._spaces:
-            layout, count = self.layout, -(-len(self.z) // LANES)
+            layout = self.layout
+            count = -(-len(self.z) // LANES)
             table = TiledTable(
                 tiles(count, layout.q + 2),
                 tiles(count, layout.k),
@@ -84,7 +91,8 @@ class Partitioner:
                 1.0,
             )
             shape = 1, layout.k, layout.q
-            sizes, penalty = FamilySizes(0, 0, 0, 0), terms_of([Quadratic(0, self.ridge, True)])
+            sizes = FamilySizes(0, 0, 0, 0)
+            penalty = terms_of([Quadratic(0, self.ridge, True)])
             batch = blank_batch(np.zeros(shape), np.full(shape, -np.inf))
             batch.trace = np.zeros((1, _STEPS))
             self._spaces[thread] = (
@@ -109,7 +117,8 @@ class Partitioner:
         searching: bool,
     ) -> Cells:
         """`plan` lacks its last column, which follows from the sizes."""
-        count, ends = len(plan), np.cumsum(sizes)
+        count = len(plan)
+        ends = np.cumsum(sizes)
         cells = Cells(
             self.units,
             self.codes,
@@ -128,7 +137,7 @@ class Partitioner:
             np.append(np.flatnonzero(np.diff(ends // _CALL_ROWS)) + 1, count)
         ).tolist()
         calls = list(zip([0, *stops], stops, strict=False))
-        list(self.pool.map(lambda own: cell_gates.fit_cells(*self._space(), cells, *own), calls))
+        list(self.pool.map(lambda span: cell_gates.fit_cells(*self._space(), cells, *span), calls))
         return cells
 
     def in_cells(self, order: np.ndarray, sizes: np.ndarray, gates: np.ndarray) -> Cells:
@@ -140,12 +149,12 @@ class Partitioner:
 
     def _generations(self) -> list[_Generation]:
         """Every cell that a best partition could hold or cut."""
-        axes, generations = self.codes.shape[1], []
-        rows, sizes = np.arange(len(self.z)), np.array([len(self.z)])
-        plan, gates = (
-            np.array([[0, len(rows), 0, 0, 1]]),
-            np.zeros((1, self.layout.k, self.layout.q)),
-        )
+        axes = self.codes.shape[1]
+        generations = []
+        rows = np.arange(len(self.z))
+        sizes = np.array([len(self.z)])
+        plan = np.array([[0, len(rows), 0, 0, 1]])
+        gates = np.zeros((1, self.layout.k, self.layout.q))
         while len(plan):
             cells = self._fitted(rows, plan, sizes, gates, searching=True)
             extent = cells.extent.reshape(len(plan), axes, 4)
@@ -162,37 +171,42 @@ class Partitioner:
             generations.append(
                 _Generation(cells.objective, cells.gates, extent[..., MIDDLE], halves)
             )
-            parent, axis, side = parent[firsts], axis[firsts], side[firsts]
-            start, below = cells.plan[parent, cell_gates.PLACE], extent[parent, axis, BELOW]
+            parent = parent[firsts]
+            axis = axis[firsts]
+            side = side[firsts]
+            start = cells.plan[parent, cell_gates.PLACE]
+            below = extent[parent, axis, BELOW]
             plan = np.column_stack(
                 [start, start + sizes[parent], axis, extent[parent, axis, MIDDLE], side]
             )
-            rows, gates, sizes = (
-                cells.rows,
-                cells.gates[parent],
-                np.where(side, sizes[parent] - below, below),
-            )
+            rows = cells.rows
+            gates = cells.gates[parent]
+            sizes = np.where(side, sizes[parent] - below, below)
         return generations
 
     def best(self) -> tuple[Tree, np.ndarray]:
         """The partition with the highest llf less the price of its cells, and their gates."""
-        generations, values, choices = self._generations(), np.zeros(0), list[np.ndarray]()
-        for own in reversed(generations):
-            cut = np.append(values, -np.inf)[own.halves].sum(axis=2)
-            options = np.column_stack([own.objective - self.price, cut])
+        generations = self._generations()
+        values = np.zeros(0)
+        choices = list[np.ndarray]()
+        for generation in reversed(generations):
+            cut = np.append(values, -np.inf)[generation.halves].sum(axis=2)
+            options = np.column_stack([generation.objective - self.price, cut])
             values = options.max(axis=1)
             choices.insert(0, options.argmax(axis=1) + LEAF)
-        nodes, gates = list[list[int]](), []
+        nodes = list[list[int]]()
+        gates = []
 
         def descend(depth: int, cell: int) -> None:
-            own, axis = generations[depth], choices[depth][cell]
+            halved = generations[depth]
+            axis = choices[depth][cell]
             nodes.append(node := [axis, 0, 0])
             if axis == LEAF:
-                gates.append(own.gates[cell])
+                gates.append(halved.gates[cell])
                 return
-            descend(depth + 1, own.halves[cell, axis, 0])
-            node[1:] = own.middles[cell, axis], len(nodes)
-            descend(depth + 1, own.halves[cell, axis, 1])
+            descend(depth + 1, halved.halves[cell, axis, 0])
+            node[1:] = halved.middles[cell, axis], len(nodes)
+            descend(depth + 1, halved.halves[cell, axis, 1])
 
         descend(0, 0)
         return Tree(self.box, *np.array(nodes).T), np.array(gates)
@@ -207,6 +221,6 @@ def _names(
     """
     single = extent[..., LOWEST] == extent[..., HIGHEST]
     names = np.where(single, 2 * extent[..., LOWEST] + 1, 2 * extent[..., MIDDLE])[parent]
-    own = np.arange(len(parent)), axis
-    names[own] += (names[own] & -names[own]) // 2 * (2 * side - 1)
+    chosen = np.arange(len(parent)), axis
+    names[chosen] += (names[chosen] & -names[chosen]) // 2 * (2 * side - 1)
     return names @ (1 << (BITS + 1) * np.arange(extent.shape[1]))

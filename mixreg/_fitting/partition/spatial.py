@@ -34,7 +34,8 @@ _BLOCK_ROWS = 12, 100
 _FEWEST_BLOCKS = 3  # per component
 _BLOCK_EFFORT = 0.2
 _TRIAL_ROUNDS, _ROUNDS = 2, 20  # of a partition and its components: for each start, and the best
-_TRIAL_STEPS, _STEPS = 15, 200
+_TRIAL_STEPS = 15
+_STEPS = 200
 _RUNAWAY_GATE = 0.5  # in log odds: a cell's gate that moves so far once the prior goes is separated
 
 
@@ -52,12 +53,14 @@ def _with_twins_marked(engine: Engine, optimum: Optimum) -> Optimum:
 
     Two components are twins if making them equal costs less llf than BIC asks for one.
     """
-    layout, causes = engine.layout, optimum.causes.copy()
+    layout = engine.layout
+    causes = optimum.causes.copy()
     price = layout.gate.start * np.log(engine.data.sample.unit_counts.sum()) / 2
     top = Engine.sums(engine, optimum.theta, LLF).llf[0]  # at the gates as they are
     for pair in map(list, combinations(np.argsort(-optimum.support), 2)):
         if not causes[pair].any():
-            theta, shares = optimum.theta.copy(), optimum.support[pair] + 1e-9
+            theta = optimum.theta.copy()
+            shares = optimum.support[pair] + 1e-9
             theta[pair, layout.experts] = np.average(theta[pair, layout.experts], 0, shares)
             if Engine.sums(engine, theta, LLF).llf[0] > top - price:
                 causes[pair[1]] = Cause.TWIN
@@ -69,10 +72,8 @@ class Alternation:
 
     def __init__(self, problem: Problem, data: TiledRows, k: int, box: np.ndarray) -> None:
         self.engine = CellEngine(data, data.sample, k, box, problem.pool)
-        self.rule, self.budget = (
-            DegeneracyRule(self.engine.data, problem.settings.min_share),
-            problem.settings.budget,
-        )
+        self.rule = DegeneracyRule(self.engine.data, problem.settings.min_share)
+        self.budget = problem.settings.budget
 
     def settled(
         self, start: Optimum | Fit, steps: int = _STEPS, tolerance: float = FINE
@@ -112,11 +113,14 @@ class Alternation:
 
 def _block_starts(problem: Problem, ks: Sequence[int], box: np.ndarray) -> dict[int, list[Optimum]]:
     """Neighbours mostly share a component, so blocks of them are fitted as groups."""
-    data, starts = problem.data, {k: list[Optimum]() for k in ks}
-    sample, model = data.sample, data.specification
+    data = problem.data
+    starts = {k: list[Optimum]() for k in ks}
+    sample = data.sample
+    model = data.specification
     if model.m or data.family.zeros(sample) is not None:  # neither would mean the same in a block
         return starts
-    codes, axes = codes_of(sample.columns[POSITION], box), box.shape[1]
+    codes = codes_of(sample.columns[POSITION], box)
+    axes = box.shape[1]
     # Interleaved bits put the cells of a dyadic partition one after the other.
     order = sum(((codes >> bit) & 1) @ (1 << axes * bit + np.arange(axes)) for bit in range(BITS))
     ranks = np.argsort(np.argsort(order, kind="stable"))
@@ -155,7 +159,8 @@ def _in_one_cell(problem: Problem, outcome: Outcome, box: np.ndarray) -> Fit:
         best = _with_twins_marked(problem.engine(len(outcome.best.theta)), outcome.best)
         outcome = replace(outcome, best=best)
     fit = concluded(problem, outcome)
-    plain, rows = fit.parameters, np.array([problem.data.sample.nobs])
+    plain = fit.parameters
+    rows = np.array([problem.data.sample.nobs])
     cells = Piecewise(plain.layout, plain.matrix, Tree.undivided(box), plain["gate"][None], rows)
     return replace(fit, parameters=cells)
 
@@ -174,13 +179,16 @@ def _maximum_nearby(
 
 
 def _partitioned(problem: Problem, plain: Outcome, others: list[Optimum], box: np.ndarray) -> Fit:
-    k, start, agreeing = len(plain.best.theta), plain.best, 1
+    k = len(plain.best.theta)
+    start = plain.best
+    agreeing = 1
     if k + problem.data.specification.fixed == 1:
         return _in_one_cell(problem, plain, box)
     if others:
         start, agreeing = _most_promising(problem, [plain.best, *others], box)
     alternation = Alternation(problem, problem.data, k, box)
-    (best, stable), engine = alternation.run(start, _ROUNDS, _STEPS, FINE), alternation.engine
+    (best, stable) = alternation.run(start, _ROUNDS, _STEPS, FINE)
+    engine = alternation.engine
     if not best or best.value < plain.best.sound_objective + SAME_OPTIMUM:
         return _in_one_cell(problem, plain, box)
     if len(best.gates) == 1:  # a better optimum than the plain search found

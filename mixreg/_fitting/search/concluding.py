@@ -93,7 +93,8 @@ def log_certainty(engine: Engine, theta: np.ndarray) -> float:
 
 def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
     """Each component's predictor summed over its rows, for responses that were not all seen."""
-    data, sample = engine.data, engine.data.sample
+    data = engine.data
+    sample = engine.data.sample
     claims = sample.by_row(engine.posteriors(theta)[data.unit_lanes]).T * sample.row_weights
     parameters = engine.layout.to_parameters(theta, data.conditioning)
     return (claims * data.family.predictors(parameters, sample)[..., 0]).sum(axis=1)
@@ -101,11 +102,12 @@ def _latent_totals(engine: Engine, theta: np.ndarray) -> np.ndarray:
 
 def concluded(problem: Problem, outcome: Outcome, restrictions: Restrictions | None = None) -> Fit:
     """The fit that is reported: under a tentative prior, a regular maximum if one is close by."""
-    engine, best = problem.engine(len(outcome.best.theta)), outcome.best
+    engine = problem.engine(len(outcome.best.theta))
+    best = outcome.best
     if not outcome.light:
         engine, best = reported_optimum(engine, problem.rule, best, restrictions)
     # The other optima are judged by their llf under the prior, so the mode itself is none of them.
-    others = [own for own in outcome.others if abs(own.llf - outcome.best.llf) > _SAME_LLF]
+    others = [other for other in outcome.others if abs(other.llf - outcome.best.llf) > _SAME_LLF]
     outcome = replace(outcome, best=best, others=others)
     return replace(describe(engine, outcome, ordered=not restrictions), restrictions=restrictions)
 
@@ -119,9 +121,12 @@ def usual_order(engine: Engine, outcome: Outcome) -> np.ndarray:
 def describe(engine: Engine, outcome: Outcome, *, ordered: bool = True) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     best = outcome.best
-    data, digest = engine.source, np.sum(engine.reduce(_digest, best.theta), axis=0)
-    totals, (certainty, entropy) = digest[:-2].reshape(3, -1), digest[-2:]
-    theta, count = engine.layout.referenced(best.theta), engine.layout.count
+    data = engine.source
+    digest = np.sum(engine.reduce(_digest, best.theta), axis=0)
+    totals = digest[:-2].reshape(3, -1)
+    (certainty, entropy) = digest[-2:]
+    theta = engine.layout.referenced(best.theta)
+    count = engine.layout.count
     ordered &= not engine.layout.specification.unlike
     if (
         engine.layout.specification.observation.hides_values and ordered
@@ -136,7 +141,8 @@ def describe(engine: Engine, outcome: Outcome, *, ordered: bool = True) -> Fit:
             "The variances overflow where the variance covariates are zero. Centre them, as in "
             "variance='~ center(x)'."
         )
-    rivals, seen = [], [best.llf, best.objective]
+    rivals = []
+    seen = [best.llf, best.objective]
     for other in outcome.others:
         if not other.collapsed.any() and min(abs(other.llf - llf) for llf in seen) > _SAME_LLF:
             rivals.append((other.theta.copy(), other.llf + data.llf_shift))

@@ -42,15 +42,15 @@ class _Tangents:
     """The restrictions near theta, recombined to be uncorrelated and in standard errors."""
 
     def __init__(self, engine: Engine, restrictions: Restrictions, theta: np.ndarray) -> None:
-        self.engine, self.restrictions, self.theta = engine, restrictions, theta
+        self.engine = engine
+        self.restrictions = restrictions
+        self.theta = theta
         steps = np.linalg.inv(metric_root(engine.derivatives(theta, MOMENTS)[2].metric))
         slopes = restrictions.matrix @ engine.layout.jacobian(theta, engine.data.conditioning)
         axes, root = np.linalg.qr((slopes @ steps).T)
         self._whiten = np.linalg.inv(root.T)
-        self.slopes, self.gaps = (
-            self._whiten @ slopes,
-            self._whiten @ restrictions.gaps(engine, theta),
-        )
+        self.slopes = self._whiten @ slopes
+        self.gaps = self._whiten @ restrictions.gaps(engine, theta)
         self.distance = float(np.linalg.norm(self.gaps))
         self._shortest = np.append(-steps @ axes @ self.gaps, 0.0)[engine.layout.free]
 
@@ -69,7 +69,8 @@ class _Tangents:
                 break
             share /= 2
         while (gaps := self._gaps_after(2 * share)) @ self.gaps > 0 and np.linalg.norm(gaps) < left:
-            share, left = 2 * share, np.linalg.norm(gaps)
+            share = 2 * share
+            left = np.linalg.norm(gaps)
         return self.theta + share * self._shortest, share
 
 
@@ -77,12 +78,16 @@ def _climbed(
     engine: Engine, restrictions: Restrictions, start: np.ndarray, floors: np.ndarray, steps: int
 ) -> tuple[np.ndarray, bool]:
     """Under ever stiffer restraints. Returns theta, and whether it has converged."""
-    batch, stiffness = engine.new_batch(engine.layout.referenced(start)[None], floors), 0.0
-    theta, converged = batch.theta[0], False
+    batch = engine.new_batch(engine.layout.referenced(start)[None], floors)
+    stiffness = 0.0
+    theta = batch.theta[0]
+    converged = False
     for _ in range(_ROUNDS):
-        here, before = _Tangents(engine, restrictions, theta.copy()), batch.llf[0]
+        here = _Tangents(engine, restrictions, theta.copy())
+        before = batch.llf[0]
         stiffness = np.clip(_STIFFENING * stiffness, _FIRST_STIFFNESS, _STIFFEST)
-        slopes, gaps = stiffness**0.5 * here.slopes, stiffness**0.5 * here.gaps
+        slopes = stiffness**0.5 * here.slopes
+        gaps = stiffness**0.5 * here.gaps
         restraints = Restraints.over(engine.layout, theta, slopes, -here.nearer()[1] * gaps)
         batch.damping[0] = 1e-3
         with engine.changed(penalty=terms_of(engine.quadratics, restraints)):
@@ -127,7 +132,8 @@ def constrained(
     """
     k = len(free.best.theta)
     orders = [range(k)] if usual_order is None else list(islice(permutations(usual_order), _ORDERS))
-    engine, starts = problem.engine(k), list[tuple[float, int, np.ndarray, np.ndarray]]()
+    engine = problem.engine(k)
+    starts = list[tuple[float, int, np.ndarray, np.ndarray]]()
     for optimum in [free.best, *free.others[1:_OPTIMA]]:
         for order in map(list, orders):
             theta = engine.layout.referenced(optimum.theta[order])

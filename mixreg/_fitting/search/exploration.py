@@ -19,11 +19,14 @@ from .problem import Problem
 from .proposals import Proposals
 
 _LADDER = 4  # fits with up to so many components fewer are surveyed too, as sources of starts
-_LEVEL_ROUNDS, _LEVEL_STEPS = 6, 60
+_LEVEL_ROUNDS = 6
+_LEVEL_STEPS = 60
 _LEVEL_DRAWS = 6, 24  # where passes are costly, levels have many rows and seldom go astray
 
 # What things cost, in multiplications. 1e10 of them take about a second.
-_PASSES_PER_START, _PASS_OVERHEAD, _RACE_OVERHEAD = 12, 2e4, 4e7
+_PASSES_PER_START = 12
+_PASS_OVERHEAD = 2e4
+_RACE_OVERHEAD = 4e7
 _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
@@ -41,9 +44,13 @@ _SMALL_ROUND = 0.3
 
 # A K is fitted lightly if its pass takes this many multiplications, and the K before it is so far
 # behind the best in penalised llf. On a subsample, each parameter gains so much by chance.
-_WIDE_PASS, _HOPELESS, _CHANCE_GAIN = 1.5e8, 10.0, 1.0
+_WIDE_PASS = 1.5e8
+_HOPELESS = 10.0
+_CHANCE_GAIN = 1.0
 _LIGHT_NARROWING = math.log(2)  # the most that its components may be narrower than the pick's
-_LIGHT_SPLITS, _LIGHT_EM_STEPS, _LIGHT_STEPS = 2, 2, 60
+_LIGHT_SPLITS = 2
+_LIGHT_EM_STEPS = 2
+_LIGHT_STEPS = 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
@@ -64,7 +71,9 @@ class Exploration:
     """Fills the list of optima for each K in `ks`, and for the neighbours that give them starts."""
 
     def __init__(self, problem: Problem, ks: Sequence[int]) -> None:
-        self.problem, self.ks, self.effort = problem, ks, problem.settings.effort
+        self.problem = problem
+        self.ks = ks
+        self.effort = problem.settings.effort
         self.optima: dict[int, Optima] = defaultdict(Optima)
         self._work: dict[int, float] = defaultdict(float)  # spent on rounds, by K
         self._quiet: Counter[int] = Counter()  # rounds in a row without a new best
@@ -74,15 +83,17 @@ class Exploration:
         self._runs, self._surveyed = 0, 0.0  # the latter is work
 
     def run(self) -> dict[int, Optima]:
-        optima, mixtures = self.optima, [k for k in self.ks if k > 1]
+        optima = self.optima
+        mixtures = [k for k in self.ks if k > 1]
         ladder = {k - step for k in self.ks for step in range(min(_LADDER + 1, k))}
-        pool, costs = self.problem.pool, {k: self._survey_work(k) for k in ladder}
+        pool = self.problem.pool
+        costs = {k: self._survey_work(k) for k in ladder}
         left = _SURVEY_SHARE * len(self.ks)  # of the progress bar
         for k in sorted(ladder):
             self._survey(k)
             if optima[k].light:  # and so will the larger be
                 costs = dict.fromkeys(costs, 1.0)
-            done = left * costs[k] / sum(own for j, own in costs.items() if j >= k)
+            done = left * costs[k] / sum(cost for j, cost in costs.items() if j >= k)
             pool.advance(k in self.ks, done)
             left -= done
             self.problem.reached(optima[k])
@@ -133,7 +144,8 @@ class Exploration:
 
     def _run_starts(self, kinds: list[Starts]) -> float:
         """Enter the optima that these starts reach. Returns the work."""
-        candidates, k = self.problem.candidates(Starts.joined(kinds)), kinds[0].theta.shape[1]
+        candidates = self.problem.candidates(Starts.joined(kinds))
+        k = kinds[0].theta.shape[1]
         self.optima[k].run(candidates, kinds, self.problem.starts_mode)
         self.problem.reached(self.optima[k])
         return _RACE_OVERHEAD + len(candidates.everyone) * self._start_work(k)
@@ -175,12 +187,14 @@ class Exploration:
 
     def _crowding(self, k: int) -> float:
         """From 1 to 5. With few rows per parameter, optima are many and each pass costs little."""
-        rows, dim = len(self.problem.data.sample), self.problem.data.family.layout(k).dim
+        rows = len(self.problem.data.sample)
+        dim = self.problem.data.family.layout(k).dim
         return min(max(6 * dim / rows, 1.0), 5.0)
 
     def _survey_size(self, k: int) -> tuple[int, int]:
         """How many fresh starts of each kind, and how many splits."""
-        rows, crowding = len(self.problem.data.sample), self._crowding(k)
+        rows = len(self.problem.data.sample)
+        crowding = self._crowding(k)
         # With many rows optima are shallow, and it takes several splits to tell which is highest.
         deep = 0 if k - 1 in self._past_the_turn() else min(rows / 50, k**3 / 3, 40)
         splits = max(3 * k * crowding, k * k / 6, deep, 18)
@@ -238,9 +252,9 @@ class Exploration:
         layout, sample = self.problem.data.family.layout, self.problem.data.sample
         scores = self._scores()
         gaps = {k: (max(scores.values()) - score) / _CLOSE_CALL for k, score in scores.items()}
-        own = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
+        closeness = defaultdict(float, {k: 1 / (1 + gap * gap) for k, gap in gaps.items()})
         return {
-            k: max(own[k], _NEIGHBOUR * max(own[k - 1], own[k + 1]))
+            k: max(closeness[k], _NEIGHBOUR * max(closeness[k - 1], closeness[k + 1]))
             for k in sorted(
                 {k + step for k in scores for step in (-1, 0, 1)} - {0, 1} - self._needless()
             )
@@ -278,17 +292,21 @@ class Exploration:
         """Rounds go on until every K that matters is settled, or the work is spent."""
         while sum(self._work.values()) < self._allowed_work():
             priorities = self._priorities()
-            unsettled = [k for k, own in priorities.items() if self._wants_a_round(k, own)]
+            unsettled = [
+                k for k, priority in priorities.items() if self._wants_a_round(k, priority)
+            ]
             if not unsettled:
                 return
             k = max(unsettled, key=lambda k: priorities[k] / (self._work[k] + _ROUND_WORK))
             self._round(k, priorities[k])
 
     def _round(self, k: int, priority: float) -> None:
-        known, count = self.optima[k], np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
+        known = self.optima[k]
+        count = np.clip(_ROUND_WORK / self._start_work(k), *_ROUND_STARTS)
         if self._few_optima:
             count = max(count * _SMALL_ROUND, _ROUND_STARTS[0])
-        top, self._split_at[k] = known.top, self.optima[k - 1].top
+        top = known.top
+        self._split_at[k] = self.optima[k - 1].top
         kinds = self._proposals(k).of_every_kind(count * min(self.effort, 1))
         self._work[k] += self._run_starts(kinds)
         self._quiet[k] += 1
@@ -296,7 +314,9 @@ class Exploration:
             self._quiet[k - 1] = self._quiet[k] = self._quiet[k + 1] = 0
 
     def _mend_levels(self, k: int, levels: list[list[Level]]) -> None:
-        known, problem, rng = self.optima[k], self.problem, self._rng(k)
+        known = self.optima[k]
+        problem = self.problem
+        rng = self._rng(k)
         draws = int(np.clip(_DEEP_WORK * self.effort / self._start_work(k), *_LEVEL_DRAWS))
         for _ in range(_LEVEL_ROUNDS):
             before = known.top

@@ -35,7 +35,9 @@ class Problem:
     def __init__(self, data: TiledRows, settings: SearchSettings, pool: WorkerPool) -> None:
         if data.specification.penalty.tentative and not settings.uses_tentative_prior:
             data = data.with_prior(None)
-        self.data, self.settings, self.pool = data, settings, pool
+        self.data = data
+        self.settings = settings
+        self.pool = pool
         self.rule = DegeneracyRule(data, settings.min_share)
         self.mode, self.starts_mode = (
             (CLASSIC_EM, EM) if settings.method == "em" else (NEWTON, NEWTON)

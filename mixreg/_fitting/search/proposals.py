@@ -19,7 +19,11 @@ _NEAR_TIE = 3.0  # in llf
 # The shares of a round's starts. Each kind finds optima that the others miss. Transplants and
 # deletions win most often for their cost, but the list of optima offers only a few different ones.
 # Fresh starts seldom get many components right, so their share is divided by K.
-_FRESH, _SPLITS, _DELETED, _REPLACED, _BORROWED = 0.3, 0.4, 0.15, 0.15, 0.08
+_FRESH = 0.3
+_SPLITS = 0.4
+_DELETED = 0.15
+_REPLACED = 0.15
+_BORROWED = 0.08
 
 
 class Proposals:
@@ -28,7 +32,9 @@ class Proposals:
     def __init__(
         self, problem: Problem, optima: Mapping[int, Optima], k: int, rng: np.random.Generator
     ) -> None:
-        self.problem, self.k, self.rng = problem, k, rng
+        self.problem = problem
+        self.k = k
+        self.rng = rng
         self.smaller, self.same, self.larger = (
             optima.get(k + step, Optima()) for step in (-1, 0, 1)
         )
@@ -38,11 +44,12 @@ class Proposals:
         counts = {starts.clusters: count, starts.lines: count}
         if peeled and _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
             counts[starts.peeled] = round(_PEELED_STARTS * self.problem.settings.effort)
-        engine, floor = self.problem.engine(self.k), self.floor
+        engine = self.problem.engine(self.k)
+        floor = self.floor
         return [
-            Starts.at(draw(engine, min(own, count), floor, self.rng), floor)
-            for draw, own in counts.items()
-            if own
+            Starts.at(draw(engine, min(share, count), floor, self.rng), floor)
+            for draw, share in counts.items()
+            if share
         ]
 
     def _split(self, parent: Optimum, count: float) -> Starts:
@@ -51,7 +58,8 @@ class Proposals:
 
     def _transplants(self, host: Optimum, donors: Optima, count: float) -> Starts:
         """About `count` starts that add to `host` a component of another optimum."""
-        k, engine = len(donors.best.theta), self.problem.engine
+        k = len(donors.best.theta)
+        engine = self.problem.engine
         wanted = math.ceil(count / k)
         chosen = [donor for donor in donors.drawn(wanted + 1, self.rng) if donor is not host]
         return moves.transplants(
@@ -89,7 +97,8 @@ class Proposals:
 
     def of_every_kind(self, count: float) -> list[Starts]:
         rng = self.rng
-        kinds, borrowed = self._fresh(math.ceil(count * _FRESH / self.k)), count * _BORROWED
+        kinds = self._fresh(math.ceil(count * _FRESH / self.k))
+        borrowed = count * _BORROWED
         if parents := self.smaller.drawn(_PARENTS, rng):
             each = count * _SPLITS / len(parents)
             kinds.append(Starts.joined([self._split(parent, each) for parent in parents]))

@@ -19,7 +19,9 @@ _TOLERANCE = ROUGH / 100
 
 
 def _first_starts(problem: Problem, k: int, smaller: Optima | None) -> Starts:
-    engine, rng, floor = problem.engine(k), problem.rng(k), problem.new_floor(smaller)
+    engine = problem.engine(k)
+    rng = problem.rng(k)
+    floor = problem.new_floor(smaller)
     init = problem.settings.init
     count = math.ceil(problem.settings.effort * (1 if init == "random" else _CANDIDATES))
     if init == "lines":
@@ -37,7 +39,9 @@ def _first_starts(problem: Problem, k: int, smaller: Optima | None) -> Starts:
 
 def _search(problem: Problem, k: int, smaller: Optima | None) -> Optima:
     candidates = problem.candidates(_first_starts(problem, k, smaller))
-    everyone, budget, mode = candidates.everyone, problem.settings.budget, problem.mode
+    everyone = candidates.everyone
+    budget = problem.settings.budget
+    mode = problem.mode
     if problem.settings.init == "random":
         candidates.settle(everyone, mode, budget, _TOLERANCE)
         return Optima(candidates.optima(everyone), candidates.batch.objective)

@@ -64,7 +64,8 @@ def _at_bounds(
 
 def _with_whole_covariances(engine: Engine, bound: np.ndarray) -> np.ndarray:
     """A floor on one scale of a full covariance affects all its entries."""
-    layout, marked = engine.layout, bound.copy()
+    layout = engine.layout
+    marked = bound.copy()
     if layout.specification.full:
         for entries in layout.free[:, layout["covariance"]]:
             marked[entries] = bound[entries].any()
@@ -98,10 +99,12 @@ def _axes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """An orthonormal basis of the free parameters, and which of its axes run off."""
     layout = engine.layout
-    basis, flat = np.eye(layout.dim), np.zeros(layout.dim, dtype=bool)
+    basis = np.eye(layout.dim)
+    flat = np.zeros(layout.dim, dtype=bool)
     if layout.specification.penalty.prior:  # under which nothing runs off
         return basis, flat
-    gate, experts = layout.positions(layout.gate), layout.positions(layout.experts)
+    gate = layout.positions(layout.gate)
+    experts = layout.positions(layout.experts)
     basis[np.ix_(gate, gate)], flat[gate] = _gate_axes(engine, theta, metric)
     if engine.family.has_boundaries:
         stiffened = metric + np.diag(np.where(bound, 1e6 * metric.max() + 1, 0.0))
@@ -140,7 +143,8 @@ def curvature_at(
     layout = engine.layout
     _, sums, solver = engine.derivatives(theta, INFORMATION)
     unused = layout.count > layout.k and sums.support[-1] < _NO_UNITS
-    information, metric = solver.information.copy(), solver.metric.copy()
+    information = solver.information.copy()
+    metric = solver.metric.copy()
     to_params = layout.jacobian(theta, engine.data.conditioning)
     sizes = np.linalg.norm(to_params, axis=1)
 
@@ -155,7 +159,8 @@ def curvature_at(
 
     metric = _definite(engine, metric)
     shares, directions = eigh(basis.T @ information @ basis, basis.T @ metric @ basis)
-    directions, regular = basis @ directions, shares > _SINGULAR
+    directions = basis @ directions
+    regular = shares > _SINGULAR
     steps = directions[:, regular] / np.sqrt(shares[regular])
     root = to_params @ steps
     lost = np.linalg.norm(to_params @ directions[:, ~regular], axis=1)

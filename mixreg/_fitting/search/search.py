@@ -36,12 +36,15 @@ class Outcome:
 def search(problem: Problem, ks: Sequence[int]) -> list[Outcome | FitError]:
     """The best fit for each K, in increasing order, or why there is none."""
     optima = rough_optima(problem, ks)
-    sizes, below = [k for k in ks if optima[k]], optima.get(ks[0] - 1)
-    rough, smaller = dict[int, Optimum](), below.best if below else None
+    sizes = [k for k in ks if optima[k]]
+    below = optima.get(ks[0] - 1)
+    rough = dict[int, Optimum]()
+    smaller = below.best if below else None
     for k in sizes:
         smaller = rough[k] = winner(problem, optima[k], smaller)
     tops = problem.together([partial(finished, problem, rough[k], optima[k]) for k in sizes])
-    outcomes, smaller = {}, below.best if below else None
+    outcomes = {}
+    smaller = below.best if below else None
     for k, best in zip(sizes, tops, strict=True):
         known = optima[k]
         if smaller and rough[k].llf < smaller.llf:  # the smaller one has passed it
@@ -62,7 +65,8 @@ def _no_optimum(k: int) -> FitError:
 
 def resume(problem: Problem, theta: np.ndarray) -> Outcome:
     """The optimum nearest to theta."""
-    rule, floors = problem.rule, problem.new_floor()
+    rule = problem.rule
+    floors = problem.new_floor()
     if len(theta) == 1:
         floors = rule.single_floor()
     elif rule.chosen is None:
@@ -116,7 +120,8 @@ def on_all_rows(problem: Problem, known: Optima) -> Optima:
         return known
     close = [found for found in known.ranked if found.sound_objective > known.top - _UNDECIDED]
     close = close[: math.ceil(_CARRIED * max(problem.settings.effort, 1))]
-    engine, budget = problem.engine(len(known.best.theta)), problem.settings.budget
+    engine = problem.engine(len(known.best.theta))
+    budget = problem.settings.budget
     candidates = Candidates.resuming(engine, problem.rule, close, budget)
     candidates.locked[:] = False
     candidates.climb(candidates.everyone, problem.starts_mode, _CARRIED_STEPS, ROUGH)
@@ -140,7 +145,9 @@ def winner(problem: Problem, known: Optima, smaller: Optimum | None) -> Optimum:
     if not problem.data.specification.q:  # with equal weights, models are not nested
         return known.best
     # The smaller fit is a member of this model too.
-    k, theta, floors = len(known.best.theta), smaller.theta, smaller.floors
+    k = len(known.best.theta)
+    theta = smaller.theta
+    floors = smaller.floors
     source = int(np.where(smaller.collapsed, 0.0, smaller.support).argmax())
     while len(theta) < k:
         theta = starts.duplicated(problem.engine(k), theta, source)

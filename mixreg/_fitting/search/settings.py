@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from ..._support.checks import check_limit, entropy_of, one_of, real_number, whole_number
+from ..._support.types import Seed
 from ...exceptions import DataError
 
 METHODS = ("newton", "em")
@@ -26,14 +27,15 @@ class SearchSettings:
 
     @classmethod
     def checked(
-        cls, seed: Any, method: str, init: str, effort: Any, maxiter: Any, min_share: Any
+        cls, seed: Seed, method: str, init: str, effort: Any, maxiter: Any, min_share: Any
     ) -> "SearchSettings":
         effort = real_number(effort, "effort")
         check_limit("units of effort", effort, "effort", "Ten is already a very wide search.")
         if maxiter is not None:
             maxiter = whole_number(maxiter, "maxiter", 0)
             check_limit("iterations", maxiter, "maxiter", "Leave it out for the default.")
-        method, init = one_of(method, "method", METHODS), one_of(init, "init", INITS)
+        method = one_of(method, "method", METHODS)
+        init = one_of(init, "init", INITS)
         if (
             isinstance(min_share, bool)
             or not isinstance(min_share, Real)

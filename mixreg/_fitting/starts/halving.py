@@ -10,7 +10,8 @@ from ..engine.candidates import ROUGH, Candidates
 
 # The share of the starts that run in each stage, with its mode and its steps.
 _STAGES = ((1.0, EM, 3), (0.5, NEWTON, 6), (0.25, NEWTON, 12))
-_FINAL_SHARE, _FINAL_STEPS = 0.08, 60
+_FINAL_SHARE = 0.08
+_FINAL_STEPS = 60
 _MOST_FINALISTS = 12  # as many as the list of optima keeps
 
 
@@ -39,7 +40,8 @@ def halve(candidates: Candidates, kinds: np.ndarray, mode: int) -> np.ndarray:
     `kinds` numbers each candidate's kind. They are thinned out apart at first, since some kinds
     are slow to get going.
     """
-    running, count = candidates.everyone, len(kinds)
+    running = candidates.everyone
+    count = len(kinds)
     for share, stage_mode, steps in _STAGES:
         if share < 1:
             running = candidates.leaders(running, math.ceil(share * count), kinds)

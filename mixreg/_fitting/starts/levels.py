@@ -73,8 +73,11 @@ def rare_levels(data: TiledRows) -> list[list[Level]]:
     }
     if not masks:
         return []
-    flat, sets = data.flat, list[tuple[np.ndarray, list[Level]]]()
-    mean = _Directions(flat.x * (np.arange(x.shape[1]) < data.specification.own), flat.row_weights)
+    flat = data.flat
+    sets = list[tuple[np.ndarray, list[Level]]]()
+    mean = _Directions(
+        flat.x * (np.arange(x.shape[1]) < data.specification.unshared), flat.row_weights
+    )
     gate = _Directions(flat.z[flat.unit_of_row], flat.row_weights)
     for mask in masks.values():
         rows = data.lane_of_row[mask]
@@ -97,7 +100,8 @@ def redrawn(
     rng: np.random.Generator,
 ) -> np.ndarray | None:
     """Theta with better coefficients for some of the levels, or None if none was found."""
-    flat, layout = engine.data.flat, engine.layout
+    flat = engine.data.flat
+    layout = engine.layout
     draws = np.repeat(theta[None], count, axis=0)
 
     def means(thetas: np.ndarray) -> np.ndarray:
@@ -115,7 +119,8 @@ def redrawn(
         means(draws)[...] += shifts.swapaxes(-1, -2) @ directions.T
         gates(draws)[...] -= gates(theta) @ level.gate_directions @ level.gate_directions.T
 
-    batch, spreads = engine.new_batch(draws, floors), slice(layout.means.stop, layout.gate.start)
+    batch = engine.new_batch(draws, floors)
+    spreads = slice(layout.means.stop, layout.gate.start)
     for _ in range(_EM_STEPS):
         engine.climb(batch, np.arange(count), SEED, 1)
         batch.theta[..., spreads] = theta[:, spreads]  # or wrong levels would widen the components
@@ -123,11 +128,11 @@ def redrawn(
     loglikes = np.array([engine.lane_loglikes(each) for each in candidates]) * flat.unit_weights
     better = theta.copy()
     for level in levels:
-        own = np.nan_to_num(
+        of_level = np.nan_to_num(
             loglikes[:, np.unique(flat.unit_of_row[level.rows])].sum(1), nan=-np.inf
         )
-        if own.max() > own[0] + _LEAST_GAIN * flat.row_weights[level.rows].mean():
-            change = candidates[own.argmax()] - theta
+        if of_level.max() > of_level[0] + _LEAST_GAIN * flat.row_weights[level.rows].mean():
+            change = candidates[of_level.argmax()] - theta
             means(better)[...] += means(change) @ level.mean_directions @ level.mean_directions.T
             gates(better)[...] += gates(change) @ level.gate_directions @ level.gate_directions.T
     return None if np.array_equal(better, theta) else better

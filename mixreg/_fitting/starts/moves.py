@@ -34,10 +34,13 @@ def deletions(parent: Optimum, count: int) -> Starts:
 
 def replaced(grown: Starts, parent: Optimum, rng: np.random.Generator) -> Starts:
     """Starts with one component more than `parent`, less one of its own, mostly a small one."""
-    theta, floors, every = grown.theta, grown.floors, np.arange(len(grown.theta))
+    theta = grown.theta
+    floors = grown.floors
+    every = np.arange(len(grown.theta))
     odds = np.where(parent.collapsed, _COLLAPSED_ODDS, 1.0) / np.sqrt(parent.support + 1)
     gone = rng.choice(len(odds), len(every), p=odds / odds.sum())
-    theta[every, gone], floors[every, gone] = theta[:, -1], floors[:, -1]
+    theta[every, gone] = theta[:, -1]
+    floors[every, gone] = floors[:, -1]
     return Starts(theta[:, :-1], floors[:, :-1], independent=False)
 
 
@@ -48,18 +51,19 @@ def transplants(
 
     The newcomer keeps the odds that it had against all others, to first order about its own rows.
     """
-    flat, gate = engine.data.flat, engine.layout.gate
+    flat = engine.data.flat
+    gate = engine.layout.gate
     count = sum(len(donor.theta) for donor in donors)
     theta, floors = (np.repeat(a[None], count, 0) for a in (host.theta, host.floors))
     new = []
     for donor in donors:
         claims = donor_engine.posteriors(donor.theta).T * flat.unit_weights + 1e-300
         centres = claims @ flat.z / claims.sum(axis=1, keepdims=True)
-        own = donor.theta.copy()
-        rivals = centres @ own[:, gate].T - np.diag(np.full(len(own), np.inf))
-        own[:, gate] -= softmax(rivals, axis=1) @ own[:, gate]
-        own[:, gate] += softmax(centres @ host.theta[:, gate].T, axis=1) @ host.theta[:, gate]
-        new.append(own)
+        copied = donor.theta.copy()
+        rivals = centres @ copied[:, gate].T - np.diag(np.full(len(copied), np.inf))
+        copied[:, gate] -= softmax(rivals, axis=1) @ copied[:, gate]
+        copied[:, gate] += softmax(centres @ host.theta[:, gate].T, axis=1) @ host.theta[:, gate]
+        new.append(copied)
     new_floors = np.concatenate([donor.floors for donor in donors])
     return Starts(
         np.concatenate([theta, np.concatenate(new)[:, None]], axis=1),

@@ -33,15 +33,17 @@ def _draw(weights: np.ndarray, size: tuple[int, ...], rng: np.random.Generator) 
 
 
 def _anchor_count(engine: Engine) -> int:
-    return min(engine.layout.specification.own, _MOST_ANCHORS)
+    return min(engine.layout.specification.unshared, _MOST_ANCHORS)
 
 
 def _through(engine: Engine, means: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """The coefficients nearest to `means` (..., p d) that fit the rows `anchors` (..., m)."""
-    flat, layout = engine.data.flat, engine.layout
-    x, base = flat.x[anchors], means.reshape(*means.shape[:-1], layout.p, layout.d)
+    flat = engine.data.flat
+    layout = engine.layout
+    x = flat.x[anchors]
+    base = means.reshape(*means.shape[:-1], layout.p, layout.d)
     residuals = flat.y[anchors] - x @ base.swapaxes(-1, -2)
-    x[..., layout.specification.own :] = 0.0  # shared coefficients stay
+    x[..., layout.specification.unshared :] = 0.0  # shared coefficients stay
     gram = x @ x.swapaxes(-1, -2) + 1e-6 * np.eye(anchors.shape[-1])
     return (base + np.linalg.solve(gram, residuals).swapaxes(-1, -2) @ x).reshape(means.shape)
 
@@ -58,7 +60,8 @@ def _seed(
 
 def at_random(engine: Engine, count: int, rng: np.random.Generator) -> np.ndarray:
     """Mean coefficients drawn around the pilot regression, on the scale of its residuals."""
-    theta, layout = blank(engine, count), engine.layout
+    theta = blank(engine, count)
+    layout = engine.layout
     size = count, layout.k, layout.means.stop
     theta[..., layout.means] = rng.normal(scale=layout.d**-0.5, size=size)
     return theta
@@ -66,7 +69,8 @@ def at_random(engine: Engine, count: int, rng: np.random.Generator) -> np.ndarra
 
 def lines(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Hyperplanes through random rows, refitted to the rows nearest to them. Equal weights."""
-    theta, layout = blank(engine, count), engine.layout
+    theta = blank(engine, count)
+    layout = engine.layout
     size = count, layout.k, _anchor_count(engine)
     anchors = _draw(engine.data.flat.row_weights, size, rng)
     theta[..., layout.means] = _through(engine, theta[..., layout.means], anchors)
@@ -87,9 +91,13 @@ def _densest_plane(
     engine: Engine, rows: np.ndarray, left: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """One of `left` hyperplanes among these rows, and the rows that it does not take."""
-    layout, x, y = engine.layout, engine.data.flat.x[rows], engine.data.flat.y[rows]
+    layout = engine.layout
+    x = engine.data.flat.x[rows]
+    y = engine.data.flat.y[rows]
     core, most = (min(len(rows) * share // (2 * left), len(rows) - 1) for share in (1, 3))
-    across, up, ridge = x.T.copy(), y.T.copy(), 1e-9 * np.eye(layout.d)
+    across = x.T.copy()
+    up = y.T.copy()
+    ridge = 1e-9 * np.eye(layout.d)
 
     def squares(means: np.ndarray) -> np.ndarray:
         residuals = (means.reshape(-1, layout.d) @ across).reshape(-1, *up.shape) - up
@@ -104,9 +112,9 @@ def _densest_plane(
     for _ in range(_PEELING_REFITS):
         weighted = across * near
         plane = np.linalg.solve(weighted @ x + ridge, weighted @ y).T.ravel()
-        own = squares(plane)[0]
-        reach = _PEELING_REACH**2 * (own @ near) / np.count_nonzero(near)
-        near = own <= min(reach, np.partition(own, most)[most])
+        distances = squares(plane)[0]
+        reach = _PEELING_REACH**2 * (distances @ near) / np.count_nonzero(near)
+        near = distances <= min(reach, np.partition(distances, most)[most])
     return plane, rows[~near]
 
 
@@ -115,7 +123,8 @@ def peeled(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generat
 
     With many components, random hyperplanes would never all be right at once.
     """
-    theta, layout = blank(engine, count), engine.layout
+    theta = blank(engine, count)
+    layout = engine.layout
     for start in theta:
         rows = np.unique(_draw(engine.data.flat.row_weights, (_PEELED_ROWS * layout.k,), rng))
         for k in range(layout.k):
@@ -131,15 +140,19 @@ def clusters(
 
     Unless `varied`, all starts weigh covariates and responses alike and keep equal weights.
     """
-    points, layout = engine.data.points, engine.layout
-    size, p = points.shape[1] - 1, layout.p
+    points = engine.data.points
+    layout = engine.layout
+    size = points.shape[1] - 1
+    p = layout.p
     tile, lane = np.divmod(_draw(points[:, -1].ravel(), (count, layout.k), rng), LANES)
-    emphasis, rounds = np.ones((count, size)), np.full(count, 5)
+    emphasis = np.ones((count, size))
+    rounds = np.full(count, 5)
     if varied:
         emphasis[:, -p:] = np.resize([1e-6, 1.0, 1e-6, 0.2, 10.0], count)[:, None]
         emphasis[2:, :-p] = rng.exponential(size=(max(count - 2, 0), size - p)) ** 2
         rounds = np.resize([3, 2, 0, 1], count)
-    labels, totals = tiles(count, len(points)), np.zeros((layout.k, size + 1))
+    labels = tiles(count, len(points))
+    totals = np.zeros((layout.k, size + 1))
     centres = np.ascontiguousarray(points[tile, :-1, lane])
     cluster(Clustering(points, centres, emphasis, rounds, labels, totals))
     return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
@@ -164,8 +177,11 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
 
     `engine` is the parent's. The new component comes last.
     """
-    flat, layout, every = engine.data.flat, engine.layout, np.arange(count)
-    gate, means = layout.gate, layout.means
+    flat = engine.data.flat
+    layout = engine.layout
+    every = np.arange(count)
+    gate = layout.gate
+    means = layout.means
     by_unit = np.vstack(list(engine.by_unit(parent)))
     claims = (by_unit[:, 1:] + 1e-100) * flat.unit_weights[:, None]
     masses = claims.sum(axis=0)
@@ -191,7 +207,8 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
 
     theta = np.empty((count, layout.k + 1, layout.width))
     theta[:, :-1], theta[:, -1] = parent, parent[source]
-    child, constant = theta[:, -1], engine.data.conditioning.bases.gate_constant
+    child = theta[:, -1]
+    constant = engine.data.conditioning.bases.gate_constant
 
     # Kinds 0, 2 and 4 cut the gate between two of the component's rows. The components beyond
     # the cut move with the new one, which keeps their borders where they were.

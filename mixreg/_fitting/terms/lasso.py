@@ -50,19 +50,20 @@ class TermPool:
         cls, sample: Sample, specification: Specification, columns: dict[Term, np.ndarray]
     ) -> "TermPool":
         standard = {}
-        for term, own in columns.items():
-            staying = sample.z if term.side == GATE else sample.x[:, : specification.own]
+        for term, matrix in columns.items():
+            staying = sample.z if term.side == GATE else sample.x[:, : specification.unshared]
             if kept := [
                 j - staying.shape[1]
-                for j in independent_columns(np.hstack([staying, own]))[staying.shape[1] :]
+                for j in independent_columns(np.hstack([staying, matrix]))[staying.shape[1] :]
             ]:
-                rest = own[:, kept] - staying @ np.linalg.lstsq(staying, own[:, kept])[0]
+                rest = matrix[:, kept] - staying @ np.linalg.lstsq(staying, matrix[:, kept])[0]
                 standard[term] = rest @ np.linalg.inv(triangular_factor(rest))
         return cls(TiledRows(sample, specification, WorkerPool()), sample, standard)
 
     def places(self, terms: Sequence[Term]) -> dict[Term, np.ndarray]:
         """Each term's columns in the designs of the model with these terms, which come first."""
-        ends, places = [0, 0], {}
+        ends = [0, 0]
+        places = {}
         for term in terms:
             places[term] = ends[term.side] + np.arange(self.columns[term].shape[1])
             ends[term.side] += len(places[term])
@@ -73,17 +74,19 @@ class TermPool:
             np.hstack([*(self.columns[term] for term in terms if term.side == side), staying])
             for side, staying in ((MEAN, self.sample.x), (GATE, self.sample.z))
         )
-        sample, model = replace(self.sample, x=x, z=z), self.base.specification
+        sample = replace(self.sample, x=x, z=z)
+        model = self.base.specification
         widths = model.predictors._replace(mean=sample.x.shape[1])
         return sample, replace(model, predictors=widths).with_gate(sample.z.shape[1])
 
     def independent(self, terms: Sequence[Term]) -> Support:
         """Without those that repeat a part of earlier ones."""
-        sample, kept = self._sample(terms)[0], []
+        sample = self._sample(terms)[0]
+        kept = []
         for design, count in (sample.x, self.sample.x.shape[1]), (sample.z, self.sample.z.shape[1]):
-            own = independent_columns(np.roll(design, count, axis=1)) if design.size else []
-            kept.append({j - count for j in own})
-        return tuple(t for t, own in self.places(terms).items() if set(own) <= kept[t.side])
+            independent = independent_columns(np.roll(design, count, axis=1)) if design.size else []
+            kept.append({j - count for j in independent})
+        return tuple(t for t, places in self.places(terms).items() if set(places) <= kept[t.side])
 
     def rows(self, terms: Support, pool: WorkerPool) -> TiledRows:
         """Those of a model that is to be fitted without a penalty."""
@@ -93,7 +96,8 @@ class TermPool:
         """In coordinates where each term keeps its own, which are zero when it is out."""
         from scipy.linalg import block_diag
 
-        (sample, model), plain = self._sample(terms), self.base.conditioning
+        (sample, model) = self._sample(terms)
+        plain = self.base.conditioning
         more = model.d - len(plain.bases.mean), model.q - len(plain.bases.gate)
         bases = replace(
             plain.bases,
@@ -106,10 +110,13 @@ class TermPool:
 
     def moved(self, fit: Parameters, old: Support, new: Support, rows: TiledRows) -> np.ndarray:
         """Theta on `rows`, which have the new terms, for a fit that has the old."""
-        layout, blocks = rows.family.layout(fit.layout.k), {n: fit[n] for n in fit.layout.blocks}
-        before, after = self.places(old), self.places(new)
+        layout = rows.family.layout(fit.layout.k)
+        blocks = {n: fit[n] for n in fit.layout.blocks}
+        before = self.places(old)
+        after = self.places(new)
         for side, name, staying in (MEAN, "mean", self.sample.x), (GATE, "gate", self.sample.z):
-            known, count = blocks[name], staying.shape[1]
+            known = blocks[name]
+            count = staying.shape[1]
             width = (layout.d, layout.q)[side]
             blocks[name] = np.zeros((len(known), width, *known.shape[2:]))
             blocks[name][:, width - count :] = known[:, known.shape[1] - count :]
@@ -124,7 +131,8 @@ class TermPool:
         Slopes that differ in sign between components cancel in one regression, and leave no score.
         They still make its residuals larger where the term is far from its middle.
         """
-        sample, family = self._sample(terms)[0], self.base.family
+        sample = self._sample(terms)[0]
+        family = self.base.family
         working = family.working_response(family.in_support(sample))
         residuals = working - family.predictors(fit, sample)[0]
         ranks = np.argsort(np.argsort(np.hstack([residuals, np.abs(residuals)]), 0), 0)
@@ -143,12 +151,14 @@ def path(
     engine: Engine, theta: np.ndarray, floors: np.ndarray, places: dict[Term, np.ndarray]
 ) -> Iterator[tuple[Support, np.ndarray]]:
     """The terms that are in, and theta, as the penalty falls. The steps are FISTA's."""
-    layout, terms = engine.layout, list(places)
+    layout = engine.layout
+    terms = list(places)
     group = np.full(layout.dim + 1, len(terms))  # the last group is not penalised
     for number, (term, columns) in enumerate(places.items()):
         positions = layout.mean_positions if term.side == MEAN else layout.gate_positions
         group[positions[..., columns]] = number
-    group, theta = group[:-1], layout.referenced(theta)
+    group = group[:-1]
+    theta = layout.referenced(theta)
     scale = np.sqrt(np.diag(engine.derivatives(theta, MOMENTS)[2].metric) + 1.0)
     lower = layout.flatten(engine.lower_bounds(floors)[0]) * scale
     upper = layout.flatten(np.broadcast_to(layout.upper, theta.shape)) * scale
@@ -163,7 +173,8 @@ def path(
     def sizes(point: np.ndarray) -> np.ndarray:
         return np.sqrt(np.bincount(group, point * point, len(terms) + 1))
 
-    point, step = layout.flatten(theta) * scale, 0.5
+    point = layout.flatten(theta) * scale
+    step = 0.5
     roots = sizes(np.ones(layout.dim))
     weights = roots * (_CLEAR / np.maximum(sizes(point) / (roots + 1e-300), _CLEAR)) ** 2
     weights[-1] = 0.0

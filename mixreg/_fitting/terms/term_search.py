@@ -23,7 +23,8 @@ from .lasso import MEAN, Support, Term, TermPool, path
 
 _PROMISING = 5  # terms of each side that join the first search of each K, beyond those chosen
 _ROUNDS = 3  # of a search and a path from its fit, for as long as the terms change
-_SEARCH_EFFORT, _REFIT_STEPS = 0.2, 25
+_SEARCH_EFFORT = 0.2
+_REFIT_STEPS = 25
 _HOPELESS = 60.0  # in extended BIC, above the path's best: larger sets are not refitted
 _PATIENCE = 2  # values of K in a row without a better fit
 _KEPT, _NEAR = 4, 20.0  # sets of terms that get a full fit, if they are so near the best
@@ -40,21 +41,25 @@ class TermSearch:
     """For one model. After `run`, `largest_k` is the last K that was tried."""
 
     def __init__(self, term_pool: TermPool, settings: SearchSettings, pool: WorkerPool) -> None:
-        self.term_pool, self.pool = term_pool, pool
-        effort, self.largest_k = _SEARCH_EFFORT * settings.effort, 1
+        self.term_pool = term_pool
+        self.pool = pool
+        effort = _SEARCH_EFFORT * settings.effort
+        self.largest_k = 1
         self.settings = replace(settings, effort=effort, method="newton", init="auto", maxiter=None)
         self.scored: dict[tuple[int, Support], Scored] = {}
 
     def _score(self, rows: TiledRows, terms: Support, optimum: Optimum) -> Scored:
         """Chen and Chen's extension charges each term for the many that it was chosen among."""
-        layout, count = rows.family.layout(len(optimum.theta)), len(self.term_pool.columns)
+        layout = rows.family.layout(len(optimum.theta))
+        count = len(self.term_pool.columns)
         price = layout.dim * math.log(rows.sample.unit_counts.sum()) + len(terms) * math.log(count)
         criterion = price - 2 * (optimum.sound_objective + rows.llf_shift)
         fit = layout.to_parameters(optimum.theta, rows.conditioning)
         floors = (
             optimum.floors + np.log(np.diag(rows.conditioning.spread))[: optimum.floors.shape[1]]
         )
-        found, key = Scored(criterion, terms, fit, floors), (layout.k, tuple(sorted(terms)))
+        found = Scored(criterion, terms, fit, floors)
+        key = (layout.k, tuple(sorted(terms)))
         if key not in self.scored or criterion < self.scored[key].criterion:
             self.scored[key] = found
         return found
@@ -68,10 +73,8 @@ class TermSearch:
 
     def _refitted(self, fit: Parameters, old: Support, terms: Support) -> Scored | None:
         rows = self.term_pool.rows(terms, self.pool)
-        problem, theta = (
-            Problem(rows, self.settings, self.pool),
-            self.term_pool.moved(fit, old, terms, rows),
-        )
+        problem = Problem(rows, self.settings, self.pool)
+        theta = self.term_pool.moved(fit, old, terms, rows)
         floor = problem.new_floor() if len(theta) > 1 else problem.rule.single_floor()
         climbing = problem.candidates(Starts.at(theta[None], floor))
         climbing.settle(climbing.everyone, problem.mode, _REFIT_STEPS, ROUGH)
@@ -80,26 +83,27 @@ class TermSearch:
 
     def _fitting_limit(self, terms: Sequence[Term], k: int, most: float) -> Support:
         """The first of these that leave a model of k components at most so many parameters."""
-        layout, kept = self.term_pool.base.family.layout(1), []
+        layout = self.term_pool.base.family.layout(1)
+        kept = []
         size = layout.width
         for term in dict.fromkeys(terms):
             if term.side == MEAN or k + layout.specification.fixed > 1:
                 size += self.term_pool.columns[term].shape[1] * (
                     layout.p if term.side == MEAN else 1
                 )
-                kept += [term] * (k * size <= most)
+                if k * size <= most:
+                    kept.append(term)
         return tuple(kept)
 
     def _along_path(self, start: Scored, order: Sequence[Term]) -> None:
         k, term_pool = start.fit.layout.k, self.term_pool
         terms = self._fitting_limit([*start.terms, *order], k, LIMITS["parameters"])
         rows = term_pool.penalised_rows(terms, self.pool)
-        engine, theta = (
-            Engine(rows, k, self.pool),
-            term_pool.moved(start.fit, start.terms, terms, rows),
-        )
+        engine = Engine(rows, k, self.pool)
+        theta = term_pool.moved(start.fit, start.terms, terms, rows)
         floors = start.floors - np.log(np.diag(rows.conditioning.spread))[: start.floors.shape[1]]
-        seen, best = set(), math.inf
+        seen = set()
+        best = math.inf
         for support, point in path(engine, theta, floors, term_pool.places(terms)):
             if support in seen:
                 continue
@@ -116,11 +120,11 @@ class TermSearch:
         """A path lets a needless term in before a weak one that matters, so each is tried out."""
         for term in reversed(self._best(k).terms):
             best = self._best(k)
-            self._refitted(best.fit, best.terms, tuple(own for own in best.terms if own != term))
+            self._refitted(best.fit, best.terms, tuple(kept for kept in best.terms if kept != term))
 
     def _best(self, k: int | None = None) -> Scored:
-        own = (found for (size, _), found in self.scored.items() if k in (None, size))
-        return min(own, key=lambda found: found.criterion)
+        of_size = (found for (size, _), found in self.scored.items() if k in (None, size))
+        return min(of_size, key=lambda found: found.criterion)
 
     def run(self, ks: Sequence[int]) -> list[Support]:
         """The best sets of terms, the best first."""
@@ -130,11 +134,13 @@ class TermSearch:
         null = self._searched((), 1)
         self._along_path(null, term_pool.by_promise(null.fit, ()))
         self._pruned(1)
-        order, misses = term_pool.by_promise(self._best(1).fit, self._best(1).terms), 0
+        order = term_pool.by_promise(self._best(1).fit, self._best(1).terms)
+        misses = 0
         sides = [[term for term in order if term.side == side][:_PROMISING] for side in range(2)]
         promising = [term for term in order if term in sides[term.side]]
         for k in (k for k in ks if k > 1):
-            self.largest_k, before = k, self._best().criterion
+            self.largest_k = k
+            before = self._best().criterion
             terms = self._fitting_limit([*self._best().terms, *promising], k, rows / 4)
             with suppress(FitError, np.linalg.LinAlgError):  # the full fits report what fails
                 for turn in range(_ROUNDS):

@@ -61,7 +61,8 @@ def _levels(recipes: Recipes, name: str, rows: Rows) -> list[Any] | None:
     firsts = np.flatnonzero(~column.duplicated() & column.notna())
     if is_number and all(len(firsts) > f.width for f in coded):
         return None
-    values, ranks = column.iloc[firsts[:_MOST_LEVELS]].tolist(), np.arange(len(firsts))
+    values = column.iloc[firsts[:_MOST_LEVELS]].tolist()
+    ranks = np.arange(len(firsts))
     if coded:
         ranks = coded[0].values(rows.some(firsts[:_MOST_LEVELS], [name]))
         for design in recipes.designs:
@@ -85,13 +86,16 @@ def described(recipes: Recipes, rows: Rows, sample: Sample) -> dict[str, Covaria
             typical = values[np.bincount(codes, weights).argmax()]
             found[name] = Covariate(plain_level(typical), levels)
             continue
-        values, own = column.to_numpy(float)[column.notna()], weights[column.notna()]
-        median = np.quantile(values, 0.5, weights=own, method="inverted_cdf")
+        values = column.to_numpy(float)[column.notna()]
+        known_weights = weights[column.notna()]
+        median = np.quantile(values, 0.5, weights=known_weights, method="inverted_cdf")
         mean = np.average(values, weights=of_rows[column.notna()])
         numbers = map(float, (values.min(), values.max(), mean, values.std()))
         found[name] = Covariate(float(median), None, *numbers)
         if not sample.rows_are_units and weights is not of_rows:
-            found[name] = replace(found[name], unit_mean=float(np.average(values, weights=own)))
+            found[name] = replace(
+                found[name], unit_mean=float(np.average(values, weights=known_weights))
+            )
     return found
 
 
@@ -99,7 +103,9 @@ class Variations:
     """Designs on some rows. Only the factors that use a changed variable are evaluated again."""
 
     def __init__(self, recipes: Recipes, rows: Rows, sample: Sample) -> None:
-        self.recipes, self.rows, self.sample = recipes, rows, sample
+        self.recipes = recipes
+        self.rows = rows
+        self.sample = sample
         self._values = {code: factor.values(rows) for code, factor in recipes.factors.items()}
 
     def _changed(self, changes: Mapping[str, Any]) -> Rows:
@@ -120,7 +126,9 @@ class Variations:
 
     def at(self, changes: Mapping[str, Any]) -> Sample:
         """The designs where these variables have these values."""
-        rows, values, recipes = self._changed(changes), dict(self._values), self.recipes
+        rows = self._changed(changes)
+        values = dict(self._values)
+        recipes = self.recipes
         for code, factor in recipes.factors.items():
             if set(changes) & set(factor.expression.variables):
                 values[code] = factor.values(rows)
@@ -135,8 +143,12 @@ class Variations:
 
     def rates(self, name: str, covariate: Covariate) -> Rates:
         """Each row stays in its level and its cell, so that a derivative meets no jump."""
-        x, count = self.rows.columns[name].to_numpy(float), len(self.rows)
-        slopes, jumps, kinks, vertical = {}, [], {}, {}
+        x = self.rows.columns[name].to_numpy(float)
+        count = len(self.rows)
+        slopes = {}
+        jumps = []
+        kinks = {}
+        vertical = {}
         for code, factor in self.recipes.factors.items():
             if name not in factor.expression.variables:
                 continue
@@ -148,7 +160,8 @@ class Variations:
             else:
                 ends = covariate.low, covariate.high
                 found = slopes_of(evaluate, x, self._values[code], ends, covariate.spread)
-                slopes[code], kinks[code] = found.values, int(found.kinks.sum())
+                slopes[code] = found.values
+                kinks[code] = int(found.kinks.sum())
                 vertical[code] = int(np.isnan(found.values).any(axis=1).sum())
                 jumps += [code] * has_jump(evaluate, x)
 
@@ -156,8 +169,10 @@ class Variations:
             """By the product rule. A design is linear in each factor."""
             total = np.zeros((count, len(design.names)))
             for code in set(slopes) & set(design.factors):
-                own = design.columns_of([code])
-                total[:, own] += design.assemble(self._values | {code: slopes[code]}, count)[:, own]
+                places = design.columns_of([code])
+                total[:, places] += design.assemble(self._values | {code: slopes[code]}, count)[
+                    :, places
+                ]
             return total
 
         columns = dict.fromkeys(self._columns({name: x}), np.ones(count))

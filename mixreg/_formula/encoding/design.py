@@ -10,6 +10,7 @@ import numpy as np
 import patsy
 
 from ..._support.checks import check_limit
+from ..._support.types import Data
 from ...exceptions import FormulaError
 from ..language.syntax import Side, Terms
 from ..tables.frame import Rows
@@ -33,7 +34,7 @@ class _OneRow:
     def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
         return 0
 
-    def eval(self, state: Any, data: Any) -> Any:
+    def eval(self, state: Any, data: Data | None) -> Any:
         levels = self.learnt.factor.levels
         if levels is None:
             return self.learnt.values[:1]
@@ -58,7 +59,8 @@ class Design:
         least = 0
         for term in side.terms:
             sizes = [(factors[code].width, factors[code].levels is not None) for code in term]
-            where, hint = f"The term {':'.join(term)!r:.200}", "Use fewer levels or interactions."
+            where = f"The term {':'.join(term)!r:.200}"
+            hint = "Use fewer levels or interactions."
             check_limit("design columns", math.prod(size for size, _ in sizes), where, hint)
             least += math.prod(size - coded for size, coded in sizes)
             check_limit("design columns", least, f"The formula {side.text!r:.200}", hint)
@@ -106,7 +108,9 @@ class Design:
     def columns_of(self, codes: Collection[str]) -> list[int]:
         """The columns in which any of these factors has a part."""
         pairs = zip(self.blocks, self.block_columns(), strict=True)
-        return [j for block, own in pairs if any(code in codes for code, _ in block) for j in own]
+        return [
+            j for block, coding in pairs if any(code in codes for code, _ in block) for j in coding
+        ]
 
     @property
     def terms(self) -> dict[str, list[int]]:
@@ -144,13 +148,14 @@ class Design:
             for block, columns, width in zip(
                 design.blocks, design.block_columns(), design.block_widths(), strict=True
             ):
-                dropped, first = [first + j in design.dropped for j in range(width)], first + width
+                dropped = [first + j in design.dropped for j in range(width)]
+                first = first + width
                 found.setdefault(tuple(design.names[j] for j in columns), (block, dropped))
         order = sorted(found, key=lambda names: any(name in moved for name in names))
-        places = np.flatnonzero([own for names in order for own in found[names][1]]).tolist()
-        factors = {code: own for design in designs for code, own in design.factors.items()}
-        names = tuple(name for own in order for name in own)
-        return cls(text, names, factors, tuple(found[own][0] for own in order), tuple(places))
+        places = np.flatnonzero([coding for names in order for coding in found[names][1]]).tolist()
+        factors = {code: factor for design in designs for code, factor in design.factors.items()}
+        names = tuple(name for term in order for name in term)
+        return cls(text, names, factors, tuple(found[term][0] for term in order), tuple(places))
 
     def with_constant(self, name: str = "Intercept") -> "Design":
         dropped = tuple(j + 1 for j in self.dropped)
@@ -172,7 +177,8 @@ class Design:
         where = f"The design {self.text!r:.200}"
         check_limit("design columns", len(self.names), where, "Use fewer terms.")
         check_limit("design cells", count * len(self.names), where, "Use fewer rows or terms.")
-        matrix, first = np.empty((count, len(self.names) + len(self.dropped)), order="F"), 0
+        matrix = np.empty((count, len(self.names) + len(self.dropped)), order="F")
+        first = 0
         for block in self.blocks:
             product = np.ones((1, 1))
             for code, contrast in block:

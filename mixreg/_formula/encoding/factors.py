@@ -173,7 +173,7 @@ def _looks_at_other_rows(factor: Factor, values: np.ndarray, rows: Rows) -> bool
 
 def _check_levels(found: list[Any], code: str) -> None:
     way_out = "Is it a measurement? Give it another family, or cut it into classes with pd.cut."
-    if odd := [own for own in found if isinstance(own, float) and not own.is_integer()]:
+    if odd := [level for level in found if isinstance(level, float) and not level.is_integer()]:
         raise DataError(
             f"The categorical response {code!r} must be a factor or whole-number codes; it has "
             f"{odd[0]:g}. {way_out}"
@@ -190,7 +190,8 @@ def learn(
         site.repeats = weights
     expression.check_width(rows)
     value = expression.evaluate(rows)
-    contrast, warnings = None, list[str]()
+    contrast = None
+    warnings = list[str]()
     declared = value if isinstance(value, Categories) else None
     column = _as_column(declared.data if declared else value, expression, rows)
     if not (declared or as_levels) and (column.ndim > 1 or column.dtype.kind in "iufc"):
@@ -209,12 +210,12 @@ def learn(
             levels, contrast, warnings = coding(declared, found, code)
             expression = expression.for_new_rows()
         if as_levels:
-            levels = [int(own) if isinstance(own, float) else own for own in levels]
+            levels = [int(level) if isinstance(level, float) else level for level in levels]
         factor = Factor(expression, tuple(levels), len(levels))
         values = factor.recoded(codes, found, rows)
     if expression.reads_categories:
         types = {name: rows.columns[name].dtype for name in expression.variables}
-        read = {n: own for n, own in types.items() if isinstance(own, pd.CategoricalDtype)}
+        read = {n: kind for n, kind in types.items() if isinstance(kind, pd.CategoricalDtype)}
         factor = replace(factor, categories=read)
     if expression.opaque and _looks_at_other_rows(factor, values, rows):
         factor = replace(factor, row_dependent=True)

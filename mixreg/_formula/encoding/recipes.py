@@ -12,6 +12,7 @@ from ..._model.blocks import ColumnNames
 from ..._model.sample import Sample
 from ..._observation.truncated import TRUNCATED
 from ..._support.caller import warn
+from ..._support.types import Data, PerRow
 from ...exceptions import DataError, DataWarning
 from ..language.censoring import options_of, read_ends
 from ..language.expression import Expression
@@ -42,15 +43,16 @@ def rows_with(expression: Expression, rows: Rows) -> tuple[np.ndarray, Rows]:
 
 def with_gaps(design: Design, rows: Rows) -> np.ndarray:
     """The matrix of several responses, with NaN where one is missing."""
-    y, first = np.full((len(rows), len(design.names)), np.nan, order="F"), 0
+    y = np.full((len(rows), len(design.names)), np.nan, order="F")
+    first = 0
     for ((code, numbers),) in design.blocks:
         factor = design.factors[code]
         width = factor.width if numbers is None else 1
-        present, own = (
+        present, some = (
             rows_with(factor.expression, rows) if len(rows) else (np.zeros(0, bool), rows)
         )
         if present.any():
-            values = factor.values(own)
+            values = factor.values(some)
             y[present, first : first + width] = values if numbers is None else numbers[values]
         first += width
     return y
@@ -88,7 +90,7 @@ class Recipes:
     @property
     def further(self) -> dict[str, Design]:
         """Those whose matrices are among a sample's `columns`, by their names there."""
-        return {n: own for n in ("random", "bounds") if (own := getattr(self, n)) is not None}
+        return {n: design for n in ("random", "bounds") if (design := getattr(self, n)) is not None}
 
     @property
     def _first(self) -> Expression:
@@ -148,7 +150,7 @@ class Recipes:
     @property
     def factors(self) -> dict[str, Factor]:
         """Those of the covariates, by their code."""
-        return {code: own for design in self.designs for code, own in design.factors.items()}
+        return {code: factor for design in self.designs for code, factor in design.factors.items()}
 
     @property
     def formula(self) -> str:
@@ -164,7 +166,7 @@ class Recipes:
             self.random.names if self.random else (),
         )
 
-    def frame(self, data: Any) -> Frame:
+    def frame(self, data: Data | None) -> Frame:
         if data is None:
             raise TypeError("Pass data: this object holds no training rows.")
         if self.arrays is not None:
@@ -174,7 +176,7 @@ class Recipes:
                 self.arrays
             ):
                 others = {o: np.asarray(data[o]) for o in self.columns if o in data}
-                designs = {role: own for role, own in data.items() if role not in others}
+                designs = {role: array for role, array in data.items() if role not in others}
                 data = named_columns(designs, self.arrays)[0].assign(**others)
             absent = [
                 name for name in self.covariates if name not in Frame.of(data, self.covariates)
@@ -230,23 +232,30 @@ class Recipes:
         return read_ends(sample, self.response.text, self._first.recording)
 
     def encode(
-        self, data: Any, *, response: bool = False, by_group: bool = False, groups: Any = None
+        self,
+        data: Data | None,
+        *,
+        response: bool = False,
+        by_group: bool = False,
+        groups: PerRow | None = None,
     ) -> Sample:
         """The designs on some data, with the response and the groups if they are asked for."""
         if isinstance(data, Sample):
             return data
         frame = self.frame(data)
-        designs = self.designs + [self.response] * response
+        designs = self.designs + (([self.response]) if (response) else [])
         complete = np.ones(len(frame), dtype=bool)
         columns = self._columns(frame)
         partial = response and self.partial and len(self.response.factors) > 1
         needed = self.designs if partial else designs
-        expressions = [own.expression for design in needed for own in design.factors.values()]
+        expressions = [factor.expression for design in needed for factor in design.factors.values()]
         if partial:
             lacking = [
-                own.expression.gaps(frame).values() for own in self.response.factors.values()
+                factor.expression.gaps(frame).values() for factor in self.response.factors.values()
             ]
-            complete &= ~np.all([np.any([~complete, *own], axis=0) for own in lacking], axis=0)
+            complete &= ~np.all(
+                [np.any([~complete, *missing], axis=0) for missing in lacking], axis=0
+            )
         gaps = {name: gap for each in expressions for name, gap in each.gaps(frame).items()}
         for gap in [*gaps.values(), *map(np.isnan, columns.values())]:
             complete &= ~gap
@@ -276,7 +285,7 @@ class Recipes:
         rows = frame.take({name for design in designs for name in design.variables}, complete)
         matrices = [design.matrix(rows) for design in needed]
         matrices += [with_gaps(self.response, rows)] if partial else []
-        x, z, v, *y = (_in_place(own, complete) for own in matrices)
+        x, z, v, *y = (_in_place(matrix, complete) for matrix in matrices)
         columns |= {name: y.pop(0) for name in self.further}
         labelled = {"index": frame.index, "group_labels": labels}
         sample = Sample(

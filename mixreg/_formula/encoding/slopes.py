@@ -17,7 +17,8 @@ Evaluate = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _FIRST_STEP = 1e-7  # of a value's size, or of the variable's spread if that is smaller
 _FINEST_STEP = 1e-11  # of a value's size, under which the step itself is rounded
-_STEP_GROWTH, _MOST_STEPS = 10.0, 30
+_STEP_GROWTH = 10.0
+_MOST_STEPS = 30
 _FARTHER = 1.618  # no ratio of small integers, so that two rounded differences do not agree
 _AGREEMENT = 1e-5  # between the slopes over both steps
 _ROUNDING = 1e-10  # of the factor's value: a smaller difference has too few digits
@@ -46,8 +47,10 @@ def _on_one_side(
     hidden: float,
 ) -> np.ndarray:
     """Steps grow until their difference stands clear of rounding. They never pass `end`."""
-    slopes, flat = np.full(here.shape, np.nan), np.zeros(len(x), dtype=bool)
-    size, rows = _largest(here), np.arange(len(x))
+    slopes = np.full(here.shape, np.nan)
+    flat = np.zeros(len(x), dtype=bool)
+    size = _largest(here)
+    rows = np.arange(len(x))
     for _ in range(_MOST_STEPS):
         rows = rows[np.abs(_FARTHER * steps[rows]) <= np.abs(end - x)[rows]]
         if not len(rows):
@@ -60,15 +63,19 @@ def _on_one_side(
         runs = [(point - x[rows])[:, None] for point in points]
         near, far = (rise / run for rise, run in zip(rises, runs, strict=True))
         slope = near + (near - far) * runs[0] / (runs[1] - runs[0])
-        gap, steepness, rise = _largest(near - far), _largest(near), _largest(rises[1])
+        gap = _largest(near - far)
+        steepness = _largest(near)
+        rise = _largest(rises[1])
         agreed = (gap <= _AGREEMENT * steepness) & (rise > _ROUNDING * size[rows])
         agreed &= _largest(slope - slopes[rows]) <= _AGREEMENT * steepness  # with the last steps
         clear = rise > _CLEAR * np.maximum(size[rows], hidden)
         vertical = (gap > _CURVED * steepness) & (steepness > _largest(far))
         slope[clear & vertical] = np.nan
         slope[clear & (flat[rows] | (steepness == 0))] = 0.0  # the step has passed a threshold
-        slopes[rows], flat[rows] = slope, rise == 0
-        rows, steps = rows[~(agreed | clear)], steps * _STEP_GROWTH
+        slopes[rows] = slope
+        flat[rows] = rise == 0
+        rows = rows[~(agreed | clear)]
+        steps = steps * _STEP_GROWTH
     return slopes
 
 

@@ -37,7 +37,8 @@ def censored(y: Any, left: Any = None, right: Any = None) -> np.ndarray:
         where = (left >= right).argmax()
         raise FormulaError(f"left must be under right; got {left[where]:g} and {right[where]:g}.")
     y = np.clip(y, left, right)
-    lower, upper = np.where(y <= left, -LARGEST_VALUE, y), np.where(y >= right, LARGEST_VALUE, y)
+    lower = np.where(y <= left, -LARGEST_VALUE, y)
+    upper = np.where(y >= right, LARGEST_VALUE, y)
     return np.column_stack([lower, upper, left, right])
 
 
@@ -58,8 +59,10 @@ def survival(time: Any, event: Any, entry: Any = None) -> np.ndarray:
             "The event must be 1 or True where it was seen, and 0 or False where not. For text, "
             "name the event, as in survival(time, status == 'dead')."
         )
-    times = [time, time, event, event, *[entry] * (entry is not None)]
-    return np.column_stack(np.broadcast_arrays(*(np.asarray(own, dtype=float) for own in times)))
+    times = [time, time, event, event, *(([entry]) if (entry is not None) else [])]
+    return np.column_stack(
+        np.broadcast_arrays(*(np.asarray(column, dtype=float) for column in times))
+    )
 
 
 def truncated(y: Any, left: Any = None, right: Any = None) -> Any:
@@ -72,7 +75,9 @@ def truncated(y: Any, left: Any = None, right: Any = None) -> Any:
     return bounds if y is None else y
 
 
-OBSERVATIONS = {own.__name__: own for own in (censored, interval, survival, truncated)}
+OBSERVATIONS = {
+    function.__name__: function for function in (censored, interval, survival, truncated)
+}
 
 
 def options_of(recording: Callable[..., np.ndarray] | None, columns: int) -> frozenset[str]:
@@ -83,7 +88,8 @@ def options_of(recording: Callable[..., np.ndarray] | None, columns: int) -> fro
 
 
 def _times(sample: Sample, text: str) -> Sample:
-    time, event = sample.y[:, 0], sample.y[:, 2]
+    time = sample.y[:, 0]
+    event = sample.y[:, 2]
     rule = f"In {text}, the event must be 1 where it was seen and 0 where the time is censored"
     way_out = "Name the code of the event, as in survival(time, status == 2)."
     sample.refuse(event, (event != 0) & (event != 1), rule, way_out)
@@ -124,5 +130,6 @@ def flag_warnings(text: str, expression: Any, rows: Rows) -> list[str]:
         )
         if rows.columns[name].dtype.kind == "b":
             raise FormulaError(message)
-        warnings += [message] * (values in ({0, 1}, {1, 2}))
+        if values in ({0, 1}, {1, 2}):
+            warnings.append(message)
     return warnings

@@ -40,7 +40,8 @@ def coding(declared: Categories, found: list[Any], code: str) -> tuple[list[Any]
     present = found
     if declared.levels is not None:
         present = [level for named in wanted for level in _matching(named, found)]
-    levels, contrast = [plain_level(level) for level in present], declared.contrast
+    levels = [plain_level(level) for level in present]
+    contrast = declared.contrast
     attribute = _NAMED_LEVEL.get(type(contrast))
     named = getattr(contrast, attribute) if attribute else None
     if named is None:

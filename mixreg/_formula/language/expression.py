@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
+from ..._support.types import Data
 from ...exceptions import FormulaError, LimitError, MixregError
 from ..tables.frame import Frame, Rows, refuse_disguised
 from .censoring import OBSERVATIONS, censored, interval, survival, truncated
@@ -22,7 +23,7 @@ from .transforms import STATEFUL, Site
 class Categories:
     """What C(...) returns."""
 
-    data: Any
+    data: Data | None
     contrast: Any = None
     levels: Any = None
 
@@ -71,7 +72,8 @@ class _Binder(ast.NodeTransformer):
     """Decides what each name means. A called name is never a column, so C(C) works."""
 
     def __init__(self, tree: ast.AST, columns: Container[str], scope: Mapping[str, Any]) -> None:
-        self.available, self.scope = columns, scope
+        self.available = columns
+        self.scope = scope
         self.local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)} | {
             node.id
             for node in ast.walk(tree)
@@ -108,11 +110,11 @@ class _Binder(ast.NodeTransformer):
         return self._column(name)
 
     def _function(self, name: str) -> Any:
-        own = self.scope.get(name)
+        bound = self.scope.get(name)
         ours = name in STATEFUL or name in BUILTINS
-        if _is_own(own) or (callable(own) and not ours):
-            self.captured[name] = own
-            return own
+        if _is_own(bound) or (callable(bound) and not ours):
+            self.captured[name] = bound
+            return bound
         if name in STATEFUL:
             return Site(name, STATEFUL[name][0])
         if name in BUILTINS or hasattr(builtins, name):
@@ -132,7 +134,8 @@ class _Binder(ast.NodeTransformer):
         return self.namespace.get(getattr(node, "id", ""))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        target, function = node.func, None
+        target = node.func
+        function = None
         if isinstance(target, ast.Name) and target.id not in self.local:
             if target.id == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
                 return self._column(str(node.args[0].value))
@@ -166,7 +169,9 @@ class _Binder(ast.NodeTransformer):
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        outer, self.keep_integers, self.opaque = self.keep_integers, True, True
+        outer = self.keep_integers
+        self.keep_integers = True
+        self.opaque = True
         self.generic_visit(node)
         self.keep_integers = outer
         return node
@@ -200,9 +205,11 @@ class Expression:
         binder = _Binder(tree, columns, scope)
         tree = ast.fix_missing_locations(binder.visit(tree))
         self._compiled = compile(tree, "<formula>", "eval")
-        self._namespace, self._aliases = binder.namespace, binder.columns
+        self._namespace = binder.namespace
+        self._aliases = binder.columns
         self.variables = list(dict.fromkeys(name for name, _ in binder.columns.values()))
-        self.captured, self.sites = binder.captured, binder.sites
+        self.captured = binder.captured
+        self.sites = binder.sites
         self.is_column = isinstance(tree.body, ast.Name) and bool(self.variables)
         self.opaque = binder.opaque  # it might look at other rows
         self.reads_categories = (
@@ -212,7 +219,9 @@ class Expression:
         )
         self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
         outermost = binder.namespace.get(getattr(getattr(tree.body, "func", None), "id", ""))
-        self._observation = next((own for own in OBSERVATIONS.values() if own is outermost), None)
+        self._observation = next(
+            (function for function in OBSERVATIONS.values() if function is outermost), None
+        )
         self.truncation = self._observation is truncated
         # Which of censored, interval and survival gives its value, if any does.
         self.recording: Any = self._argument().recording if self.truncation else self._observation
@@ -220,8 +229,10 @@ class Expression:
     def _call(self) -> tuple[ast.Call, Any]:
         """That of an observation, with its first argument."""
         call: Any = ast.parse(self.code.strip(), mode="eval").body
-        named = (own for own in call.keywords if own.arg in ("y", "time"))
-        return call, next(iter([*call.args, *(own.value for own in named)]), ast.Constant(None))
+        named = (keyword for keyword in call.keywords if keyword.arg in ("y", "time"))
+        return call, next(
+            iter([*call.args, *(argument.value for argument in named)]), ast.Constant(None)
+        )
 
     def _argument(self) -> "Expression":
         return Expression(ast.unparse(self._call()[1]), self.variables, self.captured)
@@ -231,7 +242,7 @@ class Expression:
         """Of a truncated response: the code of its bounds alone."""
         call = self._call()[0]
         call.args[:1] = [ast.Constant(None)]
-        call.keywords = [own for own in call.keywords if own.arg != "y"]
+        call.keywords = [keyword for keyword in call.keywords if keyword.arg != "y"]
         return ast.unparse(call)
 
     @property

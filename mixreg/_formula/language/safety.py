@@ -29,7 +29,8 @@ class _Checker:
         callables: Collection[str],
         numpy: Collection[str],
     ) -> None:
-        self.columns, self.callables = set(columns), _FUNCTIONS | set(callables)
+        self.columns = set(columns)
+        self.callables = _FUNCTIONS | set(callables)
         self.numpy = {"np", *numpy} - self.columns - set(named) - set(callables)
         self.names = self.columns | set(named) | self.callables | _TYPES
 
@@ -67,7 +68,8 @@ class _Checker:
     def offender(self, node: ast.AST) -> ast.AST | None:
         parts = list(ast.iter_child_nodes(node))
         if isinstance(node, ast.Call):
-            target, parts = node.func, [*node.args, *(keyword.value for keyword in node.keywords)]
+            target = node.func
+            parts = [*node.args, *(keyword.value for keyword in node.keywords)]
             allowed = all(keyword.arg for keyword in node.keywords)
             if isinstance(target, ast.Name):
                 allowed &= target.id in self.callables
@@ -75,7 +77,8 @@ class _Checker:
                 allowed &= isinstance(target, ast.Attribute) and target.attr in _METHODS
                 parts.append(getattr(target, "value", target))
         elif isinstance(node, ast.Attribute):
-            allowed, parts = self._is_numpy(node, _NUMPY_CONSTANTS), []
+            allowed = self._is_numpy(node, _NUMPY_CONSTANTS)
+            parts = []
         elif isinstance(node, ast.Name):
             allowed = node.id in self.names
         else:

@@ -210,7 +210,7 @@ class Formulas:
         both = two_sided(formula)
         given: Any = {n: one_sided(text, n) for n, text in optional.items() if text is not None}
         formulas = cls(*both, **given)
-        own = [
+        each_one = [
             tuple(
                 getattr(formulas, n)
                 if each.get(n) is None
@@ -219,7 +219,7 @@ class Formulas:
             )
             for each in overrides
         ]
-        formulas = replace(formulas, components=tuple(own))  # type: ignore[arg-type]
+        formulas = replace(formulas, components=tuple(each_one))  # type: ignore[arg-type]
         for code in formulas.response.factors:
             if any(code in side.factors for side in formulas.sides[1:]):
                 raise FormulaError(f"The response {code!r} is also a covariate. Take it out there.")
@@ -228,7 +228,7 @@ class Formulas:
     @property
     def sides(self) -> list[Side]:
         """The response first."""
-        sides = *vars(self).values(), *(side for own in self.components for side in own)
+        sides = *vars(self).values(), *(side for component in self.components for side in component)
         return [side for side in sides if isinstance(side, Side)]
 
     @property

@@ -38,12 +38,13 @@ class Standardize:
     def moments(self, weights: np.ndarray, x: Any, *arguments: Any, **keywords: Any) -> np.ndarray:
         """Sums over some rows. From those of all rows, `correct` gives the state on all."""
         values = self.transform(x)
-        return np.array([weights @ own for own in (np.ones_like(values), values, values**2)])
+        return np.array([weights @ power for power in (np.ones_like(values), values, values**2)])
 
     def correct(
         self, moments: np.ndarray, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> None:
-        count, mean = moments[0], moments[1] / moments[0]
+        count = moments[0]
+        mean = moments[1] / moments[0]
         self.shift = self.shift + center * self.scale * mean
         if rescale:
             self.scale = self.scale * np.sqrt((moments[2] - count * mean**2) / (count - ddof))
@@ -63,7 +64,8 @@ class Poly:
     """poly(x, degree): polynomials that are orthonormal on the training rows, as in R."""
 
     def memorize_chunk(self, x: Any, degree: int = 1) -> None:
-        x, degree = np.asarray(x, dtype=float), whole_number(degree, "The degree of poly")
+        x = np.asarray(x, dtype=float)
+        degree = whole_number(degree, "The degree of poly")
         if x.ndim != 1:
             raise FormulaError("poly takes one variable: write poly(a, 2) * poly(b, 2) for two.")
         if len(np.unique(x[:5000])) <= degree and len(np.unique(x)) <= degree:
@@ -71,15 +73,18 @@ class Poly:
                 f"A polynomial of degree {degree} needs more than the {len(np.unique(x))} distinct "
                 "values that the variable has. Lower the degree."
             )
-        self.shift, self.norms = x.mean(), np.full(degree + 1, math.sqrt(len(x)))
+        self.shift = x.mean()
+        self.norms = np.full(degree + 1, math.sqrt(len(x)))
         self.centres = np.zeros(degree)
         x = x - self.shift
-        before, current = np.zeros(len(x)), np.full(len(x), 1 / self.norms[0])
+        before = np.zeros(len(x))
+        current = np.full(len(x), 1 / self.norms[0])
         for j in range(degree):
             self.centres[j] = (x * current * current).sum()
             following = (x - self.centres[j]) * current - self.norms[j] * before
             self.norms[j + 1] = math.sqrt((following * following).sum())
-            before, current = current, following / self.norms[j + 1]
+            before = current
+            current = following / self.norms[j + 1]
 
     def memorize_finish(self) -> None:
         pass
@@ -96,7 +101,7 @@ class Poly:
         """As in `Standardize`: the products of the polynomials, and those times x."""
         basis = np.column_stack([np.full(len(weights), 1 / self.norms[0]), self.transform(x)])
         factors = weights, weights * (np.asarray(x, dtype=float) - self.shift)
-        return np.array([(basis.T * own) @ basis for own in factors])
+        return np.array([(basis.T * factor) @ basis for factor in factors])
 
     def correct(self, moments: np.ndarray, degree: int = 1) -> None:
         """In an orthonormal basis, the products with x are the recurrence's coefficients."""
@@ -206,4 +211,5 @@ class Site:
         state = self.kind()
         state.memorize_chunk(*arguments, **keywords)
         state.memorize_finish()
-        self.state, self.repeats = state, None
+        self.state = state
+        self.repeats = None

@@ -60,7 +60,8 @@ def named_columns(
     """One frame for all the arrays, and the names of each one's columns."""
     columns: dict[str, pd.Series] = {}
     names: dict[str, tuple[str, ...]] = {}
-    lengths, indexes = {}, {}
+    lengths = {}
+    indexes = {}
     for role, values in arrays.items():
         table = _as_table(values, role, len(known[role]) if known else None)
         lengths[role] = len(table)
@@ -72,15 +73,19 @@ def named_columns(
             indexes[role] = table.index
         if known and set(known[role]) <= set(table.columns):
             table = table[list(known[role])]
-        own = known[role] if known else _names(table, role, getattr(values, "design_info", None))
-        if not own or len(own) != table.shape[1]:
-            raise DataError(f"{role} has {table.shape[1]} columns; it needs {len(own) or 'some'}.")
-        names[role] = own
-        for position, name in enumerate(own):
+        headings = (
+            known[role] if known else _names(table, role, getattr(values, "design_info", None))
+        )
+        if not headings or len(headings) != table.shape[1]:
+            raise DataError(
+                f"{role} has {table.shape[1]} columns; it needs {len(headings) or 'some'}."
+            )
+        names[role] = headings
+        for position, name in enumerate(headings):
             column = table.iloc[:, position].reset_index(drop=True)
             if column.dtype.kind == "b" and role != "endog":
                 column = column.astype("Float64")
-            if name in columns and (own.count(name) > 1 or not _equal(columns[name], column)):
+            if name in columns and (headings.count(name) > 1 or not _equal(columns[name], column)):
                 raise DataError(f"Two different columns are named {name!r}. Rename one.")
             columns[name] = column
     frame = pd.DataFrame(columns, copy=False)

@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._support.types import Data
+
 
 def is_lazy(values: Any) -> bool:
     """Whether it is a Dask collection."""
     return hasattr(type(values), "__dask_graph__")
 
 
-def is_remote(data: Any) -> bool:
+def is_remote(data: Data | None) -> bool:
     """Whether it is a Dask DataFrame."""
     return is_lazy(data) and hasattr(data, "columns") and hasattr(data, "map_partitions")
 
 
-def outline(data: Any) -> Any:
+def outline(data: Data | None) -> Any:
     """For a Dask DataFrame, a pandas one with its columns and no rows; anything else as it is."""
     if not is_remote(data):
         return data

@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from ..._support.checks import listed, plain
+from ..._support.types import Data
 from ...exceptions import DataError
 from .foreign import as_pandas, unpacked
 
@@ -31,7 +32,7 @@ class Frame:
     made_up: bool = False  # whether the package made it, as for a grid, and not the user
 
     @classmethod
-    def of(cls, data: Any, needed: Collection[str] = ()) -> "Frame":
+    def of(cls, data: Data | None, needed: Collection[str] = ()) -> "Frame":
         """The `needed` names tell whether a Series is a column or a row."""
         if isinstance(data, Frame):
             return data
@@ -228,7 +229,8 @@ def refuse_disguised(values: pd.Series, name: str) -> None:
     if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype.kind in "biuf":
         return
     counts = values.value_counts(sort=False)
-    distinct, counts = counts.index[:5000].tolist(), counts.to_numpy()[:5000]
+    distinct = counts.index[:5000].tolist()
+    counts = counts.to_numpy()[:5000]
     timed = ("date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period")
     dates = np.array([bool(_DATE.fullmatch(str(value))) for value in distinct])
     if types.infer_dtype(distinct) in timed or (len(dates) and counts @ dates > counts.sum() / 2):

@@ -59,7 +59,7 @@ class Gaps(NamedTuple):
             raise DataError("The data have no rows, or subset and the weights leave none.")
         for name, (count, labels) in self.missing.items():
             if count and missing == "raise":
-                more = f" and {count - len(labels)} more" * (count > len(labels))
+                more = (f" and {count - len(labels)} more") if (count > len(labels)) else ""
                 raise DataError(
                     f"{name!r} is missing in {count} of the rows: {listed(labels)}{more}. Fill "
                     "them, or pass missing='drop'."
@@ -84,7 +84,8 @@ class ChosenRows:
         responses: Collection[str] = (),
     ) -> None:
         """`responses` has their codes where they are several."""
-        keep, given = _chosen_rows(frame, options.subset), options.per_row
+        keep = _chosen_rows(frame, options.subset)
+        given = options.per_row
         groups = given.pop("groups", None)
         gaps = {
             n: gap
@@ -93,10 +94,11 @@ class ChosenRows:
             for n, gap in each.gaps(frame).items()
         }
         of_responses = [each.gaps(frame) for each in expressions if each.code in responses]
-        values, labels = {}, None
-        for option, own in given.items():
-            column = frame.aligned(own, option)
-            values[option] = checked_values(column, option, own, frame.index, keep)
+        values = {}
+        labels = None
+        for option, source in given.items():
+            column = frame.aligned(source, option)
+            values[option] = checked_values(column, option, source, frame.index, keep)
             gaps[option] = np.isnan(values[option]) | gaps.get(option, False)
             if option not in COLUMN_OPTIONS:
                 keep &= values[option] != 0
@@ -112,7 +114,8 @@ class ChosenRows:
                 check_positions(places[placed], self.partition, frame.index[placed])
         self.partial = options.missing == "partial"
         gaps = self._with_responses(gaps, of_responses, keep)
-        self.keep, missing = keep.copy(), {}
+        self.keep = keep.copy()
+        missing = {}
         for name, gap in gaps.items():
             self.keep &= ~gap
             rows = np.flatnonzero(gap & keep)
@@ -121,7 +124,7 @@ class ChosenRows:
 
         names = {name for each in expressions for name in each.variables} | {*self.partition}
         self.rows = frame.take(names, self.keep)
-        self.columns = {option: own[self.keep] for option, own in values.items()}
+        self.columns = {option: column[self.keep] for option, column in values.items()}
         self.weights = self.columns.pop("freq_weights", None)
         self.sample_weights = self.columns.pop("sample_weight", None)
         self.column_names = {o: given[o] if isinstance(given[o], str) else o for o in self.columns}
@@ -132,7 +135,8 @@ class ChosenRows:
             if not isinstance(given[option], str) and option in frame
             if not np.array_equal(np.asarray(frame.raw(option))[self.keep], self.columns[option])
         )
-        self.groups, self.group_labels = None, None
+        self.groups = None
+        self.group_labels = None
         if labels is not None:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])
             self.group_labels = self.group_labels.rename(labels.name)
@@ -151,13 +155,16 @@ class ChosenRows:
         """Count the rows that lack responses, and add the gaps that drop a row."""
         self.lacking_some = self.lacking_all = 0
         if responses:
-            lacking = np.array([np.any([~keep, *own.values()], axis=0) for own in responses])
-            usable, none = ~np.any([~keep, *gaps.values()], axis=0), lacking.all(axis=0)
+            lacking = np.array(
+                [np.any([~keep, *expression.values()], axis=0) for expression in responses]
+            )
+            usable = ~np.any([~keep, *gaps.values()], axis=0)
+            none = lacking.all(axis=0)
             self.lacking_some = int(np.count_nonzero(usable & lacking.any(axis=0) & ~none))
             self.lacking_all = int(np.count_nonzero(usable & none))
             if self.partial:
                 return {"every response": np.asarray(none)} | gaps
-        return {name: gap for own in responses for name, gap in own.items()} | gaps
+        return {name: gap for expression in responses for name, gap in expression.items()} | gaps
 
     @property
     def incomplete(self) -> bool:

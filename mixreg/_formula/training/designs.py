@@ -49,8 +49,10 @@ class Designs:
         gated: bool = True,
     ) -> None:
         """Without `gated`, the model has one component in all, and so no use for its gate."""
-        self.training, self.shared = training, 0
-        earlier_drops, terms = len(training.drops), formulas.shared_terms()
+        self.training = training
+        self.shared = 0
+        earlier_drops = len(training.drops)
+        terms = formulas.shared_terms()
         mean = training.independent(*training.design(formulas.mean), "The mean")
         if formulas.gate is None:
             gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
@@ -69,7 +71,8 @@ class Designs:
         matrices = response[1], mean[1], gate[1], variance[1]
         for matrix in matrices:
             matrix.setflags(write=False)
-        sample, random = training.sample(*matrices), None
+        sample = training.sample(*matrices)
+        random = None
         if formulas.random is not None:
             random, matrix = training.independent(*training.design(formulas.random), "random")
             sample = replace(sample, columns={**sample.columns, "random": matrix})
@@ -90,9 +93,9 @@ class Designs:
             partial=training.partial,
             components=[
                 {
-                    name: f"~ {own.text}"
-                    for name, own in zip(("mean", "variance"), each, strict=True)
-                    if own
+                    name: f"~ {text.text}"
+                    for name, text in zip(("mean", "variance"), each, strict=True)
+                    if text
                 }
                 for each in formulas.components
             ],
@@ -112,46 +115,47 @@ class Designs:
         if kept is design:
             return self
         changed = copy(self)
-        changed.recipes, changed.sample = (
-            replace(self.recipes, mean=kept),
-            replace(self.sample, x=x),
-        )
+        changed.recipes = replace(self.recipes, mean=kept)
+        changed.sample = replace(self.sample, x=x)
         changed.shared = len(set(design.names[len(design.names) - self.shared :]) & set(kept.names))
         changed.notes = self.notes + self.training.drops[earlier_drops:]
         return changed
 
     def _of_components(self, formulas: Formulas) -> tuple[Built, Built]:
         """The columns of all components' means, and of their variances."""
-        training, each = self.training, []
+        training = self.training
+        each = []
         for number, (mean, variance) in enumerate(formulas.components):
-            own = replace(formulas, mean=mean)
+            of_component = replace(formulas, mean=mean)
             built = training.independent(*training.design(mean), f"The mean of component {number}")
             each.append(
                 (
-                    self._with_shared(own) if own.shared_terms() else built,
+                    self._with_shared(of_component) if of_component.shared_terms() else built,
                     training.variance(variance),
                 )
             )
         texts = formulas.mean.text, formulas.variance.text if formulas.variance else "1"
-        found, columns = [], []
+        found = []
+        columns = []
         for built, text, last in zip(zip(*each, strict=True), texts, (self.shared, 0), strict=True):  # type: ignore[assignment]
-            design = Design.joined([own for own, _ in built], text, last)
+            design = Design.joined([design for design, _ in built], text, last)
             values = {
                 n: column
-                for own, matrix in built
-                for n, column in zip(own.names, matrix.T, strict=True)
+                for design, matrix in built
+                for n, column in zip(design.names, matrix.T, strict=True)
             }
             matrix = np.reshape([values[name] for name in design.names], (-1, len(training.rows))).T
             found.append((design, matrix))
-            columns.append([tuple(map(design.names.index, own.names)) for own, _ in built])
+            columns.append([tuple(map(design.names.index, recipe.names)) for recipe, _ in built])
         if len(each) > 1:
             self.own_columns = list(zip(*columns, strict=True))
         return found[0], found[1]
 
     def _with_shared(self, formulas: Formulas) -> Built:
-        own, shared = formulas.mean.terms, formulas.shared_terms()
-        whole, matrix = self.training.design(Side(formulas.mean.text, own + shared))
-        design, count = whole.with_last(shared, own)
+        unshared = formulas.mean.terms
+        shared = formulas.shared_terms()
+        whole, matrix = self.training.design(Side(formulas.mean.text, unshared + shared))
+        design, count = whole.with_last(shared, unshared)
         if count == len(design.names):
             raise FormulaError("shared leaves the components no term of their own. Share fewer.")
         matrix = np.asfortranarray(matrix[:, [whole.names.index(name) for name in design.names]])
@@ -172,7 +176,8 @@ class Designs:
     ) -> "Designs":
         """`k` is the most components that they will serve."""
         training.check_observation(formulas.response, formulas.sides[1:])
-        response, variance = training.response(formulas.response, families), formulas.variance
+        response = training.response(formulas.response, families)
+        variance = formulas.variance
         sides = (
             formulas.mean,
             formulas.gate or formulas.mean,
@@ -199,8 +204,8 @@ class Designs:
         roles = {"endog": "response", "exog": "mean"} | {f"exog_{n}": n for n in Formulas.OPTIONAL}
         frame, names, options = options.with_arrays(arrays)
         sides = {
-            role: Side(" + ".join(own), tuple((n,) for n in own))
-            for role, own in names.items()
+            role: Side(" + ".join(columns), tuple((n,) for n in columns))
+            for role, columns in names.items()
             if role in roles
         }
         training = Training(frame, list(sides.values()), {}, options)

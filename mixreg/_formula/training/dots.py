@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..._support.types import Data
 from ...exceptions import FormulaError
 from ..language.expression import Expression
 from ..language.syntax import Formulas, Side, one_sided
@@ -27,7 +28,7 @@ def _quoted(name: str) -> str:
 
 def without_dots(
     formulas: Formulas,
-    data: Any,
+    data: Data | None,
     options: RowOptions,
     scope: Mapping[str, Any],
     clusters: Any = None,
@@ -50,15 +51,15 @@ def without_dots(
         for code in side.factors if side and not _has_dot(side) else ():
             taken |= set(Expression(code, frame, scope).variables)
     for role, side in dotted.items():
-        own = set(formulas.mean.factors) if role == "shared" else set()
-        terms = [_quoted(name) for name in frame.names if name not in taken | own]
+        in_mean = set(formulas.mean.factors) if role == "shared" else set()
+        terms = [_quoted(name) for name in frame.names if name not in taken | in_mean]
         if not terms:
             raise FormulaError(f"The dot in {side.text!r} has no column left to stand for.")
         listing = f"({' + '.join(terms)})"
         text = _DOT.sub(lambda found, listing=listing: found[1] or listing, side.text)  # type: ignore[misc]
         listed = replace(one_sided(f"~ {text}", role), text=side.text)
         components = [
-            [listed if own is side else own for own in each] for each in formulas.components
+            [listed if text is side else text for text in each] for each in formulas.components
         ]
         formulas = replace(formulas, **{role: listed}, components=tuple(map(tuple, components)))  # type: ignore[arg-type]
     return formulas

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._support.types import Data
 from ...exceptions import FormulaError
 from ..encoding.design import Design
 from ..encoding.factors import Factor, Learnt
@@ -41,7 +42,11 @@ def _numeric_design(side: Side, scope: Mapping[str, Any]) -> Design:
 
 
 def given_recipes(
-    formula: str, gate: str | None, variance: str | None, data: Any, scope: Mapping[str, Any]
+    formula: str,
+    gate: str | None,
+    variance: str | None,
+    data: Data | None,
+    scope: Mapping[str, Any],
 ) -> Recipes:
     response, mean = two_sided(formula)
     gate_side = None if gate is None else one_sided(gate, "gate")

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ..._support.checks import one_of
+from ..._support.types import PerRow
 from ..tables.arrays import named_columns
 from ..tables.per_row import coordinate_names
 
@@ -19,12 +20,12 @@ class RowOptions:
     collinear: str = "raise"
     subset: Any = None
     partition: Any = None
-    freq_weights: Any = None
-    sample_weight: Any = None
-    groups: Any = None
-    offset: Any = None
-    exposure: Any = None
-    trials: Any = None
+    freq_weights: PerRow | None = None
+    sample_weight: PerRow | None = None
+    groups: PerRow | None = None
+    offset: PerRow | None = None
+    exposure: PerRow | None = None
+    trials: PerRow | None = None
 
     def __post_init__(self) -> None:
         one_of(self.missing, "missing", ("drop", "raise", "partial"))

@@ -28,7 +28,8 @@ def family_for(expression: Expression, families: Mapping[str, str]) -> str:
 
 
 def _check_levels(learnt: Learnt, family: str) -> None:
-    code, levels = learnt.factor.expression.code, learnt.factor.levels or ()
+    code = learnt.factor.expression.code
+    levels = learnt.factor.levels or ()
     if family == "binomial" and len(levels) != 2:
         raise DataError(
             f"The binomial response {code!r} must have two levels; it has {listed(levels)}. "
@@ -41,7 +42,7 @@ def _check_levels(learnt: Learnt, family: str) -> None:
             f"The response {code!r} has the one level {levels[0]!r} on the rows in use, so it "
             "says nothing. Leave it out."
         )
-    if family == ORDINAL and not learnt.ordered and any(isinstance(own, str) for own in levels):
+    if family == ORDINAL and not learnt.ordered and any(isinstance(level, str) for level in levels):
         column = learnt.factor.expression.variables[0] if code.startswith("C(") else code
         raise DataError(
             f"The ordinal response {code!r} holds text in no stated order: {listed(levels)}. Give "
@@ -51,11 +52,11 @@ def _check_levels(learnt: Learnt, family: str) -> None:
 
 
 def learnt_response(expression: Expression, rows: Rows, weights: Any, family: str) -> Learnt:
-    present, own = rows_with(expression, rows)
+    present, some = rows_with(expression, rows)
     if not present.any():
         raise DataError(f"The response {expression.code!r} is missing in every row. Leave it out.")
     weights = None if weights is None else weights[present]
-    learnt = learn(expression, own, weights, as_levels=family in CATEGORICAL)
+    learnt = learn(expression, some, weights, as_levels=family in CATEGORICAL)
     if learnt.factor.levels is not None:
         _check_levels(learnt, family)
     elif learnt.factor.width > 1:
@@ -66,12 +67,16 @@ def learnt_response(expression: Expression, rows: Rows, weights: Any, family: st
 def coded_design(side: Side, learnt: Mapping[str, Learnt], families: Mapping[str, str]) -> Design:
     """A column for each response, in which a level stands as its number."""
     blocks = []
-    for code, own in learnt.items():
-        levels, values = own.factor.levels, None
+    for code, factor in learnt.items():
+        levels = factor.factor.levels
+        values = None
         if levels is not None:
-            binary = family_for(own.factor.expression, families) == "binomial"
+            binary = family_for(factor.factor.expression, families) == "binomial"
             values = (np.arange(2.0) if binary else level_values(levels))[:, None]
         blocks.append(((code, values),))
     return Design(
-        side.text, tuple(learnt), {c: own.factor for c, own in learnt.items()}, tuple(blocks)
+        side.text,
+        tuple(learnt),
+        {c: level_factor.factor for c, level_factor in learnt.items()},
+        tuple(blocks),
     )

@@ -10,6 +10,7 @@ import pandas as pd
 from ..._model.conditioning import triangular_factor
 from ..._model.specification import CATEGORICAL, JOINT
 from ..._support.checks import LARGEST_VALUE, check_limit, listed
+from ..._support.types import Data
 from ...exceptions import DataError, FormulaError
 from ..encoding.design import Design
 from ..encoding.factors import Learnt, learn
@@ -60,7 +61,8 @@ def dependent_column(factor: np.ndarray) -> tuple[int, np.ndarray] | None:
 
 def independent_columns(matrix: np.ndarray) -> list[int]:
     """Those that are no combination of earlier ones; at least one."""
-    kept, factor = list(range(matrix.shape[1])), triangular_factor(matrix)
+    kept = list(range(matrix.shape[1]))
+    factor = triangular_factor(matrix)
     while len(kept) > 1 and (found := dependent_column(triangular_factor(factor[:, kept]))):
         del kept[found[0]]
     return kept
@@ -103,7 +105,11 @@ class Training(ChosenRows):
     """The rows that all the given formulas can use, and the designs learnt on them."""
 
     def __init__(
-        self, data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
+        self,
+        data: Data | None,
+        sides: Sequence[Side],
+        scope: Mapping[str, Any],
+        options: RowOptions,
     ) -> None:
         self.drops: list[str] = []  # a note for each design that has lost columns
         self._dropping = options.collinear == "drop"
@@ -156,7 +162,9 @@ class Training(ChosenRows):
     def finish(self) -> list[str]:
         """Let go of working copies once all designs are built. Returns warnings about the data."""
         warnings = [warning for learnt in self._learnt.values() for warning in learnt.warnings()]
-        self._learnt, self._designs, self._built = {}, {}, {}
+        self._learnt = {}
+        self._designs = {}
+        self._built = {}
         return self._warnings + warnings + self.drops
 
     def per_row(self, values: Any, name: str) -> pd.Series:
@@ -243,7 +251,9 @@ class Training(ChosenRows):
                 code: learnt_response(self._expressions[code], self.rows, self.weights, family)
                 for code, family in laws.items()
             }
-            self._warnings += [warning for own in learnt.values() for warning in own.warnings()]
+            self._warnings += [
+                warning for factor in learnt.values() for warning in factor.warnings()
+            ]
             design = coded_design(side, learnt, families)
             self._built[side] = design, with_gaps(design, self.rows)
         return self._built[side]
@@ -265,7 +275,8 @@ class Training(ChosenRows):
         found = dependent_column(triangular_factor(matrix))
         if found is None:
             return
-        name, others = names[found[0]], [names[i] for i in found[1]]
+        name = names[found[0]]
+        others = [names[i] for i in found[1]]
         cause = f"is a combination of {listed(others)}" if others else "is zero in every row"
         hint = (
             "Drop one of them." if self._dropping else "Drop one of them, or pass collinear='drop'."
@@ -289,7 +300,8 @@ class Training(ChosenRows):
         if dropped:
             names = listed([design.names[j] for j in dropped], 30)
             self.drops.append(f"{where}: dropped as collinear with earlier columns: {names}.")
-            design, matrix = design.without(dropped), matrix[:, kept]
+            design = design.without(dropped)
+            matrix = matrix[:, kept]
         self.check_rank(design.names, matrix[rows], where)
         return design, matrix
 

@@ -92,7 +92,8 @@ class BestByShape:
         doubts = []
         if pick == len(self.dim) - 1:
             doubts.append(f"The {rule} picks the largest model, so no model is surely too large.")
-        gains, widths = np.diff(self.llf), np.diff(self.shape)
+        gains = np.diff(self.llf)
+        widths = np.diff(self.shape)
         half = len(gains) // 2
         usual = 1 + np.median(np.abs(gains[half:]))
         # A spike stands far above both its neighbours; a late leap is far above those before it.
@@ -111,17 +112,22 @@ def _robust_lines(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """Intercepts and slopes by Tukey's bisquare, for every tail of two points or more at once."""
     count = len(x) - 1
     inside = np.arange(len(x)) >= np.arange(count)[:, None]
-    sizes, tails = inside.sum(axis=1), np.arange(count)
-    weights, going = inside.astype(float), np.ones(count, dtype=bool)
-    lines, residuals = np.zeros((2, count)), np.zeros(inside.shape)
+    sizes = inside.sum(axis=1)
+    tails = np.arange(count)
+    weights = inside.astype(float)
+    going = np.ones(count, dtype=bool)
+    lines = np.zeros((2, count))
+    residuals = np.zeros(inside.shape)
     with np.errstate(all="ignore"):
         for _ in range(21):
             shares = weights / weights.sum(axis=1, keepdims=True)
-            across, up = x - (shares @ x)[:, None], y - (shares @ y)[:, None]
+            across = x - (shares @ x)[:, None]
+            up = y - (shares @ y)[:, None]
             slopes = (shares * across * up).sum(axis=1) / (shares * across**2).sum(axis=1)
             going &= np.isfinite(slopes)
             lines[:, going] = np.array([shares @ y - slopes * (shares @ x), slopes])[:, going]
-            previous, residuals = residuals, inside * (up - slopes[:, None] * across)
+            previous = residuals
+            residuals = inside * (up - slopes[:, None] * across)
             change = ((previous - residuals) ** 2).sum(axis=1) / (previous**2).sum(axis=1)
             ranked = np.sort(np.where(inside, np.abs(residuals), np.inf), axis=1)
             scale = (ranked[tails, (sizes - 1) // 2] + ranked[tails, sizes // 2]) / 2 / 0.6745
@@ -179,7 +185,8 @@ def by_first_needless(models: BestByShape, units: float) -> Calibration | None:
 
 def by_jump(models: BestByShape) -> Calibration:
     models.require(11, "dimension jump")
-    hull, kappas = [int(models.llf.argmax())], [0.0]
+    hull = [int(models.llf.argmax())]
+    kappas = [0.0]
     while top := hull[-1]:
         slopes = (models.llf[top] - models.llf[:top]) / (models.shape[top] - models.shape[:top])
         hull.append(int(np.flatnonzero(slopes <= slopes.min() * (1 + 1e-10))[0]))

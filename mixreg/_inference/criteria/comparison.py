@@ -23,7 +23,8 @@ _RULES = {"slope": by_slope, "jump": by_jump}
 _RULE_NAMES = {"slope": "slope heuristic", "jump": "dimension jump"}
 _WITHIN_REACH = 6.0  # of the pick's criterion: what a missed optimum commonly makes up
 # In llf per parameter. Theory gives a needless one at least a half, and a search up to about 2.
-_FLATTEST_CHANCE, _STEEPEST_CHANCE = 0.5, 5.0
+_FLATTEST_CHANCE = 0.5
+_STEEPEST_CHANCE = 5.0
 _TOO_STEEP = (
     "The calibrated penalties mean little here: the larger models gain far more llf than chance "
     "would give, so they are not too large. Widen k_components, or use BIC."
@@ -67,11 +68,14 @@ class Comparison:
         shape: np.ndarray | None,
         folding: Folding,
     ) -> None:
-        self.criterion, self.entries, self.folding = criterion, entries, folding
-        fits, table = [entry.estimate for entry in entries], described(entries)
+        self.criterion = criterion
+        self.entries = entries
+        self.folding = folding
+        fits = [entry.estimate for entry in entries]
+        table = described(entries)
         values = [fit.criteria | {"llf": fit.statistics.llf} if fit else {} for fit in fits]
         for name in ("llf", *_FIXED):
-            table[name] = np.array([own.get(name, math.nan) for own in values])
+            table[name] = np.array([value.get(name, math.nan) for value in values])
         self.units = next(fit for fit in fits if fit).statistics.units
         self.status = ["failed" if fit is None else fit.statistics.status for fit in fits]
         self._table = table  # plain columns: pandas would take as long as a small fit
@@ -96,7 +100,8 @@ class Comparison:
 
     def _calibration(self, name: str) -> Calibration:
         """A penalty shape of the user's gets the rule on the whole table, as it is."""
-        models, found = self.best_by_shape, None
+        models = self.best_by_shape
+        found = None
         if name == "slope" and not self.has_shape:
             found = by_first_needless(models, self.units)
         too_few = name == "slope" and not self.has_shape and found is None
@@ -111,7 +116,8 @@ class Comparison:
         if self.has_shape:
             return replace(found, doubts=(*found.doubts, cause))
         self.untrusted[name] = cause
-        kappa_min, stand_in = self.kappa["bic"] / 2, "BIC's penalty stands in for it."
+        kappa_min = self.kappa["bic"] / 2
+        stand_in = "BIC's penalty stands in for it."
         return replace(
             found, selected=self.pick("bic"), kappa_min=kappa_min, doubts=(cause, stand_in)
         )
@@ -120,26 +126,30 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """One row per model. Every criterion is -2 llf + 2 pen, so lower is better."""
         statistics = [fit.statistics if fit else None for fit in self.estimates]
-        reached = pd.array([own and own.n_starts_at_best for own in statistics], "Int64")
-        entropy = [own.entropy if own else math.nan for own in statistics]
+        reached = pd.array([facts and facts.n_starts_at_best for facts in statistics], "Int64")
+        entropy = [facts.entropy if facts else math.nan for facts in statistics]
         bics = np.where(np.isin(self.status, ("ok", "not converged")), self._table["bic"], np.inf)
         with np.errstate(invalid="ignore"):
             weights = np.exp((bics.min() - bics) / 2)
         smallest = [
-            min(own.unit_shares[: entry.k]) if own else math.nan
-            for own, entry in zip(statistics, self.entries, strict=True)
+            min(facts.unit_shares[: entry.k]) if facts else math.nan
+            for facts, entry in zip(statistics, self.entries, strict=True)
         ]
         more = {"status": self.status, "starts_at_best": reached, "entropy": entropy}
         more |= {name: self._table[name] for name in ("abic", "caic")}
         more |= {"bic_weight": weights / weights.sum(), "smallest_share": smallest}
         priors = [fit.density.parameters.prior if fit else None for fit in self.estimates]
         more["prior"] = pd.Series(priors, dtype=object)
-        return pd.DataFrame({n: own for n, own in self._table.items() if n not in more} | more)
+        return pd.DataFrame(
+            {n: column for n, column in self._table.items() if n not in more} | more
+        )
 
     @property
     def kappa(self) -> dict[str, float]:
         """By criterion, the kappa in pen = kappa * dim (or the penalty shape)."""
-        return kappas(self.units) | {name: own.kappa for name, own in self.calibrations.items()}
+        return kappas(self.units) | {
+            name: calibration.kappa for name, calibration in self.calibrations.items()
+        }
 
     def scores(self, criterion: str | float) -> np.ndarray:
         if not isinstance(criterion, str):
@@ -179,7 +189,8 @@ class Comparison:
     def picked(self, criterion: str | float) -> Estimate:
         """With its rivals, and the cautions about this choice."""
         if criterion not in self._picked:
-            fit, ks = self.fit_picked(criterion), np.array(self._table["k_components"])
+            fit = self.fit_picked(criterion)
+            ks = np.array(self._table["k_components"])
             smaller = self._table["bic"][ks < fit.density.layout.k]
             choice = Choice(
                 rivals_of(fit, [each for each in self.estimates if each]),
@@ -234,8 +245,10 @@ class Comparison:
         return [Note(Kind.DOUBTFUL_CHOICE, finding, advice, warns=True)]
 
     def _on_the_choice(self, criterion: str | float) -> list[Note]:
-        fit, ks = self.fit_picked(criterion), self._table["k_components"]
-        k, notes = fit.density.layout.k, self._passed_over(criterion)
+        fit = self.fit_picked(criterion)
+        ks = self._table["k_components"]
+        k = fit.density.layout.k
+        notes = self._passed_over(criterion)
         if k == max(ks) and len(set(ks)) > 2:
             finding = (
                 f"The criterion {criterion!r} picks the largest K tried, {k}, so a larger one may "
@@ -255,7 +268,8 @@ class Comparison:
 
     def _seen_once(self, criterion: str | float) -> list[Note]:
         """A note, if the pick or a close rival rests on an optimum that one start reached."""
-        scores, pick = self.scores(criterion), self.pick(criterion)
+        scores = self.scores(criterion)
+        pick = self.pick(criterion)
         unsure = [
             self._name(i)
             for i, fit in enumerate(self.estimates)

@@ -47,9 +47,13 @@ _PLAIN = {
 
 def family_text(component: Sequence[Response], responses: Sequence[str]) -> str:
     """Its one family, or each response's."""
-    if len(names := dict.fromkeys(own.family for own in component)) == 1:
+    if len(names := dict.fromkeys(response.family for response in component)) == 1:
         return next(iter(names))
-    laws = {own.name or responses[j]: own.family for own in component for j in own.columns}
+    laws = {
+        response.name or responses[j]: response.family
+        for response in component
+        for j in response.columns
+    }
     return ", ".join(f"{name}: {family}" for name, family in laws.items())
 
 
@@ -57,11 +61,11 @@ def component_texts(model: Specification, recipes: Recipes | None) -> list[str]:
     """What each of unlike components is."""
     texts = []
     for k, component in enumerate(model.components if model.unlike else ()):
-        own = dict(recipes.components[k]) if recipes and recipes.components else {}
-        link = f"({component[0].link})" * bool(component[0].link)
-        variance = f", variance {own['variance']}" if "variance" in own else ""
+        formulas = dict(recipes.components[k]) if recipes and recipes.components else {}
+        link = (f"({component[0].link})") if (component[0].link) else ""
+        variance = f", variance {formulas['variance']}" if "variance" in formulas else ""
         family = family_text(component, recipes.responses if recipes else ())
-        texts.append(f"{family}{link} {own.get('mean', '')}".strip() + variance)
+        texts.append(f"{family}{link} {formulas.get('mean', '')}".strip() + variance)
     return texts
 
 
@@ -73,7 +77,7 @@ def descriptions(
     options = {
         "family": family_text(model.components[0], recipes.responses if recipes else ()),
         "covariance": first.covariance,
-        "link": next((own.link for own in model.components[0] if own.link), ""),
+        "link": next((response.link for response in model.components[0] if response.link), ""),
         "own_link": first.link or class_of(first.family).links[0].name,
         "zero_inflated": model.zero_inflated and not model.hurdle,
         "hurdle": model.hurdle,
@@ -126,7 +130,8 @@ def cross_validate(
         for members in series.values()
     ]
     sample = sweeps[0].sample
-    units, weight = round(sample.unit_copies.sum()), sample.unit_counts.sum()
+    units = round(sample.unit_copies.sum())
+    weight = sample.unit_counts.sum()
     if folds > units:
         raise ValueError(f"cv_folds is {folds}, more than the {units} rows or groups.")
     tasks = [(c, left_out) for c in sweeps for left_out in fold_counts(c.sample, folds, entropy)]

@@ -53,20 +53,24 @@ class _Replicate:
 
     def _climbed(self, problem: Problem, model: _Model) -> tuple[float, np.ndarray] | None:
         rivals = model.fit.rivals[: _RIVALS * model.contending]
-        theta = np.array([model.fit.theta, *(own for own, _ in rivals)])
+        theta = np.array([model.fit.theta, *(rival for rival, _ in rivals)])
         candidates = problem.candidates(Starts.at(theta, model.fit.floors.min(axis=0)))
         candidates.climb(
             candidates.everyone, NEWTON, _STEPS if model.contending else _FAR_STEPS, ROUGH
         )
-        sound = [own for own in candidates.optima(candidates.everyone) if not own.collapsed.any()]
+        sound = [
+            optimum
+            for optimum in candidates.optima(candidates.everyone)
+            if not optimum.collapsed.any()
+        ]
         return (sound[0].llf + problem.data.llf_shift, sound[0].theta) if sound else None
 
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> Outcome | None:
-        copies, size = (
-            drawn_copies(self.series[0][0], self.clusters, rng),
-            len(self.penalties["bic"]),
-        )
-        llf, certainty, fits = np.full(size, -np.inf), np.zeros(size), {}
+        copies = drawn_copies(self.series[0][0], self.clusters, rng)
+        size = len(self.penalties["bic"])
+        llf = np.full(size, -np.inf)
+        certainty = np.zeros(size)
+        fits = {}
         for sample, models in self.series:
             first = models[0].fit
             data = TiledRows(
@@ -78,15 +82,16 @@ class _Replicate:
             problem = Problem(data, self.settings, pool)
             for model in models:
                 if found := self._climbed(problem, model):
-                    llf[model.position], fits[model.position] = found[0], (found[1], model.fit)
+                    llf[model.position] = found[0]
+                    fits[model.position] = (found[1], model.fit)
                     certainty[model.position] = log_certainty(
                         problem.engine(len(found[1])), found[1]
                     )
         if not fits:
             return None
         picks = {
-            name: int(np.nanargmin(own - llf - certainty * (name == "icl")))
-            for name, own in self.penalties.items()
+            name: int(np.nanargmin(penalty - llf - certainty * (name == "icl")))
+            for name, penalty in self.penalties.items()
         }
         theta, fit = fits[picks[self.criterion]]
         return Outcome(picks, fit.parameters.layout.to_parameters(theta, fit.conditioning))
@@ -105,19 +110,20 @@ class Reselection:
         """The pick of each."""
         fits: Any = self.selection.estimates
         return [
-            replace(fits[own.picks[self.selection.criterion]].density, parameters=own.parameters)
-            for own in self.outcomes
+            replace(
+                fits[outcome.picks[self.selection.criterion]].density, parameters=outcome.parameters
+            )
+            for outcome in self.outcomes
         ]
 
 
 def reselected(selection: Comparison, resampling: Resampling) -> Reselection:
-    criterion, table = selection.criterion, selection.table
+    criterion = selection.criterion
+    table = selection.table
     if criterion == "cv":
         raise ValueError("A cross-validation on every resample would take too long. Select by BIC.")
-    best, scores = (
-        selection.fit_picked(criterion).with_rows("The bootstrap"),
-        selection.scores(criterion),
-    )
+    best = selection.fit_picked(criterion).with_rows("The bootstrap")
+    scores = selection.scores(criterion)
     series: dict[int, tuple[Sample, list[_Model]]] = {}
     for position, estimate in enumerate(selection.estimates):
         if estimate is None or estimate.statistics.degenerate:

@@ -11,7 +11,8 @@ _MOST_RIVALS = 4  # each costs an information matrix, and its own predictions
 
 def _has_one_more(fit: Estimate, pick: Estimate) -> bool:
     """BIC often misses a faint component, so the same model with one more always counts."""
-    larger, smaller = fit.density.layout, pick.density.layout
+    larger = fit.density.layout
+    smaller = pick.density.layout
     same_laws = larger.specification.components == smaller.specification.components
     same_model = same_laws and larger.count - larger.k == smaller.count - smaller.k
     return larger.k == smaller.k + 1 and same_model and fit.recipes.texts == pick.recipes.texts

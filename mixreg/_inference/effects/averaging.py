@@ -11,6 +11,7 @@ from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.tables.frame import Frame, Rows
 from ..._model.sample import Sample
 from ..._support.checks import listed, one_of
+from ..._support.types import Data
 from ..fitted.estimate import Estimate
 
 Result = TypeVar("Result")
@@ -54,7 +55,7 @@ class Population:
     map_all: Callable[[Callable[[Rows, Sample], Any]], list[Any]] | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, given: Mapping[str, Any], data: Any) -> "Population":
+    def of(cls, estimate: Estimate, given: Mapping[str, Any], data: Data | None) -> "Population":
         """One made-up row serves where every variable is `given`."""
         inputs = estimate.recipes.inputs
         if data is None and set(given) >= set(inputs):
@@ -81,11 +82,13 @@ class Population:
 
 def constants_of(covariates: Mapping[str, Covariate]) -> dict[str, float]:
     """The numbers that never vary, with their values."""
-    numbers = {name: own for name, own in covariates.items() if own.levels is None}
+    numbers = {
+        name: covariate for name, covariate in covariates.items() if covariate.levels is None
+    }
     return {name: number.low for name, number in numbers.items() if number.low == number.high}
 
 
-def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[str, Any]:
+def held_values(estimate: Estimate, at: Mapping[str, Any], data: Data | None) -> dict[str, Any]:
     """Those of `at`; or else typical covariates, one trial or unit of exposure, and no offset."""
     recipes = estimate.recipes
     check_values(at, recipes.inputs)
@@ -95,16 +98,17 @@ def held_values(estimate: Estimate, at: Mapping[str, Any], data: Any) -> dict[st
 
 
 def frame_along(
-    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Any
+    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Data | None
 ) -> Frame:
     """Rows in which one variable has these values, and the others are held."""
     return Frame(pd.DataFrame(held_values(estimate, at, data) | {name: values}), made_up=True)
 
 
 def along(
-    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Any
+    estimate: Estimate, name: str, values: Any, at: Mapping[str, Any], data: Data | None
 ) -> Variations:
     """The designs of `frame_along`."""
-    recipes, frame = estimate.recipes, frame_along(estimate, name, values, at, data)
+    recipes = estimate.recipes
+    frame = frame_along(estimate, name, values, at, data)
     rows = recipes.frame(frame).take(recipes.covariates, np.ones(len(frame), dtype=bool))
     return Variations(recipes, rows, recipes.encode(frame))

@@ -10,6 +10,7 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate
 from ..._support.caller import warn
 from ..._support.notes import Note, remark
+from ..._support.types import Data
 from ...exceptions import InferenceWarning
 from ..errors.bands import ALPHAS, Range
 from ..fitted.approximation import Approximation
@@ -42,14 +43,16 @@ class _Places:
         self, density: Density, left: int, right: int, near: float
     ) -> tuple[float, np.ndarray]:
         """The nearest place where the two tie, and its slopes in the difference of their gates."""
-        gate, grid = density.parameters["gate"], self.grid
+        gate = density.parameters["gate"]
+        grid = self.grid
         lead = self.z @ (gate[right] - gate[left])
         crossings = np.flatnonzero((lead[:-1] <= 0) & (lead[1:] > 0))
         if not len(crossings):  # one of them leads throughout
             is_ahead = lead[np.searchsorted(grid, near)] > 0
             return grid[0 if is_ahead else -1], np.zeros(self.z.shape[1])
         i = crossings[np.abs(grid[crossings] - near).argmin()]
-        rise, step = lead[i + 1] - lead[i], grid[i + 1] - grid[i]
+        rise = lead[i + 1] - lead[i]
+        step = grid[i + 1] - grid[i]
         share = -lead[i] / rise
         return grid[i] + share * step, -(
             self.z[i] + share * (self.z[i + 1] - self.z[i])
@@ -57,10 +60,8 @@ class _Places:
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         moves = _gate_moves(density, directions)
-        places, slopes = (
-            np.zeros(len(self.changes)),
-            np.zeros((len(self.changes), directions.shape[1])),
-        )
+        places = np.zeros(len(self.changes))
+        slopes = np.zeros((len(self.changes), directions.shape[1]))
         for j, (left, right, ends) in enumerate(self.changes):
             places[j], gradient = self._crossing(density, left, right, ends[0])
             slopes[j] = gradient @ (moves[right] - moves[left])
@@ -102,7 +103,8 @@ def _fieller_reaches(approximation: Approximation, places: _Places, at: np.ndarr
     A place is a ratio of coefficients, and a gentler gate leaves it less certain. The delta method
     misses that, and this method of Fieller's does not.
     """
-    grid, reaches = places.grid, np.zeros((2, len(ALPHAS), len(at)))
+    grid = places.grid
+    reaches = np.zeros((2, len(ALPHAS), len(at)))
     for j, (left, right, _) in enumerate(places.changes):
         lead = replace(approximation, mode=None, optima=()).band(_Lead(places.z, left, right))
         for level, alpha in enumerate(ALPHAS):
@@ -117,7 +119,8 @@ def _changes(
     design_at: Callable[[np.ndarray], np.ndarray], gate: np.ndarray, grid: np.ndarray, zooms: int
 ) -> list[tuple[int, int, np.ndarray]]:
     """The components on each side of each change, and the two close points that bracket it."""
-    leaders, found = (design_at(grid) @ gate.T).argmax(axis=1), []
+    leaders = (design_at(grid) @ gate.T).argmax(axis=1)
+    found = []
     for i in np.flatnonzero(np.diff(leaders)):
         if zooms and grid[i + 1] - grid[i] > _FINEST * abs(grid[i]):
             found += _changes(design_at, gate, np.linspace(grid[i], grid[i + 1], _CUTS), zooms - 1)
@@ -126,22 +129,22 @@ def _changes(
     return found
 
 
-def _grid(estimate: Estimate, name: str, own: Covariate) -> np.ndarray:
+def _grid(estimate: Estimate, name: str, covariate: Covariate) -> np.ndarray:
     """A transform may bend sharply near zero or an end of the range, or wherever the rows lie."""
-    near = np.geomspace(_NEAREST, 1, _GRID // 8) * (own.high - own.low)
-    parts = [own.grid(_GRID), own.low + near, own.high - near, near, -near]
+    near = np.geomspace(_NEAREST, 1, _GRID // 8) * (covariate.high - covariate.low)
+    parts = [covariate.grid(_GRID), covariate.low + near, covariate.high - near, near, -near]
     if estimate.source is not None:
         rows = np.unique(estimate.training_rows("boundaries").columns[name].dropna())
         parts.append(rows[:: len(rows) // _GRID + 1])
     grid = np.unique(np.concatenate(parts))
-    return grid[(grid >= own.low) & (grid <= own.high)]
+    return grid[(grid >= covariate.low) & (grid <= covariate.high)]
 
 
 def boundaries(
     estimate: Estimate,
     variable: str,
     at: Mapping[str, Any],
-    data: Any,
+    data: Data | None,
     alpha: float,
     *,
     quiet: bool = False,
@@ -186,7 +189,8 @@ def step_notes(estimate: Estimate) -> list[Note]:
         return []
     if not estimate.uncertainty(quiet=True).runaway.any():
         return []
-    covariates, notes = estimate.covariates(), []
+    covariates = estimate.covariates()
+    notes = []
     if set(covariates) != set(estimate.recipes.covariates):  # some are matrices
         return []
     held = (

@@ -12,6 +12,7 @@ from ..._model.links import LOGIT
 from ..._model.sample import Sample
 from ..._support.caller import warn
 from ..._support.checks import one_of
+from ..._support.types import Data
 from ...exceptions import DataError, DataWarning
 from ..errors.bands import Band, Range
 from ..fitted.estimate import Estimate
@@ -23,7 +24,8 @@ _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled on
 
 def _warn_of_partial_units(estimate: Estimate, rows: Sample) -> None:
     """A table of the groups, or of some visits, gives other posteriors than all their rows do."""
-    statistics, count = estimate.statistics, rows.unit_count
+    statistics = estimate.statistics
+    count = rows.unit_count
     partial = len(rows) == count and statistics.nobs > statistics.unit_count
     if estimate.source and not (fitted := estimate.source.setup.sample).rows_are_units:
         places = fitted.unit_labels.get_indexer(rows.unit_labels)
@@ -37,7 +39,9 @@ def _warn_of_partial_units(estimate: Estimate, rows: Sample) -> None:
         )
 
 
-def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
+def _posteriors(
+    estimate: Estimate, data: Data | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Sample]:
     """(rows, k); each row's weight; that of its unit, on the unit's first row; and the rows."""
     posteriors, rows = estimate.density.posteriors(estimate.rows(data))
     weights: np.ndarray | None = rows.row_weights
@@ -58,7 +62,7 @@ def _posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray, 
     return np.nan_to_num(posteriors), row_weights, unit_weights, rows
 
 
-def unit_posteriors(estimate: Estimate, data: Any) -> tuple[np.ndarray, np.ndarray]:
+def unit_posteriors(estimate: Estimate, data: Data | None) -> tuple[np.ndarray, np.ndarray]:
     """(units, k), and how much each unit counts."""
     posteriors, _, weights, _ = _posteriors(estimate, data)
     return posteriors[weights > 0], weights[weights > 0]
@@ -77,15 +81,16 @@ def share_errors(estimate: Estimate) -> np.ndarray:
         return np.full(len(estimate.components), np.nan)
     sample = estimate.source.setup.sample
     step = sample.unit_count // _AVERAGED_UNITS + 1
-    firsts, counts = np.arange(len(sample))[sample.leaders][::step], sample.unit_counts[::step]
+    firsts = np.arange(len(sample))[sample.leaders][::step]
+    counts = sample.unit_counts[::step]
     rows = sample.in_units(None).take(firsts)
     weights = Mixtures(
         normalised(density.parameters.logits(rows)), density.mixtures(rows, response=True)[0].parts
     )
     gradient = np.vstack(
         [
-            own.gradient(counts / counts.sum())
-            for own in quantities(density, rows, weights, "weights")
+            quantity.gradient(counts / counts.sum())
+            for quantity in quantities(density, rows, weights, "weights")
         ]
     )
     drawn = (
@@ -104,9 +109,10 @@ def share_band(estimate: Estimate) -> Band:
     return Band(shares, share_errors(estimate), Range([LOGIT]))
 
 
-def classification_table(estimate: Estimate, data: Any) -> pd.DataFrame:
+def classification_table(estimate: Estimate, data: Data | None) -> pd.DataFrame:
     posteriors, weights = unit_posteriors(estimate, data)
-    components, shares = estimate.components, np.average(posteriors, axis=0, weights=weights)
+    components = estimate.components
+    shares = np.average(posteriors, axis=0, weights=weights)
     members = (posteriors.argmax(axis=1) == np.arange(len(components))[:, None]) * weights
     counts = members.sum(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -114,7 +120,9 @@ def classification_table(estimate: Estimate, data: Any) -> pd.DataFrame:
         odds = np.diag(means) / (1 - np.diag(means)) / (shares / (1 - shares))
     whole = (counts == counts.round()).all()
     columns = {"count": counts.astype(int) if whole else counts, "share": counts / counts.sum()}
-    columns |= {f"posterior[{name}]": own for name, own in zip(components, means.T, strict=True)}
+    columns |= {
+        f"posterior[{name}]": column for name, column in zip(components, means.T, strict=True)
+    }
     return pd.DataFrame(columns | {"occ": odds}, components)
 
 
@@ -128,11 +136,13 @@ def _statistics(column: pd.Series, claims: np.ndarray) -> Iterator[tuple[Any, np
     else:
         codes, levels = pd.factorize(column, sort=True)
         yield from zip(
-            levels, np.array([np.bincount(codes, own) for own in claims.T]).T, strict=True
+            levels,
+            np.array([np.bincount(codes, of_component) for of_component in claims.T]).T,
+            strict=True,
         )
 
 
-def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
+def profile(estimate: Estimate, data: Data | None, variables: Any) -> pd.DataFrame:
     posteriors, row_weights, unit_weights, rows = _posteriors(estimate, data)
     if data is None:
         training = estimate.with_rows("profile").setup.designs.training
@@ -150,7 +160,8 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
         used = (row_weights > 0) & ~frame.missing(name)
         if frame.raw(name).ndim > 1 or not used.any():
             continue
-        column, weights = tidy(frame.raw(name).array[used]), row_weights[used]
+        column = tidy(frame.raw(name).array[used])
+        weights = row_weights[used]
         if column.dtype.kind not in "iufb":
             if variables is None and column.nunique() > _MOST_LEVELS:
                 continue
@@ -165,6 +176,8 @@ def profile(estimate: Estimate, data: Any, variables: Any) -> pd.DataFrame:
             weights = of_unit[owners] / np.bincount(owners)[owners]
         claims = posteriors[used] * weights[:, None]
         with np.errstate(invalid="ignore"):
-            table |= {(name, key): own for key, own in _statistics(column, claims / claims.sum(0))}
+            table |= {
+                (name, key): values for key, values in _statistics(column, claims / claims.sum(0))
+            }
     index = pd.MultiIndex.from_tuples(list(table), names=["variable", "statistic"])
     return pd.DataFrame(list(table.values()), index, estimate.components)

@@ -44,14 +44,14 @@ class Contrast(NamedTuple):
         if self.run is not None:
             return [Difference(self.start, self.end, self.run, self.relative)]
         found = _partial_differences(density, self.start, self.end)
-        return [own._replace(relative=self.relative) for own in found]
+        return [part._replace(relative=self.relative) for part in found]
 
     def times(self, x: np.ndarray) -> "Contrast":
         """Per unit of the logarithm of a covariate with these values."""
         if self.run is not None:
             return self._replace(run=self.run / np.where(x == 0, 1e-300, x))
         scaled = {name: getattr(self.end, name) * x[:, None] for name in "xzv"}
-        columns = {name: (own.T * x).T for name, own in self.end.columns.items()}
+        columns = {name: (column.T * x).T for name, column in self.end.columns.items()}
         return self._replace(end=replace(self.end, columns=columns, **scaled))
 
     def at_mean(self) -> "Contrast":
@@ -62,8 +62,8 @@ class Contrast(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Contrast"], weights: np.ndarray) -> "Contrast":
         """From the mean rows of parts of the data, which have these weights."""
-        ends = map(Sample.joined, ([own.start for own in parts], [own.end for own in parts]))
-        start, end = (replace(own, weights=weights) for own in ends)
+        ends = map(Sample.joined, ([part.start for part in parts], [part.end for part in parts]))
+        start, end = (replace(end, weights=weights) for end in ends)
         return cls(start, end, parts[0].run, parts[0].relative).at_mean()
 
 
@@ -71,7 +71,9 @@ def _mean_row(sample: Sample) -> Sample:
     def mean(values: np.ndarray) -> np.ndarray:
         return (np.average(values, axis=0, weights=sample.row_weights))[None]
 
-    columns = {role: mean(own) for role, own in sample.columns.items() if np.isfinite(own).all()}
+    columns = {
+        role: mean(column) for role, column in sample.columns.items() if np.isfinite(column).all()
+    }
     return Sample(np.zeros((1, 0)), mean(sample.x), mean(sample.z), mean(sample.v), columns=columns)
 
 
@@ -83,12 +85,16 @@ def _moved(sample: Sample, part: str, change: np.ndarray) -> Sample:
 
 def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Iterator[Difference]:
     """One for each design that moves. Each row's step moves its linear predictors by `_STEP`."""
-    members = [own.parameters for own in getattr(density, "members", [density])]
-    gates = [getattr(own, "gates", own["gate"]) for own in members]
+    members = [member.parameters for member in getattr(density, "members", [density])]
+    gates = [getattr(member, "gates", member["gate"]) for member in members]
     reach: np.ndarray | float
     coefficients = {
-        "x": np.hstack([each[: sample.x.shape[1]] for own in members for each in own["mean"]]),
-        "z": np.vstack([own.reshape(-1, own.shape[-1])[:, : sample.z.shape[1]] for own in gates]).T
+        "x": np.hstack(
+            [each[: sample.x.shape[1]] for member in members for each in member["mean"]]
+        ),
+        "z": np.vstack(
+            [gate.reshape(-1, gate.shape[-1])[:, : sample.z.shape[1]] for gate in gates]
+        ).T
         if gates[0].size
         else np.zeros((0, 1)),
         "v": members[0].get("variance", np.zeros((1, 0))).T,
@@ -96,7 +102,7 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
     # Of an ensemble's many components, the steepest in each column set the step.
     if len(members) > 1:
         coefficients = {
-            n: np.diag(np.abs(own).max(axis=1, initial=0)) for n, own in coefficients.items()
+            n: np.diag(np.abs(values).max(axis=1, initial=0)) for n, values in coefficients.items()
         }
     for part, rate in (
         {name: getattr(rates, name) for name in coefficients} | dict(rates.columns)
@@ -104,7 +110,8 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
         if part != "x" and not rate.any():
             continue
         if part in coefficients:
-            speed, reach = np.abs(rate @ coefficients[part]).max(axis=1), _STEP
+            speed = np.abs(rate @ coefficients[part]).max(axis=1)
+            reach = _STEP
             if part == "x" and density.lead.family.link in (IDENTITY, INVERSE):  # it has units
                 sizes = (np.abs(sample.x) @ np.abs(coefficients[part])).max(axis=1)
                 reach = _STEP * (sizes + np.median(sizes) + 1e-300)
@@ -218,8 +225,10 @@ def averaged(
     count by its weight in the `observed` ones.
     """
     with np.errstate(invalid="ignore", divide="ignore"):  # where a mean is infinite
-        changes, counts = _changes(density, contrast, which), contrast.start.row_weights
-        shares, gate = np.repeat(counts[:, None], changes.shape[1], axis=1), []
+        changes = _changes(density, contrast, which)
+        counts = contrast.start.row_weights
+        shares = np.repeat(counts[:, None], changes.shape[1], axis=1)
+        gate = []
         if which == "component_means":
             gate = _gate_weights(
                 density, observed, len(density.outputs), slopes=directions is not None

@@ -31,14 +31,15 @@ class Quantity:
         layout, rows = self.layout, self.rows
         gradient = np.zeros((len(rows) if shares is None else 1, layout.dim + 1), order="F")
         terms = [
-            (layout.free[k, own.entries], own.design, own.slopes[k] * rate)
+            (layout.free[k, of_mean.entries], of_mean.design, of_mean.slopes[k] * rate)
             for k, rate in self.by_mean.items()
-            for own in self.mean_slopes
+            for of_mean in self.mean_slopes
         ]
-        gate, z = layout.gate_positions, rows.z[:, : layout.q]
+        gate = layout.gate_positions
+        z = rows.z[:, : layout.q]
         for positions, design, slope in terms + [(gate[k], z, s) for k, s in self.by_logit.items()]:
-            own = slope[:, None] * design if shares is None else (shares * slope) @ design
-            gradient[:, positions] += own
+            term = slope[:, None] * design if shares is None else (shares * slope) @ design
+            gradient[:, positions] += term
         return gradient[:, :-1]  # fixed entries landed in the last
 
 
@@ -49,10 +50,12 @@ def _of_the_gate(
         others = mixtures.log_weights.copy()
         others[k] = -np.inf
         log_rest = log_sum(others)
-        value, slopes = log_weight - log_rest, -np.exp(others - np.maximum(log_rest, -1e300))
+        value = log_weight - log_rest
+        slopes = -np.exp(others - np.maximum(log_rest, -1e300))
         slopes[k] = 1.0
         if which == "weights":
-            value, slopes = np.exp(log_weight), slopes * np.exp(log_weight + log_rest)
+            value = np.exp(log_weight)
+            slopes = slopes * np.exp(log_weight + log_rest)
         yield Quantity(layout, rows, value, (), {}, dict(enumerate(slopes)))
 
 
@@ -77,7 +80,8 @@ def quantities(
             yield Quantity(layout, rows, means[k, :, j], mean_slopes[j], by_mean, {})
         return
     uncured = mixtures.uncured()
-    weights, means = uncured.weights, means[: uncured.k]
+    weights = uncured.weights
+    means = means[: uncured.k]
     for j, mean in enumerate(uncured.mean().T):
         with np.errstate(invalid="ignore"):  # where a mean is infinite
             by_logit = weights * (means[..., j] - mean)
@@ -97,7 +101,8 @@ def range_of(density: Density, rows: Sample, which: str, *, averaged: bool = Fal
     trials = np.broadcast_to(rows.columns.get("trials", 1.0), len(rows))
     lowest, highest = model.observation.bounds(rows)
     if model.zero_inflated:
-        lowest, highest = np.minimum(lowest, 0.0), np.maximum(highest, 0.0)
+        lowest = np.minimum(lowest, 0.0)
+        highest = np.maximum(highest, 0.0)
     parts = np.broadcast_arrays(
         np.where(sized, trials[:, None], 1.0), lowest[:, None], highest[:, None]
     )

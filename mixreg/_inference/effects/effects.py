@@ -16,6 +16,7 @@ from ..._model.links import CLOGLOG, LOGIT, PROBIT
 from ..._model.sample import Sample
 from ..._support.checks import check_limit, one_of
 from ..._support.notes import Kind, Note, remark
+from ..._support.types import Data
 from ..errors.bands import Band, Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
@@ -45,7 +46,7 @@ class EffectRequest:
 
     which: str = "mean"
     at: Any = "overall"
-    data: Any = None
+    data: Data | None = None
     method: str = "dydx"
     count: bool = False
     by: Any = None
@@ -63,9 +64,10 @@ class EffectRequest:
             one_of(self.at, "at, unless it is a dict of values,", ("overall", "mean"))
 
 
-def stepped_variables(estimate: Estimate, data: Any = None) -> list[str]:
+def stepped_variables(estimate: Estimate, data: Data | None = None) -> list[str]:
     """The numeric ones in those of the gate's terms along which it is a step, or lacks errors."""
-    uncertainty, covariates = estimate.uncertainty(quiet=True), estimate.covariates(data)
+    uncertainty = estimate.uncertainty(quiet=True)
+    covariates = estimate.covariates(data)
     marked = np.append(uncertainty.unidentified | uncertainty.runaway, False)
     gate = estimate.recipes.gate
     columns = set(np.flatnonzero(marked[estimate.density.layout.gate_positions].any(axis=0)))
@@ -73,12 +75,17 @@ def stepped_variables(estimate: Estimate, data: Any = None) -> list[str]:
         factor for code, factor in gate.factors.items() if columns & set(gate.columns_of([code]))
     ]
     names = {name for factor in factors for name in factor.expression.variables}
-    return [name for name, own in covariates.items() if name in names and own.high > own.low]
+    return [
+        name
+        for name, covariate in covariates.items()
+        if name in names and covariate.high > covariate.low
+    ]
 
 
 def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast:
     """The stated change, which stops at the ends of the range, where a spline does."""
-    x, half = variations.rows.columns[name].to_numpy(float), _STATED_CHANGE * covariate.spread
+    x = variations.rows.columns[name].to_numpy(float)
+    half = _STATED_CHANGE * covariate.spread
     below = np.maximum(x - half, np.minimum(covariate.low, x))
     above = np.minimum(x + half, np.maximum(covariate.high, x))
     return Contrast(variations.at({name: below}), variations.at({name: above}), above - below)
@@ -183,7 +190,8 @@ class _Averager:
         self, densities: Sequence[Density], directions: np.ndarray | None, parts: Sequence[_Part]
     ) -> np.ndarray:
         """(densities, effects times quantities, 1 + directions), over all parts."""
-        weights, found = np.array([part.weight for part in parts]), []
+        weights = np.array([part.weight for part in parts])
+        found = []
         for name in parts[0].effects:
             effects = [part.effects[name] for part in parts]
             if self.request.at == "mean":
@@ -208,10 +216,8 @@ def _gate_notes(estimate: Estimate, request: EffectRequest) -> tuple[list[str], 
         return [], []
     if not estimate.density.parameters.holds_gate:
         return [], [remark("The effects of the coordinates leave out the jumps between cells.")]
-    stepped, covariates = (
-        stepped_variables(estimate, request.data),
-        estimate.covariates(request.data),
-    )
+    stepped = stepped_variables(estimate, request.data)
+    covariates = estimate.covariates(request.data)
     notes = [
         remark(
             f"The gate is a step along {name}, where the prediction jumps and has no derivative. "
@@ -227,8 +233,10 @@ def _whole_numbers(rows: Rows, covariates: Mapping[str, Covariate]) -> list[str]
     """As in statsmodels, those that are neither 0 or 1 nor ever a fraction."""
     numbers = [
         n
-        for n, own in covariates.items()
-        if own.levels is None and own.high > own.low and (own.low, own.high) != (0, 1)
+        for n, covariate in covariates.items()
+        if covariate.levels is None
+        and covariate.high > covariate.low
+        and (covariate.low, covariate.high) != (0, 1)
     ]
     return [name for name in numbers if (rows.columns[name] % 1 == 0).all()]
 
@@ -254,12 +262,13 @@ def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, Populati
 def _own_means(
     population: Population, covariates: Mapping[str, Covariate], which: str, recipes: Recipes
 ) -> dict[str, float]:
-    rows, sample = population.rows, population.sample
+    rows = population.rows
+    sample = population.sample
     of_rows = sample.row_weights
     means = {
         name: np.average(rows.columns[name], weights=of_rows)
-        for name, own in covariates.items()
-        if own.levels is None
+        for name, covariate in covariates.items()
+        if covariate.levels is None
     }
     if which == "weights":
         rows, sample = one_row_for_each_unit(rows, sample, surveyed=recipes.surveyed)
@@ -274,10 +283,12 @@ class Effects:
     def __init__(
         self, estimate: Estimate, request: EffectRequest, stepped: Collection[str]
     ) -> None:
-        recipes, covariates = estimate.recipes, estimate.covariates(request.data)
+        recipes = estimate.recipes
+        covariates = estimate.covariates(request.data)
         if matrices := [name for name in recipes.covariates if name not in covariates]:
             raise ValueError(f"The covariate {matrices[0]!r} is a matrix. Fit with its columns.")
-        self.request, self.flaws = request, Counter[tuple[str, str, str]]()
+        self.request = request
+        self.flaws = Counter[tuple[str, str, str]]()
         given = {
             name: value
             for name, value in _given_values(covariates, request).items()
@@ -317,7 +328,8 @@ class Effects:
             return np.zeros(
                 (len(densities), 0, 1 if directions is None else 1 + directions.shape[1])
             )
-        found, flaws = [], Counter[tuple[str, str, str]]()
+        found = []
+        flaws = Counter[tuple[str, str, str]]()
         for averager, population in self._tasks:
             population = population.thinned() if thinned else population
             parts = population.map(partial(averager.on_part, densities, directions))
@@ -373,7 +385,7 @@ def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
         for (text, name, code), rows in effects.flaws.items()
     ]
     if request.method != "dydx" and any(
-        own.levels for own in estimate.covariates(request.data).values()
+        covariate.levels for covariate in estimate.covariates(request.data).values()
     ):
         scale = " in the logarithm" if request.method.startswith("ey") else ""
         texts.append(
@@ -419,7 +431,8 @@ def marginal_effects(estimate: Estimate, request: EffectRequest) -> EffectTable:
         band = rival.approximation(quiet=True).band(theirs)
         places = theirs.index.get_indexer(effects.index)
         df = np.append(np.broadcast_to(band.df, len(band.value)), np.inf)[places]
-        value, error = np.append(band.value, 0.0)[places], np.append(band.error, 1e-300)[places]
+        value = np.append(band.value, 0.0)[places]
+        error = np.append(band.error, 1e-300)[places]
         return Band(value, error, effects.range, df)
 
     band = estimate.approximation(quiet=True).band(effects)
@@ -459,9 +472,12 @@ def effects_under(
     """A row of effects for each density, on the rows of its fit."""
     if request.by is not None:
         raise ValueError("After a bootstrap, pass each subgroup as data= in place of by=.")
-    stepped, tables = _gate_notes(best, request)[0], []
+    stepped = _gate_notes(best, request)[0]
+    tables = []
     for fit in {id(fit.recipes): fit for fit in fits}.values():
         effects = Effects(fit, request, stepped)
-        values = effects.exact_values([own for own in densities if own.recipes is fit.recipes])
+        values = effects.exact_values(
+            [moved for moved in densities if moved.recipes is fit.recipes]
+        )
         tables.append(pd.DataFrame(values, columns=effects.index))
     return pd.concat(tables)

@@ -14,6 +14,7 @@ from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Rows
 from ..._model.sample import Sample
 from ..._support.checks import check_limit
+from ..._support.types import Data
 from ..errors.bands import Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
@@ -67,7 +68,9 @@ class Margins:
     range: Range
 
     @classmethod
-    def of(cls, estimate: Estimate, which: str, at: Mapping[str, Any], data: Any) -> "Margins":
+    def of(
+        cls, estimate: Estimate, which: str, at: Mapping[str, Any], data: Data | None
+    ) -> "Margins":
         recipes = estimate.recipes
         given = {name: value for name, value in at.items() if name in recipes.inputs}
         population = Population.of(estimate, given, data)
@@ -93,7 +96,8 @@ class Margins:
         return averages[:, 0], slopes
 
     def values(self, densities: Sequence[Density]) -> np.ndarray:
-        rows, found = self.thinned, []
+        rows = self.thinned
+        found = []
         for density in densities:
             each = quantities(density, rows, density.mixtures(rows)[0], self.which, slopes=False)
             found.append(

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from ..._model.sample import Sample
 from ..._support.checks import probability
+from ..._support.types import Data
 from ...distribution import ConditionalDistribution, distribution_of
 from ..errors.bands import Band, Intervals, Range
 from ..fitted.approximation import Approximation
@@ -59,10 +60,11 @@ def _band_in_rows(approximation: Approximation, rows: Sample, which: str, block:
 
 
 def _row_bands(
-    estimate: Estimate, data: Any, which: str, draws: np.ndarray | None
+    estimate: Estimate, data: Data | None, which: str, draws: np.ndarray | None
 ) -> tuple[list[Band], Sample]:
     """One for each block of rows, and the rows."""
-    approximation, rows = estimate.approximation(), estimate.recipes.encode(estimate.rows(data))
+    approximation = estimate.approximation()
+    rows = estimate.recipes.encode(estimate.rows(data))
 
     def encoded(rival: Estimate) -> tuple[Approximation, Sample]:
         alike = rival.recipes is estimate.recipes
@@ -71,7 +73,8 @@ def _row_bands(
         )
 
     rivals = of_rivals(estimate, which, encoded)
-    bands, step = [], max(_BLOCK // estimate.density.layout.dim, 1)
+    bands = []
+    step = max(_BLOCK // estimate.density.layout.dim, 1)
     for first in range(0, max(len(rows), 1), step):
         block = slice(first, first + step)
         others: list[Intervals] = [_band_in_rows(*rival, which, block) for rival in rivals]
@@ -82,7 +85,9 @@ def _row_bands(
     return bands, rows
 
 
-def _margin_bands(estimate: Estimate, data: Any, which: str, settings: pd.Index) -> list[Band]:
+def _margin_bands(
+    estimate: Estimate, data: Data | None, which: str, settings: pd.Index
+) -> list[Band]:
     def band_of(fit: Estimate, setting: Mapping[str, Any]) -> Band:
         return fit.approximation(quiet=fit is not estimate).band(
             Margins.of(fit, which, setting, data)
@@ -99,7 +104,9 @@ class _Predictions:
     """Bands for some rows, as arrays with a row for each."""
 
     def __init__(self, bands: Sequence[Band], index: pd.Index, shape: tuple[int, ...]) -> None:
-        self._bands, self._index, self._shape = bands, index, (len(index), *shape)
+        self._bands = bands
+        self._index = index
+        self._shape = (len(index), *shape)
         self.predicted_mean = self._joined(lambda band: band.value)
         self.se_mean = self._joined(lambda band: band.error)
 
@@ -123,7 +130,7 @@ class ComponentPredictionResults(_Predictions):
         self._levels = [index, density.components[: density.predicted_count]]
         if which == "component_means" and len(density.outputs) > 1:
             self._levels.append(density.outputs)
-        super().__init__(bands, index, (int(np.prod([len(own) for own in self._levels[1:]])),))
+        super().__init__(bands, index, (int(np.prod([len(level) for level in self._levels[1:]])),))
         self._on_log_odds = which == "log_odds"  # which keep their digits where a weight is near 1
         if self._on_log_odds:
             self.se_mean = self.se_mean * expit(self.predicted_mean) * expit(-self.predicted_mean)
@@ -162,7 +169,9 @@ class PredictionResults(_Predictions):
         index: pd.Index,
         law: ConditionalDistribution | None,
     ) -> None:
-        self._outputs, self._items, self._law = density.outputs, density.items, law
+        self._outputs = density.outputs
+        self._items = density.items
+        self._law = law
         super().__init__(bands, index, (len(self._outputs),) if len(self._outputs) > 1 else ())
 
     def _of_new_responses(self, alpha: float) -> np.ndarray:
@@ -213,13 +222,14 @@ class PredictionResults(_Predictions):
 
 def predictions(
     estimate: Estimate,
-    data: Any,
+    data: Data | None,
     which: str,
     at: Mapping[str, Any] | None = None,
     draws: np.ndarray | None = None,
 ) -> Any:
     """In each row; or with `at`, averaged over the rows. `draws` are resampled means."""
-    density, law = estimate.density, None
+    density = estimate.density
+    law = None
     if at is not None:
         index = settings_of(estimate, at)
         bands = _margin_bands(estimate, data, which, index)

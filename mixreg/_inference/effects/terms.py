@@ -15,7 +15,8 @@ from ..fitted.estimate import Estimate
 
 def _positions(density: Density) -> dict[str, np.ndarray]:
     """For each term, (components, coefficients): where they are in `params`."""
-    layout, recipes = density.layout, density.recipes
+    layout = density.layout
+    recipes = density.recipes
     blocks = (
         ("", recipes.mean, layout.mean_positions),
         ("gate.", recipes.gate, layout.gate_positions[1:]),
@@ -39,8 +40,13 @@ def _test(estimate: Estimate, matrix: np.ndarray, term: str) -> Any:
 
 
 def equality_test(estimate: Estimate, term: Any) -> Any:
-    density, layout = estimate.density, estimate.density.layout
-    known = {name: own for name, own in _positions(density).items() if not name.startswith("gate.")}
+    density = estimate.density
+    layout = estimate.density.layout
+    known = {
+        name: positions
+        for name, positions in _positions(density).items()
+        if not name.startswith("gate.")
+    }
     for label, position in zip(density.labels, range(layout.dim), strict=True):
         if label.positive and not label.parts and not label.component:
             known.setdefault(label.kind, layout.free[:, layout.free[0] == position][:, :1])
@@ -51,7 +57,7 @@ def equality_test(estimate: Estimate, term: Any) -> Any:
     def key(name: Any) -> list[str]:
         return sorted("".join(str(name).split()).split(":"))
 
-    alike = [own for name, own in (columns | known).items() if key(name) == key(term)]
+    alike = [places for name, places in (columns | known).items() if key(name) == key(term)]
     if term is None:
         slopes = [j for j, name in enumerate(columns) if name not in ("Intercept", "const")]
         if not slopes:
@@ -75,7 +81,8 @@ def equality_test(estimate: Estimate, term: Any) -> Any:
 def term_tests(estimate: Estimate) -> Any:
     from ..errors.printed import TermTests
 
-    unit, rows = np.eye(estimate.density.layout.dim), {}
+    unit = np.eye(estimate.density.layout.dim)
+    rows = {}
     for term, places in _positions(estimate.density).items():
         test = _test(estimate, unit[np.unique(places[places >= 0])], term)
         rows[term] = test.statistic, float(test.pvalue), test.df_denom

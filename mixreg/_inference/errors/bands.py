@@ -34,7 +34,8 @@ class Range:
     highest: np.ndarray | float = np.inf
 
     def _each(self, values: np.ndarray, part: Callable[[Link], Callable]) -> np.ndarray:
-        found, count = np.empty(values.shape), len(self.links)
+        found = np.empty(values.shape)
+        count = len(self.links)
         with np.errstate(all="ignore"):
             for first, link in enumerate(self.links):
                 found[..., first::count] = part(link)(values[..., first::count])
@@ -65,11 +66,15 @@ class Intervals(Protocol):
 
 def _along_the_line(x: np.ndarray, knots: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Interpolates column by column through zero and the knots, and goes on straight past them."""
-    knots, values = (np.vstack([0 * own[:1], own]) for own in np.broadcast_arrays(knots, values))
+    knots, values = (
+        np.vstack([0 * array[:1], array]) for array in np.broadcast_arrays(knots, values)
+    )
     piece = (x > knots[1:-1]).sum(axis=0)
     columns = np.arange(knots.shape[1])
-    start, end = knots[piece, columns], knots[piece + 1, columns]
-    low, high = values[piece, columns], values[piece + 1, columns]
+    start = knots[piece, columns]
+    end = knots[piece + 1, columns]
+    low = values[piece, columns]
+    high = values[piece + 1, columns]
     with np.errstate(all="ignore"):
         return np.where(np.isinf(low), low, low + (x - start) / (end - start) * (high - low))
 
@@ -130,7 +135,8 @@ class Band:
         for other in self.others:
             # Another's missing end changes nothing, and ours stays missing.
             low, high = other.interval(alpha).T
-            lower, upper = np.where(low < lower, low, lower), np.where(high > upper, high, upper)
+            lower = np.where(low < lower, low, lower)
+            upper = np.where(high > upper, high, upper)
         return np.column_stack([lower, upper])
 
     def pvalues(self) -> np.ndarray:

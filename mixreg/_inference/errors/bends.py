@@ -42,7 +42,9 @@ def _telling_rows(design: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def _predictor_slopes(engine: Engine, root: np.ndarray) -> np.ndarray:
     """(predictors in rows, columns of the root), for those on a link's scale."""
-    layout, sample, conditioning = engine.layout, engine.data.sample, engine.data.conditioning
+    layout = engine.layout
+    sample = engine.data.sample
+    conditioning = engine.data.conditioning
     root = np.vstack([root, np.zeros(root.shape[1])])  # for the entries that are fixed
     slopes = [root[:0]]
     if len(linked := np.flatnonzero(~np.isnan(engine.family.link_spreads(conditioning)))):
@@ -51,7 +53,8 @@ def _predictor_slopes(engine: Engine, root: np.ndarray) -> np.ndarray:
             x @ root[positions] for of_k in layout.mean_positions for positions in of_k[linked]
         ]
     if layout.q and layout.count > 1:
-        z, gates = _telling_rows(sample.z, conditioning.bases.gate), root[layout.gate_positions]
+        z = _telling_rows(sample.z, conditioning.bases.gate)
+        gates = root[layout.gate_positions]
         # Each component's logit against the average of the others'.
         against_others = (gates - gates.mean(axis=0)) * layout.count / (layout.count - 1)
         slopes += [z @ gate for gate in against_others[layout.count == 2 :]]
@@ -75,7 +78,9 @@ class _Line:
     """Theta along one direction, by so many standard errors."""
 
     def __init__(self, profiler: Profiler, step: np.ndarray, information: np.ndarray) -> None:
-        self.profiler, self.engine, self.fit = profiler, profiler.engine, profiler.fit
+        self.profiler = profiler
+        self.engine = profiler.engine
+        self.fit = profiler.fit
         self.step = np.append(step, 0.0)[self.engine.layout.free]
         self.curvature = step @ information @ step  # 1, unless the errors are a sandwich's
         self.gradient = information @ step / self.curvature  # of the distance along the line
@@ -102,7 +107,9 @@ class _Line:
 
     def profile_end(self, critical: float, start: float) -> np.ndarray | None:
         """With the other parameters refitted; None unless it is well past the distance `start`."""
-        theta, place, step = self.theta(start), abs(start), 0.0
+        theta = self.theta(start)
+        place = abs(start)
+        step = 0.0
         pull = _STIFFNESS * np.sign(critical) * self.gradient
         for _ in range(_PROFILE_POINTS):
             if (found := self.profiler.pulled(theta, pull, _STIFFNESS * step)) is None:
@@ -111,7 +118,8 @@ class _Line:
             root = np.sqrt(2 * fall / self.curvature)
             if root > _NEAR * abs(critical):
                 break
-            theta, place = moved, place + step - left / _STIFFNESS
+            theta = moved
+            place = place + step - left / _STIFFNESS
             if root > abs(critical) / _NEAR:
                 break
             slope = max(_STIFFNESS * left / self.curvature, 1e-9)
@@ -125,10 +133,8 @@ def bends_of(engine: Engine, fit: Fit, uncertainty: Uncertainty) -> Bends | None
     if not found:
         return None
     assert uncertainty.steps is not None
-    profiler, information = (
-        Profiler(engine, fit),
-        engine.derivatives(fit.theta, INFORMATION)[2].information.copy(),
-    )
+    profiler = Profiler(engine, fit)
+    information = engine.derivatives(fit.theta, INFORMATION)[2].information.copy()
     profiled = len(found) * engine.whole_pass_work < _PROFILE_WORK
     points = []
     for direction, error in found:

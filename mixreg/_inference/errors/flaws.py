@@ -99,7 +99,8 @@ def held_by_the_prior(engine: Engine, fit: Fit) -> list[Flaw]:
         or not fit.parameters.holds_gate
     ):
         return []
-    plain, rule = engine.with_prior(None), DegeneracyRule(engine.data)
+    plain = engine.with_prior(None)
+    rule = DegeneracyRule(engine.data)
     maximum = nearest_optimum(plain, rule, fit.theta, fit.floors, fit.restrictions)
     if maximum is None or maximum.collapsed.any():
         return []
@@ -135,7 +136,8 @@ def held_by_the_prior(engine: Engine, fit: Fit) -> list[Flaw]:
 
 def _claimed(engine: Engine, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The conditioned mean design, and (k, rows) how much of each row each component holds."""
-    data, sample = engine.data, engine.data.sample
+    data = engine.data
+    sample = engine.data.sample
     posteriors = sample.by_row(engine.posteriors(theta)[data.unit_lanes])
     return sample.x @ np.linalg.inv(data.conditioning.bases.mean), posteriors.T * sample.counts
 
@@ -173,7 +175,7 @@ def on_few_rows(engine: Engine, fit: Fit) -> Flaw:
         rows = _effective_rows(fit, lambda function, *arguments: [function(engine, *arguments)])
         if engine.data.stands_for > 1 and rows.min() < _AMPLE_ROWS:
             rows = _effective_rows(fit, engine.reduce)
-        thin = (rows < _FEW_ROWS) & (np.arange(layout.d) < layout.specification.own)
+        thin = (rows < _FEW_ROWS) & (np.arange(layout.d) < layout.specification.unshared)
         positions = layout.free[:, layout.means][np.tile(thin, layout.p)]
         marked[positions[positions >= 0]] = True
     finding = (

@@ -37,8 +37,10 @@ def t_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> Any:
     from statsmodels.stats.contrast import ContrastResults
 
     matrix, values = _restrictions(hypotheses, params.index, uncertainty)
-    effect, slopes = matrix @ params.to_numpy(), matrix @ uncertainty.root
-    errors, df = np.linalg.norm(slopes, axis=1), uncertainty.df(slopes)
+    effect = matrix @ params.to_numpy()
+    slopes = matrix @ uncertainty.root
+    errors = np.linalg.norm(slopes, axis=1)
+    df = uncertainty.df(slopes)
     statistic = (effect - values) / errors
     if np.isinf(df).all():
         return ContrastResults(effect=effect, sd=errors, statistic=statistic, distribution="norm")
@@ -51,7 +53,8 @@ def chi2_result(statistic: float, count: int, df: float = np.inf) -> Any:
 
     result = ChiSquared(chi2=statistic, statistic=statistic, df_denom=count, distribution="chi2")
     if df < np.inf:
-        result.pvalue, result.df_errors = np.asarray(fdtrc(count, df, statistic / count)), df
+        result.pvalue = np.asarray(fdtrc(count, df, statistic / count))
+        result.df_errors = df
     return result
 
 
@@ -59,7 +62,8 @@ def wald_test(hypotheses: Any, params: pd.Series, uncertainty: Uncertainty) -> A
     matrix, values = _restrictions(hypotheses, params.index, uncertainty)
     root = matrix @ uncertainty.root
     errors = np.linalg.norm(root, axis=1)
-    gaps, root = (matrix @ params.to_numpy() - values) / errors, root / errors[:, None]
+    gaps = (matrix @ params.to_numpy() - values) / errors
+    root = root / errors[:, None]
     standard, _, rank, _ = np.linalg.lstsq(root, gaps, rcond=1e-12)
     if rank < np.linalg.matrix_rank(matrix / np.linalg.norm(matrix, axis=1, keepdims=True)):
         raise ValueError(

@@ -43,7 +43,9 @@ def _designs(
 
     A constant comes last, with the weights of each component and of the gate.
     """
-    sample, bases, q = units.sample, engine.data.conditioning.bases, engine.layout.q
+    sample = units.sample
+    bases = engine.data.conditioning.bases
+    q = engine.layout.q
     x = sample.x @ np.linalg.inv(bases.mean)
     z = sample.z[:, :q] @ np.linalg.inv(bases.gate[:q, :q])
     claims = sample.by_row(engine.posteriors(theta)[units.lanes]).T * sample.row_weights
@@ -106,11 +108,14 @@ def leverages_of(
     engine: Engine, theta: np.ndarray, root: np.ndarray, sample: Sample, clusters: Any
 ) -> Leverages:
     """`root` is that of the model-based covariance of `params`."""
-    layout, bases = engine.layout, engine.data.conditioning.bases
+    layout = engine.layout
+    bases = engine.data.conditioning.bases
     spectra = _spectra(engine, theta, sample, clusters)
     overall = [values[0] for values, _ in spectra[layout.k + 1 :]]
     root = np.vstack([root, np.zeros(root.shape[1])])  # for the entries that are fixed
-    directions, leverages, rare = [], [], []
+    directions = []
+    leverages = []
+    rare = []
 
     def add(slopes: np.ndarray, values: np.ndarray, counted: Any = None) -> None:
         """`counted` replaces the values where they count for the correction."""

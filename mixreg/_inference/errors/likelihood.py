@@ -10,7 +10,8 @@ _STEP = 1e-5  # of a central difference, in the engine's units
 
 def natural_derivatives(engine: Optimiser, theta: np.ndarray, level: int) -> np.ndarray:
     """The gradient, or at the level HESSIAN the Hessian, without any penalty."""
-    layout, conditioning = engine.layout, engine.source.conditioning
+    layout = engine.layout
+    conditioning = engine.source.conditioning
     with engine.changed(penalty=NO_PENALTY):
         solver = engine.derivatives(theta, level)[2]
     inverse = np.linalg.inv(layout.jacobian(theta, conditioning))

@@ -23,7 +23,9 @@ _SOFT, _STIFF = 4.0, 40.0  # a pull over the step that it asks for: to find the 
 _GROWTH, _FARTHEST = 6.0, 30.0  # of the steps outwards; and of the first, past which none goes
 _FIRST_SHARE = 0.3  # of the size of the entries of theta, as a first step where there is no error
 _CLOSE = 0.05  # in the root of twice the fall, from which Newton's correction finishes an end
-_MOST_POINTS, _CLIMB_STEPS, _TOLERANCE = 25, 60, 1e-3
+_MOST_POINTS = 25
+_CLIMB_STEPS = 60
+_TOLERANCE = 1e-3
 _LINEAR = ("mean", "shared", "gate", "variance")  # parameters that are linear in theta
 
 
@@ -49,7 +51,9 @@ class Profiler:
     """The profiles of one fit, each followed outwards from it through sound fits."""
 
     def __init__(self, engine: Engine, fit: Fit) -> None:
-        self.engine, self.fit, self.rule = engine, fit, DegeneracyRule(engine.data)
+        self.engine = engine
+        self.fit = fit
+        self.rule = DegeneracyRule(engine.data)
         self.top = engine.derivatives(fit.theta, LLF)[0]
         self._jacobian = engine.layout.jacobian(fit.theta, fit.conditioning)
 
@@ -121,15 +125,18 @@ class Profiler:
         start = estimate = side.at(self.fit.theta)
         if not has_error and self._mode is not None:
             theta, steps = self._mode
-            mode, slopes = side.at(theta), self.linearised(theta, side.position, side.label)[1]
+            mode = side.at(theta)
+            slopes = self.linearised(theta, side.position, side.label)[1]
             reach = side.z * float(np.linalg.norm(slopes @ steps))
             if mode.place > estimate.place and reach > 0:
-                start, first = side.drawn(mode, mode.place, _STIFF / reach) or estimate, reach
+                start = side.drawn(mode, mode.place, _STIFF / reach) or estimate
+                first = reach
         return side.sign * side.end(estimate, start, first)
 
     def ends(self, position: int, label: Label, error: float, alpha: float) -> np.ndarray:
         """The interval of one parameter. `error` is its standard error, or NaN."""
-        z, slopes = -ndtri(alpha / 2), self.linearised(self.fit.theta, position, label)[1]
+        z = -ndtri(alpha / 2)
+        slopes = self.linearised(self.fit.theta, position, label)[1]
         if not (first := self._first_step(slopes, position, z * error)) > 0:
             return np.array([0.0 if label.positive else -np.inf, np.inf])
         sides = [_Side(self, position, label, sign, z) for sign in (-1, 1)]
@@ -155,7 +162,8 @@ class _Side(NamedTuple):
 
     def drawn(self, start: _Point, aim: float, stiffness: float) -> _Point | None:
         slopes = self.profiler.linearised(start.theta, self.position, self.label)[1]
-        pull, gap = self.sign * stiffness * slopes, stiffness * (aim - start.place)
+        pull = self.sign * stiffness * slopes
+        gap = stiffness * (aim - start.place)
         if (found := self.profiler.pulled(start.theta, pull, gap)) is None:
             return None
         theta, fall, left = found
@@ -188,7 +196,8 @@ class _Side(NamedTuple):
         """The end, once it is bracketed."""
         last = outside
         for _ in range(_MOST_POINTS):
-            width, aim = outside.place - inside.place, last.aim_for(self.z)
+            width = outside.place - inside.place
+            aim = last.aim_for(self.z)
             if abs(last.root - self.z) < _CLOSE and np.isfinite(aim):
                 return aim
             if width < 1e-3 * first:  # the profile jumps there
@@ -208,7 +217,9 @@ class _Side(NamedTuple):
         """The place at which the root of twice the fall is z, by steps that begin with `first`."""
         if start.root > self.z:
             return self._between(estimate, start, first)
-        inside, step, stiffness = start, first, _SOFT
+        inside = start
+        step = first
+        stiffness = _SOFT
         for _ in range(_MOST_POINTS):
             far = inside.place + max(step, _FARTHEST * first)
             if self.label.kind == "gate" and self._is_a_step(inside, estimate, far):
@@ -218,7 +229,8 @@ class _Side(NamedTuple):
                     break  # the sound fits end before the likelihood has fallen
                 step /= 2
                 continue
-            aim, travelled = found.aim_for(self.z), found.place - start.place
+            aim = found.aim_for(self.z)
+            travelled = found.place - start.place
             if abs(found.root - self.z) < _CLOSE and np.isfinite(aim):
                 return aim
             if found.root > self.z:
@@ -229,7 +241,10 @@ class _Side(NamedTuple):
                 break
             if travelled > _FARTHEST * first and aim - start.place > _GROWTH * travelled:
                 break
-            inside, step, stiffness = found, max((_GROWTH - 1) * travelled, first / _GROWTH), _SOFT
+            inside = found
+            step = max((_GROWTH - 1) * travelled, first / _GROWTH)
+            stiffness = _SOFT
             if found.root > self.z / 2 and aim - found.place < step:
-                step, stiffness = aim - found.place, _STIFF
+                step = aim - found.place
+                stiffness = _STIFF
         return np.inf

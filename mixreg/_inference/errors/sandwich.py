@@ -30,7 +30,8 @@ def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarr
     """Blocks of lanes, with their scores in the free parameters."""
     from scipy import sparse
 
-    free, first = engine.layout.free.ravel(), 0
+    free = engine.layout.free.ravel()
+    first = 0
     entries = np.flatnonzero(free >= 0)
     gather = sparse.csr_array(
         (np.ones(len(entries)), (entries, free[entries])), shape=(len(free), engine.layout.dim)
@@ -41,7 +42,8 @@ def _scores(engine: Engine, theta: np.ndarray) -> Iterator[tuple[slice, np.ndarr
 
 
 def _of_units(engine: Engine, theta: np.ndarray, sample: Sample, lanes: np.ndarray) -> np.ndarray:
-    counts, meat = sample.unit_counts, np.zeros((engine.layout.dim, engine.layout.dim))
+    counts = sample.unit_counts
+    meat = np.zeros((engine.layout.dim, engine.layout.dim))
     weights = np.bincount(
         lanes, counts * counts / sample.unit_copies, len(engine.data.table.units) * LANES
     )
@@ -54,7 +56,8 @@ def _totals(engine: Engine, units: Units, theta: np.ndarray) -> Any:
     """By cluster, the scores and each component's rows. Without clusters, sums over the units."""
     from scipy import sparse
 
-    data, lanes_in_all = engine.data, len(engine.data.table.units) * LANES
+    data = engine.data
+    lanes_in_all = len(engine.data.table.units) * LANES
     sample, lanes, clusters, labels = units
     counts = sample.unit_counts
     claims = np.zeros((engine.layout.k, 0))
@@ -72,12 +75,13 @@ def _totals(engine: Engine, units: Units, theta: np.ndarray) -> Any:
         (counts, (lanes, clusters)), shape=(lanes_in_all, clusters.max() + 1)
     )
     sums = np.zeros((clusters.max() + 1, engine.layout.dim))
-    for own, scores in _scores(engine, theta):
-        some = members[own]
+    for block, scores in _scores(engine, theta):
+        some = members[block]
         present = np.unique(some.indices)
         sums[present] += some[:, present].T @ scores
     return pd.DataFrame(
-        np.column_stack([sums, *(np.bincount(clusters, own) for own in claims)]), labels
+        np.column_stack([sums, *(np.bincount(clusters, of_component) for of_component in claims)]),
+        labels,
     )
 
 
@@ -86,17 +90,16 @@ def scatter_of(engine: Engine, theta: np.ndarray, clusters: Any, sample: Sample)
     layout = engine.layout
     parts = engine.reduce_units(_totals, sample, clusters, theta)
     if clusters is None:
-        meat, count, rows, squares = (np.sum(own, axis=0) for own in zip(*parts, strict=True))
+        meat, count, rows, squares = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
     else:
         table = pd.concat(parts).groupby(level=0, sort=False, observed=True).sum().to_numpy()
-        (sums, claims), count = np.hsplit(table, [layout.dim]), len(table)
+        (sums, claims) = np.hsplit(table, [layout.dim])
+        count = len(table)
         if count < 2:
             raise DataError(ONE_CLUSTER)
-        meat, rows, squares = (
-            sums.T @ sums * count / (count - 1),
-            claims.sum(axis=0),
-            (claims**2).sum(axis=0),
-        )
+        meat = sums.T @ sums * count / (count - 1)
+        rows = claims.sum(axis=0)
+        squares = (claims**2).sum(axis=0)
     alone = (rows**2 < _FEWEST_CLUSTERS * squares) & (layout.k > 1)
     return Scatter(meat, int(count) or None, layout.owned_by(alone, layout.experts))
 
@@ -124,7 +127,9 @@ def sandwich_factor(
     sizes, axes = np.linalg.eigh(steps.T @ scatter.meat @ steps)
     if scatter.clusters is not None:
         sizes[: max(len(sizes) - scatter.clusters + 1, 0)] = 0.0  # the scores sum to zero
-    meat, turn, shares = (axes * sizes) @ axes.T, np.eye(len(sizes)), None
+    meat = (axes * sizes) @ axes.T
+    turn = np.eye(len(sizes))
+    shares = None
     if corrected:
         shares, turn = leverages.principal()
         shares = np.clip(shares, 0.0, _MOST_LEVERAGE)

@@ -18,7 +18,8 @@ from ..._rows.setup import Setup
 from ..._support.notes import COMPONENTS, Kind, Note
 from ..._support.parallel import WorkerPool
 
-_MOST_ROWS, _MOST_COVARIATES = 200_000, 12
+_MOST_ROWS = 200_000
+_MOST_COVARIATES = 12
 _FEWEST_VALUES = 12  # of a covariate that could show a curve
 _WORTH = 6.0  # in BIC: what an option must gain to be named
 _NEAR = 10.0  # in BIC: a single regression so near the pick is a rival
@@ -43,13 +44,18 @@ class _Regression:
     """One Gaussian regression, which takes each extension that lowers its BIC."""
 
     def __init__(self, y: np.ndarray, x: np.ndarray, counts: np.ndarray, price: float) -> None:
-        self.y, self.x, self.v, self.counts, self.price = y, x, np.ones((len(y), 1)), counts, price
+        self.y = y
+        self.x = x
+        self.v = np.ones((len(y), 1))
+        self.counts = counts
+        self.price = price
         self.bic, self.residuals = self.fitted(y, x, self.v)
         self.options: list[str] = []
 
     def fitted(self, y: np.ndarray, x: np.ndarray, v: np.ndarray) -> tuple[float, np.ndarray]:
         """BIC and the standardised residuals. The log variance is linear in v, by scoring."""
-        logs, root = np.zeros(len(y)), np.sqrt(self.counts)
+        logs = np.zeros(len(y))
+        root = np.sqrt(self.counts)
         x = x / (np.abs(x).max(axis=0) + 1e-300)
         for _ in range(_SCORING_STEPS if v.shape[1] > 1 else 1):
             weights = root * np.exp(-logs / 2)
@@ -69,7 +75,8 @@ class _Regression:
         fits = {text: self.fitted(self.y, *designs) for text, designs in options.items()}
         best = min(fits, key=lambda text: fits[text][0], default=None)
         if best is not None and fits[best][0] < self.bic - _WORTH:
-            (self.bic, self.residuals), (self.x, self.v) = fits[best], options[best]
+            (self.bic, self.residuals) = fits[best]
+            (self.x, self.v) = options[best]
             self.options.append(best)
 
     def _other_errors(self, family: str) -> float:
@@ -78,7 +85,8 @@ class _Regression:
         from scipy.special import gammaln, log_ndtr
 
         def deviance(point: np.ndarray) -> float:
-            z, df = (self.residuals - point[0]) * np.exp(-point[1]), np.exp(point[2])
+            z = (self.residuals - point[0]) * np.exp(-point[1])
+            df = np.exp(point[2])
             if family == "t":
                 logs = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(df / 2) / 2
                 logs = logs - (df + 1) / 2 * np.log1p(z * z / df)
@@ -104,8 +112,10 @@ class _Regression:
 
 
 def _one_regression(setup: Setup) -> _Regression:
-    sample, columns = setup.sample, setup.designs.training.rows.columns
-    y, price = (sample.y - sample.offset)[:, 0], np.log(setup.row_counts.units)
+    sample = setup.sample
+    columns = setup.designs.training.rows.columns
+    y = (sample.y - sample.offset)[:, 0]
+    price = np.log(setup.row_counts.units)
     single = _Regression(y, sample.x, np.asarray(sample.counts), price)
     numbers = {
         name if name.isidentifier() else f"Q({name!r})": columns[name].to_numpy(float)
@@ -117,8 +127,8 @@ def _one_regression(setup: Setup) -> _Regression:
         splines = {df: np.hstack([single.x, patsy.bs(x, df=df)]) for df in _SPLINE_SIZES}
         single.extend(
             {
-                f"bs({name}, df={df}) for {name} (curvature)": (own, single.v)
-                for df, own in splines.items()
+                f"bs({name}, df={df}) for {name} (curvature)": (design, single.v)
+                for df, design in splines.items()
             }
         )
     numbers |= {f"np.log({name})": np.log(x) for name, x in numbers.items() if x.min() > 0}
@@ -133,10 +143,16 @@ def _one_regression(setup: Setup) -> _Regression:
 
 
 def _heaps(setup: Setup, fit: Fit) -> list[Note]:
-    sample, family = setup.sample, setup.family
+    sample = setup.sample
+    family = setup.family
     claims = family.mix(fit.parameters, sample).posteriors
     values, codes = np.unique(sample.y[:, 0], return_inverse=True)
-    totals = np.array([np.bincount(codes, own * sample.counts) for own in claims[: len(fit.theta)]])
+    totals = np.array(
+        [
+            np.bincount(codes, of_component * sample.counts)
+            for of_component in claims[: len(fit.theta)]
+        ]
+    )
     heaped = (totals.max(axis=1) > _HEAP * totals.sum(axis=1)) & (totals.max(axis=1) > 3)
     notes = []
     for k in np.flatnonzero(heaped)[:1].tolist():
@@ -172,7 +188,8 @@ def _overdispersion(setup: Setup, fit: Fit, bic: float) -> list[Note]:
 
 def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float) -> list[Note]:
     """Notes on a fit with this BIC. `smaller_bic` is the best known with fewer components."""
-    model, sample = setup.specification, setup.sample
+    model = setup.specification
+    sample = setup.sample
     if len(fit.theta) == 1 or model.composite or model.m or not fit.parameters.holds_gate:
         return []
     if model.family == "poisson":
@@ -184,7 +201,8 @@ def simpler_explanations(setup: Setup, fit: Fit, bic: float, smaller_bic: float)
     ):
         return []
     with np.errstate(all="ignore"):
-        single, notes = _one_regression(setup), _heaps(setup, fit)
+        single = _one_regression(setup)
+        notes = _heaps(setup, fit)
     rival_bic = bic - _BEATEN
     if single.options:
         rival_bic = max(bic + _NEAR, smaller_bic if len(fit.theta) > 2 else bic)

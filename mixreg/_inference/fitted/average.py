@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..._mixtures.mixtures import Deferred, Mixtures
 from ..._model.sample import Sample
+from ..._support.types import Data
 from .density import Density, MixtureSource
 from .estimate import Estimate
 
@@ -42,7 +43,7 @@ class Average(MixtureSource):
     def weights(self) -> np.ndarray:
         return self.table["weight"].to_numpy()
 
-    def _with_rows(self, data: Any) -> list[tuple[Density, Any]]:
+    def _with_rows(self, data: Data | None) -> list[tuple[Density, Any]]:
         rows = [fit.rows(data) for fit in self.fits] or [data] * len(self.members)
         return list(zip(self.members, rows, strict=True))
 
@@ -64,15 +65,15 @@ class Average(MixtureSource):
     def components(self) -> pd.Index:
         return pd.RangeIndex(sum(each.predicted_count for each in self.members), name="component")
 
-    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+    def mixtures(self, data: Data | None, *, response: bool = False) -> tuple[Mixtures, Sample]:
         deferred, rows = self.deferred(data, response=response)
         return deferred.take(slice(None)), rows
 
-    def deferred(self, data: Any, *, response: bool = False) -> tuple[Deferred, Sample]:
+    def deferred(self, data: Data | None, *, response: bool = False) -> tuple[Deferred, Sample]:
         encoded: dict[int, Sample] = {}
-        for member, own in self._with_rows(data):
+        for member, member_rows in self._with_rows(data):
             if id(member.recipes) not in encoded:
-                encoded[id(member.recipes)] = member.recipes.encode(own, response=response)
+                encoded[id(member.recipes)] = member.recipes.encode(member_rows, response=response)
         rows, *others = encoded.values()
         if not all(other.index.equals(rows.index) for other in others):
             raise ValueError("The fits hold their rows in different orders: pass data.")
@@ -80,8 +81,9 @@ class Average(MixtureSource):
         take = partial(_pooled, self.members, samples, self.weights, response)
         return Deferred.of(take, len(rows)), rows
 
-    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+    def given(self, data: Data | None, history: Data | None) -> tuple[Mixtures, Sample]:
         parts, rows = zip(
-            *(member.given(own, history) for member, own in self._with_rows(data)), strict=True
+            *(member.given(member_rows, history) for member, member_rows in self._with_rows(data)),
+            strict=True,
         )
         return Mixtures.pooled(parts, self.weights), rows[0]

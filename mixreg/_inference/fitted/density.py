@@ -18,6 +18,7 @@ from ..._model.blocks import Label
 from ..._model.layout import Layout, Parameters
 from ..._model.sample import Sample
 from ..._support.caller import warn
+from ..._support.types import Data, PerRow
 from ...exceptions import DataWarning
 
 
@@ -54,11 +55,11 @@ class MixtureSource(ABC):
     def items(self) -> pd.MultiIndex:
         """The same as (response, level), where the level of a number is "mean"."""
         laws = self.lead.layout.specification.components[0]
-        levels = {own.columns[0]: own.levels for own in laws}
+        levels = {law.columns[0]: law.levels for law in laws}
         pairs = [
-            (y, own) for j, y in enumerate(self.responses) for own in levels.get(j) or ["mean"]
+            (y, level) for j, y in enumerate(self.responses) for level in levels.get(j) or ["mean"]
         ]
-        arrays = [np.array(own, dtype=object) for own in zip(*pairs, strict=True)]
+        arrays = [np.array(values, dtype=object) for values in zip(*pairs, strict=True)]
         return pd.MultiIndex.from_arrays(arrays, names=["response", "level"])
 
     @property
@@ -66,7 +67,7 @@ class MixtureSource(ABC):
     def components(self) -> pd.Index: ...
 
     @abstractmethod
-    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+    def mixtures(self, data: Data | None, *, response: bool = False) -> tuple[Mixtures, Sample]:
         """The mixture in every row of the data, and the rows. Noise needs `response`."""
 
     @property
@@ -86,12 +87,14 @@ class MixtureSource(ABC):
         """What is needed for other rows, and may be sent to where they are."""
         return self
 
-    def deferred(self, data: Any, *, response: bool = False) -> tuple[Mixtures | Deferred, Sample]:
+    def deferred(
+        self, data: Data | None, *, response: bool = False
+    ) -> tuple[Mixtures | Deferred, Sample]:
         """The same, for a caller that goes through the rows in blocks."""
         return self.mixtures(data, response=response)
 
     @abstractmethod
-    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+    def given(self, data: Data | None, history: Data | None) -> tuple[Mixtures, Sample]:
         """Likewise, with each weight multiplied by the density of its group's history."""
 
 
@@ -128,7 +131,7 @@ class Density(MixtureSource):
     def fixed_name(self) -> list[str]:
         """What the component without parameters is, if there is one."""
         model = self.layout.specification
-        return [model.membership.fixed] * model.fixed
+        return ([model.membership.fixed]) if (model.fixed) else []
 
     @property
     def layout(self) -> Layout:
@@ -165,18 +168,19 @@ class Density(MixtureSource):
         matrix = self.layout.from_flat(params).matrix
         return replace(self, parameters=replace(self.parameters, matrix=matrix))
 
-    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+    def mixtures(self, data: Data | None, *, response: bool = False) -> tuple[Mixtures, Sample]:
         rows = self.recipes.encode(data, response=response)
         mixtures = self.family.mixtures(self.parameters, rows)
         return mixtures if response else mixtures.predictive(), rows
 
-    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+    def given(self, data: Data | None, history: Data | None) -> tuple[Mixtures, Sample]:
         """The mixtures once each group's history is known, with weights that are not yet scaled."""
         if (column := self.recipes.group_column) is None:
             raise ValueError(
                 "history needs a model that was fitted with groups= as a column's name."
             )
-        rows, seen = self.recipes.encode(data), self.in_units(history, response=True)
+        rows = self.recipes.encode(data)
+        seen = self.in_units(history, response=True)
         past, codes = complete_groups(seen)
         evidence = self.family.unit_log_densities(self.parameters, past)
         labels = (
@@ -192,17 +196,23 @@ class Density(MixtureSource):
             + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
         )
         laws = self.family.given(self.parameters, rows, past, groups)
-        fixed = [own for own in self.family.fixed_distributions(rows) if own.predicts]
+        fixed = [
+            fixed_law for fixed_law in self.family.fixed_distributions(rows) if fixed_law.predicts
+        ]
         return Mixtures(logits, (*laws.parts, *fixed)), rows
 
-    def in_units(self, data: Any, groups: Any = None, *, response: bool) -> Sample:
+    def in_units(
+        self, data: Data | None, groups: PerRow | None = None, *, response: bool
+    ) -> Sample:
         """The rows, in their groups if the model or the caller has any."""
         rows = self.recipes.encode(data, response=response, by_group=True, groups=groups)
         if not rows.rows_are_units:
             check_gate_is_constant(rows, self.recipes.gate.names)
         return rows
 
-    def posteriors(self, data: Any, groups: Any = None) -> tuple[np.ndarray, Sample]:
+    def posteriors(
+        self, data: Data | None, groups: PerRow | None = None
+    ) -> tuple[np.ndarray, Sample]:
         """(rows, k), given the responses of each row's whole group; and the rows."""
         rows = self.in_units(data, groups, response=True)
         membership = membership_of(self.layout.specification, rows)

@@ -40,7 +40,8 @@ def _along_time(setup: Setup, fit: Fit) -> list[Note]:
 
 
 def _within_units(setup: Setup, fit: Fit) -> list[Note]:
-    sample, model = setup.sample, setup.specification
+    sample = setup.sample
+    model = setup.specification
     if len(fit.theta) == 1 or model.m or not allows(model, "random"):
         return []
     mixtures = setup.family.mixtures(fit.parameters, sample)

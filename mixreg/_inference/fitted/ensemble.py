@@ -13,6 +13,7 @@ from ..._formula.tables.frame import Rows
 from ..._rows.setup import Setup
 from ..._support.checks import check_limit, entropy_of, real_number
 from ..._support.parallel import working
+from ..._support.types import Data
 from ...exceptions import DataError
 from .average import Average
 from .density import Density
@@ -43,7 +44,7 @@ class Ensemble(Average):
     def recipes(self) -> Recipes:
         return self.members[0].recipes
 
-    def rows(self, data: Any) -> Any:
+    def rows(self, data: Data | None) -> Any:
         """The data, or else the training rows if there are any."""
         return self.setup.sample if data is None and self.setup is not None else data
 
@@ -52,7 +53,7 @@ class Ensemble(Average):
             raise ValueError(f"{purpose} needs rows, which a saved file does not hold. Pass data.")
         return self.setup.designs.training.rows
 
-    def _with_rows(self, data: Any) -> list[tuple[Density, Any]]:
+    def _with_rows(self, data: Data | None) -> list[tuple[Density, Any]]:
         return super()._with_rows(self.rows(data))
 
     def described(self) -> Estimate:
@@ -61,15 +62,17 @@ class Ensemble(Average):
         source = Source(absent, self.setup, absent, absent, absent) if self.setup else None
         return Estimate(self.lead, absent, source)
 
-    def given(self, data: Any, history: Any) -> Any:
+    def given(self, data: Data | None, history: Data | None) -> Any:
         raise ValueError("An ensemble predicts each row on its own, so it takes no history.")
 
 
 def stacked(setups: Sequence[Setup], units: np.ndarray, options: FitOptions) -> Ensemble:
     """One setup for each family, on the same designs. `units` codes what is held out whole."""
-    effort, entropy = real_number(options.effort, "effort"), entropy_of(options.seed)
+    effort = real_number(options.effort, "effort")
+    entropy = entropy_of(options.seed)
     check_limit("units of effort", effort, "effort", "Three is already a large ensemble.")
-    first, n_jobs = setups[0], options.n_jobs
+    first = setups[0]
+    n_jobs = options.n_jobs
     if units.max() + 1 < FEWEST_UNITS:
         raise DataError(
             f"An ensemble needs {FEWEST_UNITS} rows or groups to cross-validate on; the data have "
@@ -114,7 +117,7 @@ def stacked(setups: Sequence[Setup], units: np.ndarray, options: FitOptions) -> 
         "coverage": coverage,
         "notes": first.designs.notes + notes,
     }
-    members = [Density(first.recipes, member) for own in stack.members for member in own]
+    members = [Density(first.recipes, member) for joined in stack.members for member in joined]
     table = pd.DataFrame(sizes).loc[lambda rows: rows.index.repeat(rows["members"])]
     table = table.assign(weight=table["weight"] / table["members"]).reset_index(drop=True)
     return Ensemble(members, table[["family", "kind", "k_components", "weight"]], (), record, first)

@@ -19,6 +19,7 @@ from ..._support.caller import called_name, warn
 from ..._support.checks import probability
 from ..._support.notes import Kind, Note, ranked
 from ..._support.parallel import one_blas_thread
+from ..._support.types import Data
 from ...exceptions import DataError, DataWarning, InferenceWarning
 from ..errors.bands import Band, Range
 from ..errors.covariance import CovarianceType, Uncertainty
@@ -67,7 +68,9 @@ class Estimate(MixtureSource):
 
     @classmethod
     def of(cls, source: Source, notes: Sequence[Note]) -> "Estimate":
-        setup, fit, cov_type = source.setup, source.fit, str(source.covariance_type.name)
+        setup = source.setup
+        fit = source.fit
+        cov_type = str(source.covariance_type.name)
         statistics = FitStatistics.of(setup, fit, source.settings, cov_type, notes)
         count = 0 if fit.restrictions is None else len(fit.restrictions.values)
         return cls(Density(setup.recipes, fit.parameters, None, count), statistics, source)
@@ -109,7 +112,9 @@ class Estimate(MixtureSource):
         choice = self.choice or Choice(())
         if self.source is None or self.source.setup.whole is None or self.statistics.degenerate:
             return list(choice.notes)
-        setup, fit, bic = self.source.setup, self.source.fit, self.criteria["bic"]
+        setup = self.source.setup
+        fit = self.source.fit
+        bic = self.criteria["bic"]
         with one_blas_thread:
             simpler = simpler_explanations(setup, fit, bic, choice.smaller_bic)
             return [*simpler, *dependence_notes(setup, fit), *choice.notes]
@@ -142,7 +147,7 @@ class Estimate(MixtureSource):
     def training_rows(self, purpose: str) -> Rows:
         return self.with_rows(purpose).setup.designs.training.rows
 
-    def rows(self, data: Any) -> Any:
+    def rows(self, data: Data | None) -> Any:
         """The data, or else the training rows if there are any."""
         if data is None and self.source is not None:
             return self.source.setup.all_rows(f"Without data=, {called_name()}")
@@ -157,13 +162,13 @@ class Estimate(MixtureSource):
     def without_rows(self) -> Density:
         return self.density
 
-    def mixtures(self, data: Any, *, response: bool = False) -> tuple[Mixtures, Sample]:
+    def mixtures(self, data: Data | None, *, response: bool = False) -> tuple[Mixtures, Sample]:
         return self.density.mixtures(self.rows(data), response=response)
 
-    def given(self, data: Any, history: Any) -> tuple[Mixtures, Sample]:
+    def given(self, data: Data | None, history: Data | None) -> tuple[Mixtures, Sample]:
         return self.density.given(self.rows(data), history)
 
-    def columns(self, data: Any) -> tuple[Rows, Sample]:
+    def columns(self, data: Data | None) -> tuple[Rows, Sample]:
         """The covariates of the complete rows, as the user has them and as designs."""
         if data is None and self.source is not None:
             return self.source.setup.designs.training.rows, self.source.setup.sample
@@ -192,7 +197,7 @@ class Estimate(MixtureSource):
         warn(DataWarning, "The fit had weights, and these rows bring none, so each counts once.")
         return None
 
-    def covariates(self, data: Any = None) -> dict[str, Covariate]:
+    def covariates(self, data: Data | None = None) -> dict[str, Covariate]:
         """Those of the training rows. Only a file that lacks them needs data."""
         if self.known_covariates is not None:
             return self.known_covariates
@@ -200,7 +205,10 @@ class Estimate(MixtureSource):
         found = described(self.density.recipes, rows, sample)
         if self.source:
             means = self.source.setup.designs.training.covariate_means()
-            found = {n: replace(own, mean=means.get(n, own.mean)) for n, own in found.items()}
+            found = {
+                n: replace(covariate, mean=means.get(n, covariate.mean))
+                for n, covariate in found.items()
+            }
             self.known_covariates = found
         return found
 
@@ -243,7 +251,8 @@ class Estimate(MixtureSource):
     def with_errors(self, asked: CovarianceType) -> "Estimate":
         """The same estimates, and those of its rivals, with another type of errors."""
         source = self.with_rows("get_robustcov_results")
-        kind, choice = asked.for_model(source.setup), self.choice
+        kind = asked.for_model(source.setup)
+        choice = self.choice
         if choice is not None:
             choice = replace(choice, rivals=[rival.with_errors(asked) for rival in choice.rivals])
         statistics = replace(self.statistics, cov_type=str(kind.name))
@@ -284,7 +293,8 @@ class Estimate(MixtureSource):
         ends = self.known_ends.get(probability(alpha, "alpha"), np.full((len(errors), 2), np.nan))
         missing = np.flatnonzero(wanted & np.isnan(ends[:, 0])).tolist()
         if missing and not self.why_no_profiles:
-            source, labels = self.with_rows("A profile"), self.density.labels
+            source = self.with_rows("A profile")
+            labels = self.density.labels
             with one_blas_thread:
                 profiler = Profiler(source.engine(), source.fit)
                 ends[missing] = [profiler.ends(j, labels[j], errors[j], alpha) for j in missing]
@@ -295,12 +305,14 @@ class Estimate(MixtureSource):
         self, alpha: float, *, quiet: bool = False, profiles: bool = True
     ) -> pd.DataFrame:
         """Each parameter with its error, test and interval: Wald's, or else that of its profile."""
-        params, uncertainty = self.density.params, self.uncertainty(quiet=quiet)
+        params = self.density.params
+        uncertainty = self.uncertainty(quiet=quiet)
         labels = self.density.labels
         lowest, highest = np.transpose([label.limits for label in labels])
         links = [LOG if label.positive else IDENTITY for label in labels]
         within = Range(links, np.ones(len(labels)), lowest, highest)
-        errors, df = uncertainty.errors(), uncertainty.df(uncertainty.root)
+        errors = uncertainty.errors()
+        df = uncertainty.df(uncertainty.root)
         table = Band(params.to_numpy(), errors, within, df).frame(params.index, alpha)
         if profiles and (blank := np.isnan(errors)).any():
             table.loc[blank, ["ci_lower", "ci_upper"]] = self.profile_ends(alpha, blank)[blank]

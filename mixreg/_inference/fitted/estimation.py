@@ -12,6 +12,7 @@ from ..._rows.model import Model
 from ..._support.caller import warn, warn_of_no_effect
 from ..._support.facade import wrap
 from ..._support.parallel import Workers
+from ..._support.types import Seed
 from ...exceptions import DataWarning, FitError
 from ..errors.covariance import CovarianceType
 from .estimate import Estimate
@@ -22,7 +23,7 @@ from .source import Source
 class FitOptions:
     """The arguments of `fit`, as the user gave them."""
 
-    seed: Any = 0
+    seed: Seed = 0
     method: str = "newton"
     init: str = "auto"
     start_params: Any = None
@@ -48,7 +49,9 @@ class FitOptions:
 
 
 def _start(model: Model, options: FitOptions) -> Start | None:
-    params, labels, settings = options.start_params, options.start_labels, options.settings
+    params = options.start_params
+    labels = options.start_labels
+    settings = options.settings
     if params is None and labels is None:
         return None
     if params is not None and labels is not None:
@@ -67,7 +70,8 @@ def fitted(
     restrictions: Restrictions | None = None,
 ) -> Estimate:
     """`public` is what the results give as their model."""
-    settings, setup = options.settings, model.setup
+    settings = options.settings
+    setup = model.setup
     settings.check_components(model.k)
     kind = CovarianceType.checked(options.cov_type, options.cov_kwds, setup.designs.training)
     kind = kind.for_model(setup)

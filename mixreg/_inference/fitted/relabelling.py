@@ -14,7 +14,8 @@ from .estimate import Estimate
 
 
 def _checked_order(order: Any, density: Density) -> np.ndarray:
-    k, known = density.layout.k, list(density.components)
+    k = density.layout.k
+    known = list(density.components)
     numbers = [known.index(each) if each in known else each for each in np.ravel(order).tolist()]
     if len(numbers) != k or set(numbers) != set(range(k)):
         raise ValueError(f"order must list each of {listed(known[:k])} once; got {order!r:.80}.")
@@ -31,7 +32,9 @@ def _checked_names(names: Any, k: int) -> list[str]:
 def _change(density: Density, order: np.ndarray) -> np.ndarray:
     """The matrix that takes the old parameters to the new."""
     layout = density.layout
-    return np.array([layout.from_flat(own).reordered(order).flat() for own in np.eye(layout.dim)]).T
+    return np.array(
+        [layout.from_flat(direction).reordered(order).flat() for direction in np.eye(layout.dim)]
+    ).T
 
 
 def _moved_ends(ends: np.ndarray, change: np.ndarray) -> np.ndarray:
@@ -42,7 +45,8 @@ def _moved_ends(ends: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 
 def _renumbered(notes: Sequence[Note], order: np.ndarray, change: np.ndarray) -> list[Note]:
-    new_number, renumbered = np.argsort(order), []
+    new_number = np.argsort(order)
+    renumbered = []
     for note in notes:
         components = sorted(new_number[list(note.components)].tolist())
         parameters = np.flatnonzero(change[:, list(note.parameters)].any(axis=1)).tolist()
@@ -54,12 +58,11 @@ def _mapped(
     approximation: Approximation, order: np.ndarray, names: Sequence[str] | None
 ) -> Approximation:
     """Without rows. The new parameters are linear in the old."""
-    density, uncertainty, bends = (
-        approximation.density,
-        approximation.uncertainty,
-        approximation.bends,
-    )
-    change, untrusted = _change(density, order), uncertainty.untrusted
+    density = approximation.density
+    uncertainty = approximation.uncertainty
+    bends = approximation.bends
+    change = _change(density, order)
+    untrusted = uncertainty.untrusted
     uncertainty = replace(
         uncertainty,
         root=change @ uncertainty.root,
@@ -78,7 +81,9 @@ def _mapped(
 
 def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> Estimate:
     """Component j is the old order[j]. A mass at zero, or noise, stays last."""
-    density, statistics, k = estimate.density, estimate.statistics, estimate.density.layout.k
+    density = estimate.density
+    statistics = estimate.statistics
+    k = estimate.density.layout.k
     order = _checked_order(order, density)
     if density.restrictions and (order != np.arange(k)).any():
         raise ValueError(
@@ -87,7 +92,8 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
         )
     if density.layout.specification.unlike and (order != np.arange(k)).any():
         raise ValueError("Unlike components keep their order. List components in the one you want.")
-    every, change = [*order, *range(k, density.layout.count)], _change(density, order)
+    every = [*order, *range(k, density.layout.count)]
+    change = _change(density, order)
     if names is not None:
         names = _checked_names(names, k)
     elif density.names:

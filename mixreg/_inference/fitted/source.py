@@ -68,7 +68,8 @@ class Source:
         ]
         if not close or not self.fit.parameters.holds_gate:
             return []
-        engine, found = self.engine().with_prior(self.searched.penalty.prior), []
+        engine = self.engine().with_prior(self.searched.penalty.prior)
+        found = []
         for theta, llf in close[:_MOST_OPTIMA]:
             theta = theta[matching_order(engine, self.fit.theta, theta)]
             source = replace(self, fit=self.fit.at(theta, llf, engine.layout))

@@ -101,7 +101,7 @@ class FitStatistics:
             method=settings.method,
             cov_type=cov_type,
             fingerprint=f"{setup.digests[0]:016x}",
-            grouping=f"{setup.digests[1]:016x}" * bool(row_counts.groups),
+            grouping=((f"{setup.digests[1]:016x}") if (row_counts.groups) else ""),
             group_shares=None if row_counts.groups is None else fit.unit_shares.tolist(),
             g_squared=_g_squared(setup, fit),
             notes=[*_on_the_search(setup, fit, settings), *notes, *_remarks(setup, fit)],
@@ -222,9 +222,11 @@ def _on_collapse(setup: Setup, fit: Fit) -> list[Note]:
         return [
             Note(Kind.REDUNDANT, finding, "Use fewer components, or lower min_share.", warns=True)
         ]
-    kind, advice = Kind.DEGENERATE, _collapse_advice(setup, fit)
+    kind = Kind.DEGENERATE
+    advice = _collapse_advice(setup, fit)
     if causes == {Cause.TWIN}:
-        kind, advice = Kind.REDUNDANT, "With fewer components, more cells draw that border."
+        kind = Kind.REDUNDANT
+        advice = "With fewer components, more cells draw that border."
     notes = []
     for k in np.flatnonzero(fit.collapsed).tolist():
         cause = _CAUSES[Cause(fit.causes[k])].format(fit.support[k])
@@ -237,16 +239,18 @@ def _on_collapse(setup: Setup, fit: Fit) -> list[Note]:
 
 def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
     """Against the table of all responses, where that table is all the data."""
-    model, sample = setup.specification, setup.sample
+    model = setup.specification
+    sample = setup.sample
     tabular = (
-        all(own.levels and not own.gaps for own in model.responses) and model.response_count > 1
+        all(response.levels and not response.gaps for response in model.responses)
+        and model.response_count > 1
     )
     plain = sample.rows_are_units and not sample.surveyed and not setup.recipes.inputs
     if not (tabular and plain and sample.nobs == setup.row_counts.nobs):
         return None
     cells = pd.util.hash_pandas_object(pd.DataFrame(sample.y), index=False)
     counts = np.bincount(pd.factorize(cells)[0], sample.counts)
-    free = math.prod(float(len(own.levels)) for own in model.components[0]) - 1
+    free = math.prod(float(len(response.levels)) for response in model.components[0]) - 1
     return [2 * float(counts @ np.log(counts / counts.sum()) - fit.llf), free - fit.parameters.dim]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..._support.checks import listed
+from ..._support.types import Data
 from ...exceptions import DataError
 from ..effects.averaging import held_values
 from ..effects.margins import Margins
@@ -19,8 +20,9 @@ from .units import STEP, TrainingUnits
 _EXPLAINED = 1e-3  # the share of a product's variance under which the model has fitted it
 
 
-def item_table(estimate: Estimate, alpha: float, data: Any) -> pd.DataFrame:
-    items, k = estimate.items, estimate.density.layout.k
+def item_table(estimate: Estimate, alpha: float, data: Data | None) -> pd.DataFrame:
+    items = estimate.items
+    k = estimate.density.layout.k
     approximation = estimate.approximation()
     if approximation.mode is None and not estimate.statistics.degenerate:
         # Log odds run off with any empty level, while the other probabilities keep their errors.
@@ -45,16 +47,17 @@ def item_table(estimate: Estimate, alpha: float, data: Any) -> pd.DataFrame:
 
 def _residuals(estimate: Estimate, units: TrainingUnits) -> list[np.ndarray]:
     """For each response, (k, rows, columns): zero in a gap, and without its first level."""
-    laws, found = estimate.density.mixtures(units.sample)[0], []
+    laws = estimate.density.mixtures(units.sample)[0]
+    found = []
     levels = estimate.recipes.levels
     for j, (name, y) in enumerate(zip(estimate.responses, units.sample.y.T, strict=True)):
-        own = laws.marginal(j)
-        if own.means.shape[2] > 1:
-            residuals = ((y[:, None] == np.array(list(levels[name]))) - own.means)[..., 1:]
+        marginal = laws.marginal(j)
+        if marginal.means.shape[2] > 1:
+            residuals = ((y[:, None] == np.array(list(levels[name]))) - marginal.means)[..., 1:]
         else:  # as the score of a regression on the other response has them
-            residuals = (y[:, None] - own.means) / own.stacked(lambda laws: laws.scales)[
+            residuals = (y[:, None] - marginal.means) / marginal.stacked(lambda laws: laws.scales)[
                 ..., None
-            ] ** (2 * (not own.discrete))
+            ] ** (2 * (not marginal.discrete))
         found.append(np.where(np.isnan(y)[:, None], 0.0, residuals))
     return found
 
@@ -65,16 +68,19 @@ def bivariate_residuals(estimate: Estimate) -> pd.DataFrame:
     if len(names) < 2:
         raise ValueError("Bivariate residuals need several responses, as in 'a + b + c ~ 1'.")
     units = TrainingUnits(estimate, "bivariate_residuals")
-    sample, residuals = units.sample, _residuals(estimate, units)
+    sample = units.sample
+    residuals = _residuals(estimate, units)
     claims = sample.by_row(units.fitted.posteriors.T).T[: len(residuals[0])]
-    scores = np.array([own.loglikes - units.fitted.loglikes for own in units.moved()]) / STEP
-    on_scores, rows = (
-        np.linalg.pinv((scores * np.sqrt(units.weights)).T, 1e-6) * np.sqrt(units.weights),
-        {},
+    scores = (
+        np.array([evidence.loglikes - units.fitted.loglikes for evidence in units.moved()]) / STEP
     )
+    on_scores = np.linalg.pinv((scores * np.sqrt(units.weights)).T, 1e-6) * np.sqrt(units.weights)
+    rows = {}
     for i, j in combinations(range(len(names)), 2):
         products = np.einsum("kn,kna,knb->abn", claims, residuals[i], residuals[j])
-        products = np.array([sample.by_unit(own) for own in products.reshape(-1, len(sample))])
+        products = np.array(
+            [sample.by_unit(product) for product in products.reshape(-1, len(sample))]
+        )
         left = products - products @ on_scores.T @ scores
         sizes, axes = np.linalg.eigh(units.scatter(left))
         kept = (
@@ -91,23 +97,27 @@ def bivariate_residuals(estimate: Estimate) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index, ["statistic", "df", "pvalue"])
 
 
-def imputed(density: Density, data: Any) -> pd.DataFrame:
+def imputed(density: Density, data: Data | None) -> pd.DataFrame:
     recipes = density.recipes
-    expressions = [own.expression for own in recipes.response.factors.values()]
-    if computed := [own.code for own in expressions if not own.is_column]:
+    expressions = [factor.expression for factor in recipes.response.factors.values()]
+    if computed := [expression.code for expression in expressions if not expression.is_column]:
         raise DataError(
             f"impute fills columns, and {listed(computed)} is computed. Fit with it as a column."
         )
-    frame, own = recipes.frame(data), replace(density, recipes=replace(recipes, partial=True))
-    mixtures, rows = own.mixtures(frame)[0], own.recipes.encode(frame, response=True)
-    posteriors = own.posteriors(frame)[0].T[: mixtures.k]
+    frame = recipes.frame(data)
+    with_gaps = replace(density, recipes=replace(recipes, partial=True))
+    mixtures = with_gaps.mixtures(frame)[0]
+    rows = with_gaps.recipes.encode(frame, response=True)
+    posteriors = with_gaps.posteriors(frame)[0].T[: mixtures.k]
     weights = np.where(np.isnan(posteriors), mixtures.weights, posteriors / posteriors.sum(axis=0))
     expected = np.einsum(
         "kn,kno->no", weights, mixtures.stacked(lambda laws: laws.expected(rows.y))
     )
-    table, owners = frame.table.copy(), density.items.get_level_values("response")
+    table = frame.table.copy()
+    owners = density.items.get_level_values("response")
     for name, expression in zip(density.responses, expressions, strict=True):
-        values, column = expected[:, owners == name], frame.raw(expression.variables[0]).name
+        values = expected[:, owners == name]
+        column = frame.raw(expression.variables[0]).name
         gaps = table[column].isna().to_numpy() & ~np.isnan(values[:, 0])
         filling: Any = values[gaps, 0]
         if levels := list(recipes.levels.get(name, {}).values()):

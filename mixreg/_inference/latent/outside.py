@@ -19,6 +19,7 @@ from ..._rows.setup import Setup
 from ..._support.caller import warn
 from ..._support.checks import listed, one_of
 from ..._support.notes import Kind, Note, ranked, remark
+from ..._support.types import Data
 from ...exceptions import DataError, DataWarning
 from ..errors.bands import Band, Range
 from ..fitted.density import Density
@@ -58,7 +59,8 @@ def _check_same_rows(table: pd.DataFrame, training: Training) -> None:
             and column.ndim == 1
             and column.dtype.kind == "f" == table[name].dtype.kind
         ):
-            ours, theirs = column.to_numpy(), table[name].to_numpy(float)
+            ours = column.to_numpy()
+            theirs = table[name].to_numpy(float)
             if not np.allclose(ours, theirs, equal_nan=True) and np.allclose(
                 np.sort(ours), np.sort(theirs), equal_nan=True
             ):
@@ -68,14 +70,13 @@ def _check_same_rows(table: pd.DataFrame, training: Training) -> None:
                 )
 
 
-def _matched(units: TrainingUnits, data: Any) -> tuple[pd.DataFrame, np.ndarray]:
+def _matched(units: TrainingUnits, data: Data | None) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows of the data that belong to the fit, and the unit of each."""
-    table, sample, training = (
-        Frame.of(data).table,
-        units.sample,
-        units.source.setup.designs.training,
-    )
-    column, labels = units.estimate.recipes.group_column, sample.group_labels
+    table = Frame.of(data).table
+    sample = units.sample
+    training = units.source.setup.designs.training
+    column = units.estimate.recipes.group_column
+    labels = sample.group_labels
     if labels is not None and column is not None and column in (*table, table.index.name):
         of_rows = labels.get_indexer(table.get(column, table.index))
         if len(np.unique(of_rows[of_rows >= 0])) == len(labels):
@@ -126,8 +127,10 @@ def _delta(
 def _counts(
     units: TrainingUnits, seen: np.ndarray, covariance: np.ndarray
 ) -> tuple[list[Note], int, int]:
-    copies, estimate = units.sample.unit_copies, units.estimate
-    used, statistics = round(copies[seen].sum()), estimate.statistics
+    copies = units.sample.unit_copies
+    estimate = units.estimate
+    used = round(copies[seen].sum())
+    statistics = estimate.statistics
     notes = [
         remark("The errors allow for the uncertainty of the components and of the classification.")
     ]
@@ -158,13 +161,14 @@ def _units(estimate: Estimate, method: str, purpose: str) -> TrainingUnits:
 def distal(
     estimate: Estimate,
     formula: Any,
-    data: Any,
+    data: Data | None,
     method: str,
     options: ModelOptions,
     scope: Mapping[str, Any],
 ) -> Relation:
     units = _units(estimate, method, "distal")
-    (table, codes), count = _matched(units, data), len(estimate.components)
+    (table, codes) = _matched(units, data)
+    count = len(estimate.components)
     means_only = isinstance(formula, str) and (formula in table or "~" not in formula)
     name = (
         f"Q({formula!r})"
@@ -172,7 +176,8 @@ def distal(
         else formula
     )
     formulas = Formulas.of(f"{name} ~ 1" if means_only else formula)
-    training, model = Training(table, formulas.sides, scope, RowOptions()), options.specification()
+    training = Training(table, formulas.sides, scope, RowOptions())
+    model = options.specification()
     designs = Designs.of_formulas(training, formulas, 1, response_families([model]))
     if len(designs.recipes.responses) > 1 or "entry" in designs.recipes.options:
         raise ValueError("distal takes one outcome at a time, without delayed entry.")
@@ -187,8 +192,10 @@ def distal(
     ).specification.with_gate(0)
     sample, seen = _one_row_each(designs.sample, codes[training.keep], formulas.texts["formula"])
     warn(DataWarning, *training.finish())
-    family, bases = family_of(model), Bases.of(replace(sample, z=sample.z[:, :0]))
-    conditioning, layout = family.conditioning(sample, bases), family.layout(count)
+    family = family_of(model)
+    bases = Bases.of(replace(sample, z=sample.z[:, :0]))
+    conditioning = family.conditioning(sample, bases)
+    layout = family.layout(count)
     z = np.linalg.solve(triangular_factor(sample.z).T, sample.z.T)[: None if method != "bch" else 0]
     step = LastStep(
         method,
@@ -216,7 +223,7 @@ def distal(
         estimate.components if single else pd.MultiIndex.from_product([estimate.components, terms])
     )
     unit = np.eye(len(values)).reshape(count, len(terms), -1)
-    equal = {str(own): unit[1:, j] - unit[0, j] for j, own in enumerate(terms)}
+    equal = {str(term): unit[1:, j] - unit[0, j] for j, term in enumerate(terms)}
     about = {"Outcome": formula, "Family": model.family, "Method": method}
     title = "Outcome by Component" if not means_only else "Mean Outcome by Component"
     ratio = "" if means_only else family.ratio
@@ -233,13 +240,12 @@ def distal(
 
 
 def predictors(
-    estimate: Estimate, formula: Any, data: Any, method: str, scope: Mapping[str, Any]
+    estimate: Estimate, formula: Any, data: Data | None, method: str, scope: Mapping[str, Any]
 ) -> Relation:
-    units, side = (
-        _units(estimate, method, "predictors"),
-        one_sided(formula, "The formula of predictors"),
-    )
-    (table, codes), count = _matched(units, data), len(estimate.components)
+    units = _units(estimate, method, "predictors")
+    side = one_sided(formula, "The formula of predictors")
+    (table, codes) = _matched(units, data)
+    count = len(estimate.components)
     training = Training(table, [side], scope, RowOptions())
     design, z = training.independent(*training.design(side), "The predictors")
     warn(DataWarning, *training.finish())
@@ -258,8 +264,8 @@ def predictors(
     )
     unit = np.eye(len(values)).reshape(count - 1, len(design.names), -1)
     equal = {
-        t: unit[:, own].reshape(-1, len(values))
-        for t, own in design.terms.items()
+        t: unit[:, columns].reshape(-1, len(values))
+        for t, columns in design.terms.items()
         if t != "Intercept"
     }
     about = {"Gate": formula, "Reference": f"component {estimate.components[0]}", "Method": method}

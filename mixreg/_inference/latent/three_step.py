@@ -57,8 +57,8 @@ class LastStep:
         gate = normalised(np.vstack([np.zeros(len(self.weights)), self.gate(point) @ self.z]))
         if self.outcome is None:
             return gate, gate, None
-        own = self.outcome.evaluator(self.theta(point), MOMENTS | SCORES)
-        return gate, gate + own.logs, own.scores
+        at_point = self.outcome.evaluator(self.theta(point), MOMENTS | SCORES)
+        return gate, gate + at_point.logs, at_point.scores
 
     def scores(
         self, terms: tuple[Any, ...], evidence: np.ndarray, *, weighted: bool = False
@@ -66,7 +66,8 @@ class LastStep:
         """The objective, and (parameters, units) its derivatives."""
         gate, logs, of_outcome = terms
         if weighted or self.method == "bch":
-            claims, values = evidence, (evidence * logs).sum(axis=0)
+            claims = evidence
+            values = (evidence * logs).sum(axis=0)
         else:
             values = log_sum(joint := logs + np.log(evidence + 1e-300))
             claims = np.exp(joint - values)
@@ -99,7 +100,9 @@ class Classifier:
     """Units are assigned by their responses alone, so that nothing else bears on the errors."""
 
     def __init__(self, units: TrainingUnits, method: str) -> None:
-        self.units, self.method, fitted = units, method, units.fitted
+        self.units = units
+        self.method = method
+        fitted = units.fitted
         shares = np.log(fitted.posteriors @ units.weights + 1e-300)[:, None]
         self.assigned = (fitted.logs + shares).argmax(axis=0) == np.arange(len(shares))[:, None]
         if method != "two-step" and not self.assigned.any(axis=1).all():
@@ -113,10 +116,10 @@ class Classifier:
         counts = (evidence.posteriors * self.units.weights) @ self.assigned.T
         return counts / counts.sum(axis=1, keepdims=True)
 
-    def evidence(self, own: Evidence, chances: np.ndarray | None = None) -> np.ndarray:
+    def evidence(self, of_units: Evidence, chances: np.ndarray | None = None) -> np.ndarray:
         if self.method == "two-step":
-            return np.exp(own.logs - own.logs.max(axis=0))
-        chances = self.chances(own) if chances is None else chances
+            return np.exp(of_units.logs - of_units.logs.max(axis=0))
+        chances = self.chances(of_units) if chances is None else chances
         return (np.linalg.inv(chances).T if self.method == "bch" else chances) @ self.assigned
 
 
@@ -124,34 +127,39 @@ def solved(
     units: TrainingUnits, step: LastStep, seen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The estimates on the units `seen`, their covariance, and the directions left open."""
-    classifier, fitted = Classifier(units, step.method), units.fitted
-    evidence, start = classifier.evidence(fitted)[:, seen], np.zeros((step.count - 1) * len(step.z))
+    classifier = Classifier(units, step.method)
+    fitted = units.fitted
+    evidence = classifier.evidence(fitted)[:, seen]
+    start = np.zeros((step.count - 1) * len(step.z))
     if step.outcome:
         layout = step.outcome.layout
         start = np.append(layout.flatten(np.tile(layout.start, (step.count, 1))), start)
     point = step.maximised(
         step.maximised(start, fitted.posteriors[:, seen], weighted=True), evidence
     )
-    terms, steps = step.terms(point), _DIFFERENCE * np.eye(len(point))
+    terms = step.terms(point)
+    steps = _DIFFERENCE * np.eye(len(point))
     influences = np.zeros((len(point), len(units.weights)))
-    influences[:, seen], gradient = step.scores(terms, evidence)[1], step.gradient(terms, evidence)
+    influences[:, seen] = step.scores(terms, evidence)[1]
+    gradient = step.gradient(terms, evidence)
     if not np.abs(gradient).max() < 1e-3 * step.weights.sum():
         raise FitError(
             "The last step has no maximum: the components are too hard to tell apart for this "
             "method, or an outcome is constant in one. Try method='two-step', or fewer terms."
         )
 
-    def slope(own: Evidence, chances: np.ndarray | None = None) -> np.ndarray:
-        return step.gradient(terms, classifier.evidence(own, chances)[:, seen]) - gradient
+    def slope(of_units: Evidence, chances: np.ndarray | None = None) -> np.ndarray:
+        return step.gradient(terms, classifier.evidence(of_units, chances)[:, seen]) - gradient
 
     for moved in units.moved():  # through the estimates of the first step
         influences += np.outer(slope(moved), moved.loglikes - fitted.loglikes) / STEP**2
-    chances, sizes = classifier.chances(fitted), fitted.posteriors @ units.weights
+    chances = classifier.chances(fitted)
+    sizes = fitted.posteriors @ units.weights
     for k, s in np.ndindex(chances.shape) if step.method != "two-step" else ():  # and the second
         changed = chances.copy()
         changed[k, s] += _DIFFERENCE
-        own = fitted.posteriors[k] * (classifier.assigned[s] - chances[k, s]) / sizes[k]
-        influences += np.outer(slope(fitted, changed) / _DIFFERENCE, own)
+        influence = fitted.posteriors[k] * (classifier.assigned[s] - chances[k, s]) / sizes[k]
+        influences += np.outer(slope(fitted, changed) / _DIFFERENCE, influence)
     rises = [
         step.gradient(step.terms(point - h), evidence)
         - step.gradient(step.terms(point + h), evidence)

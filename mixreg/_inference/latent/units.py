@@ -26,7 +26,8 @@ class TrainingUnits:
     """The groups of a fit, or else its rows."""
 
     def __init__(self, estimate: Estimate, purpose: str) -> None:
-        self.estimate, self.source = estimate, estimate.with_rows(purpose)
+        self.estimate = estimate
+        self.source = estimate.with_rows(purpose)
         self.sample = self.source.setup.all_rows(purpose)
         self.weights = np.asarray(self.sample.unit_counts)
         self.fitted = self._evidence(estimate.density.parameters)
@@ -37,7 +38,9 @@ class TrainingUnits:
 
     def moved(self) -> Iterator[Evidence]:
         """A STEP along each of independent directions, in which the information is one."""
-        estimate, source, density = self.estimate, self.source, self.estimate.density
+        estimate = self.estimate
+        source = self.source
+        density = self.estimate.density
         uncertainty = estimate.uncertainty(quiet=True)
         if source.covariance_type.name != "nonrobust":
             model_based = replace(source, covariance_type=CovarianceType("nonrobust"))
@@ -49,9 +52,10 @@ class TrainingUnits:
 
     def scatter(self, influences: np.ndarray) -> np.ndarray:
         """The variance of the weighted sum of influences (values, units), by the fit's clusters."""
-        weighted, clusters = influences * self.weights, self.source.covariance_type.clusters
+        weighted = influences * self.weights
+        clusters = self.source.covariance_type.clusters
         if clusters is not None:
-            weighted = np.array([np.bincount(clusters, own) for own in weighted])
+            weighted = np.array([np.bincount(clusters, values) for values in weighted])
         return (
             weighted @ (weighted if clusters is not None or self.sample.surveyed else influences).T
         )

@@ -30,8 +30,10 @@ def _on_rare_levels(estimate: Estimate) -> np.ndarray:
 def bootstrapped(
     estimate: Estimate, resampling: Resampling, *, parametric: bool
 ) -> BootstrapResults:
-    source, params = estimate.with_rows("The bootstrap"), estimate.density.params
-    sample, clusters = source.setup.all_rows("The bootstrap"), source.covariance_type.clusters
+    source = estimate.with_rows("The bootstrap")
+    params = estimate.density.params
+    sample = source.setup.all_rows("The bootstrap")
+    clusters = source.covariance_type.clusters
     samples = resampling.run(Bootstrap(sample, source.searched, source.fit, parametric, clusters))
     failed = resampling.count - len(samples)
     if failed > _MOST_FAILED * resampling.count:

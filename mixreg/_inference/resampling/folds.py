@@ -20,7 +20,8 @@ from ..._support.parallel import WorkerPool
 
 def fold_counts(sample: Sample, folds: int, entropy: int) -> np.ndarray:
     """(folds, units): how many copies of each unit each fold holds out."""
-    rng, counts = np.random.default_rng([entropy, 0, 2]), sample.unit_copies.astype(np.int64)
+    rng = np.random.default_rng([entropy, 0, 2])
+    counts = sample.unit_copies.astype(np.int64)
     if counts.max() > 1:
         return rng.multinomial(counts, np.full(folds, 1 / folds)).T
     return (rng.permutation(len(counts)) % folds == np.arange(folds)[:, None]).astype(np.int8)
@@ -30,7 +31,8 @@ def _smallest_effects(whole: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Takes coefficients to those with the smallest effects that agree on the `seen` rows."""
     inverse = np.linalg.inv(triangular_factor(whole))
     _, sizes, axes = np.linalg.svd(triangular_factor(seen) @ inverse)
-    unseen, spreads = inverse @ axes[sizes < 1e-7].T, whole.std(axis=0)
+    unseen = inverse @ axes[sizes < 1e-7].T
+    spreads = whole.std(axis=0)
     return np.eye(len(spreads)) - unseen @ np.linalg.pinv(spreads[:, None] * unseen) * spreads
 
 
@@ -60,8 +62,10 @@ def held_out(task: tuple[Sweep, np.ndarray], pool: WorkerPool) -> Sequence[tuple
     # The bases of all rows keep a design usable when a rare level is wholly held out.
     training = sample.with_units(sample.unit_copies - left_out)
     data = TiledRows(training, sweep.specification, pool, Bases.of(sample))
-    testing, neutral = sample.with_units(left_out), _Neutraliser(sample, training)
-    tested, sums = data.like(testing, pool), []
+    testing = sample.with_units(left_out)
+    neutral = _Neutraliser(sample, training)
+    tested = data.like(testing, pool)
+    sums = []
     for k, found in zip(sweep.ks, fit(Problem(data, sweep.settings, pool), sweep.ks), strict=True):
         values = np.full(testing.unit_count, np.nan)
         if isinstance(found, Fit) and not found.parameters.holds_gate:

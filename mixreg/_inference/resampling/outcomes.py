@@ -39,8 +39,8 @@ class BootstrapResults:
         Resamples cannot vary a rare or separated level enough. There it is at least the fit's own.
         """
         errors = self.samples.std()
-        own = self._fit.uncertainty(quiet=True).errors()
-        return errors.mask(self._unvaried, np.maximum(errors, own))
+        plain_errors = self._fit.uncertainty(quiet=True).errors()
+        return errors.mask(self._unvaried, np.maximum(errors, plain_errors))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the parameters over the resamples, with `bse` on its diagonal."""
@@ -57,8 +57,8 @@ class BootstrapResults:
         tail = probability(alpha, "alpha") / 2
         ends = self.samples.quantile([tail, 1 - tail]).to_numpy(copy=True).T
         if self._unvaried.any():
-            own = self._fit.coefficients(alpha, quiet=True)[["ci_lower", "ci_upper"]].to_numpy()
-            wider = np.column_stack([np.minimum(ends, own)[:, 0], np.maximum(ends, own)[:, 1]])
+            plain = self._fit.coefficients(alpha, quiet=True)[["ci_lower", "ci_upper"]].to_numpy()
+            wider = np.column_stack([np.minimum(ends, plain)[:, 0], np.maximum(ends, plain)[:, 1]])
             ends[self._unvaried] = wider[self._unvaried]
         return pd.DataFrame(ends, self.params.index)
 

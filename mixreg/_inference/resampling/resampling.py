@@ -18,6 +18,7 @@ from ..._model.sample import Sample
 from ..._model.specification import Specification
 from ..._support.checks import entropy_of, resample_count
 from ..._support.parallel import WorkerPool, run_tasks, working
+from ..._support.types import Seed
 from ...exceptions import FitError
 
 _TASK_SIZE = 5
@@ -49,7 +50,7 @@ class Resampling:
     progress: bool | None
 
     @classmethod
-    def checked(cls, n_boot: Any, seed: Any, n_jobs: int | None, progress: bool | None) -> Self:
+    def checked(cls, n_boot: Any, seed: Seed, n_jobs: int | None, progress: bool | None) -> Self:
         return cls(resample_count(n_boot, "n_boot"), entropy_of(seed), n_jobs, progress)
 
     def run(self, replicate: Callable[[np.random.Generator, WorkerPool], Any]) -> list[Any]:

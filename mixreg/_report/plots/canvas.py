@@ -4,10 +4,14 @@ from typing import Any
 
 try:
     import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 except ModuleNotFoundError:
     raise ModuleNotFoundError(
         "Plots need matplotlib: run `pip install matplotlib`, or install mixreg's extra `plot`."
     ) from None
+
+__all__ = ["Axes", "Figure", "plt"]  # so that each plot meets the message above first
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, less its yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

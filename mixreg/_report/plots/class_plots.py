@@ -10,6 +10,7 @@ import numpy as np
 from ..._inference.effects.classes import unit_posteriors
 from ..._inference.fitted.estimate import Estimate
 from ..._support.checks import listed
+from ..._support.types import Data
 from .canvas import INK, colour, panels, text
 from .fit_plots import ellipses, legend_entry, span
 from .plot_data import PlotData
@@ -21,7 +22,8 @@ _NEAR_ZERO = 1e-4  # smaller posteriors would dwarf the rest
 
 
 def _panel_for_each(estimate: Estimate, count: int, height: float) -> tuple[Any, list[Any]]:
-    rows, columns = math.ceil(count / _COLUMNS), min(count, _COLUMNS)
+    rows = math.ceil(count / _COLUMNS)
+    columns = min(count, _COLUMNS)
     size = 1.2 + 2.5 * columns, 0.4 + height * rows
     figure, axes = panels(rows, columns, size, sharex=True, sharey=True)
     for k, ax in enumerate(axes.flat):
@@ -35,23 +37,25 @@ def _panel_for_each(estimate: Estimate, count: int, height: float) -> tuple[Any,
 def trajectories(shown: PlotData) -> Any:
     from matplotlib.collections import LineCollection
 
-    estimate, name = shown.estimate, shown.responses[0]
+    estimate = shown.estimate
+    name = shown.responses[0]
     rows = estimate.density.recipes.encode(estimate.rows(shown.data), response=True, by_group=True)
     if rows.groups is None:
         raise ValueError("Trajectories are those of groups: fit the model with groups=.")
     if len(shown.responses) > 1:
         raise ValueError(f"Name the response= to draw: {listed(shown.responses)}.")
     y, label = shown.rescaled(name)
-    groups, points = rows.groups[shown.complete], np.column_stack([shown.x, y])
+    groups = rows.groups[shown.complete]
+    points = np.column_stack([shown.x, y])
     means = shown.mixtures.marginal(list(shown.y).index(name)).stacked(lambda laws: laws.centres)
     figure, axes = _panel_for_each(estimate, len(means), 3.0)
     for k, ax in enumerate(axes):
-        own = np.flatnonzero(np.isin(groups, np.unique(groups[shown.labels == k])[:_MOST_LINES]))
-        own = own[np.lexsort([shown.x[own], groups[own]])]
-        lines = np.split(points[own], np.flatnonzero(np.diff(groups[own])) + 1)
+        drawn = np.flatnonzero(np.isin(groups, np.unique(groups[shown.labels == k])[:_MOST_LINES]))
+        drawn = drawn[np.lexsort([shown.x[drawn], groups[drawn]])]
+        lines = np.split(points[drawn], np.flatnonzero(np.diff(groups[drawn])) + 1)
         alpha = 0.6 if len(lines) < 50 else 0.2
         ax.add_collection(LineCollection(lines, color=colour(k), linewidth=0.8, alpha=alpha))
-        ax.scatter(*points[own].T, 3, colour(k), alpha=alpha, linewidths=0)
+        ax.scatter(*points[drawn].T, 3, colour(k), alpha=alpha, linewidths=0)
         ax.plot(shown.grid, means[k], color=INK, linewidth=2, label="Component mean")
     axes[0].set(xlim=span(shown.x, 0.03), ylim=span(points[:, 1], 0.05))
     axes[0].legend(frameon=False, fontsize="small", loc="upper left")
@@ -72,12 +76,14 @@ def pairs(shown: PlotData) -> Any:
         raise ValueError("Pairs show the ellipses of one Gaussian or t law. Use plot_items.")
     laws: Any = shown.estimate.mixtures(shown.rows)[0].take(shown.complete).parts[0]
     # Each row moves with its component's mean to where that mean lies on average.
-    labels, every = np.minimum(shown.labels, len(laws.means) - 1), np.arange(len(shown.labels))
+    labels = np.minimum(shown.labels, len(laws.means) - 1)
+    every = np.arange(len(shown.labels))
     centres = laws.means.mean(axis=1)
     moves = centres[labels] - laws.means[labels, every]
     y = {name: shown.y[name] + move for name, move in zip(names, moves.T, strict=True)}
     stretch = np.median(laws.stretch, axis=1, keepdims=True)
-    laws, side = replace(laws, means=centres[:, None], stretch=stretch), len(names) - 1
+    laws = replace(laws, means=centres[:, None], stretch=stretch)
+    side = len(names) - 1
     size = 2.2 * side + 2.6, 2.1 * side + 1.4
     figure, axes = panels(side, side, size, sharex="col", sharey="row")
     for i, j in combinations(range(len(names)), 2):
@@ -95,7 +101,7 @@ def pairs(shown: PlotData) -> Any:
     return figure
 
 
-def posteriors(estimate: Estimate, data: Any) -> Any:
+def posteriors(estimate: Estimate, data: Data | None) -> Any:
     values, weights = unit_posteriors(estimate, data)
     figure, axes = _panel_for_each(estimate, values.shape[1], 2.4)
     for k, ax in enumerate(axes):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtri
 
 from ..._observation.residuals import randomised_tails
-from .canvas import colour, dots, panels, text
+from .canvas import Axes, colour, dots, panels, text
 from .fit_plots import count_edges
 from .plot_data import PlotData
 
@@ -15,7 +15,7 @@ _MOST_BARS = 40
 _SHOWN_SHARE = 0.995  # of the counts, which the rootogram reaches
 
 
-def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
+def _rootogram(shown: PlotData, name: str, ax: Axes) -> None:
     """Observed bars hang from the expected curve, so a good fit brings them down to zero."""
     y = shown.y[name]
     first, last = np.quantile(y, [1 - _SHOWN_SHARE, _SHOWN_SHARE]).round()
@@ -26,10 +26,8 @@ def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
             np.diff([shown.law.marginal(name).cdf(edge) @ shown.weights for edge in edges]), 0
         )
     )
-    observed, middles = (
-        np.sqrt(np.histogram(y, edges, weights=shown.weights)[0]),
-        edges[1:] - step / 2,
-    )
+    observed = np.sqrt(np.histogram(y, edges, weights=shown.weights)[0])
+    middles = edges[1:] - step / 2
     ax.bar(middles, observed, 0.9 * step, expected - observed, color="#9ecae1", label="Observed")
     ax.plot(middles, expected, "o-", color=colour(1), markersize=3, linewidth=1, label="Expected")
     ax.axhline(0, color="0.3", linewidth=0.8)
@@ -40,23 +38,29 @@ def _rootogram(shown: PlotData, name: str, ax: Any) -> None:
 
 
 def diagnostics(shown: PlotData) -> Any:
-    across, rng = shown.x if shown.has_axis else None, np.random.default_rng(0)
+    across = shown.x if shown.has_axis else None
+    rng = np.random.default_rng(0)
     figure, axes = panels(len(shown.responses), 3, (9.6, 3.1 * len(shown.responses)))
     for name, (trend, quantiles, shape) in zip(shown.responses, axes, strict=True):
         y = shown.y[name]
-        own, shares = shown.fitted.marginal(list(shown.y).index(name)), rng.random(len(y))
+        marginal = shown.fitted.marginal(list(shown.y).index(name))
+        shares = rng.random(len(y))
         with np.errstate(all="ignore"):
             below, above = randomised_tails(
-                own, shown.observation, replace(shown.sample, y=y[:, None]), shares
+                marginal, shown.observation, replace(shown.sample, y=y[:, None]), shares
             )
-        residuals, count = np.where(below < 0.5, ndtri(below), -ndtri(above)), len(y)
-        label = "Quantile residual" + f" of {text(name)}" * (len(shown.y) > 1)
+        residuals = np.where(below < 0.5, ndtri(below), -ndtri(above))
+        count = len(y)
+        label = "Quantile residual" + ((f" of {text(name)}") if (len(shown.y) > 1) else "")
 
-        where, caption = own.centre(), "Predicted mean"
+        where = marginal.centre()
+        caption = "Predicted mean"
         if across is not None:
-            where, caption = across, text(shown.x_name)
+            where = across
+            caption = text(shown.x_name)
         elif not shown.columns:
-            where, caption = np.arange(count), "Row"
+            where = np.arange(count)
+            caption = "Row"
         trend.scatter(where, residuals, color=colour(0), **dots(count))
         for height in (-1.96, 0.0, 1.96):
             trend.axhline(height, color="0.5", linewidth=0.8, linestyle="--" if height else "-")
@@ -72,7 +76,7 @@ def diagnostics(shown: PlotData) -> Any:
         quantiles.set(xlabel="Normal quantile", ylabel="Sorted residual")
         quantiles.legend(frameon=False, fontsize="small", loc="upper left")
 
-        if own.discrete:
+        if marginal.discrete:
             _rootogram(shown, name, shape)
             continue
         bins = np.linspace(0, 1, int(np.clip(count**0.5 / 1.2, 5, 20)) + 1)

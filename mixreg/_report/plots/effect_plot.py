@@ -10,6 +10,7 @@ from ..._inference.effects.effects import EffectRequest, slopes_along
 from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
 from ..._support.checks import one_of
+from ..._support.types import Data
 from . import factor_plots
 from .canvas import colour, panels, text
 from .fit_plots import legend_entry
@@ -25,17 +26,18 @@ def draw(
     at: Mapping[str, Any],
     response: str | None,
     alpha: float,
-    data: Any,
+    data: Data | None,
 ) -> Any:
     one_of(which, "which", ("mean", "weights", "component_means"))
-    covariates, names = estimate.covariates(data), list(estimate.outputs)
+    covariates = estimate.covariates(data)
+    names = list(estimate.outputs)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = 0 if response is None else names.index(response)
     if variable in covariates and len(covariates[variable].levels or ()) > 1:
         return factor_plots.effect(estimate, variable, EffectRequest(which, at, data), j, alpha)
-    own = numeric_covariate(covariates, variable)
-    grid = own.grid(_GRID)
+    covariate = numeric_covariate(covariates, variable)
+    grid = covariate.grid(_GRID)
     found = predictions(estimate, frame_along(estimate, variable, grid, at, data), which)
     values = found.predicted_mean.reshape(len(grid), -1).T
     ends = found.conf_int(alpha=alpha).reshape(len(grid), -1, 2).transpose(1, 2, 0)
@@ -44,10 +46,8 @@ def draw(
     slopes = slopes.reshape(len(grid), -1, 3).transpose(1, 0, 2)
 
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
-    (top, bottom), chosen = (
-        axes[:, 0],
-        slice(None) if which == "weights" else slice(j, None, len(names)),
-    )
+    (top, bottom) = axes[:, 0]
+    chosen = slice(None) if which == "weights" else slice(j, None, len(names))
     for k, (value, band, slope) in enumerate(
         zip(values[chosen], ends[chosen], slopes[chosen], strict=True)
     ):
@@ -66,8 +66,8 @@ def draw(
         n: v for n, v in held_values(estimate, at, data).items() if n not in [variable, *unvaried]
     }
     lacking = np.isnan(ends[chosen]).any() or np.isnan(slopes[chosen]).any()
-    bands = f"{100 * (1 - alpha):g}% pointwise bands" + ", where the errors are valid" * bool(
-        lacking
+    bands = f"{100 * (1 - alpha):g}% pointwise bands" + (
+        (", where the errors are valid") if (lacking) else ""
     )
     top.set_title(text(f"{bands}. {held_caption(held)}"), loc="left", fontsize="small", wrap=True)
     figure.align_ylabels()

@@ -9,7 +9,7 @@ from ..._inference.effects.averaging import frame_along, held_values
 from ..._inference.effects.effects import EffectRequest, marginal_effects
 from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
-from .canvas import colour, dots, panels, text
+from .canvas import Axes, Figure, colour, dots, panels, text
 from .fit_plots import finish, legend_entry, response_axes, span
 from .plot_data import PlotData, held_caption
 
@@ -20,23 +20,32 @@ def _places(levels: int, k: int, count: int) -> np.ndarray:
     return np.arange(levels) + _WIDTH * ((k + 0.5) / count - 0.5)
 
 
-def _name_levels(ax: Any, name: str, levels: Any) -> None:
+def _name_levels(ax: Axes, name: str, levels: Any) -> None:
     ax.set_xticks(
-        range(len(levels)), [text(str(own)) for own in levels], rotation=45 * (len(levels) > 7)
+        range(len(levels)), [text(str(level)) for level in levels], rotation=45 * (len(levels) > 7)
     )
     ax.set(xlabel=text(name), xlim=(-0.5, len(levels) - 0.5))
 
 
-def components(shown: PlotData, ax: Any) -> Any:
+def components(shown: PlotData, ax: Axes | None) -> Figure:
     """The rows by level and component, with each component's mean, above the weights."""
-    (figure, axes), mixtures = response_axes(shown, ax, weights=True), shown.mixtures
-    codes, count = shown.level_codes, len(shown.estimate.components)
+    (figure, axes) = response_axes(shown, ax, weights=True)
+    mixtures = shown.mixtures
+    codes = shown.level_codes
+    count = len(shown.estimate.components)
     jitter = np.random.default_rng(0).uniform(-0.35, 0.35, len(codes)) * _WIDTH / count
     for name, panel in zip(shown.responses, axes, strict=False):
-        (y, label), means = shown.rescaled(name), mixtures.marginal(list(shown.y).index(name)).means
+        (y, label) = shown.rescaled(name)
+        means = mixtures.marginal(list(shown.y).index(name)).means
         for k in range(count):
-            at, own = _places(len(shown.grid), k, count), shown.labels == k
-            panel.scatter(at[codes[own]] + jitter[own], y[own], color=colour(k), **dots(4 * len(y)))
+            at = _places(len(shown.grid), k, count)
+            members = shown.labels == k
+            panel.scatter(
+                at[codes[members]] + jitter[members],
+                y[members],
+                color=colour(k),
+                **dots(4 * len(y)),
+            )
             height = means[k, :, 0] if k < len(means) else np.nan * at
             panel.plot(
                 at,
@@ -61,20 +70,20 @@ def effect(
     estimate: Estimate, variable: str, request: EffectRequest, output: int, alpha: float
 ) -> Any:
     """The prediction at each level, above its change from the first."""
-    which, at, data = request.which, request.at, request.data
+    which = request.which
+    at = request.at
+    data = request.data
     assert isinstance(at, Mapping)
     levels = list(estimate.covariates(data)[variable].levels or ())
     found = predictions(estimate, frame_along(estimate, variable, levels, at, data), which)
-    held, chosen = (
-        held_values(estimate, at, data),
-        slice(None) if which == "weights" else slice(output, None, len(estimate.outputs)),
-    )
+    held = held_values(estimate, at, data)
+    chosen = slice(None) if which == "weights" else slice(output, None, len(estimate.outputs))
     values = found.predicted_mean.reshape(len(levels), -1).T[chosen]
     ends = found.conf_int(alpha=alpha).reshape(len(levels), -1, 2).transpose(1, 2, 0)[chosen]
     index, effects, _ = marginal_effects(estimate, EffectRequest(which, held))
     table = effects.frame(index, alpha)[["coef", "ci_lower", "ci_upper"]]
     changes = np.array(
-        [table.loc[[f"{variable}[T.{own}]"]].to_numpy()[chosen] for own in levels[1:]]
+        [table.loc[[f"{variable}[T.{level}]"]].to_numpy()[chosen] for level in levels[1:]]
     )
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
     top, bottom = axes[:, 0]
@@ -91,7 +100,7 @@ def effect(
     bottom.set_ylabel(f"Change from {text(str(levels[0]))}")
     if which != "mean":
         top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    others = held_caption({name: own for name, own in held.items() if name != variable})
+    others = held_caption({name: value for name, value in held.items() if name != variable})
     top.set_title(
         text(f"{100 * (1 - alpha):g}% intervals. {others}"), loc="left", fontsize="small", wrap=True
     )

@@ -9,21 +9,23 @@ from ..._inference.fitted.estimate import Estimate
 from ..._mixtures.univariate import MOST_PROBED
 from ..._support.checks import listed, probability
 from ..tables.fit_summary import share_text, short_name
-from .canvas import INK, colour, dots, panels, plt, text
+from .canvas import INK, Axes, colour, dots, panels, plt, text
 from .plot_data import PlotData
 
 _VISIBLE_WEIGHT = 0.05  # a mean curve is drawn where its component has at least this weight
 _LISTED_COUNTS = 500  # over a wider range, regions of counts are read from the plot's grid too
 
 
-def response_axes(shown: PlotData, ax: Any, *, weights: bool = False) -> tuple[Any, list[Any]]:
+def response_axes(
+    shown: PlotData, ax: Axes | None, *, weights: bool = False
+) -> tuple[Any, list[Any]]:
     """A panel for each response, and one for the weights."""
     if ax is not None:
         if len(shown.responses) > 1:
             raise ValueError(f"With ax, name the response= to draw: {listed(shown.responses)}.")
         return ax.figure, [ax]
     count = len(shown.responses)
-    heights = [3.6 if count == 1 else 2.5] * count + [1.2] * weights
+    heights = [3.6 if count == 1 else 2.5] * count + (([1.2]) if (weights) else [])
     figure, axes = panels(
         len(heights),
         1,
@@ -58,13 +60,15 @@ def _grid(shown: PlotData, low: float, high: float) -> np.ndarray:
 
 def count_edges(first: float, last: float, bars: int) -> np.ndarray:
     """Of about so many bars over these counts. Zero always has its own."""
-    step, start = np.ceil((last - first + 1) / bars), max(first, 1)
+    step = np.ceil((last - first + 1) / bars)
+    start = max(first, 1)
     return np.append([0] * int(first == 0), np.arange(start, last + step + 1, step)) - 0.5
 
 
-def _histogram(shown: PlotData, name: str, ax: Any) -> np.ndarray:
+def _histogram(shown: PlotData, name: str, ax: Axes) -> np.ndarray:
     """Returns a grid over the response."""
-    y, discrete = shown.adjusted(name, by_component=False), shown.fitted.discrete
+    y = shown.adjusted(name, by_component=False)
+    discrete = shown.fitted.discrete
     bins = int(np.clip(1.5 * len(y) ** 0.5, 8, 60))
     ax.set(xlabel=text(name), ylabel="Probability" if discrete else "Density")
     edges = count_edges(y.min(), y.max(), bins) if discrete else np.histogram_bin_edges(y, bins)
@@ -82,13 +86,14 @@ def legend_entry(estimate: Estimate, k: int) -> str:
 
 
 def ellipses(
-    shown: PlotData, laws: Any, y: Mapping[str, np.ndarray], pair: tuple[str, str], ax: Any
+    shown: PlotData, laws: Any, y: Mapping[str, np.ndarray], pair: tuple[str, str], ax: Axes
 ) -> None:
     """The rows, and each component's ellipse at two scale units about its mean in the first row."""
-    angles, both = np.linspace(0, 2 * np.pi, 200), [list(shown.y).index(name) for name in pair]
+    angles = np.linspace(0, 2 * np.pi, 200)
+    both = [list(shown.y).index(name) for name in pair]
     for k in range(len(shown.estimate.components)):
-        own = shown.labels == k
-        ax.scatter(y[pair[0]][own], y[pair[1]][own], color=colour(k), **dots(len(own)))
+        members = shown.labels == k
+        ax.scatter(y[pair[0]][members], y[pair[1]][members], color=colour(k), **dots(len(members)))
         ring = np.zeros((2, 0))
         if k < len(laws.roots):
             root = np.linalg.cholesky(laws.roots[k, both] @ laws.roots[k, both].T)
@@ -97,7 +102,7 @@ def ellipses(
         ax.plot(*ring, color=colour(k), label=legend_entry(shown.estimate, k))
 
 
-def _clusters(shown: PlotData, ax: Any) -> Any:
+def _clusters(shown: PlotData, ax: Axes | None) -> Any:
     """Two responses without a covariate."""
     ax = ax or panels(1, 1, (6.8, 4.4))[1][0, 0]
     first, second = shown.responses[:2]
@@ -107,8 +112,9 @@ def _clusters(shown: PlotData, ax: Any) -> Any:
     return ax.figure, [ax]
 
 
-def _curves(shown: PlotData, name: str, ax: Any) -> None:
-    mixtures, (y, label) = shown.mixtures.marginal(list(shown.y).index(name)), shown.rescaled(name)
+def _curves(shown: PlotData, name: str, ax: Axes) -> None:
+    mixtures = shown.mixtures.marginal(list(shown.y).index(name))
+    (y, label) = shown.rescaled(name)
     weights = np.exp(mixtures.log_weights)
     if not shown.numeric:
         grid = _histogram(shown, name, ax)
@@ -123,17 +129,19 @@ def _curves(shown: PlotData, name: str, ax: Any) -> None:
             )
         return
     for k in range(mixtures.k, len(shown.estimate.components)):  # noise has no curve
-        own, entry = shown.labels == k, legend_entry(shown.estimate, k)
-        ax.scatter(shown.x[own], y[own], color=colour(k), label=entry, **dots(len(y)))
+        members = shown.labels == k
+        entry = legend_entry(shown.estimate, k)
+        ax.scatter(shown.x[members], y[members], color=colour(k), label=entry, **dots(len(y)))
     for k, weight in enumerate(weights):
-        own, visible = shown.labels == k, weight >= min(_VISIBLE_WEIGHT, weight.max() / 2)
-        ax.scatter(shown.x[own], y[own], color=colour(k), **dots(len(y)))
+        members = shown.labels == k
+        visible = weight >= min(_VISIBLE_WEIGHT, weight.max() / 2)
+        ax.scatter(shown.x[members], y[members], color=colour(k), **dots(len(y)))
         mean = np.where(visible, mixtures.means[k, :, 0], np.nan)
         ax.plot(shown.grid, mean, color=colour(k), label=legend_entry(shown.estimate, k), zorder=3)
     ax.set(ylabel=text(label), ylim=span(y, 0.07))
 
 
-def components(shown: PlotData, ax: Any) -> Any:
+def components(shown: PlotData, ax: Axes | None) -> Any:
     if not shown.numeric and len(shown.responses) > 1:
         figure, axes = _clusters(shown, ax)
     else:
@@ -156,8 +164,9 @@ def _height_that_holds(heights: np.ndarray, mass: float) -> np.ndarray:
     return ranked[places, np.arange(len(places))]
 
 
-def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None:
-    law, (y, label) = shown.section.marginal(name), shown.rescaled(name, by_component=False)
+def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Axes) -> None:
+    law = shown.section.marginal(name)
+    (y, label) = shown.rescaled(name, by_component=False)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     # The exact regions of an ensemble would take minutes, and the grid tells their heights too.
     on_grid = shown.fitted.k > MOST_PROBED and not (shown.fitted.discrete or shown.fitted.two_part)
@@ -165,7 +174,8 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
     regions = [np.array(law.interval(level)) if on_grid else law.hdr(level) for level in levels]
     if shown.numeric:
         low, high = span(y, 0.25)
-        low, high = max(low, np.nanmin(regions[0])), min(high, np.nanmax(regions[0]))
+        low = max(low, np.nanmin(regions[0]))
+        high = min(high, np.nanmax(regions[0]))
         grid = np.linspace(*span(np.array([low, high, y.min(), y.max()]), 0.03), 900)
     else:
         grid = _histogram(shown, name, ax)
@@ -193,7 +203,7 @@ def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Any) -> None
     ax.set(ylabel=text(label), ylim=grid[[0, -1]], xlim=span(shown.x, 0.015))
 
 
-def density(shown: PlotData, levels: Sequence[float], ax: Any) -> Any:
+def density(shown: PlotData, levels: Sequence[float], ax: Axes | None) -> Any:
     levels = sorted((probability(level, "levels") for level in np.ravel(levels)), reverse=True)
     if not levels or not len(shown.section):
         raise ValueError("levels must hold at least one probability.")

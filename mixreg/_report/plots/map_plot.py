@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._membership.in_cells import POSITION, Piecewise
 from ..._support.checks import one_of
-from .canvas import INK, colour, dots, panels, plt, text
+from .canvas import INK, Figure, colour, dots, panels, plt, text
 from .fit_plots import legend_entry
 from .plot_data import PlotData
 
@@ -18,8 +18,10 @@ _MOST_PANELS = 3  # side by side
 
 
 def _along_a_line(shown: PlotData, bounds: np.ndarray, which: str, ax: Any) -> Any:
-    estimate, (name, y) = shown.estimate, next(iter(shown.y.items()))
-    t, count = shown.sample.columns[POSITION][:, 0], len(shown.estimate.components)
+    estimate = shown.estimate
+    (name, y) = next(iter(shown.y.items()))
+    t = shown.sample.columns[POSITION][:, 0]
+    count = len(shown.estimate.components)
     ax = ax or panels(1, 1, (8.0, 3.6))[1][0, 0]
     order = np.argsort(t, kind="stable")
     for k in range(count if which == "labels" else shown.fitted.k):
@@ -41,7 +43,9 @@ def _along_a_line(shown: PlotData, bounds: np.ndarray, which: str, ax: Any) -> A
 
 
 def _fill(ax: Any, places: np.ndarray, values: np.ndarray, **colours: Any) -> Any:
-    (across, columns), (up, rows) = (np.unique(own, return_inverse=True) for own in places.T)
+    (across, columns), (up, rows) = (
+        np.unique(coordinate, return_inverse=True) for coordinate in places.T
+    )
     if len(values) < _FULLEST_GAPS * len(across) * len(up):
         return ax.scatter(*places.T, c=values, **colours, **dots(len(values) // 4))
     grid = np.full((len(up), len(across)), np.nan)
@@ -49,32 +53,35 @@ def _fill(ax: Any, places: np.ndarray, values: np.ndarray, **colours: Any) -> An
     return ax.pcolormesh(across, up, grid, shading="nearest", rasterized=True, **colours)
 
 
-def draw(shown: PlotData, which: str, at: Mapping[str, float] | None, image: bool, ax: Any) -> Any:
+def draw(
+    shown: PlotData, which: str, at: Mapping[str, float] | None, image: bool, ax: Any
+) -> Figure:
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import ListedColormap
 
-    estimate, names = shown.estimate, list(shown.estimate.recipes.partition)
+    estimate = shown.estimate
+    names = list(shown.estimate.recipes.partition)
     if not isinstance(fitted := estimate.density.parameters, Piecewise):
         raise ValueError("The model has no cells to map. Fit it with partition=.")
     one_of(which, "which", ("labels", "weights"))
     if at is not None and (len(names) < 3 or len(at) != 1):
         raise ValueError("at takes a value for one of three coordinates, as in at={'z': 10}.")
-    bounds, places = fitted.tree.bounds(), shown.sample.columns[POSITION]
+    bounds = fitted.tree.bounds()
+    places = shown.sample.columns[POSITION]
     if len(names) == 1:
         return _along_a_line(shown, bounds, which, ax)
     if ax is not None and which == "weights":
         raise ValueError("The weights take a panel for each component, so leave out ax.")
-    rows, plane, title = (
-        np.ones(len(places), dtype=bool),
-        [0, 1],
-        "1 cell" if len(bounds) == 1 else f"{len(bounds)} cells",
-    )
+    rows = np.ones(len(places), dtype=bool)
+    plane = [0, 1]
+    title = "1 cell" if len(bounds) == 1 else f"{len(bounds)} cells"
     if len(names) == 3:
         ((name, value),) = (
             at or {names[2]: np.quantile(places[:, 2], 0.5, method="lower")}
         ).items()
         axis = names.index(one_of(name, "The coordinate in at", names))
-        gaps, plane = np.abs(places[:, axis] - value), [j for j in range(3) if j != axis]
+        gaps = np.abs(places[:, axis] - value)
+        plane = [j for j in range(3) if j != axis]
         on_grid = np.count_nonzero(gaps == gaps.min()) ** 2 > len(gaps)
         rows = gaps <= (gaps.min() if on_grid else np.quantile(gaps, _SLAB))
         level = np.clip(
@@ -83,7 +90,8 @@ def draw(shown: PlotData, which: str, at: Mapping[str, float] | None, image: boo
         bounds = bounds[(bounds[:, 0, axis] <= level) & (level < bounds[:, 1, axis])]
         title = f"{title}; the slice at {text(name)} = {value:.4g}"
     plane = plane[::-1] if image else plane
-    places, count = places[rows][:, plane], len(estimate.components)
+    places = places[rows][:, plane]
+    count = len(estimate.components)
     aspect = np.ptp(fitted.tree.box[:, plane[1]]) / np.ptp(fitted.tree.box[:, plane[0]])
     to_scale = 0.2 < aspect < 5  # or else the coordinates are unlikely to share a unit
     height = np.clip(aspect, 0.4, 1.3) if to_scale else 0.8

@@ -17,6 +17,7 @@ from ..._mixtures.univariate import MOST_PROBED
 from ..._observation.exact import Exact
 from ..._observation.residuals import randomised_tails
 from ..._support.checks import listed, one_of
+from ..._support.types import Data
 from ...distribution import ConditionalDistribution
 
 _FARTHEST_TAIL = 1e-100
@@ -39,14 +40,18 @@ class PlotData:
     def __init__(
         self,
         estimate: Any,  # a fit; an ensemble has all that the density and diagnostics need
-        data: Any,
+        data: Data | None,
         x: str | None,
         at: Mapping[str, Any] | None,
         response: str | None,
         factors: bool = False,  # whether one may be on the axis
     ) -> None:
-        self.estimate, self.data, self._x, self._at = estimate, data, x, dict(at or {})
-        recipes, names = estimate.recipes, list(estimate.responses)
+        self.estimate = estimate
+        self.data = data
+        self._x = x
+        self._at = dict(at or {})
+        recipes = estimate.recipes
+        names = list(estimate.responses)
         self.rows = rows = recipes.encode(estimate.rows(data), response=True)
         self.complete = ~np.isnan(rows.y).any(axis=1)
         if not self.complete.any():
@@ -81,7 +86,8 @@ class PlotData:
         ]
 
         self.on_levels = factors and x in self.columns and x not in numeric
-        self.numeric += [str(x)] * self.on_levels
+        if self.on_levels:
+            self.numeric.append(str(x))
 
     @property
     def level_codes(self) -> np.ndarray:
@@ -140,9 +146,9 @@ class PlotData:
     @cached_property
     def _moved(self) -> dict[str, Any]:
         """The held values that some rows lack. An exposure or the trials are rescaled instead."""
-        own = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
+        per_row = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
         offset = self.estimate.recipes.columns.get("offset")
-        columns = {n: values for n, values in own.items() if n == offset} | self.columns
+        columns = {n: values for n, values in per_row.items() if n == offset} | self.columns
         return {n: v for n, v in self.held.items() if n in columns and (columns[n] != v).any()}
 
     def adjusted(self, name: str, *, by_component: bool) -> np.ndarray:
@@ -150,17 +156,19 @@ class PlotData:
 
         That law is the whole mixture, or else the row's likeliest component.
         """
-        y, j = self.y[name], list(self.y).index(name)
+        y = self.y[name]
+        j = list(self.y).index(name)
         if not self._moved:
             return y
-        own = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
-        frame = pd.DataFrame(own | self.columns | self._moved, pd.RangeIndex(len(y)))
+        columns = {n: self.sample.columns[o] for o, n in self.estimate.recipes.columns.items()}
+        frame = pd.DataFrame(columns | self.columns | self._moved, pd.RangeIndex(len(y)))
         before = self.fitted.marginal(j)
         after = self.estimate.mixtures(Frame(frame, made_up=True))[0].marginal(j)
         with np.errstate(all="ignore"):
             if by_component:
                 logs = np.log(self.labels.clip(0, before.k - 1) == np.arange(before.k)[:, None])
-                before, after = Mixtures(logs, before.parts), Mixtures(logs, after.parts)
+                before = Mixtures(logs, before.parts)
+                after = Mixtures(logs, after.parts)
             shares = np.random.default_rng(0).random(len(y))
             below, above = randomised_tails(
                 before, Exact(), replace(self.sample, y=y[:, None]), shares
@@ -175,12 +183,13 @@ class PlotData:
 
     def rescaled(self, name: str, *, by_component: bool = True) -> tuple[np.ndarray, str]:
         """The response as if each row had all the values that are held, and its label."""
-        y, label = self.adjusted(name, by_component=by_component), name
+        y = self.adjusted(name, by_component=by_component)
+        label = name
         for option, column in self.estimate.recipes.columns.items():
             if option != "offset" and column in self.held:
                 y = y * self.held[column] / np.maximum(self.sample.columns[option], 1e-300)
                 label = f"{name} per {self.held[column]:.4g} {column}"
-        return y, label + ", adjusted to the values held" * bool(self._moved)
+        return y, label + ((", adjusted to the values held") if (self._moved) else "")
 
     @property
     def caption(self) -> str:

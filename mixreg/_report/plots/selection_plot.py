@@ -10,15 +10,18 @@ from ..._inference.criteria.comparison import Comparison
 from ..._model.specification import NAMED_STRUCTURES, STRUCTURES
 from ..._support.checks import one_of
 from ..tables.selection_summary import TITLES, shown_picks
-from .canvas import INK, colour, panels
+from .canvas import INK, Axes, colour, panels
 
 _DASHES = "-", "--", ":", "-."  # with a small shift, so that equal criteria both show
 
 
-def _criteria(selection: Comparison, ax: Any, names: Sequence[str]) -> None:
+def _criteria(selection: Comparison, ax: Axes, names: Sequence[str]) -> None:
     """Each criterion above its pick, for the best model of each K."""
-    table, picks = selection.table, selection.picks()
-    sound, lines, reaches = table["status"] != "degenerate", [], []
+    table = selection.table
+    picks = selection.picks()
+    sound = table["status"] != "degenerate"
+    lines = []
+    reaches = []
     for name in names:
         excess = table[name] - table[name][picks[name]]
         rows = excess.dropna().sort_values().index
@@ -28,18 +31,18 @@ def _criteria(selection: Comparison, ax: Any, names: Sequence[str]) -> None:
         reaches.append(excess[rows][lines[-1][1] >= table["k_components"][picks["bic"]] - 1].max())
     # The smallest K, or one wild calibration, can be thousands above and flatten the rest.
     reach = max(min(max(reaches), 2 * np.median(reaches)), 1.0)
-    low, top = max(min(own[2].min() for own in lines), -reach), 1.08 * reach
+    low = max(min(line[2].min() for line in lines), -reach)
+    top = 1.08 * reach
     for position, (name, k, excess, filled) in enumerate(lines):
-        own, at = colour(list(TITLES).index(name)), k + 0.07 * (position - (len(lines) - 1) / 2)
-        label, clipped = (
-            f"{TITLES[name]}: K = {table['k_components'][picks[name]]}",
-            (excess > top) | (excess < low),
-        )
+        shade = colour(list(TITLES).index(name))
+        at = k + 0.07 * (position - (len(lines) - 1) / 2)
+        label = f"{TITLES[name]}: K = {table['k_components'][picks[name]]}"
+        clipped = (excess > top) | (excess < low)
         ax.plot(
             at,
             excess.clip(low, top),
             _DASHES[position % len(_DASHES)],
-            color=own,
+            color=shade,
             linewidth=1.2,
             label=label,
         )
@@ -47,13 +50,13 @@ def _criteria(selection: Comparison, ax: Any, names: Sequence[str]) -> None:
             at[~clipped],
             excess[~clipped],
             18,
-            np.where(filled[~clipped], own, "w"),
-            edgecolors=own,
+            np.where(filled[~clipped], shade, "w"),
+            edgecolors=shade,
             zorder=3,
         )
         for beyond, end, marker in ((excess > top, top, "^"), (excess < low, low, "v")):
-            ax.scatter(at[beyond], np.full(beyond.sum(), end), 30, [own], marker=marker, zorder=3)
-    if any(((own[2] > top) | (own[2] < low)).any() for own in lines):
+            ax.scatter(at[beyond], np.full(beyond.sum(), end), 30, [shade], marker=marker, zorder=3)
+    if any(((line[2] > top) | (line[2] < low)).any() for line in lines):
         ax.scatter([], [], 30, INK, marker="^", label="Off the scale")
     if not sound.all():
         ax.scatter([], [], 18, "w", edgecolors=INK, label="Degenerate")
@@ -71,9 +74,10 @@ def _criteria(selection: Comparison, ax: Any, names: Sequence[str]) -> None:
     )
 
 
-def _structures(selection: Comparison, ax: Any) -> None:
+def _structures(selection: Comparison, ax: Axes) -> None:
     """The criterion of each covariance structure. Those that differ in volume share a colour."""
-    table, name = selection.table, selection.criterion
+    table = selection.table
+    name = selection.criterion
     name = name if name in selection.picks() and name in TITLES else "bic"
     table["excess"] = (table[name] - table[name][selection.pick(name)]).where(
         table["status"] != "degenerate"
@@ -81,7 +85,7 @@ def _structures(selection: Comparison, ax: Any) -> None:
     lines = table.pivot_table("excess", "k_components", "covariance", "min")
     for structure in lines.min().sort_values().index:
         code = NAMED_STRUCTURES.get(structure, structure)
-        position = [own[1:] for own in STRUCTURES].index(code[1:]) // 2
+        position = [code[1:] for code in STRUCTURES].index(code[1:]) // 2
         style = "o--" if code[0] == "E" else "o-"
         ax.plot(
             lines[structure],
@@ -106,8 +110,9 @@ def _structures(selection: Comparison, ax: Any) -> None:
     )
 
 
-def _slope(selection: Comparison, ax: Any) -> None:
-    models, found = selection.best_by_shape, selection.calibrations["slope"]
+def _slope(selection: Comparison, ax: Axes) -> None:
+    models = selection.best_by_shape
+    found = selection.calibrations["slope"]
     line = found.path[found.path["slope"] == found.kappa_min].iloc[0]
     used = (models.shape >= line["shape"]) & (models.shape <= line.get("last_shape", np.inf))
     ends = models.shape[[0, -1]]
@@ -126,7 +131,7 @@ def _slope(selection: Comparison, ax: Any) -> None:
     ax.legend(frameon=False, fontsize="small", loc="lower right")
 
 
-def _jump(selection: Comparison, ax: Any) -> None:
+def _jump(selection: Comparison, ax: Axes) -> None:
     found = selection.calibrations["jump"]
     end = 2 * found.kappa
     path = found.path[found.path["kappa"] < end]
@@ -150,11 +155,12 @@ def draw(selection: Comparison, criteria: Any) -> Any:
     if criteria is not None:
         known = [name for name in TITLES if name in selection.picks()]
         names = [
-            one_of(own, "Each of criteria", known) for own in np.ravel(criteria).tolist() or [None]
+            one_of(criterion, "Each of criteria", known)
+            for criterion in np.ravel(criteria).tolist() or [None]
         ]
     painters: list[Any] = [partial(_criteria, names=names)]
-    painters += [own for name, own in (("slope", _slope), ("jump", _jump)) if name in names]
-    painters[1:1] = [_structures] * (selection.table["covariance"].nunique() > 2)
+    painters += [paint for name, paint in (("slope", _slope), ("jump", _jump)) if name in names]
+    painters[1:1] = ([_structures]) if (selection.table["covariance"].nunique() > 2) else []
     rows = 1 + len(painters) // 4
     columns = len(painters) // rows
     figure, axes = panels(
@@ -168,11 +174,12 @@ def draw(selection: Comparison, criteria: Any) -> Any:
 def draw_picks(selection: Comparison, picks: Any) -> Any:
     figure, axes = panels(1, 1, (6.8, 3.4))
     shares = picks[[name for name in picks if name in shown_picks(selection)]]
-    shares, ax = shares.groupby(selection.table["k_components"]).sum(), axes[0, 0]
+    shares = shares.groupby(selection.table["k_components"]).sum()
+    ax = axes[0, 0]
     width = 0.8 / shares.shape[1]
-    for position, (name, own) in enumerate(shares.items()):
-        places = own.index + width * (position + 0.5) - 0.4
-        ax.bar(places, own, width, color=colour(position), label=TITLES.get(name, "Given"))
+    for position, (name, share) in enumerate(shares.items()):
+        places = share.index + width * (position + 0.5) - 0.4
+        ax.bar(places, share, width, color=colour(position), label=TITLES.get(name, "Given"))
     ax.set(xlabel="Components K", ylabel="Share of the resamples", xticks=shares.index)
     ax.legend(title="Picked by", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure

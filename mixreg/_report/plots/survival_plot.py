@@ -12,7 +12,8 @@ from .canvas import INK, colour, panels, text
 from .fit_plots import legend_entry
 from .plot_data import PlotData
 
-_AVERAGED_ROWS, _GRID = 500, 150
+_AVERAGED_ROWS = 500
+_GRID = 150
 
 
 def _kaplan_meier(shown: PlotData, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,10 +29,12 @@ def _kaplan_meier(shown: PlotData, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def draw(shown: PlotData, by: str | None, ax: Any) -> Any:
-    estimate, recipes = shown.estimate, shown.estimate.recipes
+    estimate = shown.estimate
+    recipes = shown.estimate.recipes
     if SURVIVAL not in recipes.options:
         raise ValueError("plot_survival needs a survival(time, event) response. Use plot_density.")
-    codes, strata = np.zeros(len(shown.weights), dtype=int), [None]
+    codes = np.zeros(len(shown.weights), dtype=int)
+    strata = [None]
     if by is not None:
         if shown.data is None:
             column = estimate.source.setup.designs.training.per_row(by, "by")
@@ -39,15 +42,18 @@ def draw(shown: PlotData, by: str | None, ax: Any) -> Any:
             column = recipes.frame(shown.data).aligned(by, "by")[shown.complete]
         codes, strata = pd.factorize(column, sort=True)
         check_limit("levels", len(strata), f"by={by!r}", "Cut it into classes with pd.qcut.")
-    own_figure, ax = ax is None, ax or panels(1, 1, (6.8, 4.2))[1][0, 0]
+    own_figure = ax is None
+    ax = ax or panels(1, 1, (6.8, 4.2))[1][0, 0]
     for j, stratum in enumerate(strata):
         rows = np.flatnonzero(codes == j)
         times, chances = _kaplan_meier(shown, rows)
         some = rows[:: len(rows) // _AVERAGED_ROWS + 1]
-        grid, mixtures = np.linspace(times[0], times[-1], _GRID), shown.fitted.take(some)
+        grid = np.linspace(times[0], times[-1], _GRID)
+        mixtures = shown.fitted.take(some)
         each = mixtures.stacked(lambda laws, at=grid: laws.sf(at[:, None, None]), 1)  # type: ignore[misc]
         weights = mixtures.weights * shown.weights[some]
-        curves, shade = (each * weights).sum(axis=2), INK if by is None else colour(j)
+        curves = (each * weights).sum(axis=2)
+        shade = INK if by is None else colour(j)
         ax.step(times, chances, where="post", color=shade, alpha=0.45, linewidth=1)
         label = "Fitted" if by is None else text(str(stratum))
         ax.plot(grid, curves.sum(axis=1) / curves[0].sum(), color=shade, label=label)

@@ -14,7 +14,7 @@ def summarise_effects(
     title: str, frame: pd.DataFrame, alpha: float, about: Mapping[str, str], notes: Sequence[str]
 ) -> Summary:
     labels = frame.index.to_frame().astype(str)
-    rows = [[*(str(own)[:1].upper() + str(own)[1:] for own in labels), *heads(alpha)]]
+    rows = [[*(str(label)[:1].upper() + str(label)[1:] for label in labels), *heads(alpha)]]
     rows += [
         [*names, *cells_of(row)] for names, row in zip(labels.values, frame.values, strict=True)
     ]
@@ -33,7 +33,8 @@ def summarise_relation(
             f"chi2({test.df_denom}) = {test.statistic:.2f}, {p_text(test.pvalue)}"
         )
     if eform and relation.ratio:
-        frame, about["Coefficients"] = exponentiated(frame, frame.index), f"{relation.ratio}s"
+        frame = exponentiated(frame, frame.index)
+        about["Coefficients"] = f"{relation.ratio}s"
     return summarise_effects(
         relation.title, frame, alpha, about, [note.text() for note in relation.notes]
     )

@@ -12,21 +12,30 @@ _LEGEND = (
 
 
 def summarise(ensemble: Ensemble) -> Summary:
-    record, recipes = ensemble.record, ensemble.recipes
+    record = ensemble.record
+    recipes = ensemble.recipes
     hidden = ensemble.members[0].layout.specification.observation.hides_values
     overview = [
         ("Formula:", recipes.formula),
         ("Gate:", f"~ {recipes.gate.text}"),
         *((f"{option.capitalize()}:", name) for option, name in recipes.columns.items()),
         ("No. Observations:", str(record["nobs"])),
-        *[("Rows dropped (missing):", str(record["dropped_rows"]))] * bool(record["dropped_rows"]),
+        *(
+            ([("Rows dropped (missing):", str(record["dropped_rows"]))])
+            if (record["dropped_rows"])
+            else []
+        ),
         ("Members:", f"{len(ensemble.members)}, with {len(ensemble.components)} components"),
         ("Cross-validation:", f"{record['repeats']} x {record['folds']} folds"),
         (
             "Held-out log density:",
             f"{record['cv_logpdf']:.3f} per row (std err {record['cv_logpdf_error']:.3f})",
         ),
-        *[("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))] * (not hidden),
+        *(
+            ([("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))])
+            if (not hidden)
+            else []
+        ),
     ]
     sizes = [["Family", "Kind", "K", "Held-out log density", "Members", "Weight"]] + [
         [
@@ -42,9 +51,9 @@ def summarise(ensemble: Ensemble) -> Summary:
     calibration = [
         [
             "Calibration: level of the central interval",
-            *(fixed(own, 2) for own in record["levels"]),
+            *(fixed(level, 2) for level in record["levels"]),
         ],
-        ["Share of held-out responses inside", *(fixed(own, 2) for own in record["coverage"])],
+        ["Share of held-out responses inside", *(fixed(share, 2) for share in record["coverage"])],
     ]
     tables = [
         Table(overview, "ll", header=False),

@@ -23,13 +23,15 @@ from .tables import Number, Summary, Table, fixed, significant
 def _has_a_structure(model: Specification) -> bool:
     """Whether `covariance` says anything: of joint responses, or of a tied spread."""
     return (
-        any(len(own.columns) > 1 for own in model.responses) or model.response.covariance != "full"
+        any(len(response.columns) > 1 for response in model.responses)
+        or model.response.covariance != "full"
     )
 
 
 def exponentiated(frame: pd.DataFrame, rows: Any) -> pd.DataFrame:
     """With these rows as ratios. Their tests stay, and their errors are the delta method's."""
-    frame, ends = frame.copy(), ["coef", "ci_lower", "ci_upper"]
+    frame = frame.copy()
+    ends = ["coef", "ci_lower", "ci_upper"]
     with np.errstate(over="ignore"):
         frame.loc[rows, ends] = np.exp(frame.loc[rows, ends])
         frame.loc[rows, "std_err"] *= frame.loc[rows, "coef"]
@@ -38,19 +40,23 @@ def exponentiated(frame: pd.DataFrame, rows: Any) -> pd.DataFrame:
 
 def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.DataFrame, list[str]]:
     """With `eform`, those on a log or logit scale as ratios, and a note that says which."""
-    frame, ratio = estimate.coefficients(alpha, quiet=True), estimate.density.family.ratio
+    frame = estimate.coefficients(alpha, quiet=True)
+    ratio = estimate.density.family.ratio
     kinds = [label.kind for label in estimate.density.labels]
-    rows = np.isin(kinds, ["gate", *["mean", "shared"] * bool(ratio)]) & eform
-    names = [f"those of the means are {ratio}s"] * bool(ratio) + [
-        "those of the gate are odds ratios"
-    ] * ("gate" in kinds)
+    rows = np.isin(kinds, ["gate", *((["mean", "shared"]) if (ratio) else [])]) & eform
+    names = (([f"those of the means are {ratio}s"]) if (ratio) else []) + (
+        (["those of the gate are odds ratios"]) if ("gate" in kinds) else []
+    )
     note = f"Coefficients are exponentiated: {', and '.join(names)}. A test is of a ratio of 1."
-    return exponentiated(frame, rows), [note] * bool(rows.any())
+    return exponentiated(frame, rows), (([note]) if (rows.any()) else [])
 
 
 def _shares(estimate: Estimate, alpha: float) -> Table:
-    statistics, band = estimate.statistics, share_band(estimate)
-    shares, errors, ends = band.value, band.error, band.interval(alpha)
+    statistics = estimate.statistics
+    band = share_band(estimate)
+    shares = band.value
+    errors = band.error
+    ends = band.interval(alpha)
     rows = [
         [
             f"Share of the {statistics.shared_out}",
@@ -61,22 +67,20 @@ def _shares(estimate: Estimate, alpha: float) -> Table:
             *heads(alpha)[4:],
         ]
     ]
-    for k, (share, error, own) in enumerate(zip(shares, errors, ends, strict=True)):
+    for k, (share, error, interval) in enumerate(zip(shares, errors, ends, strict=True)):
         name = (
             f"Component {component_name(estimate, k)}"
             if k < estimate.density.layout.k
             else short_name(estimate, k).capitalize()
         )
-        rows.append([name, *cells_of([share, error, 0, 0, *own], tested=False)])
+        rows.append([name, *cells_of([share, error, 0, 0, *interval], tested=False)])
     return Table(rows, "lrrrrrr", decimals=True)
 
 
 def _overview(estimate: Estimate) -> Table:
-    statistics, recipes, layout = (
-        estimate.statistics,
-        estimate.density.recipes,
-        estimate.density.layout,
-    )
+    statistics = estimate.statistics
+    recipes = estimate.density.recipes
+    layout = estimate.density.layout
     model = layout.specification
     formulas = [("Formula:", recipes.formula), ("Gate:", f"~ {recipes.gate.text}")]
     formulas = formulas[: 1 + (layout.count > 1)]
@@ -87,7 +91,9 @@ def _overview(estimate: Estimate) -> Table:
         (f"{name.capitalize()}:", texts[name]) for name in ("shared", "random") if name in texts
     ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
-    formulas += [(f"Component {k}:", own) for k, own in enumerate(component_texts(model, recipes))]
+    formulas += [
+        (f"Component {k}:", text) for k, text in enumerate(component_texts(model, recipes))
+    ]
     if len(model.components[0]) > 1 and not model.unlike:
         formulas.append(("Family:", family_text(model.components[0], recipes.responses)))
     formulas += [(f"{name}:", fact) for name, fact in recipes.facts.items()]
@@ -129,11 +135,15 @@ def _overview(estimate: Estimate) -> Table:
             or (name in statistics.calibrated and not math.isclose(value, bic))
         ),
         *[
-            ("G-squared (df):", "{:.2f} ({:.0f})".format(*own))
-            for own in filter(None, [statistics.g_squared])
+            ("G-squared (df):", "{:.2f} ({:.0f})".format(*test))
+            for test in filter(None, [statistics.g_squared])
         ],
         ("Std. errors:", statistics.cov_type),
-        *[("No. Clusters:", str(clusters))] * (statistics.cov_type == "cluster" and bool(clusters)),
+        *(
+            ([("No. Clusters:", str(clusters))])
+            if (statistics.cov_type == "cluster" and bool(clusters))
+            else []
+        ),
     ]
     shown = [(key, str(value)) for key, value in left if value is not None]
     pairs = [(*a, *b) for a, b in zip_longest(shown, right, fillvalue=("", ""))]
@@ -187,20 +197,21 @@ def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
     """The rank and heading of a parameter's table."""
     k = label.component
     if k is None:
-        rank, heading = (1, 0), "All components"
+        rank = (1, 0)
+        heading = "All components"
     elif label.kind == "gate":
-        rank, heading = (2, k), f"Gate: {short_name(estimate, k)} against {estimate.components[0]}"
+        rank = (2, k)
+        heading = f"Gate: {short_name(estimate, k)} against {estimate.components[0]}"
     else:
-        rank, heading = (
-            (0, k),
-            f"Component {component_name(estimate, k)} ({share_text(estimate, k, 1)})",
-        )
+        rank = (0, k)
+        heading = f"Component {component_name(estimate, k)} ({share_text(estimate, k, 1)})"
     return rank, heading
 
 
 def _blank_notes(estimate: Estimate, frame: pd.DataFrame) -> list[str]:
     """On the parameters without a standard error."""
-    lacking, notes = frame[frame["std_err"].isna()], []
+    lacking = frame[frame["std_err"].isna()]
+    notes = []
     if lacking["ci_lower"].notna().any():
         notes.append(
             "Where there is no standard error, the interval is that of the profile likelihood. An "

@@ -19,7 +19,7 @@ _MODE = "m"
 def shown_picks(selection: Comparison) -> dict[Any, int]:
     """The two variants of BIC are left to the enumeration, unless one is the criterion."""
     hidden = {"abic", "caic"} - {selection.criterion}
-    return {name: own for name, own in selection.picks().items() if name not in hidden}
+    return {name: pick for name, pick in selection.picks().items() if name not in hidden}
 
 
 def _sizes(row: Any) -> list[Number]:
@@ -34,20 +34,23 @@ def _on_modes(table: pd.DataFrame) -> str:
 
 
 def summarise(selection: Comparison) -> Summary:
-    table, picks, kappas = selection.table, shown_picks(selection), selection.kappa
+    table = selection.table
+    picks = shown_picks(selection)
+    kappas = selection.kappa
     varying = selection.varying()
     titles = {name: name.replace("_", " ").capitalize() for name in selection.descriptors()}
     table[list(titles)] = table[list(titles)].astype(str).replace("", "none")
     shared = [name for name in selection.descriptors() if name not in varying]
     if "covariance" in shared and table["covariance"][0] == "full":
         joint = any(
-            len(own.columns) > 1
+            len(response.columns) > 1
             for fit in selection.estimates
             if fit
-            for own in fit.density.layout.specification.responses
+            for response in fit.density.layout.specification.responses
         )
         shared = [name for name in shared if joint or name != "covariance"]
-    used, best = selection.criterion, next(each for each in selection.estimates if each is not None)
+    used = selection.criterion
+    best = next(each for each in selection.estimates if each is not None)
     overview = [[f"{titles[name]}:", table[name].iloc[0]] for name in shared]
     chosen_by = TITLES[used] if isinstance(used, str) else f"kappa = {used:g}"
     overview += [["No. Observations:", str(best.statistics.nobs)]]
@@ -55,7 +58,7 @@ def summarise(selection: Comparison) -> Summary:
     overview += [["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
-    errors = ["cv_se"] * ("cv" in picks)
+    errors = (["cv_se"]) if ("cv" in picks) else []
     heads = [TITLES[name] + " " for name in criteria] + ["CV s.e."] * len(errors)
     rows = [
         [
@@ -80,10 +83,11 @@ def summarise(selection: Comparison) -> Summary:
         ["Picked by", *(titles[name] for name in varying), "K", "dim", Number("llf "), "kappa"]
     ]
     for name, position in picks.items():
-        row, kappa = table.iloc[position], kappas.get(name, math.nan) if name in TITLES else name
+        row = table.iloc[position]
+        kappa = kappas.get(name, math.nan) if name in TITLES else name
         title = TITLES.get(str(name), "Given")
         verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
-    shape = " (for Slope and Jump, kappa * the penalty shape)" * selection.has_shape
+    shape = (" (for Slope and Jump, kappa * the penalty shape)") if (selection.has_shape) else ""
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
     legend += " Starts counts the independent starts that reached each fit." + _on_modes(table)
     tables = [
@@ -96,12 +100,14 @@ def summarise(selection: Comparison) -> Summary:
 
 def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -> Summary:
     """The table that papers print. `tests` has the p-value against K - 1, by position."""
-    table, picks, varying = selection.table, selection.picks(), selection.varying()
+    table = selection.table
+    picks = selection.picks()
+    varying = selection.varying()
     criteria = [name for name in ("aic", "bic", "abic", "caic", "icl", "cv") if name in picks]
     heads = (
         [TITLES[name] + " " for name in criteria]
         + ["Entropy", "Smallest"]
-        + ["BLRT p"] * (tests is not None)
+        + ((["BLRT p"]) if (tests is not None) else [])
     )
     rows = [
         [
@@ -114,7 +120,7 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
     ]
     for position, row in enumerate(table.to_dict("records")):
         k, *sizes = _sizes(row)
-        cells = [Number(k + "!" * (row["status"] != "ok")), *sizes]
+        cells = [Number(k + (("!") if (row["status"] != "ok") else "")), *sizes]
         cells += [
             Number(fixed(row[n], 1) + ("*" if picks[n] == position else " ")) for n in criteria
         ]
@@ -127,16 +133,17 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
         "that each criterion picks; aBIC is the BIC adjusted for the sample size. Smallest is the "
         f"share of the {units} in the smallest component."
     )
-    note += " BLRT is the bootstrap likelihood ratio test against K - 1." * (tests is not None)
-    note += " ! marks a fit that is degenerate, has not converged, or failed." * (
-        set(selection.status) != {"ok"}
-    )
+    if tests is not None:
+        note += " BLRT is the bootstrap likelihood ratio test against K - 1."
+    if set(selection.status) != {"ok"}:
+        note += " ! marks a fit that is degenerate, has not converged, or failed."
     notes = [*(caution.finding for caution in selection.cautions()), note + _on_modes(table)]
     return Summary("", [Table(rows, "l" * len(varying) + "r" * (3 + len(heads)))], notes)
 
 
 def summarise_picks(selection: Comparison, picks: pd.DataFrame, count: int, failed: int) -> Summary:
-    table, varying = selection.table, selection.varying()
+    table = selection.table
+    varying = selection.varying()
     heads = [TITLES.get(name, "Given") for name in picks]
     rows = [[*(name.replace("_", " ").capitalize() for name in varying), "K", *heads]]
     for position, shares in picks[picks.any(axis=1)].iterrows():
@@ -147,7 +154,8 @@ def summarise_picks(selection: Comparison, picks: pd.DataFrame, count: int, fail
         f"The share of {count} resamples in which each criterion picks each model. Resamples "
         "repeat rows, so they lean towards more components than new data would."
     ]
-    notes += [f"{failed} more resamples had no sound fit."] * bool(failed)
+    if failed:
+        notes.append(f"{failed} more resamples had no sound fit.")
     return Summary(
         "Bootstrap of the Selection",
         [Table(rows, "l" * len(varying) + "r" * (1 + len(heads)))],

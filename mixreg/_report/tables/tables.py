@@ -40,12 +40,14 @@ def p_text(pvalue: float) -> str:
 def _paddings(column: Sequence[str]) -> list[str]:
     """What each number lacks of the longest ending, so that the decimal points line up."""
     found = [_NUMBER.fullmatch(cell) if isinstance(cell, Number) else None for cell in column]
-    longest = [max((own[j] or "" for own in found if own), key=len, default="") for j in (1, 2, 3)]
+    longest = [
+        max((number[j] or "" for number in found if number), key=len, default="") for j in (1, 2, 3)
+    ]
     longest[0] = re.sub(r"\d", "0", longest[0])
     words = [(longest[1] + longest[2]) * (cell == "ref.") for cell in column]
     return [
-        "".join(end[len(own[j] or "") :] for j, end in enumerate(longest, 1)) if own else word
-        for own, word in zip(found, words, strict=True)
+        "".join(end[len(number[j] or "") :] for j, end in enumerate(longest, 1)) if number else word
+        for number, word in zip(found, words, strict=True)
     ]
 
 
@@ -86,18 +88,21 @@ class Table(table.SimpleTable):
         decimals: bool = False,
     ) -> None:
         super().__init__([[*row, *[""] * (len(align) - len(row))] for row in rows])
-        self._rows, self.align, self._header = [list(row) for row in rows], align, header
-        self._rules = rules or [1] * header
+        self._rows = [list(row) for row in rows]
+        self.align = align
+        self._header = header
+        self._rules = rules or (([1]) if (header) else [])
         self._pads = [[""] * len(row) for row in rows]
         if decimals:
             self._pads = [
-                list(own) for own in zip(*map(_paddings, zip(*rows, strict=True)), strict=True)
+                list(column)
+                for column in zip(*map(_paddings, zip(*rows, strict=True)), strict=True)
             ]
 
     def _padded(self) -> list[list[str]]:
         return [
-            [cell + " " * len(pad) for cell, pad in zip(*own, strict=True)]
-            for own in zip(self._rows, self._pads, strict=True)
+            [cell + " " * len(pad) for cell, pad in zip(*padded, strict=True)]
+            for padded in zip(self._rows, self._pads, strict=True)
         ]
 
     def widths(self) -> list[int]:
@@ -107,14 +112,16 @@ class Table(table.SimpleTable):
 
     def lines(self, widths: Sequence[int], total: int) -> list[str]:
         """Spare room goes evenly before the right-aligned columns."""
-        spare, right = total - sum(widths) - 2 * (len(widths) - 1), self.align.count("r")
+        spare = total - sum(widths) - 2 * (len(widths) - 1)
+        right = self.align.count("r")
         extras = iter((spare + j) // right for j in range(right))
         widths = [
             w + next(extras) if a == "r" else w for w, a in zip(widths, self.align, strict=True)
         ]
         lines = []
         for position, row in enumerate(self._padded()):
-            lines += ["-" * total] * (position in self._rules)
+            if position in self._rules:
+                lines.append("-" * total)
             cells = [
                 cell.ljust(width) if side == "l" else cell.rjust(width)
                 for cell, width, side in zip(row, widths, self.align, strict=False)
@@ -141,9 +148,15 @@ class Table(table.SimpleTable):
                 span = len(self.align) - j if j == len(row) - 1 else 1
                 tag = "th" if j == 0 or (self._header and not position) else "td"
                 side = "left" if span > 1 or self.align[j] == "l" else "right"
-                attributes = f' style="text-align: {side}"' + f' colspan="{span}"' * (span > 1)
+                attributes = f' style="text-align: {side}"' + (
+                    (f' colspan="{span}"') if (span > 1) else ""
+                )
                 cells.append(f"<{tag}{attributes}>{html.escape(cell)}</{tag}>")
-            ruled = ' style="border-top: 1px solid"' * (position > 1 and position in self._rules)
+            ruled = (
+                (' style="border-top: 1px solid"')
+                if (position > 1 and position in self._rules)
+                else ""
+            )
             lines.append(f"<tr{ruled}>{''.join(cells)}</tr>")
         # These classes keep a notebook's MathJax off any dollar signs.
         start = '<table class="simpletable tex2jax_ignore mathjax_ignore">'
@@ -152,12 +165,13 @@ class Table(table.SimpleTable):
     def latex_rows(self) -> list[str]:
         lines = []
         for position, row in enumerate(self._rows):
-            lines += [r"\midrule"] * (position in self._rules)
-            pairs, span = (
-                zip(row, self._pads[position], strict=True),
-                len(self.align) - len(row) + 1,
-            )
-            cells = [_latex(cell) + rf"\phantom{{{pad}}}" * bool(pad) for cell, pad in pairs]
+            if position in self._rules:
+                lines.append(r"\midrule")
+            pairs = zip(row, self._pads[position], strict=True)
+            span = len(self.align) - len(row) + 1
+            cells = [
+                _latex(cell) + ((rf"\phantom{{{pad}}}") if (pad) else "") for cell, pad in pairs
+            ]
             if span > 1:
                 kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
                 cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
@@ -180,7 +194,8 @@ class Summary(summary.Summary):
 
     def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
         super().__init__()
-        self.title, self.tables = title, list(tables)
+        self.title = title
+        self.tables = list(tables)
         self.add_extra_txt([f"[{number}] {note}" for number, note in enumerate(notes, 1)])
 
     def _notes(self) -> list[str]:
@@ -198,22 +213,22 @@ class Summary(summary.Summary):
     def as_text(self) -> str:
         families = self._families()
         widths = [list(map(max, zip(*(t.widths() for t in f), strict=True))) for f in families]
-        total = max(_WIDTH, *(sum(own) + 2 * (len(own) - 1) for own in widths))
-        lines = [self.title.center(total).rstrip()] * bool(self.title) + ["=" * total]
-        for family, own in zip(families, widths, strict=True):
+        total = max(_WIDTH, *(sum(of_family) + 2 * (len(of_family) - 1) for of_family in widths))
+        lines = (([self.title.center(total).rstrip()]) if (self.title) else []) + ["=" * total]
+        for family, sizes in zip(families, widths, strict=True):
             for each in family:
-                lines += [*each.lines(own, total), "=" * total]
+                lines += [*each.lines(sizes, total), "=" * total]
         for note in self._notes():
             lines += textwrap.wrap(note, total, subsequent_indent="    ", break_on_hyphens=False)
         return "\n".join(lines)
 
     def as_csv(self) -> str:
         notes = _csv([[note] for note in self._notes()])
-        title = [_csv([[self.title]])] * bool(self.title)
+        title = ([_csv([[self.title]])]) if (self.title) else []
         return "\n".join([*title, *(t.as_csv() for t in self.tables), notes]).rstrip() + "\n"
 
     def as_html(self) -> str:
-        title = f"<p><strong>{html.escape(self.title)}</strong></p>" * bool(self.title)
+        title = (f"<p><strong>{html.escape(self.title)}</strong></p>") if (self.title) else ""
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes()]
         parts = [title, *(each.as_html() for each in self.tables), *notes]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
@@ -227,12 +242,13 @@ class Summary(summary.Summary):
             fits_a_page = sum(map(len, family)) <= 36
             tabulars += [_tabular(family)] if fits_a_page else [_tabular([t]) for t in family]
         floats = caption is not None or label is not None
-        title = [rf"\textbf{{{_latex(self.title)}}}"] * bool(self.title and not floats)
+        title = ([rf"\textbf{{{_latex(self.title)}}}"]) if (self.title and not floats) else []
         body = "\n\n\\medskip\n".join([*title, *tabulars])
         notes = "".join(f"\n\\noindent{{\\footnotesize {_latex(n)}\\par}}" for n in self._notes())
         text = f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"
         if not floats:
             return text
         heading = rf"\caption{{{_latex(self.title if caption is None else caption)}}}"
-        heading += rf"\label{{{label}}}" * bool(label)
+        if label:
+            heading += rf"\label{{{label}}}"
         return f"\\begin{{table}}[htbp]\n{heading}\n{text}\\end{{table}}\n"

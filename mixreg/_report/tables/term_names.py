@@ -26,7 +26,8 @@ class Term(NamedTuple):
 
     def text(self, labels: Mapping[str, str]) -> str:
         words = [
-            labels.get(name, name) + ("" if own is None else f": {own}") for name, own in self.parts
+            labels.get(name, name) + ("" if level is None else f": {level}")
+            for name, level in self.parts
         ]
         usual = " \N{MULTIPLICATION SIGN} ".join(words)
         plain = self.text({})[len(self.prefix) :] if labels else usual
@@ -55,7 +56,8 @@ def terms_of(design: Design) -> list[tuple[Term, bool]]:
     """Each column, and each factor's reference level, with whether it is one."""
     found = []
     for block, columns in zip(design.blocks, design.block_columns(), strict=True):
-        codes, own = [code for code, _ in block], []
+        codes = [code for code, _ in block]
+        factors = []
         if (
             len(block) == 1
             and (contrast := block[0][1]) is not None
@@ -63,26 +65,27 @@ def terms_of(design: Design) -> list[tuple[Term, bool]]:
         ):
             for j in np.flatnonzero(~contrast.any(axis=1)):
                 level = str(design.factors[codes[0]].levels[j])  # type: ignore[index]
-                own.append(
+                factors.append(
                     (Term(f"{codes[0]}[{level}]", ((_variable(design, codes[0]), level),)), True)
                 )
         pattern = ":".join(re.escape(code) + r"(\[.*\])?" for code in codes)
         for name in (design.names[j] for j in columns):
-            match, parts = re.fullmatch(pattern, name, re.DOTALL), []
+            match = re.fullmatch(pattern, name, re.DOTALL)
+            parts = []
             for (code, coding), suffix in zip(
                 block, match.groups("") if match else (), strict=False
             ):
                 named = _LEVEL.fullmatch(suffix) if coding is not None else None
                 parts.append((_variable(design, code) + suffix * (not named), named and named[1]))
-            own.append((Term(name, tuple(parts) or ((name, None),)), False))
+            factors.append((Term(name, tuple(parts) or ((name, None),)), False))
         # Patsy respaces the code that the user typed.
         typed = (r"\s*".join(map(re.escape, code.replace(" ", ""))) for code in codes)
         places = [re.search(rf"(?<![\w(]){code}(?!\w)", design.text) for code in typed]
         found.append(
             (
-                max((own.start() if own else len(design.text) for own in places), default=-1),
+                max((place.start() if place else len(design.text) for place in places), default=-1),
                 len(codes),
-                own,
+                factors,
             )
         )
-    return [pair for *_, own in sorted(found, key=lambda each: each[:2]) for pair in own]
+    return [pair for *_, term in sorted(found, key=lambda each: each[:2]) for pair in term]

@@ -50,13 +50,14 @@ class Style(NamedTuple):
 
 
 def of_fit(fit: Estimate, eform: bool) -> Columns:
-    (table, notes), statistics, own = (
-        coefficients(fit, 0.05, eform),
-        fit.statistics,
-        fit.density.parameters,
+    (table, notes) = coefficients(fit, 0.05, eform)
+    statistics = fit.statistics
+    parameters = fit.density.parameters
+    count = len(fit.components)
+    labels = fit.density.labels
+    found = Columns(
+        f"K = {parameters.layout.k}", "Component", [short_name(fit, k) for k in range(count)]
     )
-    count, labels = len(fit.components), fit.density.labels
-    found = Columns(f"K = {own.layout.k}", "Component", [short_name(fit, k) for k in range(count)])
     known = {}
     for section, design in ((_MEANS, fit.recipes.mean), (_GATE, fit.recipes.gate)):
         inside = [
@@ -70,10 +71,8 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
                 if is_reference or any(label.parts[-1] == term.name for label in inside):
                     found.rows[key] = {}
     for label, row, untrusted in zip(labels, table.itertuples(), fit.untrusted, strict=True):
-        section, name = (
-            {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS),
-            caption(label),
-        )
+        section = {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS)
+        name = caption(label)
         cells = found.rows.setdefault(
             known.get((section, name), (section, Term(name, ((name, None),)))), {}
         )
@@ -84,14 +83,14 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
             (row.ci_lower, row.ci_upper),
         )
         cells |= dict.fromkeys(
-            range(own.layout.k) if label.component is None else [label.component], cell
+            range(parameters.layout.k) if label.component is None else [label.component], cell
         )
     if count > 1:
         shares = zip(statistics.unit_shares, share_errors(fit), strict=True)
         found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
     found.statistics = {
         "Observations": Number(statistics.nobs),
-        **{name: Number(count) for name, count in (statistics.counts | own.counts).items()},
+        **{name: Number(count) for name, count in (statistics.counts | parameters.counts).items()},
         "Parameters": Number(fit.density.dim),
         "Log-likelihood": fixed(statistics.llf, 2),
         "AIC": fixed(fit.criteria["aic"], 2),
@@ -99,15 +98,17 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
         "Entropy": fixed(statistics.entropy),
     }
     shared = [caption(label) for label in labels if label.component is None]
-    notes += [f"Common to all components: {', '.join(shared)}."] * bool(shared and own.layout.k > 1)
-    if own.prior:
+    if shared and parameters.layout.k > 1:
+        notes.append(f"Common to all components: {', '.join(shared)}.")
+    if parameters.prior:
         notes.append("Estimates are posterior modes under a weak prior.")
-    elif not own.layout.specification.penalty:
+    elif not parameters.layout.specification.penalty:
         notes.append("Estimates are by maximum likelihood.")
     if fit.untrusted.any():
         found.star_note = "An estimate that a note warns against has no star."
     found.notes = fit.texts(closing_notes(fit), advice=False) + notes
-    found.response, found.errors = " + ".join(fit.responses), statistics.cov_type
+    found.response = " + ".join(fit.responses)
+    found.errors = statistics.cov_type
     return found
 
 
@@ -116,9 +117,9 @@ def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) 
     keys = frame.index.to_frame(index=False).astype(str)
     if "parameter" in keys:
         keys = keys["parameter"].str.extract(r"(?s)gate\[(?P<component>\d+)\]\.(?P<term>.*)")
-    along = next((own for own in ("variable", "term", "level") if own in keys), None)
-    across = keys.drop(columns=[along] * bool(along))
-    heads = [", ".join(own) or "Effect" for own in across.to_numpy().tolist()]
+    along = next((level for level in ("variable", "term", "level") if level in keys), None)
+    across = keys.drop(columns=(([along]) if (along) else []))
+    heads = [", ".join(values) or "Effect" for values in across.to_numpy().tolist()]
     found = Columns(
         name,
         ", ".join(map(str, across)).capitalize(),
@@ -145,7 +146,8 @@ def _decimals(cell: Cell) -> int:
 def _texts(cell: Cell | None, style: Style) -> tuple[Number, Number]:
     if cell is None:
         return _BLANK, _BLANK
-    decimals, stars = _decimals(cell) if style.digits is None else style.digits, style.stars
+    decimals = _decimals(cell) if style.digits is None else style.digits
+    stars = style.stars
 
     def rounded(value: float) -> str:
         return (
@@ -168,25 +170,27 @@ def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]
     def rank(key: tuple[int, Term]) -> tuple[int, int]:
         names = key[1].names[: None if len(key[1].parts) == 1 else 3]
         return key[0], next(
-            (j for j, own in enumerate(style.order) if own in names), len(style.order)
+            (j for j, wanted in enumerate(style.order) if wanted in names), len(style.order)
         )
 
     return sorted((key for key in keys if not set(key[1].names) & set(style.drop)), key=rank)
 
 
 def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows: Any) -> list[str]:
-    kinds = ", ".join(dict.fromkeys(own.errors for own in results))
+    kinds = ", ".join(dict.fromkeys(column.errors for column in results))
     notes = [f"Standard errors ({kinds}) in parentheses."]
     if len(style.stars):
         notes[0] += (
             " " + ", ".join(f"{'*' * n} p < {p:g}" for n, p in enumerate(style.stars, 1)) + "."
         )
-        notes[0] += "".join(dict.fromkeys(f" {own.star_note}" for own in results if own.star_note))
+        notes[0] += "".join(
+            dict.fromkeys(f" {column.star_note}" for column in results if column.star_note)
+        )
     if any(isinstance(cell, Number) and cell.startswith("[") for row in rows for cell in row):
         notes[0] += " Brackets hold 95% profile intervals, where there is no standard error."
     by_note: dict[str, list[str]] = {}
-    for own, name in zip(results, names, strict=True):
-        for note in own.notes:
+    for result, name in zip(results, names, strict=True):
+        for note in result.notes:
             by_note.setdefault(note, []).append(name)
     for note, models in by_note.items():
         notes.append(f"{', '.join(models)}: {note}" if len(models) < len(results) else note)
@@ -196,7 +200,9 @@ def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows:
 def summarise(
     results: Sequence[Columns], model_names: Sequence[str] | None, style: Style, title: str
 ) -> Summary:
-    names = [own.name for own in results] if model_names is None else list(map(str, model_names))
+    names = (
+        [result.name for result in results] if model_names is None else list(map(str, model_names))
+    )
     if model_names is None and len(set(names)) < len(names):
         names = [f"({number})" for number in range(1, len(names) + 1)]
 
@@ -204,40 +210,64 @@ def summarise(
         pairs = zip(results, values, strict=True)
         return [
             stub,
-            *(cell for own, value in pairs for cell in [value, *[_BLANK] * (len(own.heads) - 1)]),
+            *(
+                cell
+                for result, value in pairs
+                for cell in [value, *[_BLANK] * (len(result.heads) - 1)]
+            ),
         ]
 
     sections: dict[int, list[list[str]]] = {
-        -1: [by_result("Model", names)] * (len(results) > 1 or model_names is not None)
+        -1: (([by_result("Model", names)]) if (len(results) > 1 or model_names is not None) else [])
     }
-    if len({own.response for own in results} - {""}) > 1:
-        sections[-1].append(by_result("Response", [own.response for own in results]))
+    if len({result.response for result in results} - {""}) > 1:
+        sections[-1].append(by_result("Response", [result.response for result in results]))
     sections[-1].append(
-        [max((own.stub for own in results), key=len), *(h for own in results for h in own.heads)]
+        [
+            max((result.stub for result in results), key=len),
+            *(h for result in results for h in result.heads),
+        ]
     )
-    for key in _chosen(list(dict.fromkeys(key for own in results for key in own.rows)), style):
-        section, term = max(key[0], _SPREADS), key[1].text(style.labels)
+    for key in _chosen(
+        list(dict.fromkeys(key for result in results for key in result.rows)), style
+    ):
+        section = max(key[0], _SPREADS)
+        term = key[1].text(style.labels)
         if section == _GATE and _GATE not in sections:
-            gated = [any(own == _GATE for own, _ in each.rows) for each in results]
-            sections[_GATE] = [by_result("Gate (membership)", ["ref." * own for own in gated])]
-        cells = [own.rows.get(key, {}).get(k) for own in results for k in range(len(own.heads))]
+            gated = [any(section == _GATE for section, _ in each.rows) for each in results]
+            sections[_GATE] = [
+                by_result(
+                    "Gate (membership)", [(("ref.") if (is_gated) else "") for is_gated in gated]
+                )
+            ]
+        cells = [
+            result.rows.get(key, {}).get(k) for result in results for k in range(len(result.heads))
+        ]
         if not any(cells):
             marks = [
-                "ref."
-                * (
-                    key in own.rows
-                    and any(k in row for at, row in own.rows.items() if at[0] == key[0])
+                (
+                    ("ref.")
+                    if (
+                        key in result.rows
+                        and any(k in row for at, row in result.rows.items() if at[0] == key[0])
+                    )
+                    else ""
                 )
-                for own in results
-                for k in range(len(own.heads))
+                for result in results
+                for k in range(len(result.heads))
             ]
             sections.setdefault(section, []).append([term, *marks])
             continue
         values, errors = zip(*(_texts(cell, style) for cell in cells), strict=True)
         sections.setdefault(section, []).extend([[term, *values], [_BLANK, *errors]])
-    keys = dict.fromkeys(key for own in results for key, value in own.statistics.items() if value)
-    closing = [by_result(key, [own.statistics.get(key, _BLANK) for own in results]) for key in keys]
-    blocks = [own for own in (*sections.values(), closing) if own]
-    rows, rules = [row for own in blocks for row in own], np.cumsum(list(map(len, blocks[:-1])))
+    keys = dict.fromkeys(
+        key for result in results for key, value in result.statistics.items() if value
+    )
+    closing = [
+        by_result(key, [result.statistics.get(key, _BLANK) for result in results]) for key in keys
+    ]
+    blocks = [section for section in (*sections.values(), closing) if section]
+    rows = [row for block in blocks for row in block]
+    rules = np.cumsum(list(map(len, blocks[:-1])))
     table = Table(rows, "l" + "r" * (len(rows[0]) - 1), rules=rules.tolist(), decimals=True)
     return Summary(title, [table], _notes(results, names, style, rows))

@@ -51,7 +51,10 @@ def tasks(function: Callable[[Any, int], Any], partitions: Sequence[Any]) -> lis
     from dask import delayed
 
     sent = delayed(function, pure=False, traverse=False)
-    return [delayed(caught, pure=False)(sent, own, number) for number, own in enumerate(partitions)]
+    return [
+        delayed(caught, pure=False)(sent, partition, number)
+        for number, partition in enumerate(partitions)
+    ]
 
 
 def computed(delayed: Sequence[Any]) -> Sequence[Any]:
@@ -72,7 +75,8 @@ def by_partition(frame: Any, function: Callable[[pd.DataFrame], Any], names: Seq
     frame's other columns only if it too names those that it reads.
     """
     empty = Frame(outline(frame))
-    meta, known = function(empty.table), [n for n in names if isinstance(n, str) and n in empty]
+    meta = function(empty.table)
+    known = [n for n in names if isinstance(n, str) and n in empty]
     labels = list(dict.fromkeys(empty.raw(name).name for name in known))
     return frame[labels or list(frame.columns[:1])].map_partitions(function, meta=meta)
 

@@ -40,7 +40,8 @@ class Part(TiledRows):
         super().__init__(
             sample, specification, WorkerPool(), conditioning=conditioning, merging=False
         )
-        self.clusters, self.place = clusters, place
+        self.clusters = clusters
+        self.place = place
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.sample, self.specification, self.conditioning, self.clusters, self.place)
@@ -65,7 +66,8 @@ class Encoder:
 
     def _sample(self, chosen: ChosenRows) -> Sample:
         recipes, rows = self.recipes, chosen.rows
-        y, x = recipes.response.matrix(rows), recipes.mean.matrix(rows)
+        y = recipes.response.matrix(rows)
+        x = recipes.mean.matrix(rows)
         z = x if recipes.gate is recipes.mean else recipes.gate.matrix(rows)
         chosen.check_within_units(recipes.gate, z)
         if chosen.sample_weights is not None:
@@ -91,7 +93,7 @@ class Encoder:
         self, conditioning: Conditioning, column: str | None, partition: pd.DataFrame, number: int
     ) -> Iterator[Part]:
         for nth, (table, chosen, sample) in enumerate(self.encoded(partition)):
-            clusters: Any = None, None
+            clusters: tuple[Any, Any] = None, None
             if column is not None:
                 clusters = chosen.cluster_codes(Frame(table).raw(column)[chosen.keep])
             yield Part(sample, self.specification, conditioning, clusters, (number, nth))
@@ -136,22 +138,29 @@ class RemoteRows:
         partitions: Sequence[Any],
         clusters: str | None,
     ) -> None:
-        self.family, self.conditioning = family_of(encoder.specification), conditioning
+        self.family = family_of(encoder.specification)
+        self.conditioning = conditioning
         self._build: Any = partial(encoder.parts, conditioning, clusters)
-        self._held, self.clusters = partitions, clusters
-        self.llf_shift, self.passes, self.pool = np.nan, 0, WorkerPool()
+        self._held = partitions
+        self.clusters = clusters
+        self.llf_shift = np.nan
+        self.passes = 0
+        self.pool = WorkerPool()
         self._requests: queue.SimpleQueue | None = None
 
     @contextmanager
     def kept(self, rows: int, pool: WorkerPool) -> Iterator[None]:
         """Meanwhile passes show as progress, and the designs stay on the workers if they fit."""
-        client, usual, held = _client(), (self._build, self._held, self.pool), []
+        client = _client()
+        usual = (self._build, self._held, self.pool)
+        held = []
         memory = _memory(client) if hasattr(client, "cancel") else 0
         try:
             self.pool = pool
             if rows * row_bytes(self.family.specification) < _KEPT_SHARE * memory:
                 held = client.persist(tasks(partial(_built, self._build), self._held))
-                self._build, self._held = None, held
+                self._build = None
+                self._held = held
             yield
         finally:
             self._build, self._held, self.pool = usual
@@ -163,7 +172,9 @@ class RemoteRows:
         found = computed(tasks(partial(_applied, functions, self._build), self._held))
         self.passes += 1
         self.pool.advance()
-        return [list(own) for own in zip(*(part for each in found for part in each), strict=True)]
+        return [
+            list(values) for values in zip(*(part for each in found for part in each), strict=True)
+        ]
 
     def map(self, function: Callable[[TiledRows], Partial]) -> list[Partial]:
         if self._requests is None:

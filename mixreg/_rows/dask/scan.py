@@ -42,7 +42,8 @@ def _totals(chosen: ChosenRows) -> pd.Series:
     sample = chosen.sample(*[np.zeros((len(chosen.rows), 0))] * 4)
     if not len(sample):
         return pd.Series(dtype=float)
-    weights, units = sample.row_weights, sample.unit_counts
+    weights = sample.row_weights
+    units = sample.unit_counts
     totals = {("weight", ""): weights.sum(), ("groups", ""): len(units)}
     totals |= {("units", ""): units.sum(), ("squares", ""): units @ units}
     for name, column in chosen.rows.columns.items():
@@ -105,7 +106,8 @@ class Scanner:
                 needed.extend(_extremes(argument) if np.shape(argument)[:1] == (len(rows),) else [])
             return arguments[0]
 
-        numbers, levels = {}, {}
+        numbers = {}
+        levels = {}
         for code, expression in self._expressions().items():
             try:
                 value = expression.evaluate(rows, stand_in)
@@ -152,18 +154,19 @@ class Scanner:
         if len(scans) == 1:
             return scans[0]
         # A partition without rows may have other types than the rest.
-        table = concat([own.table for own in scans if len(own.table)] or [scans[0].table])
-        totals = [own.totals for own in scans if len(own.totals)] or [scans[0].totals]
+        table = concat([scan.table for scan in scans if len(scan.table)] or [scans[0].table])
+        totals = [scan.totals for scan in scans if len(scan.totals)] or [scans[0].totals]
         whole = Scan(
             table,
-            np.concatenate([own.priorities for own in scans]),
-            reduce(Gaps.joined, (own.gaps for own in scans)),
+            np.concatenate([scan.priorities for scan in scans]),
+            reduce(Gaps.joined, (scan.gaps for scan in scans)),
             reduce(lambda a, b: a.add(b, fill_value=0.0), totals),
         )
         return self._thinned(whole, self.chosen(table))
 
     def __call__(self, partition: pd.DataFrame, number: int) -> Scan:
-        rng, scans = np.random.default_rng(number), []
+        rng = np.random.default_rng(number)
+        scans = []
         for table in chunks(partition, whole=self.needs_whole_parts):
             chosen = self.chosen(table)
             priorities = rng.random(len(chosen.rows))
@@ -182,7 +185,8 @@ class Scanner:
         """Scans are joined on the workers, so the client gets one."""
         from dask import delayed
 
-        level, join = tasks(self, partitions), delayed(self.joined, pure=False, traverse=False)
+        level = tasks(self, partitions)
+        join = delayed(self.joined, pure=False, traverse=False)
         while len(level) > 1:
             level = [
                 delayed(caught, pure=False)(join, *level[first : first + _FAN_IN])

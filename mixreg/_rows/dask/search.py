@@ -16,6 +16,7 @@ from ..._likelihood.buffers import Sums, filled
 from ..._likelihood.climbing import Batch
 from ..._model.sample import Sample
 from ..._support.parallel import WorkerPool
+from ..._support.types import Clusters
 from .frames import refuse
 from .rows import Part, RemoteRows
 
@@ -45,7 +46,7 @@ class RemoteEngine(Engine):
     reduce = Optimiser.reduce
 
     def reduce_units(
-        self, function: Callable[..., Partial], sample: Sample, clusters: Any, *arguments: Any
+        self, function: Callable[..., Partial], sample: Sample, clusters: Clusters, *arguments: Any
     ) -> list[Partial]:
         """Each part brings its own sample and clusters."""
         return self.reduce(_with_its_units, function, *arguments)
@@ -65,7 +66,8 @@ class RemoteEngine(Engine):
         work = self.workspace()
         for known, known_level, sums in self._known:
             if level | known_level == known_level and np.array_equal(known, theta):
-                work.theta[:], work.sums.everything[: len(sums)] = theta, sums
+                work.theta[:] = theta
+                work.sums.everything[: len(sums)] = sums
                 return work.sums
         sums = filled(Optimiser.sums(self, theta, level), level).copy()
         self._known = [(work.theta.copy(), level, sums), *self._known][:_REMEMBERED_PASSES]
@@ -87,7 +89,8 @@ class RemoteProblem(Problem):
     def __init__(self, setup: "RemoteSetup", settings: SearchSettings, pool: WorkerPool) -> None:
         if settings.method == "em":
             raise refuse("method='em', with its thousands of passes,", "Leave method out.")
-        self.setup, self.rows = setup, setup.rows()
+        self.setup = setup
+        self.rows = setup.rows()
         super().__init__(
             setup.subsample(settings.entropy, settings.effort), settings, pool.silent()
         )

@@ -23,6 +23,7 @@ from ..._model.layout import Parameters
 from ..._model.sample import Sample
 from ..._model.specification import Specification
 from ..._support.parallel import WorkerPool, Workers, working
+from ..._support.types import Clusters
 from ..setup import Setup
 from .frames import column_name, computed, refuse, tasks
 from .rows import Encoder, Part, RemoteRows
@@ -43,7 +44,8 @@ class _Drawn(NamedTuple):
 
 def _drawn(rates: np.ndarray | None, entropy: int, misfit: Any, part: Part) -> _Drawn:
     """`rates` are the rows to draw for each row and for each unit of weight; None takes all."""
-    sample, certain = part.sample, part.outliers
+    sample = part.sample
+    certain = part.outliers
     labels = sample.unit_labels[certain]
     drawn = sample.take(slice(None))
     if rates is not None:
@@ -106,8 +108,9 @@ class RemoteSetup(Setup):
             self._tiled = TiledRows(self.sample, self.specification, WorkerPool(), bases)
         return self._tiled
 
-    def rows(self, clusters: str | None = None) -> RemoteRows:
+    def rows(self, clusters: Clusters = None) -> RemoteRows:
         """With the column of the clusters, if one is named."""
+        assert not isinstance(clusters, np.ndarray)
         if self._rows is None or clusters not in (None, self._rows.clusters):
             more = [column_name(self.training.frame, clusters, "A cluster")] if clusters else []
             partitions = self.training.partitions(*more)
@@ -117,7 +120,8 @@ class RemoteSetup(Setup):
 
     def subsample(self, entropy: int, effort: float, misfit: Any = None) -> TiledRows:
         """For the search, in one pass. `misfit` is what `misfits_of` takes, to add those units."""
-        rows, totals = self.rows(), np.array([self.training.row_count, self.total_weight])
+        rows = self.rows()
+        totals = np.array([self.training.row_count, self.total_weight])
         size = subsample_size(self.specification, effort, self.training.row_count)
         parts = rows.map(partial(_drawn, None if size is None else size / totals, entropy, misfit))  # type: ignore[arg-type]
         sample = Sample.joined([part.sample for part in parts if len(part.sample)])
@@ -140,7 +144,7 @@ class RemoteSetup(Setup):
         assert self._first_pass is not None
         return self._first_pass[2]
 
-    def engine(self, k: int, fitted: Parameters | None = None, clusters: Any = None) -> Engine:
+    def engine(self, k: int, fitted: Parameters | None = None, clusters: Clusters = None) -> Engine:
         drawn = self._first_pass[0] if self._first_pass else self.subsample(0, 1.0)
         if fitted is not None:
             drawn = drawn.with_prior(fitted.prior)
@@ -152,7 +156,7 @@ class RemoteSetup(Setup):
 
     @contextmanager
     def problem(
-        self, settings: SearchSettings, workers: Workers, clusters: Any
+        self, settings: SearchSettings, workers: Workers, clusters: Clusters
     ) -> Iterator[Problem]:
         with (
             working(*workers, _PASSES) as pool,
@@ -168,7 +172,7 @@ class RemoteSetup(Setup):
         plans: Sequence[tuple[Setup, Sequence[int]]],
         settings: SearchSettings,
         workers: Workers,
-        clusters: Any,
+        clusters: Clusters,
     ) -> Generator[Swept, None, None]:
         for setup, ks in plans:
             with setup.problem(settings, workers, clusters) as problem:

@@ -36,14 +36,15 @@ class _Moments:
     def __call__(self, partition: pd.DataFrame, number: int) -> list[list[np.ndarray]]:
         found: list[list[np.ndarray]] = []
         for table in chunks(partition, whole=False):
-            chosen, sums = self.scanner.chosen(table), list[np.ndarray]()
+            chosen = self.scanner.chosen(table)
+            sums = list[np.ndarray]()
             weights = np.ones(len(chosen.rows)) if chosen.weights is None else chosen.weights
 
             def watch(
-                site: Site, *arguments: Any, own: Any = (sums, weights), **keywords: Any
+                site: Site, *arguments: Any, collected: Any = (sums, weights), **keywords: Any
             ) -> Any:
                 if site.is_additive:
-                    own[0].append(site.state.moments(own[1], *arguments, **keywords))
+                    collected[0].append(site.state.moments(collected[1], *arguments, **keywords))
                 return site(*arguments, **keywords)
 
             if len(weights):
@@ -63,7 +64,11 @@ class RemoteTraining(Training):
     """
 
     def __init__(
-        self, data: Any, sides: Sequence[Side], scope: Mapping[str, Any], options: RowOptions
+        self,
+        data: Any,
+        sides: Sequence[Side],
+        scope: Mapping[str, Any],
+        options: RowOptions,
     ) -> None:
         if options.subset is not None:
             raise refuse("subset", "Filter the frame instead, as in data[data.x > 0].")
@@ -76,7 +81,8 @@ class RemoteTraining(Training):
         expressions = bound_expressions(frame, sides, scope).values()
         named = [frame.raw(name).name for each in expressions for name in each.variables]
         named += [column_name(data, value, option) for option, value in options.per_row.items()]
-        self.frame, self._columns = data, list(dict.fromkeys(named))
+        self.frame = data
+        self._columns = list(dict.fromkeys(named))
         if options.groups is not None:
             check_groups(data, options.groups)
         self.scanner = Scanner(
@@ -89,12 +95,11 @@ class RemoteTraining(Training):
         super().__init__(scan.table, sides, scope, options)
         if self.source.extra:
             raise refuse(f"The variable {next(iter(self.source.extra))!r}", "Make it a column.")
-        self._priorities, self.totals, self.row_count = (
-            scan.priorities,
-            scan.totals,
-            scan.gaps.complete,
-        )
-        surveyed, units = self.sample_weights is not None, self.totals["units", ""]
+        self._priorities = scan.priorities
+        self.totals = scan.totals
+        self.row_count = scan.gaps.complete
+        surveyed = self.sample_weights is not None
+        units = self.totals["units", ""]
         self.weight_scale = units / self.totals["squares", ""] if surveyed else 1.0
         self.row_counts = RowCounts(
             int(self.row_count) if surveyed else round(self.totals["weight", ""]),

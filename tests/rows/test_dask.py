@@ -15,8 +15,11 @@ from support import fit, quietly, repeated_measures, two_lines
 
 import mixreg
 from mixreg import MixtureRegression, select_model
+from mixreg._fitting.search.settings import SearchSettings
+from mixreg._likelihood.buffers import SCORES
 from mixreg._rows.dask import rows as remote_rows
 from mixreg._support.facade import unwrap
+from mixreg._support.parallel import Workers
 from mixreg.exceptions import DataError, DataWarning, FormulaError
 
 pytestmark = pytest.mark.slow
@@ -234,3 +237,20 @@ def test_a_worker_that_is_killed_changes_nothing(client, monkeypatch):
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
     pd.testing.assert_frame_equal(found.summary_frame(), expected.summary_frame(), check_exact=True)
+
+
+def test_a_subsample_stands_for_all_rows_wherever_they_are(client):
+    data = two_lines(70_000).assign(times=lambda rows: 1 + rows.index % 3)
+    ratios = []
+    for rows in data, spread(data):
+        setup = unwrap(MixtureRegression.from_formula("y ~ x", rows, freq_weights="times")).setup
+        with setup.problem(SearchSettings(0), Workers(1, False), None) as problem:
+            searched = problem.to_search()
+            ratios.append(searched.data.stands_for)
+            assert ratios[-1] * searched.data.sample.counts.sum() == pytest.approx(data.times.sum())
+            # Each engine counts rows as the rule that judges it does.
+            for each in problem, searched:
+                theta = each.engine(1).layout.start[None]
+                counted = each.engine(1).at_hand(each.engine(1).sums(theta, SCORES).rows)
+                assert counted.sum() == pytest.approx(each.rule.data.sample.counts.sum())
+    assert ratios[0] == pytest.approx(ratios[1], rel=0.05)
