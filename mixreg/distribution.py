@@ -111,7 +111,7 @@ class ConditionalDistribution:
             shape = np.broadcast_shapes(values.shape[:-1], (len(self),))
             flat = np.broadcast_to(values, (*shape, p)).reshape(-1, values.shape[-1])
         except ValueError:
-            several = (f", then one of length {p} for the responses") if (p > 1) else ""
+            several = f", then one of length {p} for the responses" if p > 1 else ""
             raise ValueError(
                 f"The argument needs a last axis of length 1 or {len(self)} for the rows{several}. "
                 "Use grid[:, None] to evaluate a grid in every row."

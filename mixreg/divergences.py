@@ -132,8 +132,8 @@ def _pair(
         )
     if data is None:
         raise TypeError("data must hold the covariates over which to average.")
-    (first, rows) = s.mixtures(data)
-    (second, _) = t.mixtures(data)
+    first, rows = s.mixtures(data)
+    second, _ = t.mixtures(data)
     if (first.discrete, first.two_part) != (second.discrete, second.two_part):
         raise ValueError("One gives probabilities and the other a density, so they do not compare.")
     incomplete = np.isnan(first.log_weights[0] + second.log_weights[0])

@@ -151,7 +151,7 @@ class MixtureRegression(Facade[Model]):
         if any(key in override for override in options.overrides for key in ("mean", "variance")):
             raise ValueError("A component's own mean or variance is a formula. Use from_formula.")
         specification = options.specification(
-            [*rows.per_row, *((["random"]) if (exog_random is not None) else [])]
+            [*rows.per_row, *(["random"] if exog_random is not None else [])]
         )
         if endog is None or exog is None:
             raise TypeError(
@@ -257,7 +257,7 @@ class MixtureRegression(Facade[Model]):
         k = _count(k_components, options)
         scope = caller_scope(eval_env)
         specification = options.specification(
-            [*rows.per_row, *((["random"]) if (random is not None) else [])]
+            [*rows.per_row, *(["random"] if random is not None else [])]
         )
         formulas = Formulas.of(
             formula, options.overrides, gate=gate, variance=variance, shared=shared, random=random

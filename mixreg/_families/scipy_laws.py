@@ -110,14 +110,14 @@ class SciPyLaw(LocationScale):
         names = (self.law.shapes or "").replace(",", " ").split()
         return [
             (SignedShape if min(values) < 0 else PositiveShape)(
-                self.specification, name + (("_") if (name in _TAKEN) else ""), values[0]
+                self.specification, name + ("_" if name in _TAKEN else ""), values[0]
             )
             for name, values in zip(names, zip(*self._allowed, strict=True), strict=True)
         ]
 
     def blocks(self) -> list[Block]:
-        kinds = [Mean, *(([Scale]) if (self.link is not LOG) else [])]
-        slopes = ([VarianceSlopes(self.specification)]) if (self.specification.r) else []
+        kinds = [Mean, *([Scale] if self.link is not LOG else [])]
+        slopes = [VarianceSlopes(self.specification)] if self.specification.r else []
         return [*(kind(self.specification) for kind in kinds), *self._shape_blocks, *slopes]  # type: ignore[abstract]
 
     def values(self, predictors: Predictors, sample: Sample | None) -> Values:

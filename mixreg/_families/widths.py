@@ -77,7 +77,7 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
     components = []
     for number, component in enumerate(specification.components):
         laws = _laws(component, seen, sample)
-        (mean, variance) = seen.columns[number] if seen.columns else (None, None)
+        mean, variance = seen.columns[number] if seen.columns else (None, None)
         constant = any(law.levels for law in laws) and bool(
             (sample.x[:, mean[0] if mean else 0] == 1).all()
         )

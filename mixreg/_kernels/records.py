@@ -66,7 +66,7 @@ class Record:
         return record
 
     def __setattr__(self, name: str, value: Any) -> None:
-        (first, kind) = self.places[name]
+        first, kind = self.places[name]
         words = vars(self)["_as_parameter_"]
         if isinstance(kind, types.Array):
             laid_out = value.ndim == kind.ndim and value.flags.c_contiguous

@@ -31,8 +31,8 @@ def _chebyshev_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes, np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, count - 1).T, integrals)
 
 
-(_NODES, _FINE) = _chebyshev_rule(17)
-(_, _ROUGH) = _chebyshev_rule(9)
+_NODES, _FINE = _chebyshev_rule(17)
+_, _ROUGH = _chebyshev_rule(9)
 
 
 def _at_scores(mixtures: Mixtures, function: Function, scores: np.ndarray) -> np.ndarray:

@@ -160,7 +160,7 @@ class Mean(Block):
     def labels(self, names: ColumnNames) -> list[Label]:
         predictors = names.predictors or names.responses
         named = len(names.responses) > 1 or list(predictors) != list(names.responses)
-        parts = [(((y,)) if (named) else ()) + (x,) for y in predictors for x in names.mean]
+        parts = [((y,) if named else ()) + (x,) for y in predictors for x in names.mean]
         kinds = np.where(self.has_m_step, "mean", "shared").tolist()
         return [
             Label(kind, words, caption=": ".join(words))

@@ -159,7 +159,7 @@ class Conditioning:
 
     def row_map(self) -> np.ndarray:
         """The matrix that takes a row (x, working y, centred v) to its conditioned form."""
-        (d, p) = self.pilot.shape
+        d, p = self.pilot.shape
         r = len(self.bases.variance)
         matrix = np.zeros((d + p + r, d + p + r))
         whiten = np.linalg.inv(self.spread)

@@ -110,7 +110,7 @@ class Layout:
             predictors=self.specification.outputs(names.responses, reference=False)
         )
         in_rows = self.row_labels(names)
-        (rows, entries) = np.divmod(self._first_entries, self.width)
+        rows, entries = np.divmod(self._first_entries, self.width)
         # Two rows show which entries are tied, even where the model has a single component.
         free = np.hstack([block.free(max(self.k, 2)) for block in self.blocks.values()])
         tied = ((free == free.max(axis=0)) | (free < 0)).all(axis=0) & ((free >= 0).sum(axis=0) > 1)

@@ -114,7 +114,7 @@ class Sample:
         """Raise a DataError that names the first wrong value and its row, if there is one."""
         if len(rows := np.flatnonzero(wrong & ~np.isnan(values))):
             row = listed(rows[:1] if self.index is None else self.index[rows[:1]])
-            more = (f", and {len(rows) - 1:,} more rows are at fault") if (len(rows) > 1) else ""
+            more = f", and {len(rows) - 1:,} more rows are at fault" if len(rows) > 1 else ""
             raise DataError(f"{rule}; it has {values[rows[0]]:.10g} in row {row}{more}. {way_out}")
 
     def by_unit(self, per_row: np.ndarray | float) -> np.ndarray:

@@ -227,7 +227,7 @@ class Collection:
             search.cov_type, search.cov_kwds, self.training
         )
         most = _DEFAULT_KS[-1]
-        self.notes = ([LASSO_NOTE]) if (request.terms is not None) else []
+        self.notes = [LASSO_NOTE] if request.terms is not None else []
         if request.terms is not None:
             with working(search.n_jobs, search.progress, "Choosing terms") as pool:
                 grid, most = by_lasso(

@@ -17,7 +17,7 @@ from .._support.parallel import WorkerPool
 
 def _side(terms: Terms) -> Side:
     named = [":".join(term) for term in terms if term]
-    return Side(" + ".join(((["0"]) if (() not in terms) else []) + named) or "1", terms)
+    return Side(" + ".join((["0"] if () not in terms else []) + named) or "1", terms)
 
 
 def _chosen(

@@ -31,7 +31,7 @@ def reworded(message: str) -> str:
             kept.append(sentence)
         lacking += absent
     return " ".join(
-        kept + ((["MixtureRegression.from_formula has options for this."]) if (lacking) else [])
+        kept + (["MixtureRegression.from_formula has options for this."] if lacking else [])
     )
 
 

@@ -141,7 +141,7 @@ class Composite(Family):
         p = self.specification.p
         pilot = np.zeros((self.specification.d, p))
         spread = np.eye(p)
-        (resolution, grid) = np.zeros((2, p))
+        resolution, grid = np.zeros((2, p))
         for part, units in zip(self._first, parts, strict=False):
             at = part.predictors
             pilot[np.ix_(np.arange(len(pilot))[part.mean_columns], at)] = units.pilot
@@ -213,7 +213,7 @@ class Composite(Family):
                 evaluators.append((part, units, part.family.evaluator(seen.take(rows), own_units)))
 
         def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
-            (k, size) = theta.shape
+            k, size = theta.shape
             found = []
             logs = np.zeros((k, sample.unit_count))
             scores = None if level == LLF else np.zeros((k, size, sample.unit_count))

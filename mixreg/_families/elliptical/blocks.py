@@ -63,12 +63,12 @@ class Covariance(Block):
             pairs = zip(*self._entries, strict=True)
             return [Label("cov", (y[i], y[j]), bool(i == j)) for i, j in pairs]
         return [
-            Label("sigma2", (((name,)) if (model.p > 1 and not model.spherical) else ()), True)
+            Label("sigma2", (name,) if model.p > 1 and not model.spherical else (), True)
             for name in y
         ]
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
-        (rows, columns) = self._entries
+        rows, columns = self._entries
         p = self.specification.p
         matrices = np.zeros((len(entries), p, p))
         matrices[:, rows, columns] = matrices[:, columns, rows] = entries

@@ -101,7 +101,7 @@ class _Integral:
         self, theta: np.ndarray, level: int, count: int
     ) -> tuple[np.ndarray, np.ndarray, UnitTerms]:
         """Nodes (k, nodes, m, groups), each one's log share of the integral, and its terms."""
-        (values, terms) = self.linearised(theta)
+        values, terms = self.linearised(theta)
         k = len(theta)
         loadings = self.block.triangles(theta[:, self.entries]).swapaxes(1, 2) @ self.design
         modes, curvature = self._modes(values, loadings)

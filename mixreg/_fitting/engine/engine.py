@@ -64,7 +64,7 @@ def blank_batch(theta: np.ndarray, lower: np.ndarray) -> Batch:
     """Candidates that have not yet moved."""
     objective, llf, damping, converged, expected_gain = np.zeros((5, len(theta)))
     damping += _FIRST_DAMPING
-    (rows, support, shares) = np.zeros((3, *theta.shape[:2]))
+    rows, support, shares = np.zeros((3, *theta.shape[:2]))
     trace = np.zeros((len(theta), 0))
     return Batch(
         theta,

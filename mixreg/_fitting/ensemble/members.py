@@ -49,7 +49,7 @@ class Kind(ABC):
         self.specification = whole.specification
         self.squares = squares
         self.conditioning = whole.conditioning
-        self.name = self.method + ((", squares") if (len(squares[0])) else "")
+        self.name = self.method + (", squares" if len(squares[0]) else "")
 
     def rows(self, chosen: np.ndarray, pool: WorkerPool) -> TiledRows:
         sample = self.sample.take(chosen)

@@ -181,7 +181,7 @@ class Shrinker:
         from scipy.optimize import minimize
 
         layout = engine.layout
-        (deviation, centre) = self._precisions(fit)
+        deviation, centre = self._precisions(fit)
         k = engine.layout.k
         metrics = np.concatenate([information + deviation, [information.sum(axis=0) + centre]])
         metrics = _regular(metrics) + _VAGUE * np.eye(layout.width)
@@ -243,7 +243,7 @@ class Shrinker:
                 )
             return new
 
-        (deviation, centre) = self._precisions(fit)
+        deviation, centre = self._precisions(fit)
         deviations = fit.deviation_variances
         pooled = information.sum(axis=0) + centre + _VAGUE**2 * np.eye(len(centre))
         centres = updated(fit.centre_variances, (fit.centre - self.level)[None], pooled[None])

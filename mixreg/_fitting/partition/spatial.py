@@ -187,7 +187,7 @@ def _partitioned(problem: Problem, plain: Outcome, others: list[Optimum], box: n
     if others:
         start, agreeing = _most_promising(problem, [plain.best, *others], box)
     alternation = Alternation(problem, problem.data, k, box)
-    (best, stable) = alternation.run(start, _ROUNDS, _STEPS, FINE)
+    best, stable = alternation.run(start, _ROUNDS, _STEPS, FINE)
     engine = alternation.engine
     if not best or best.value < plain.best.sound_objective + SAME_OPTIMUM:
         return _in_one_cell(problem, plain, box)

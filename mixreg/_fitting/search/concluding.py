@@ -124,7 +124,7 @@ def describe(engine: Engine, outcome: Outcome, *, ordered: bool = True) -> Fit:
     data = engine.source
     digest = np.sum(engine.reduce(_digest, best.theta), axis=0)
     totals = digest[:-2].reshape(3, -1)
-    (certainty, entropy) = digest[-2:]
+    certainty, entropy = digest[-2:]
     theta = engine.layout.referenced(best.theta)
     count = engine.layout.count
     ordered &= not engine.layout.specification.unlike

@@ -96,7 +96,7 @@ class TermPool:
         """In coordinates where each term keeps its own, which are zero when it is out."""
         from scipy.linalg import block_diag
 
-        (sample, model) = self._sample(terms)
+        sample, model = self._sample(terms)
         plain = self.base.conditioning
         more = model.d - len(plain.bases.mean), model.q - len(plain.bases.gate)
         bases = replace(

@@ -243,7 +243,7 @@ class Recipes:
         if isinstance(data, Sample):
             return data
         frame = self.frame(data)
-        designs = self.designs + (([self.response]) if (response) else [])
+        designs = self.designs + ([self.response] if response else [])
         complete = np.ones(len(frame), dtype=bool)
         columns = self._columns(frame)
         partial = response and self.partial and len(self.response.factors) > 1

@@ -59,7 +59,7 @@ def survival(time: Any, event: Any, entry: Any = None) -> np.ndarray:
             "The event must be 1 or True where it was seen, and 0 or False where not. For text, "
             "name the event, as in survival(time, status == 'dead')."
         )
-    times = [time, time, event, event, *(([entry]) if (entry is not None) else [])]
+    times = [time, time, event, event, *([entry] if entry is not None else [])]
     return np.column_stack(
         np.broadcast_arrays(*(np.asarray(column, dtype=float) for column in times))
     )

@@ -36,13 +36,13 @@ def checked_values(
     values: pd.Series, option: str, given: object, index: pd.Index, used: np.ndarray | bool = True
 ) -> np.ndarray:
     """As floats, with NaN where one is missing. Only the `used` rows must keep the rule."""
-    name = option + ((f" ({given!r})") if (isinstance(given, str)) else "")
+    name = option + (f" ({given!r})" if isinstance(given, str) else "")
     column = tidy(values.array)
     refuse_disguised(column, given if isinstance(given, str) else option)
     if column.dtype.kind not in "biuf":
         raise DataError(f"{name} must be numbers; got {listed(column[:3].tolist())}.")
     numbers = column.to_numpy(float, copy=True)
-    (allowed, rule, way_out) = _RULES[option]
+    allowed, rule, way_out = _RULES[option]
     wrong = used & ~np.isnan(numbers) & ~(allowed(numbers) & (np.abs(numbers) <= LARGEST_VALUE))
     if wrong.any():
         raise DataError(

@@ -59,7 +59,7 @@ class Gaps(NamedTuple):
             raise DataError("The data have no rows, or subset and the weights leave none.")
         for name, (count, labels) in self.missing.items():
             if count and missing == "raise":
-                more = (f" and {count - len(labels)} more") if (count > len(labels)) else ""
+                more = f" and {count - len(labels)} more" if count > len(labels) else ""
                 raise DataError(
                     f"{name!r} is missing in {count} of the rows: {listed(labels)}{more}. Fill "
                     "them, or pass missing='drop'."

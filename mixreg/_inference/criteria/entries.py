@@ -62,7 +62,7 @@ def component_texts(model: Specification, recipes: Recipes | None) -> list[str]:
     texts = []
     for k, component in enumerate(model.components if model.unlike else ()):
         formulas = dict(recipes.components[k]) if recipes and recipes.components else {}
-        link = (f"({component[0].link})") if (component[0].link) else ""
+        link = f"({component[0].link})" if component[0].link else ""
         variance = f", variance {formulas['variance']}" if "variance" in formulas else ""
         family = family_text(component, recipes.responses if recipes else ())
         texts.append(f"{family}{link} {formulas.get('mean', '')}".strip() + variance)

@@ -93,7 +93,7 @@ def scatter_of(engine: Engine, theta: np.ndarray, clusters: Any, sample: Sample)
         meat, count, rows, squares = (np.sum(pieces, axis=0) for pieces in zip(*parts, strict=True))
     else:
         table = pd.concat(parts).groupby(level=0, sort=False, observed=True).sum().to_numpy()
-        (sums, claims) = np.hsplit(table, [layout.dim])
+        sums, claims = np.hsplit(table, [layout.dim])
         count = len(table)
         if count < 2:
             raise DataError(ONE_CLUSTER)

@@ -75,8 +75,8 @@ class _Regression:
         fits = {text: self.fitted(self.y, *designs) for text, designs in options.items()}
         best = min(fits, key=lambda text: fits[text][0], default=None)
         if best is not None and fits[best][0] < self.bic - _WORTH:
-            (self.bic, self.residuals) = fits[best]
-            (self.x, self.v) = options[best]
+            self.bic, self.residuals = fits[best]
+            self.x, self.v = options[best]
             self.options.append(best)
 
     def _other_errors(self, family: str) -> float:

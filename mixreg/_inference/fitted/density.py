@@ -131,7 +131,7 @@ class Density(MixtureSource):
     def fixed_name(self) -> list[str]:
         """What the component without parameters is, if there is one."""
         model = self.layout.specification
-        return ([model.membership.fixed]) if (model.fixed) else []
+        return [model.membership.fixed] if model.fixed else []
 
     @property
     def layout(self) -> Layout:

@@ -101,7 +101,7 @@ class FitStatistics:
             method=settings.method,
             cov_type=cov_type,
             fingerprint=f"{setup.digests[0]:016x}",
-            grouping=((f"{setup.digests[1]:016x}") if (row_counts.groups) else ""),
+            grouping=f"{setup.digests[1]:016x}" if row_counts.groups else "",
             group_shares=None if row_counts.groups is None else fit.unit_shares.tolist(),
             g_squared=_g_squared(setup, fit),
             notes=[*_on_the_search(setup, fit, settings), *notes, *_remarks(setup, fit)],

@@ -167,7 +167,7 @@ def distal(
     scope: Mapping[str, Any],
 ) -> Relation:
     units = _units(estimate, method, "distal")
-    (table, codes) = _matched(units, data)
+    table, codes = _matched(units, data)
     count = len(estimate.components)
     means_only = isinstance(formula, str) and (formula in table or "~" not in formula)
     name = (
@@ -244,7 +244,7 @@ def predictors(
 ) -> Relation:
     units = _units(estimate, method, "predictors")
     side = one_sided(formula, "The formula of predictors")
-    (table, codes) = _matched(units, data)
+    table, codes = _matched(units, data)
     count = len(estimate.components)
     training = Training(table, [side], scope, RowOptions())
     design, z = training.independent(*training.design(side), "The predictors")

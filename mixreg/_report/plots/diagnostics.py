@@ -51,7 +51,7 @@ def diagnostics(shown: PlotData) -> Any:
             )
         residuals = np.where(below < 0.5, ndtri(below), -ndtri(above))
         count = len(y)
-        label = "Quantile residual" + ((f" of {text(name)}") if (len(shown.y) > 1) else "")
+        label = "Quantile residual" + (f" of {text(name)}" if len(shown.y) > 1 else "")
 
         where = marginal.centre()
         caption = "Predicted mean"

@@ -46,7 +46,7 @@ def draw(
     slopes = slopes.reshape(len(grid), -1, 3).transpose(1, 0, 2)
 
     figure, axes = panels(2, 1, (6.8, 5.2), sharex=True, height_ratios=[3, 2])
-    (top, bottom) = axes[:, 0]
+    top, bottom = axes[:, 0]
     chosen = slice(None) if which == "weights" else slice(j, None, len(names))
     for k, (value, band, slope) in enumerate(
         zip(values[chosen], ends[chosen], slopes[chosen], strict=True)
@@ -67,7 +67,7 @@ def draw(
     }
     lacking = np.isnan(ends[chosen]).any() or np.isnan(slopes[chosen]).any()
     bands = f"{100 * (1 - alpha):g}% pointwise bands" + (
-        (", where the errors are valid") if (lacking) else ""
+        ", where the errors are valid" if lacking else ""
     )
     top.set_title(text(f"{bands}. {held_caption(held)}"), loc="left", fontsize="small", wrap=True)
     figure.align_ylabels()

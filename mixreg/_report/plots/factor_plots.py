@@ -29,13 +29,13 @@ def _name_levels(ax: Axes, name: str, levels: Any) -> None:
 
 def components(shown: PlotData, ax: Axes | None) -> Figure:
     """The rows by level and component, with each component's mean, above the weights."""
-    (figure, axes) = response_axes(shown, ax, weights=True)
+    figure, axes = response_axes(shown, ax, weights=True)
     mixtures = shown.mixtures
     codes = shown.level_codes
     count = len(shown.estimate.components)
     jitter = np.random.default_rng(0).uniform(-0.35, 0.35, len(codes)) * _WIDTH / count
     for name, panel in zip(shown.responses, axes, strict=False):
-        (y, label) = shown.rescaled(name)
+        y, label = shown.rescaled(name)
         means = mixtures.marginal(list(shown.y).index(name)).means
         for k in range(count):
             at = _places(len(shown.grid), k, count)

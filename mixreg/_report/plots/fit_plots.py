@@ -25,7 +25,7 @@ def response_axes(
             raise ValueError(f"With ax, name the response= to draw: {listed(shown.responses)}.")
         return ax.figure, [ax]
     count = len(shown.responses)
-    heights = [3.6 if count == 1 else 2.5] * count + (([1.2]) if (weights) else [])
+    heights = [3.6 if count == 1 else 2.5] * count + ([1.2] if weights else [])
     figure, axes = panels(
         len(heights),
         1,
@@ -114,7 +114,7 @@ def _clusters(shown: PlotData, ax: Axes | None) -> Any:
 
 def _curves(shown: PlotData, name: str, ax: Axes) -> None:
     mixtures = shown.mixtures.marginal(list(shown.y).index(name))
-    (y, label) = shown.rescaled(name)
+    y, label = shown.rescaled(name)
     weights = np.exp(mixtures.log_weights)
     if not shown.numeric:
         grid = _histogram(shown, name, ax)
@@ -166,7 +166,7 @@ def _height_that_holds(heights: np.ndarray, mass: float) -> np.ndarray:
 
 def _bands(shown: PlotData, name: str, levels: Sequence[float], ax: Axes) -> None:
     law = shown.section.marginal(name)
-    (y, label) = shown.rescaled(name, by_component=False)
+    y, label = shown.rescaled(name, by_component=False)
     shades = plt.get_cmap("Blues")(np.linspace(0.18, 0.65, len(levels)))
     # The exact regions of an ensemble would take minutes, and the grid tells their heights too.
     on_grid = shown.fitted.k > MOST_PROBED and not (shown.fitted.discrete or shown.fitted.two_part)

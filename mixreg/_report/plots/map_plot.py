@@ -19,7 +19,7 @@ _MOST_PANELS = 3  # side by side
 
 def _along_a_line(shown: PlotData, bounds: np.ndarray, which: str, ax: Any) -> Any:
     estimate = shown.estimate
-    (name, y) = next(iter(shown.y.items()))
+    name, y = next(iter(shown.y.items()))
     t = shown.sample.columns[POSITION][:, 0]
     count = len(shown.estimate.components)
     ax = ax or panels(1, 1, (8.0, 3.6))[1][0, 0]

@@ -189,7 +189,7 @@ class PlotData:
             if option != "offset" and column in self.held:
                 y = y * self.held[column] / np.maximum(self.sample.columns[option], 1e-300)
                 label = f"{name} per {self.held[column]:.4g} {column}"
-        return y, label + ((", adjusted to the values held") if (self._moved) else "")
+        return y, label + (", adjusted to the values held" if self._moved else "")
 
     @property
     def caption(self) -> str:

@@ -160,7 +160,7 @@ def draw(selection: Comparison, criteria: Any) -> Any:
         ]
     painters: list[Any] = [partial(_criteria, names=names)]
     painters += [paint for name, paint in (("slope", _slope), ("jump", _jump)) if name in names]
-    painters[1:1] = ([_structures]) if (selection.table["covariance"].nunique() > 2) else []
+    painters[1:1] = [_structures] if selection.table["covariance"].nunique() > 2 else []
     rows = 1 + len(painters) // 4
     columns = len(painters) // rows
     figure, axes = panels(

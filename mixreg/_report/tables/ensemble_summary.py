@@ -21,8 +21,8 @@ def summarise(ensemble: Ensemble) -> Summary:
         *((f"{option.capitalize()}:", name) for option, name in recipes.columns.items()),
         ("No. Observations:", str(record["nobs"])),
         *(
-            ([("Rows dropped (missing):", str(record["dropped_rows"]))])
-            if (record["dropped_rows"])
+            [("Rows dropped (missing):", str(record["dropped_rows"]))]
+            if record["dropped_rows"]
             else []
         ),
         ("Members:", f"{len(ensemble.members)}, with {len(ensemble.components)} components"),
@@ -32,8 +32,8 @@ def summarise(ensemble: Ensemble) -> Summary:
             f"{record['cv_logpdf']:.3f} per row (std err {record['cv_logpdf_error']:.3f})",
         ),
         *(
-            ([("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))])
-            if (not hidden)
+            [("Held-out RMSE:", ", ".join(map(significant, record["cv_rmse"])))]
+            if not hidden
             else []
         ),
     ]

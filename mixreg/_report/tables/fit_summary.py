@@ -43,12 +43,12 @@ def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.Data
     frame = estimate.coefficients(alpha, quiet=True)
     ratio = estimate.density.family.ratio
     kinds = [label.kind for label in estimate.density.labels]
-    rows = np.isin(kinds, ["gate", *((["mean", "shared"]) if (ratio) else [])]) & eform
-    names = (([f"those of the means are {ratio}s"]) if (ratio) else []) + (
-        (["those of the gate are odds ratios"]) if ("gate" in kinds) else []
+    rows = np.isin(kinds, ["gate", *(["mean", "shared"] if ratio else [])]) & eform
+    names = ([f"those of the means are {ratio}s"] if ratio else []) + (
+        ["those of the gate are odds ratios"] if "gate" in kinds else []
     )
     note = f"Coefficients are exponentiated: {', and '.join(names)}. A test is of a ratio of 1."
-    return exponentiated(frame, rows), (([note]) if (rows.any()) else [])
+    return exponentiated(frame, rows), [note] if rows.any() else []
 
 
 def _shares(estimate: Estimate, alpha: float) -> Table:
@@ -140,8 +140,8 @@ def _overview(estimate: Estimate) -> Table:
         ],
         ("Std. errors:", statistics.cov_type),
         *(
-            ([("No. Clusters:", str(clusters))])
-            if (statistics.cov_type == "cluster" and bool(clusters))
+            [("No. Clusters:", str(clusters))]
+            if statistics.cov_type == "cluster" and bool(clusters)
             else []
         ),
     ]

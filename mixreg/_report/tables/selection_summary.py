@@ -58,7 +58,7 @@ def summarise(selection: Comparison) -> Summary:
     overview += [["Criterion:", chosen_by]]
 
     criteria = [name for name in TITLES if name in picks]
-    errors = (["cv_se"]) if ("cv" in picks) else []
+    errors = ["cv_se"] if "cv" in picks else []
     heads = [TITLES[name] + " " for name in criteria] + ["CV s.e."] * len(errors)
     rows = [
         [
@@ -87,7 +87,7 @@ def summarise(selection: Comparison) -> Summary:
         kappa = kappas.get(name, math.nan) if name in TITLES else name
         title = TITLES.get(str(name), "Given")
         verdicts.append([title, *row[varying], *_sizes(row), fixed(float(kappa))])
-    shape = (" (for Slope and Jump, kappa * the penalty shape)") if (selection.has_shape) else ""
+    shape = " (for Slope and Jump, kappa * the penalty shape)" if selection.has_shape else ""
     legend = f"Criteria are -2 llf + 2 pen, with pen = kappa * dim{shape}. A star marks each pick."
     legend += " Starts counts the independent starts that reached each fit." + _on_modes(table)
     tables = [
@@ -107,7 +107,7 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
     heads = (
         [TITLES[name] + " " for name in criteria]
         + ["Entropy", "Smallest"]
-        + ((["BLRT p"]) if (tests is not None) else [])
+        + (["BLRT p"] if tests is not None else [])
     )
     rows = [
         [
@@ -120,7 +120,7 @@ def enumerate_models(selection: Comparison, tests: Mapping[int, float] | None) -
     ]
     for position, row in enumerate(table.to_dict("records")):
         k, *sizes = _sizes(row)
-        cells = [Number(k + (("!") if (row["status"] != "ok") else "")), *sizes]
+        cells = [Number(k + ("!" if row["status"] != "ok" else "")), *sizes]
         cells += [
             Number(fixed(row[n], 1) + ("*" if picks[n] == position else " ")) for n in criteria
         ]

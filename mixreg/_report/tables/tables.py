@@ -91,7 +91,7 @@ class Table(table.SimpleTable):
         self._rows = [list(row) for row in rows]
         self.align = align
         self._header = header
-        self._rules = rules or (([1]) if (header) else [])
+        self._rules = rules or ([1] if header else [])
         self._pads = [[""] * len(row) for row in rows]
         if decimals:
             self._pads = [
@@ -149,13 +149,11 @@ class Table(table.SimpleTable):
                 tag = "th" if j == 0 or (self._header and not position) else "td"
                 side = "left" if span > 1 or self.align[j] == "l" else "right"
                 attributes = f' style="text-align: {side}"' + (
-                    (f' colspan="{span}"') if (span > 1) else ""
+                    f' colspan="{span}"' if span > 1 else ""
                 )
                 cells.append(f"<{tag}{attributes}>{html.escape(cell)}</{tag}>")
             ruled = (
-                (' style="border-top: 1px solid"')
-                if (position > 1 and position in self._rules)
-                else ""
+                ' style="border-top: 1px solid"' if position > 1 and position in self._rules else ""
             )
             lines.append(f"<tr{ruled}>{''.join(cells)}</tr>")
         # These classes keep a notebook's MathJax off any dollar signs.
@@ -169,9 +167,7 @@ class Table(table.SimpleTable):
                 lines.append(r"\midrule")
             pairs = zip(row, self._pads[position], strict=True)
             span = len(self.align) - len(row) + 1
-            cells = [
-                _latex(cell) + ((rf"\phantom{{{pad}}}") if (pad) else "") for cell, pad in pairs
-            ]
+            cells = [_latex(cell) + (rf"\phantom{{{pad}}}" if pad else "") for cell, pad in pairs]
             if span > 1:
                 kind = "l" if len(row[-1]) < 60 else r"p{0.65\linewidth}"
                 cells[-1] = rf"\multicolumn{{{span}}}{{{kind}}}{{{cells[-1]}}}"
@@ -214,7 +210,7 @@ class Summary(summary.Summary):
         families = self._families()
         widths = [list(map(max, zip(*(t.widths() for t in f), strict=True))) for f in families]
         total = max(_WIDTH, *(sum(of_family) + 2 * (len(of_family) - 1) for of_family in widths))
-        lines = (([self.title.center(total).rstrip()]) if (self.title) else []) + ["=" * total]
+        lines = ([self.title.center(total).rstrip()] if self.title else []) + ["=" * total]
         for family, sizes in zip(families, widths, strict=True):
             for each in family:
                 lines += [*each.lines(sizes, total), "=" * total]
@@ -224,11 +220,11 @@ class Summary(summary.Summary):
 
     def as_csv(self) -> str:
         notes = _csv([[note] for note in self._notes()])
-        title = ([_csv([[self.title]])]) if (self.title) else []
+        title = [_csv([[self.title]])] if self.title else []
         return "\n".join([*title, *(t.as_csv() for t in self.tables), notes]).rstrip() + "\n"
 
     def as_html(self) -> str:
-        title = (f"<p><strong>{html.escape(self.title)}</strong></p>") if (self.title) else ""
+        title = f"<p><strong>{html.escape(self.title)}</strong></p>" if self.title else ""
         notes = [f"<p>{html.escape(note)}</p>" for note in self._notes()]
         parts = [title, *(each.as_html() for each in self.tables), *notes]
         return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
@@ -242,7 +238,7 @@ class Summary(summary.Summary):
             fits_a_page = sum(map(len, family)) <= 36
             tabulars += [_tabular(family)] if fits_a_page else [_tabular([t]) for t in family]
         floats = caption is not None or label is not None
-        title = ([rf"\textbf{{{_latex(self.title)}}}"]) if (self.title and not floats) else []
+        title = [rf"\textbf{{{_latex(self.title)}}}"] if self.title and not floats else []
         body = "\n\n\\medskip\n".join([*title, *tabulars])
         notes = "".join(f"\n\\noindent{{\\footnotesize {_latex(n)}\\par}}" for n in self._notes())
         text = f"\\begin{{center}}\n\\small\n{body}\n\\end{{center}}{notes}\n"

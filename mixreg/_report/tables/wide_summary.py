@@ -50,7 +50,7 @@ class Style(NamedTuple):
 
 
 def of_fit(fit: Estimate, eform: bool) -> Columns:
-    (table, notes) = coefficients(fit, 0.05, eform)
+    table, notes = coefficients(fit, 0.05, eform)
     statistics = fit.statistics
     parameters = fit.density.parameters
     count = len(fit.components)
@@ -118,7 +118,7 @@ def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) 
     if "parameter" in keys:
         keys = keys["parameter"].str.extract(r"(?s)gate\[(?P<component>\d+)\]\.(?P<term>.*)")
     along = next((level for level in ("variable", "term", "level") if level in keys), None)
-    across = keys.drop(columns=(([along]) if (along) else []))
+    across = keys.drop(columns=[along] if along else [])
     heads = [", ".join(values) or "Effect" for values in across.to_numpy().tolist()]
     found = Columns(
         name,
@@ -218,7 +218,7 @@ def summarise(
         ]
 
     sections: dict[int, list[list[str]]] = {
-        -1: (([by_result("Model", names)]) if (len(results) > 1 or model_names is not None) else [])
+        -1: [by_result("Model", names)] if len(results) > 1 or model_names is not None else []
     }
     if len({result.response for result in results} - {""}) > 1:
         sections[-1].append(by_result("Response", [result.response for result in results]))
@@ -236,23 +236,17 @@ def summarise(
         if section == _GATE and _GATE not in sections:
             gated = [any(section == _GATE for section, _ in each.rows) for each in results]
             sections[_GATE] = [
-                by_result(
-                    "Gate (membership)", [(("ref.") if (is_gated) else "") for is_gated in gated]
-                )
+                by_result("Gate (membership)", ["ref." if is_gated else "" for is_gated in gated])
             ]
         cells = [
             result.rows.get(key, {}).get(k) for result in results for k in range(len(result.heads))
         ]
         if not any(cells):
             marks = [
-                (
-                    ("ref.")
-                    if (
-                        key in result.rows
-                        and any(k in row for at, row in result.rows.items() if at[0] == key[0])
-                    )
-                    else ""
-                )
+                "ref."
+                if key in result.rows
+                and any(k in row for at, row in result.rows.items() if at[0] == key[0])
+                else ""
                 for result in results
                 for k in range(len(result.heads))
             ]
