@@ -94,7 +94,9 @@ class Predictor(Facade[Source]):
         mixtures, rows = self._mixtures(data, history)
         law = distribution_of(self._core, mixtures, rows.index)
         if which == "prob" and len(self._core.responses) > 1:
-            table = pd.DataFrame(law.mean(), law.index, self._core.items)
+            items, places, rests = self._core.by_level()
+            means = law.mean()[:, places]
+            table = pd.DataFrame(np.where(rests, 1 - means, means), law.index, items)
             return table.loc[:, table.columns.get_level_values("level") != "mean"]
         if which in ("mean", "var", "prob"):
             return self._by_response(law.var() if which == "var" else law.mean(), law.index)

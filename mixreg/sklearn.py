@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 
 from ._families import ModelOptions
 from ._formula.language.syntax import Formulas
+from ._formula.tables.frame import Frame
 from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
 from ._formula.training.options import RowOptions
@@ -58,6 +59,14 @@ def _merged(
         y[firsts],
         None if (totals == 1).all() else totals,
     )
+
+
+def _apart_from_the_intercept(features: pd.DataFrame) -> pd.DataFrame:
+    """A design from patsy has a column with the name of the model's own constant."""
+    name = "Intercept"
+    while name in features:
+        name += "_"
+    return features.rename(columns={"Intercept": name})
 
 
 class MixtureRegressor(RegressorMixin, BaseEstimator):
@@ -107,19 +116,21 @@ class MixtureRegressor(RegressorMixin, BaseEstimator):
 
     def _features(self, X: Any, *, reset: bool) -> pd.DataFrame:
         """A frame with names keeps them, and its text and categories. All else must be numbers."""
+        if hasattr(X, "columns") and not isinstance(X, pd.DataFrame):
+            X = Frame.of(X).table
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X):
             validate_data(self, X, skip_check_array=True, reset=reset)
             if X.isna().any(axis=None):
                 raise ValueError(
                     f"X contains NaN, in {X.columns[X.isna().any()][0]!r}. Impute it first."
                 )
-            return X.reset_index(drop=True)
+            return _apart_from_the_intercept(X.reset_index(drop=True))
         names = getattr(self, "feature_names_in_", None)
         table = pd.DataFrame(
             validate_data(self, X, dtype=float, reset=reset, ensure_min_samples=1 + reset)
         )
         if names is not None and not reset:
-            return table.set_axis(names, axis=1)
+            return _apart_from_the_intercept(table.set_axis(names, axis=1))
         table = table.add_prefix("x")
         table.insert(0, "const", 1.0)
         return table

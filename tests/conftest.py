@@ -38,3 +38,7 @@ def ethanol_selection():
 @pytest.fixture(scope="session")
 def straight_fit():
     return MixtureRegression.from_formula("y ~ x", datasets.simulate("straight", 600), 2).fit()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole", action="store_true", help="all of the conformance suite")

@@ -7,10 +7,8 @@ from scipy.special import gammaln, log_expit, log_ndtr, logit, ndtri
 
 from .._kernels.special import LOG_ROOT_2PI
 from .._model.blocks import Dispersion
-from .._model.layout import Parameters
 from .._model.links import LOG
 from .._model.sample import Sample
-from .._support.notes import COMPONENTS, Kind, Note, on_components
 from .law import OF_A_SPREAD, OF_DURATIONS, Predictors
 from .location_scale import LogScale
 from .scalar import Values
@@ -104,11 +102,3 @@ class LogLogistic(Duration):
 
     def log_moment(self, order: np.ndarray) -> np.ndarray:
         return np.where(order < 1, -np.log(np.sinc(order)), np.inf)
-
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
-        return super().remarks(parameters, sample) + on_components(
-            Kind.MOMENT,
-            np.flatnonzero(parameters["shape"] <= 1),
-            f"With a shape of 1 or less, component {COMPONENTS} has an infinite mean.",
-            "Use quantiles.",
-        )

@@ -21,6 +21,7 @@ from .._model.layout import Layout, Parameters
 from .._model.links import IDENTITY, Link
 from .._model.sample import Sample
 from .._model.specification import MULTINOMIAL, Specification
+from .._observation.survival import SURVIVAL
 from .._support.notes import Note
 
 # Options that are no argument of their own, as messages name them.
@@ -160,18 +161,17 @@ class Family(ABC):
     def ratio(self) -> str:
         """What the exponential of a mean coefficient is, if anything."""
         if self.link.name == "logit":
-            return (
-                "relative risk ratio" if self.specification.family == MULTINOMIAL else "odds ratio"
-            )
+            is_multinomial = self.specification.family == MULTINOMIAL
+            return "relative risk ratio" if is_multinomial else "odds ratio"
+        if self.link.name == "log" and self.discrete:
+            return "rate ratio"
         if self.link.name == "log":
-            return (
-                "rate ratio"
-                if self.discrete
-                else "time ratio"
-                if self.specification.observation.hides_values
-                else "ratio"
-            )
+            return "time ratio" if SURVIVAL in self.observation.options else "ratio"
         return "hazard ratio" if self.link.name == "cloglog" else ""
+
+    def ratios(self, k: int) -> np.ndarray:
+        """(k, p): the `ratio` of each component's predictors."""
+        return np.full((k, self.specification.p), self.ratio, dtype=object)
 
     @property
     def scaled_predictors(self) -> np.ndarray:

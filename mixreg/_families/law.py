@@ -29,8 +29,9 @@ from .._model.sample import Sample
 from .._model.specification import Specification
 from .._observation import OBSERVATIONS_OF_NUMBERS
 from .._observation.survival import SURVIVAL
-from .._support.notes import COMPONENTS, Kind, Note, on_components
+from .._support.notes import Note
 from .family import Family, MeanSlope
+from .moments import moment_notes
 
 Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
 # Of theta: each free linear predictor's values, and how they move with theta.
@@ -42,7 +43,6 @@ OF_A_SPREAD = frozenset({"covariance", "variance"})
 OF_DURATIONS = OF_NUMBERS | {"exposure", SURVIVAL, "cure"}
 
 _CHECKED_ROWS = 20_000
-_RUNAWAY = 100.0  # times the largest response
 _SLOPE_STEP = 1e-4  # relative, for the derivatives of a mean
 
 
@@ -266,21 +266,8 @@ class Law(Family):
         return evaluate
 
     def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
-        """A component may explode on rows that it does not hold, which a weak gate lets through."""
-        if self.link.name not in ("log", "inverse"):
-            return []
         some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))
-        mixtures = self.mixtures(parameters, some).uncured()
-        with np.errstate(invalid="ignore"):
-            reach = (mixtures.weights * mixtures.means[..., 0]).max(axis=1)
-        wild = np.flatnonzero(reach > _RUNAWAY * np.nanmax(np.abs(sample.y)))
-        return on_components(
-            Kind.MOMENT,
-            wild,
-            f"On some training rows the mean of component {COMPONENTS} is far above every "
-            "response, and so is the predicted mean.",
-            "Use quantiles, fewer terms, or these terms in the gate.",
-        )
+        return moment_notes(self, parameters, some, np.nanmax(np.abs(sample.y)))
 
     def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
         if self.has_linked_mean:

@@ -75,7 +75,7 @@ def named(family: Any) -> tuple[str, Any]:
 def class_of(family: str) -> type[Family]:
     is_object = family.startswith((SCIPY, CUSTOM))
     return _resolved(
-        "scipy_laws:SciPyLaw" if is_object else FAMILIES[one_of(family, "family", FAMILIES)]
+        "scipy_laws.law:SciPyLaw" if is_object else FAMILIES[one_of(family, "family", FAMILIES)]
     )
 
 

@@ -85,6 +85,10 @@ class ScalarLaw(Law):
         """The derivative of `logpdf`, or None for differences."""
         return None
 
+    def lacks_mean(self, *values: Any, **_: Any) -> np.ndarray:
+        """Where both tails are too heavy for one, so that `moments` gives a centre instead."""
+        return np.array(False)
+
     def is_gaussian(self, *values: Any, **_: Any) -> bool:
         return False
 
@@ -153,6 +157,10 @@ class Frozen(Distributions):
     @property
     def has_variance(self) -> bool:
         return not np.isinf(self._moments[1]).any()
+
+    @property
+    def lacks_mean(self) -> np.ndarray:
+        return np.broadcast_to(self._of(self.law.lacks_mean), self.size)
 
     def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
         variances = np.where(weights == 0, 0.0, self._moments[1])

@@ -117,7 +117,7 @@ class SkewNormal(LocationScale):
         return np.exp(predictors["scale"]) / np.hypot(1, np.sinh(predictors["skew"]) / _SHARP_SKEW)
 
     def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
-        return on_components(
+        return super().remarks(parameters, sample) + on_components(
             Kind.RUNAWAY,
             np.flatnonzero(np.abs(parameters["skew"]) > 0.99 * _MOST_SKEW),
             f"The skew of component {COMPONENTS} has run off to its limit: its responses lie on "
@@ -161,3 +161,6 @@ class SkewStudent(SkewNormal):
     ) -> np.ndarray:
         (df,) = shapes
         return super().standard_draw(rng, size, skew) * np.sqrt(df / rng.chisquare(df))
+
+    def lacks_mean(self, *values: np.ndarray) -> np.ndarray:
+        return values[-1] <= 1

@@ -6,7 +6,6 @@ from scipy.special import betaln, gammaln, stdtr, stdtrit
 from .._model.blocks import Block, Positive, numbered
 from .._model.layout import Parameters
 from .._model.sample import Sample
-from .._support.notes import COMPONENTS, Kind, Note, on_components
 from .gaussian import ELLIPTICAL_OPTIONS, Gaussian
 from .law import Predictors
 from .scalar import Moments, Values
@@ -113,9 +112,7 @@ class Student(Gaussian):
     def is_gaussian(self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray) -> bool:
         return bool(np.isinf(shapes).all())
 
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
-        return on_components(
-            Kind.MOMENT,
-            np.flatnonzero(parameters["df"] <= 2),
-            f"With 2 degrees of freedom or fewer, component {COMPONENTS} has no variance.",
-        )
+    def lacks_mean(
+        self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray
+    ) -> np.ndarray:
+        return shapes[0] <= 1

@@ -1,15 +1,12 @@
-"""Laws that are made of others: of several responses, of unlike components, or integrated."""
+"""Laws that are made of others: of several responses, or of unlike components."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .distributions import QUARTILE_SPAN, Distributions
-from .mixtures import Mixtures, log_sum
-from .summaries import quantile
+from .distributions import Distributions
 
 
 class Multivariate(Distributions):
@@ -105,89 +102,3 @@ class Unlike:
     """A law for each component, which a mixture holds as its parts."""
 
     parts: tuple[Distributions, ...]
-
-
-@dataclass(frozen=True)
-class Integrated(Distributions):
-    """Each component is itself a mixture, over the nodes of a quadrature."""
-
-    nodes: tuple[Mixtures, ...]
-
-    @property
-    def discrete(self) -> bool:
-        return self.nodes[0].discrete
-
-    @property
-    def has_atoms(self) -> bool:
-        return self.nodes[0].parts[0].has_atoms
-
-    @property
-    def size(self) -> tuple[int, ...]:
-        return len(self.nodes), len(self.nodes[0])
-
-    @property
-    def has_variance(self) -> bool:
-        return all(mixtures.parts[0].has_variance for mixtures in self.nodes)
-
-    @cached_property
-    def means(self) -> np.ndarray:  # type: ignore[override]
-        return np.array([mixtures.mean() for mixtures in self.nodes])
-
-    @property
-    def centres(self) -> np.ndarray:
-        return np.array([mixtures.centre() for mixtures in self.nodes])
-
-    @property
-    def scales(self) -> np.ndarray:
-        if self.discrete:
-            return np.sqrt([mixtures.covariance()[:, 0, 0] for mixtures in self.nodes])
-        return (self.isf(np.array(0.25)) - self.ppf(np.array(0.25))) / QUARTILE_SPAN
-
-    def take(self, rows: np.ndarray | slice) -> "Integrated":
-        return Integrated(tuple(mixtures.take(rows) for mixtures in self.nodes))
-
-    def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        return np.einsum(
-            "kn,knpq->npq", weights, [mixtures.covariance() for mixtures in self.nodes]
-        )
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return np.array([mixtures.logpdf(y) for mixtures in self.nodes])
-
-    def _over_nodes(self, logs_of: Callable[[Distributions], np.ndarray]) -> np.ndarray:
-        """From log probabilities (nodes, n) of each component to their averages, (k, n)."""
-        return np.array([log_sum(node.log_weights + node.stacked(logs_of)) for node in self.nodes])
-
-    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        return self._over_nodes(lambda laws: laws.log_between(lower, upper))
-
-    def logsf(self, y: np.ndarray) -> np.ndarray:
-        return self._applied(Mixtures.logsf, y)
-
-    def _applied(
-        self, function: Callable[[Mixtures, np.ndarray], np.ndarray], values: np.ndarray
-    ) -> np.ndarray:
-        values = np.broadcast_to(values, np.broadcast_shapes(np.shape(values), self.size))
-        found = np.empty(values.shape)
-        for place in np.ndindex(values.shape[:-1]):
-            found[place] = function(self.nodes[place[-1]], values[place])
-        return found
-
-    def cdf(self, y: np.ndarray) -> np.ndarray:
-        return self._applied(Mixtures.cdf, y)
-
-    def sf(self, y: np.ndarray) -> np.ndarray:
-        return self._applied(Mixtures.sf, y)
-
-    def ppf(self, q: np.ndarray) -> np.ndarray:
-        return self._applied(quantile, q)
-
-    def isf(self, q: np.ndarray) -> np.ndarray:
-        return self._applied(lambda mixtures, tails: quantile(mixtures, tails, upper=True), q)
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        drawn = [
-            mixtures.draw(mixtures.draw_components(rng, len(components)), rng)
-            for mixtures in self.nodes
-        ]
-        return np.take_along_axis(np.array(drawn), components[None, ..., None], 0)[0]

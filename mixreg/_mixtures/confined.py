@@ -135,7 +135,13 @@ class Confined(Distributions):
                 return self._of_counts()
             points = np.array([self.ppf(ndtr(-_SCORES)), self.isf(ndtr(-_SCORES))])
             mean = (_MASSES * points).sum(axis=(0, 1))
-            return mean, (_MASSES * (points - mean) ** 2).sum(axis=(0, 1))
+            variance = (_MASSES * (points - mean) ** 2).sum(axis=(0, 1))
+            if not self.laws.has_variance:  # a tail that is left may have no mean either
+                heavy = self.laws.lacks_mean | np.isinf(self.laws.centres)
+                above = heavy & np.isinf(self.upper) & ~(self.laws.centres == -np.inf)
+                below = heavy & np.isinf(self.lower) & ~(self.laws.centres == np.inf)
+                mean = np.where(above, np.inf, np.where(below, -np.inf, mean))
+            return mean, variance
 
     @cached_property
     def means(self) -> np.ndarray:  # type: ignore[override]
@@ -150,4 +156,8 @@ class Confined(Distributions):
         return self.laws.has_variance or bool(np.isfinite(self.upper - self.lower).all())
 
     def covariance_sum(self, weights: np.ndarray) -> np.ndarray:
-        return super().covariance_sum(weights) * (1.0 if self.has_variance else np.inf)
+        total = super().covariance_sum(weights)
+        if self.has_variance:
+            return total
+        endless = np.isinf(self.laws.covariance_sum(weights))[:, 0, 0]
+        return np.where((endless & np.isinf(self.upper - self.lower))[:, None, None], np.inf, total)

@@ -71,6 +71,11 @@ class Distributions(ABC):
         return True
 
     @property
+    def lacks_mean(self) -> np.ndarray:
+        """(k, n): where no mean exists, not even an infinite one, and a centre stands for it."""
+        return np.zeros(self.size, dtype=bool)
+
+    @property
     def is_gaussian(self) -> bool:
         """Whether the closed forms of that law hold."""
         return False

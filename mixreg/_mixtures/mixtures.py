@@ -135,7 +135,10 @@ class Mixtures:
     def mean(self) -> np.ndarray:
         """(n, outputs)."""
         uncured = self.uncured()
-        return np.einsum("kn,knp->np", uncured.weights, uncured.means)
+        with np.errstate(invalid="ignore"):  # an infinite mean may have no weight
+            return np.where(
+                uncured.weights[..., None] == 0, 0.0, uncured.weights[..., None] * uncured.means
+            ).sum(axis=0)
 
     def centre(self) -> np.ndarray:
         """(n,): the mean of the first response, or of its levels' values."""
@@ -146,7 +149,9 @@ class Mixtures:
         """(n, outputs, outputs)."""
         if not self.finite:
             return self.uncured().covariance()
-        gaps = self.means - self.mean()
+        with np.errstate(invalid="ignore"):  # where a mean is infinite, so is its variance below
+            gaps = self.means - self.mean()
+        gaps = np.where(np.isinf(self.means) | np.isinf(self.mean()), 0.0, gaps)
         between = np.einsum("knp,knq->npq", gaps * self.weights[..., None], gaps)
         return between + sum(
             part.covariance_sum(weights) for part, weights in self.split(self.weights)

@@ -3,7 +3,7 @@
 import difflib
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -97,3 +97,9 @@ def listed(items: Collection[Any], most: int = 8) -> str:
 def plain(value: Any) -> Any:
     """A NumPy scalar as its Python value, which prints without its type."""
     return value.item() if isinstance(value, np.generic) else value
+
+
+def checked_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(labels or {}, Mapping):
+        raise TypeError("labels must be a dict from names to labels, as in {'educ': 'Education'}.")
+    return {name: str(label) for name, label in (labels or {}).items()}

@@ -135,6 +135,32 @@ class Latent(Facade[Estimate]):
         """
         return items.item_table(self._core, probability(alpha, "alpha"), data)
 
+    def item_summary(
+        self,
+        *,
+        data: Data | None = None,
+        title: str = "",
+        labels: Mapping[str, str] | None = None,
+        digits: int | None = None,
+    ) -> "Summary":
+        """`item_table` as a paper prints it: the items down, and the classes across.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            As in `item_table`.
+        title, labels, digits
+            As in `mixreg.summary_wide`.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+        """
+        from .._report.tables.wide_summary import checked_style, of_items, summarise
+
+        columns = of_items(self._core, self.item_table(data=data))
+        return summarise([columns], None, checked_style(False, labels, (), (), digits), title)
+
     def bivariate_residuals(self) -> pd.DataFrame:
         """For each pair of responses, a test of the dependence that the components leave over.
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .._inference.fitted.estimate import Estimate
 from .._report.plots.plot_data import PlotData
+from .._support.checks import checked_labels
 from .._support.facade import Core, Facade, unwrap
 from .._support.types import Data
 
@@ -15,6 +16,19 @@ if TYPE_CHECKING:
 
 
 Plot = TypeVar("Plot", bound=Callable[..., "Figure"])
+
+
+def _with_labels(plot: Plot) -> Plot:
+    """Takes the plot's argument `labels`. Names that the figure does not show are passed over."""
+
+    @wraps(plot)
+    def drawn(*arguments: Any, labels: Mapping[str, str] | None = None, **options: Any) -> "Figure":
+        from .._report.plots.canvas import labelled
+
+        with labelled(checked_labels(labels)):
+            return plot(*arguments, **options)
+
+    return cast(Plot, drawn)
 
 
 def _on_the_plotted_rows(plot: Plot) -> Plot:
@@ -36,6 +50,7 @@ def _on_the_plotted_rows(plot: Plot) -> Plot:
 class DensityPlots(Facade[Core]):
     """Those that need only the conditional density, so that an ensemble has them too."""
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot_density(
         self,
@@ -46,6 +61,7 @@ class DensityPlots(Facade[Core]):
         response: str | None = None,
         levels: Sequence[float] = (0.5, 0.8, 0.95),
         ax: "Axes | None" = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """The conditional density as nested highest-density bands, with its mean and the rows.
 
@@ -55,6 +71,8 @@ class DensityPlots(Facade[Core]):
             As in `MixtureResults.plot`.
         levels : sequence of float
             The probability within each band.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -64,9 +82,15 @@ class DensityPlots(Facade[Core]):
 
         return fit_plots.density(PlotData(self._core, data, x, at, response), levels, ax)
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot_diagnostics(
-        self, x: str | None = None, *, data: Data | None = None, response: str | None = None
+        self,
+        x: str | None = None,
+        *,
+        data: Data | None = None,
+        response: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """Quantile residuals, which are standard normal if the fitted density is right.
 
@@ -78,6 +102,8 @@ class DensityPlots(Facade[Core]):
             The covariate to plot them against. By default the only one, or the predicted mean.
         data, response
             As in `MixtureResults.plot`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -91,6 +117,7 @@ class DensityPlots(Facade[Core]):
 class Plots(DensityPlots[Estimate]):
     """Each returns its figure."""
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot(
         self,
@@ -100,6 +127,7 @@ class Plots(DensityPlots[Estimate]):
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
         ax: "Axes | None" = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """The rows coloured by component, with the mean curves, above the weights.
 
@@ -117,6 +145,8 @@ class Plots(DensityPlots[Estimate]):
             The one response to show.
         ax : Axes, optional
             Draw here, one response and without the weights.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -136,13 +166,22 @@ class Plots(DensityPlots[Estimate]):
             return self.plot_items(data=data)
         return fit_plots.components(shown, ax)
 
-    def plot_items(self, alpha: float = 0.05, *, data: Data | None = None) -> "Figure":
+    @_with_labels
+    def plot_items(
+        self,
+        alpha: float = 0.05,
+        *,
+        data: Data | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> "Figure":
         """The profile of each component over the responses, as `item_table` gives it.
 
         Parameters
         ----------
         alpha, data
             As in `item_table`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -152,9 +191,15 @@ class Plots(DensityPlots[Estimate]):
 
         return item_plots.items(self._core, alpha, data)
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot_survival(
-        self, by: str | None = None, *, data: Data | None = None, ax: "Axes | None" = None
+        self,
+        by: str | None = None,
+        *,
+        data: Data | None = None,
+        ax: "Axes | None" = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """The fitted survival curve, averaged over the rows, on top of Kaplan and Meier's.
 
@@ -165,6 +210,8 @@ class Plots(DensityPlots[Estimate]):
             each component's curve.
         data, ax
             As in `plot`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -174,6 +221,7 @@ class Plots(DensityPlots[Estimate]):
 
         return survival_plot.draw(PlotData(self._core, data, None, None, None), by, ax)
 
+    @_with_labels
     def plot_effect(
         self,
         variable: str,
@@ -183,6 +231,7 @@ class Plots(DensityPlots[Estimate]):
         response: str | None = None,
         alpha: float = 0.05,
         data: Data | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """A prediction along one variable, above that variable's effect, with confidence bands.
 
@@ -196,6 +245,8 @@ class Plots(DensityPlots[Estimate]):
             As in `predict`.
         response : str, optional
             The one to show, if there are several; or the level of a categorical response.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -205,6 +256,7 @@ class Plots(DensityPlots[Estimate]):
 
         return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot_trajectories(
         self,
@@ -213,6 +265,7 @@ class Plots(DensityPlots[Estimate]):
         data: Data | None = None,
         at: Mapping[str, Any] | None = None,
         response: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """A panel for each component, with its mean and a line for each of up to 300 groups.
 
@@ -220,6 +273,8 @@ class Plots(DensityPlots[Estimate]):
         ----------
         x, data, at, response
             As in `plot`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -229,6 +284,7 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.trajectories(PlotData(self._core, data, x, at, response))
 
+    @_with_labels
     @_on_the_plotted_rows
     def plot_map(
         self,
@@ -238,6 +294,7 @@ class Plots(DensityPlots[Estimate]):
         at: Mapping[str, float] | None = None,
         image: bool = False,
         ax: "Axes | None" = None,
+        labels: Mapping[str, str] | None = None,
     ) -> "Figure":
         """The rows at their coordinates, with the cells of the partition drawn over them.
 
@@ -254,6 +311,8 @@ class Plots(DensityPlots[Estimate]):
             Let the first coordinate run down and the second across, as an image's do.
         ax : Axes, optional
             Draw the labels here.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -263,14 +322,19 @@ class Plots(DensityPlots[Estimate]):
 
         return map_plot.draw(PlotData(self._core, data, None, None, None), which, at, image, ax)
 
+    @_with_labels
     @_on_the_plotted_rows
-    def plot_pairs(self, *, data: Data | None = None) -> "Figure":
+    def plot_pairs(
+        self, *, data: Data | None = None, labels: Mapping[str, str] | None = None
+    ) -> "Figure":
         """Each pair of responses, with the components' ellipses at two standard deviations.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
             As in `plot`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------
@@ -280,14 +344,19 @@ class Plots(DensityPlots[Estimate]):
 
         return class_plots.pairs(PlotData(self._core, data, None, None, None))
 
+    @_with_labels
     @_on_the_plotted_rows
-    def plot_posteriors(self, *, data: Data | None = None) -> "Figure":
+    def plot_posteriors(
+        self, *, data: Data | None = None, labels: Mapping[str, str] | None = None
+    ) -> "Figure":
         """A rootogram of each component's posteriors. A well separated one has few in the middle.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
             As in `plot`.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
 
         Returns
         -------

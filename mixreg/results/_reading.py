@@ -90,7 +90,7 @@ def effects_of(
     estimate: Estimate, request: EffectRequest, draws: pd.DataFrame | None = None
 ) -> MarginalEffects:
     """`draws` has the effects of a selection's picks on resamples."""
-    index, band, notes = marginal_effects(estimate, request)
+    index, band, notes, responses = marginal_effects(estimate, request)
     errors = estimate.statistics.cov_type
     if draws is not None:
         band = band.with_draws(draws.reindex(columns=index).fillna(0.0).to_numpy())
@@ -101,7 +101,7 @@ def effects_of(
         notes.append(GIVEN_K)
     if (np.isnan(band.error) & np.isfinite(band.value)).any():
         notes += [_NO_ERROR, *estimate.filled_in(estimate.uncertainty().notes)]
-    table = EffectTable(index, band, [*estimate.carried_cautions(), *notes])
+    table = EffectTable(index, band, [*estimate.carried_cautions(), *notes], responses)
     return MarginalEffects(table, request, estimate.recipes.formula, errors)
 
 

@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from .._support.checks import probability, whole_number
 from .._support.facade import unwrap
 from .._support.notes import ranked
 from ._latent import RelationResults
@@ -15,8 +12,13 @@ from ._results import MixtureResults
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
 
-_STARS = (0.05, 0.01, 0.001)
-_MOST_DIGITS = 8
+# The words before and after the response.
+_EFFECTS_ON = {
+    "mean": ("the mean of ", ""),
+    "var": ("the variance of ", ""),
+    "weights": ("the weight of each component of ", ", which is its chance of membership"),
+    "component means": ("each component's mean of ", ""),
+}
 
 
 def _columns(result: Any, eform: bool) -> Any:
@@ -27,9 +29,13 @@ def _columns(result: Any, eform: bool) -> Any:
     frame = result.summary_frame()
     notes = [note.finding for note in ranked(unwrap(result).notes)]
     if isinstance(result, MarginalEffects):
-        return wide_summary.of_frame(
-            frame, result.about["Method"], result.about["Std. errors"], notes
-        )
+        about = result.about
+        found = wide_summary.of_frame(frame, about["Method"], about["Std. errors"], notes)
+        place = "averaged over the rows" if about["At"] == "overall" else f"at {about['At']}"
+        before, after = _EFFECTS_ON[about["Effect on"]]
+        found.subject = f"Effects ({about['Method']}) are on {before}", f"{after}, {place}."
+        found.responses = unwrap(result).responses
+        return found
     relation = unwrap(result)
     if eform and relation.ratio:
         frame = fit_summary.exponentiated(frame, frame.index)
@@ -87,7 +93,7 @@ def summary_wide(
     >>> "Equivalence ratio" in summary_wide(results, labels={"E": "Equivalence ratio"}).as_html()
     True
     """
-    from .._report.tables.wide_summary import Style, summarise
+    from .._report.tables.wide_summary import checked_style, summarise
 
     given = list(results) if isinstance(results, Iterable) else [results]
     if not given or not all(
@@ -101,19 +107,5 @@ def summary_wide(
         raise ValueError(
             f"model_names must be a list with a name for each of the {len(given)} fits."
         )
-    if not isinstance(labels or {}, Mapping):
-        raise TypeError("labels must be a dict from names to labels, as in {'educ': 'Education'}.")
-    if digits is not None and whole_number(digits, "digits", 0) > _MOST_DIGITS:
-        raise ValueError(f"digits may be at most {_MOST_DIGITS}. For all, use summary_frame.")
-    levels: Any = (_STARS if stars else ()) if np.ndim(stars) == 0 else stars
-    ranked = np.array(
-        sorted((probability(level, "Each of stars") for level in levels), reverse=True)
-    )
-    order, drop = (
-        [names] if isinstance(names, str) else list(() if names is None else names)
-        for names in (order, drop)
-    )
-    style = Style(
-        ranked, {name: str(label) for name, label in (labels or {}).items()}, order, drop, digits
-    )
+    style = checked_style(stars, labels, order, drop, digits)
     return summarise([_columns(result, eform) for result in given], model_names, style, title)

@@ -1,16 +1,14 @@
-"""Options in combination: those that the manual says combine do, on awkward data too."""
+"""The manual's table of what combines is true. The conformance suite fits the pairs."""
 
 import re
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-import pytest
-from support import ROOT, fit, quietly
+from support import ROOT
 
 import mixreg
 from mixreg._families import FAMILIES
-from mixreg.exceptions import DataError
 
 OPTIONS = {
     "several responses": {"formula": "y + y2 ~ x"},
@@ -118,55 +116,3 @@ def test_the_manuals_table_is_true():
                 first,
                 second,
             )
-
-
-def check_draw(pair, seed, path):
-    """False if the data drawn do not suit the model."""
-    rng, table = np.random.default_rng(seed), documented()
-    families = [own for own in table[pair[0]][0] if own in table[pair[1]][0]]
-    if "zero_inflated" in pair and {"groups", "random"} & set(pair):
-        families = KINDS["counts"]
-    family = str(rng.choice(families))
-    names = [*pair, *["trials"] * (family == "binomial")]
-    options, data = model(rows(rng, rng.choice([24, 60]), family), names, family)
-    if "groups" not in options:
-        options["gate"] = rng.choice(["~ 0", "~ 1", "~ x"]["partition" in names :])
-    with quietly():
-        try:
-            results = fit(
-                data=data,
-                k=None if "components" in names else int(rng.integers(1, 3)),
-                fit_options={"effort": 0.05},
-                **options,
-            )
-        except ValueError as error:
-            if isinstance(error, DataError) or "for a continuous family" in str(error):
-                return False
-            raise
-        results.save(path)
-        loaded = mixreg.load(path)
-        assert str(loaded.summary()) == str(results.summary())
-        np.testing.assert_allclose(loaded.predict(data), results.predict())
-        np.testing.assert_allclose(loaded.posterior(data).sum(axis=1), 1)
-        finite = np.isfinite(results.predict()).all(axis=None)
-        assert np.isfinite(results.get_margeff().margeff).all() == finite
-    if results.status == "ok" and not {"groups", "freq_weights", "sample_weight"} & set(options):
-        assert results.logpdf(data).sum() == pytest.approx(results.llf, abs=1e-4)
-    if results.status == "ok" and np.abs(results.predict()).max(axis=None) > 1e4 * data.y.max():
-        assert "far above every response" in " ".join(results.notes)
-    return True
-
-
-def allowed_pairs():
-    table = documented()
-    return [
-        (first, second)
-        for first, second in combinations(table, 2)
-        if second not in table[first][1] and set(table[first][0]) & set(table[second][0])
-    ]
-
-
-@pytest.mark.parametrize("pair", allowed_pairs(), ids=" and ".join)
-def test_every_allowed_pair_fits_predicts_and_saves(pair, tmp_path):
-    seeds = ([*"".join(pair).encode(), attempt] for attempt in range(8))
-    assert any(check_draw(pair, seed, tmp_path / "model.json") for seed in seeds)

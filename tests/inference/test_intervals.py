@@ -175,7 +175,7 @@ def test_a_picks_intervals_hold_those_of_the_fit_with_one_more_component(faint):
     np.testing.assert_array_equal(
         [ours.predicted_mean, ours.se_mean], [plain.predicted_mean, plain.se_mean]
     )
-    assert (ours.conf_int()[:, 0] <= theirs.predicted_mean - 1.959 * theirs.se_mean).all()
+    assert (ours.conf_int()[:, 0] <= theirs.conf_int()[:, 0] + 0.01 * theirs.se_mean).all()
     assert (np.ptp(ours.conf_int(), axis=1) > np.ptp(plain.conf_int(), axis=1)).all()
     effects = best.get_margeff()
     assert "allow for the choice" in " ".join(effects.notes)

@@ -14,8 +14,8 @@ from mixreg.exceptions import InferenceWarning
 @pytest.mark.parametrize("which", ["mean", "component_means"])
 def test_an_interval_is_built_on_the_links_scale(family, which):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=60)
-    y = 1 * (2 * x + rng.logistic(size=60) > 0)
+    x = rng.normal(size=600)  # so many that the likelihood is all but quadratic
+    y = 1 * (2 * x + rng.logistic(size=600) > 0)
     ours = fit("y ~ x", {"x": x, "y": y}, 1, family=family).get_prediction(which=which)
     law = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
     theirs = sm.GLM(y, sm.add_constant(x), law).fit(tol=1e-12).get_prediction()

@@ -173,6 +173,12 @@ class Composite(Family):
             found[part.places[part.layout.scales] - first] = predictors
         return found
 
+    def ratios(self, k: int) -> np.ndarray:
+        ratios = super().ratios(k)
+        for part in self.parts:
+            ratios[self.layout(k).rows_of(part, k), part.predictors] = part.family.ratio
+        return ratios
+
     def link_spreads(self, conditioning: Conditioning) -> np.ndarray:
         found = np.empty(self.specification.p)
         for part, units in zip(self._first, conditioning.parts, strict=False):

@@ -41,6 +41,10 @@ class Elliptical(Multivariate):
         return self.marginal(0).has_variance
 
     @property
+    def lacks_mean(self) -> np.ndarray:
+        return self.marginal(0).lacks_mean
+
+    @property
     def _matrices(self) -> np.ndarray:
         return self.roots @ self.roots.swapaxes(1, 2)
 

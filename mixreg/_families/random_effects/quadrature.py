@@ -5,6 +5,7 @@ scale of its curvature there. Derivatives are those of the integral at fixed nod
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from scipy.special import softmax
 
 from ..._likelihood.buffers import HESSIAN, LLF
 from ..._likelihood.terms import Evaluator, LinearTerm, UnitSums, UnitTerms, chained
-from ..._mixtures.combined import Integrated
 from ..._mixtures.distributions import Distributions
+from ..._mixtures.integrated import FEWEST_NODES, Integrated
 from ..._mixtures.mixtures import Mixtures, log_sum, normalised
 from ..._model.blocks import Block
 from ..._model.conditioning import Bases, Conditioning
@@ -26,14 +27,12 @@ from ..._support.notes import Note
 from ...exceptions import DataError
 from ..law import Law, Predictors
 from .blocks import PredictorCovariance, root_of
+from .marginal import Marginal
 
 _MODE_STEPS, _MODE_TOLERANCE = 40, 1e-5  # the nodes need a mode only roughly
 _LONGEST_STEP = 3.0  # of a mode, in the effects' standard deviations
 _FEWEST_STEADY = 7  # with fewer nodes the integral depends on their place, and so must its scores
 _SCORE_STEP = 1e-3
-# One row's marginal law is a mixture over these standard scores of its effect. They are close
-# enough for a count in the hundreds.
-_GRID = np.linspace(-7.0, 7.0, 141)[:, None]
 
 
 class Posterior(NamedTuple):
@@ -254,29 +253,19 @@ class Quadrature(Law):
     def named_predictors(self, parameters: Parameters, sample: Sample) -> dict[str, np.ndarray]:
         return self.law.named_predictors(parameters, sample)
 
-    def _integrated(
-        self, predictors: Predictors, sample: Sample, shifts: np.ndarray, logs: np.ndarray
-    ) -> Integrated:
-        """Over these shifts (k, nodes, rows) of the mean's predictor, with these log weights."""
-        found = []
-        for k, by_node in enumerate(shifts):
-            repeated = {
-                name: each[k : k + 1].repeat(len(by_node), 0) for name, each in predictors.items()
-            }
-            laws = self.confined_at(repeated | {"mean": predictors["mean"][k] + by_node}, sample)
-            found.append(Mixtures(np.broadcast_to(logs, shifts.shape)[k], (laws,)))
-        return Integrated(tuple(found))
-
     def _spreads(self, covariances: np.ndarray, sample: Sample) -> np.ndarray:
-        """(k, 1, rows): those of the effects on each row's predictor."""
+        """(k, rows): those of the effects on each row's predictor."""
         design = sample.columns["random"]
         variances = ((design[:, None] @ covariances)[:, :, 0] * design).sum(axis=-1)
-        return np.sqrt(np.maximum(variances, 0.0))[:, None]
+        return np.sqrt(np.maximum(variances, 0.0))
+
+    def _marginal(self, parameters: Parameters, sample: Sample) -> Marginal:
+        spreads = self._spreads(parameters["random"][:, None], sample)
+        predictors = self.named_predictors(parameters, sample)
+        return Marginal(self.law, predictors, sample.in_units(None), spreads)
 
     def distributions(self, parameters: Parameters, sample: Sample) -> Integrated:
-        shifts = self._spreads(parameters["random"][:, None], sample) * _GRID
-        predictors = self.named_predictors(parameters, sample)
-        return self._integrated(predictors, sample, shifts, normalised(-(_GRID**2) / 2))
+        return self._marginal(parameters, sample).distributions()
 
     def effects(self, parameters: Parameters, sample: Sample, count: int = 0) -> Posterior:
         """Rows must be complete."""
@@ -305,15 +294,13 @@ class Quadrature(Law):
         self, parameters: Parameters, sample: Sample, past: Sample, units: np.ndarray
     ) -> Integrated:
         """A known group's effects have their own nodes; a new group's, the marginal law's."""
-        found = self.effects(parameters, past, int(len(_GRID) ** (1 / self.specification.m)))
-        spare = ((0, 0), (0, len(_GRID) - found.nodes.shape[1]), (0, 0))
-        known = np.pad((found.nodes[:, :, units] * sample.columns["random"]).sum(axis=-1), spare)
-        logs = np.log(np.pad(found.weights[:, :, units], spare) + 1e-300)
-        shifts = np.where(
-            units < 0, self._spreads(parameters["random"][:, None], sample) * _GRID, known
-        )
-        logs = np.where(units < 0, normalised(-(_GRID**2) / 2), logs)
-        return self._integrated(self.named_predictors(parameters, sample), sample, shifts, logs)
+        found = self.effects(parameters, past, int(FEWEST_NODES ** (1 / self.specification.m)))
+        return replace(
+            self._marginal(parameters, sample),
+            known=units >= 0,
+            shifts=(found.nodes[:, :, units] * sample.columns["random"]).sum(axis=-1),
+            log_weights=np.log(found.weights[:, :, units] + 1e-300),
+        ).distributions()
 
     def draws(
         self,

@@ -253,9 +253,10 @@ class Candidates:
             if self.rule.needs_rows(engine.at_hand(batch.rows[b])):
                 seen = self.rule.inspect(engine, theta)
                 causes = np.where(seen == Cause.NONE, causes, seen)
-            spike_gain = self.rule.spike_gain(
-                self.rule.log_scales(theta), batch.rows[b], batch.support[b], causes
-            )
+            spike_gain = np.zeros(())
+            if causes.any():
+                scales = self.rule.scales_on_own_rows(engine, theta)
+                spike_gain = self.rule.spike_gain(scales, batch.rows[b], batch.support[b], causes)
             spike_gain += self.rule.share_handicap(batch.shares[b], batch.rows[b])
             causes[(batch.shares[b] < self.rule.min_share) & (causes == Cause.NONE)] = (
                 Cause.SMALL_SHARE

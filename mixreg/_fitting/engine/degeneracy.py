@@ -244,6 +244,15 @@ class DegeneracyRule:
             return theta[:, self.data.family.layout(len(theta)).scales]
         return shaped - np.log(self.data.conditioning.spread[0, 0])
 
+    def scales_on_own_rows(self, engine: Engine, theta: np.ndarray) -> np.ndarray:
+        """`log_scales`, with what a variance formula adds on the rows of each component."""
+        if not self.specification.r:
+            return self.log_scales(theta)
+        flat = self.data.flat
+        weights = engine.posteriors(theta)[flat.unit_of_row] * flat.row_weights[:, None] + 1e-300
+        shifts = np.average(self._log_stretch(theta), axis=0, weights=weights)
+        return self.log_scales(theta) + shifts[:, None]
+
     def flattened(self, theta: np.ndarray, support: np.ndarray) -> np.ndarray:
         """Which components are under their floor along an axis that no bound holds."""
         if (scales := self.data.family.axis_scales(theta)) is None:

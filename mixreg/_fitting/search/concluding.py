@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._kernels.lanes import LANES
+from ..._likelihood.terms import UNLIKELY
 from ..._model.conditioning import Conditioning
 from ..._model.layout import Layout, Parameters
 from ..._penalties.penalties import WEAK
@@ -121,6 +122,11 @@ def usual_order(engine: Engine, outcome: Outcome) -> np.ndarray:
 def describe(engine: Engine, outcome: Outcome, *, ordered: bool = True) -> Fit:
     """Order the components by the mean first response of their rows, and change units back."""
     best = outcome.best
+    if best.llf < UNLIKELY / 2:
+        raise FitError(
+            "Under every start, some row has no density at all. Look for an extreme response, or "
+            "use a law with heavier tails."
+        )
     data = engine.source
     digest = np.sum(engine.reduce(_digest, best.theta), axis=0)
     totals = digest[:-2].reshape(3, -1)

@@ -146,6 +146,8 @@ def profile(estimate: Estimate, data: Data | None, variables: Any) -> pd.DataFra
     posteriors, row_weights, unit_weights, rows = _posteriors(estimate, data)
     if data is None:
         training = estimate.with_rows("profile").setup.designs.training
+        if not training.source.names:
+            raise ValueError("A pickled fit does not hold the frame of its rows. Pass it as data.")
         frame = Frame(training.source.table[training.keep])
         if estimate.recipes.arrays is not None:  # that table shares its memory with the user's
             frame = Frame(pd.DataFrame({name: training.rows.columns[name] for name in frame.names}))

@@ -27,7 +27,9 @@ class Difference(NamedTuple):
 
     def rise(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log(after / before) if self.relative else after - before
+            if not self.relative:
+                return after - before
+            return np.log(np.where(before > 0, after / before, np.nan))
 
 
 class Contrast(NamedTuple):

@@ -17,6 +17,7 @@ from ..._model.sample import Sample
 from ..._support.checks import check_limit, one_of
 from ..._support.notes import Kind, Note, remark
 from ..._support.types import Data
+from ...exceptions import DataError, FormulaError
 from ..errors.bands import Band, Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
@@ -82,10 +83,9 @@ def stepped_variables(estimate: Estimate, data: Data | None = None) -> list[str]
     ]
 
 
-def _across(variations: Variations, name: str, covariate: Covariate) -> Contrast:
-    """The stated change, which stops at the ends of the range, where a spline does."""
+def _across(variations: Variations, name: str, covariate: Covariate, half: float) -> Contrast:
+    """The change from `half` below to as far above. It stops at the ends of the range."""
     x = variations.rows.columns[name].to_numpy(float)
-    half = _STATED_CHANGE * covariate.spread
     below = np.maximum(x - half, np.minimum(covariate.low, x))
     above = np.minimum(x + half, np.maximum(covariate.high, x))
     return Contrast(variations.at({name: below}), variations.at({name: above}), above - below)
@@ -129,6 +129,7 @@ class _Averager:
     covariates: Mapping[str, Covariate]
     stepped: Collection[str]  # the variables along which the gate is a step
     counted: Collection[str]  # and those that move by whole units
+    bounded: Collection[str]  # those among them whose terms do not reach past their range
     given: Mapping[str, Any]
     request: EffectRequest
 
@@ -141,13 +142,16 @@ class _Averager:
                 continue
             x = variations.rows.columns[name].to_numpy(float)
             factor = x if self.request.method.endswith("ex") else np.ones(len(x))
-            if name in self.counted:
+            if name in self.bounded:
+                yield name, _across(variations, name, covariate, 1.0)
+            elif name in self.counted:
                 yield (
                     name,
                     Contrast(variations.at({name: x - 1}), variations.at({name: x + 1}), 2.0),
                 )
             elif name in self.stepped:
-                yield name, _across(variations, name, covariate).times(factor)
+                half = _STATED_CHANGE * covariate.spread
+                yield name, _across(variations, name, covariate, half).times(factor)
             elif covariate.high > covariate.low:
                 rates = variations.rates(name, covariate)
                 flaws = dict.fromkeys(rates.jumps, 1), rates.kinks, rates.vertical
@@ -241,6 +245,18 @@ def _whole_numbers(rows: Rows, covariates: Mapping[str, Covariate]) -> list[str]
     return [name for name in numbers if (rows.columns[name] % 1 == 0).all()]
 
 
+def _is_bounded(estimate: Estimate, name: str, data: Data | None) -> bool:
+    """Whether some term has no value one unit beyond the variable's range, as a logarithm may."""
+    variations = Variations(estimate.recipes, *estimate.columns(data))
+    x = variations.rows.columns[name].to_numpy(float)
+    try:
+        for moved in x - 1, x + 1:
+            variations.at({name: moved})
+    except (DataError, FormulaError):
+        return True
+    return False
+
+
 def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, Population]:
     """The rows of each level of `by`."""
     if request.data is None:
@@ -297,6 +313,7 @@ class Effects:
         self.counted = (
             _whole_numbers(estimate.columns(request.data)[0], covariates) if request.count else []
         )
+        self.bounded = [name for name in self.counted if _is_bounded(estimate, name, request.data)]
         if request.by is None:
             populations = {None: Population.of(estimate, given, request.data)}
         else:
@@ -305,7 +322,9 @@ class Effects:
         for population in populations.values():
             if request.at == "mean" and (request.by is not None or request.data is not None):
                 given = _own_means(population, covariates, request.which, recipes)
-            averager = _Averager(recipes, covariates, stepped, self.counted, given, request)
+            averager = _Averager(
+                recipes, covariates, stepped, self.counted, self.bounded, given, request
+            )
             self._tasks.append((averager, population))
         self.index, is_change = _index(estimate, covariates, request.which)
         if request.by is not None:
@@ -396,6 +415,11 @@ def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
             f"For {', '.join(effects.counted)}, the effect is half the change from one unit less "
             "to one more."
         )
+    if effects.bounded:
+        texts.append(
+            f"At the ends of the range of {', '.join(effects.bounded)}, it is the change over one "
+            "unit within the range."
+        )
     if request.which == "component_means":
         texts.append(
             "Each component's effects are averaged over its own rows, weighted by the gate."
@@ -410,6 +434,7 @@ class EffectTable(NamedTuple):
     index: pd.Index
     band: Band
     notes: list[Note]  # on what the effects are
+    responses: Sequence[str]
 
 
 def _checked(estimate: Estimate, request: EffectRequest, stepped: Collection[str]) -> Effects:
@@ -441,7 +466,7 @@ def marginal_effects(estimate: Estimate, request: EffectRequest) -> EffectTable:
         text for text, _, _ in effects.flaws
     }:
         notes.append(_NOT_FINITE)
-    return EffectTable(effects.index, band, notes + _remarks(estimate, effects))
+    return EffectTable(effects.index, band, notes + _remarks(estimate, effects), estimate.responses)
 
 
 def slopes_along(estimate: Estimate, name: str, grid: np.ndarray, request: EffectRequest) -> Band:
@@ -463,7 +488,12 @@ def ensemble_effects(described: Estimate, request: EffectRequest, ensemble: Any)
     """They have no errors. `described` only describes the ensemble's rows."""
     effects = _checked(described, request, ())
     (values,) = effects.exact_values([ensemble])
-    return EffectTable(effects.index, Band(values, np.nan * values), _remarks(described, effects))
+    return EffectTable(
+        effects.index,
+        Band(values, np.nan * values),
+        _remarks(described, effects),
+        described.responses,
+    )
 
 
 def effects_under(

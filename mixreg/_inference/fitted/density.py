@@ -22,6 +22,11 @@ from ..._support.types import Data, PerRow
 from ...exceptions import DataWarning
 
 
+def _item_index(pairs: Sequence[tuple[str, Any]]) -> pd.MultiIndex:
+    arrays = [np.array(values, dtype=object) for values in zip(*pairs, strict=True)]
+    return pd.MultiIndex.from_arrays(arrays, names=["response", "level"])
+
+
 class MixtureSource(ABC):
     """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
 
@@ -42,9 +47,34 @@ class MixtureSource(ABC):
             return pd.Index(model.response.levels, name="level")
         return pd.Index(model.outputs(self.responses), name="response")
 
+    @property
+    def binary_items(self) -> dict[str, list[Any]]:
+        """The two levels of each binomial response, where there are several without trials."""
+        recipes = self.lead.recipes
+        if len(self.responses) == 1 or "trials" in recipes.columns:
+            return {}
+        names = [
+            self.responses[response.columns[0]]
+            for response in self.lead.layout.specification.components[0]
+            if response.family == "binomial"
+        ]
+        return {name: list(recipes.levels.get(name, {0: 0, 1: 1}).values()) for name in names}
+
+    def by_level(self) -> tuple[pd.MultiIndex, np.ndarray, np.ndarray]:
+        """`items` with both levels of the binary ones, the item of each, and which are its rest."""
+        pairs, places, rests = [], [], []
+        for place, (response, level) in enumerate(self.items):
+            levels = self.binary_items.get(response, [level])
+            pairs += [(response, each) for each in levels]
+            places += [place] * len(levels)
+            rests += [True, False][-len(levels) :]
+        return _item_index(pairs), np.array(places), np.array(rests)
+
     def quantity(self, which: Any) -> Any:
         """The probabilities of a categorical response are its means."""
-        if which == "prob" and not self.lead.layout.specification.categorical:
+        if which == "prob" and not (
+            self.lead.layout.specification.categorical or self.binary_items
+        ):
             raise ValueError(
                 "which='prob' is for ordinal and multinomial responses. For counts, use "
                 "get_distribution().pmf; for a binomial response, the mean."
@@ -59,8 +89,7 @@ class MixtureSource(ABC):
         pairs = [
             (y, level) for j, y in enumerate(self.responses) for level in levels.get(j) or ["mean"]
         ]
-        arrays = [np.array(values, dtype=object) for values in zip(*pairs, strict=True)]
-        return pd.MultiIndex.from_arrays(arrays, names=["response", "level"])
+        return _item_index(pairs)
 
     @property
     @abstractmethod

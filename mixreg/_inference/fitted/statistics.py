@@ -241,16 +241,18 @@ def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
     """Against the table of all responses, where that table is all the data."""
     model = setup.specification
     sample = setup.sample
-    tabular = (
-        all(response.levels and not response.gaps for response in model.responses)
-        and model.response_count > 1
-    )
+    binary = "trials" not in sample.columns
+    sizes = [
+        2 if law.family == "binomial" and binary else len(law.levels) for law in model.responses
+    ]
+    has_gaps = any(law.gaps for law in model.responses)
+    tabular = all(sizes) and not has_gaps and model.response_count > 1
     plain = sample.rows_are_units and not sample.surveyed and not setup.recipes.inputs
     if not (tabular and plain and sample.nobs == setup.row_counts.nobs):
         return None
     cells = pd.util.hash_pandas_object(pd.DataFrame(sample.y), index=False)
     counts = np.bincount(pd.factorize(cells)[0], sample.counts)
-    free = math.prod(float(len(response.levels)) for response in model.components[0]) - 1
+    free = math.prod(map(float, sizes[: len(model.components[0])])) - 1
     return [2 * float(counts @ np.log(counts / counts.sum()) - fit.llf), free - fit.parameters.dim]
 
 

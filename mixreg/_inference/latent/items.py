@@ -21,7 +21,7 @@ _EXPLAINED = 1e-3  # the share of a product's variance under which the model has
 
 
 def item_table(estimate: Estimate, alpha: float, data: Data | None) -> pd.DataFrame:
-    items = estimate.items
+    items, places, rests = estimate.by_level()
     k = estimate.density.layout.k
     approximation = estimate.approximation()
     if approximation.mode is None and not estimate.statistics.degenerate:
@@ -36,13 +36,16 @@ def item_table(estimate: Estimate, alpha: float, data: Data | None) -> pd.DataFr
         else held_values(estimate, {}, None)
     )
     band = approximation.band(Margins.of(estimate, "component_means", held, data))
-    table = np.column_stack([band.value, band.error, band.interval(alpha)])[: k * len(items)]
+    table = np.column_stack([band.value, band.error, band.interval(alpha)])
+    table = table[: k * len(estimate.items)].reshape(k, -1, 4)[:, places]
+    value, error, lower, upper = np.moveaxis(table[:, rests], 2, 0)
+    table[:, rests] = np.stack([1 - value, error, 1 - upper, 1 - lower], axis=2)
     arrays = [
         estimate.components[:k].repeat(len(items)),
         *(np.tile(items.get_level_values(j), k) for j in (0, 1)),
     ]
     index = pd.MultiIndex.from_arrays(arrays, names=["component", *items.names])
-    return pd.DataFrame(table, index, ["coef", "std_err", "ci_lower", "ci_upper"])
+    return pd.DataFrame(table.reshape(-1, 4), index, ["coef", "std_err", "ci_lower", "ci_upper"])
 
 
 def _residuals(estimate: Estimate, units: TrainingUnits) -> list[np.ndarray]:
@@ -97,6 +100,24 @@ def bivariate_residuals(estimate: Estimate) -> pd.DataFrame:
     return pd.DataFrame(list(rows.values()), index, ["statistic", "df", "pvalue"])
 
 
+def _filled(column: pd.Series, gaps: np.ndarray, means: np.ndarray, levels: list[Any]) -> pd.Series:
+    """With the means in its gaps, or the likeliest levels. It keeps its type if that holds them."""
+    if not levels:
+        filled = column.astype(float)
+        filled.iloc[gaps] = means[:, 0]
+        return filled
+    likeliest = means.argmax(axis=1) if means.shape[1] > 1 else (means[:, 0] > 0.5).astype(int)
+    filled = column.astype(object)
+    filled.iloc[gaps] = [levels[j] for j in likeliest]
+    if column.dtype.kind == "b":
+        filled = filled.map(bool, na_action="ignore")
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        absent = [level for level in levels if level not in column.cat.categories]
+        return filled.astype(column.cat.add_categories(absent).dtype)
+    # A column that was read empty is of floats, whatever its levels are.
+    return filled.infer_objects() if column.isna().all() else filled.astype(column.dtype)
+
+
 def imputed(density: Density, data: Data | None) -> pd.DataFrame:
     recipes = density.recipes
     expressions = [factor.expression for factor in recipes.response.factors.values()]
@@ -119,12 +140,7 @@ def imputed(density: Density, data: Data | None) -> pd.DataFrame:
         values = expected[:, owners == name]
         column = frame.raw(expression.variables[0]).name
         gaps = table[column].isna().to_numpy() & ~np.isnan(values[:, 0])
-        filling: Any = values[gaps, 0]
-        if levels := list(recipes.levels.get(name, {}).values()):
-            likeliest = values[gaps].argmax(axis=1) if values.shape[1] > 1 else (filling > 0.5) * 1
-            filling = [levels[j] for j in likeliest]
-        elif gaps.any():
-            table[column] = table[column].astype(float)
         if gaps.any():
-            table.iloc[np.flatnonzero(gaps), table.columns.get_loc(column)] = filling
+            levels = list(recipes.levels.get(name, {}).values())
+            table[column] = _filled(table[column], gaps, values[gaps], levels)
     return table

@@ -1,5 +1,9 @@
 """Figures, colours and labels that all plots share."""
 
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 try:
@@ -16,6 +20,7 @@ __all__ = ["Axes", "Figure", "plt"]  # so that each plot meets the message above
 # Okabe and Ito's palette, which colour-blind readers can tell apart, less its yellow.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 INK = "0.2"
+_LABELS: ContextVar[Mapping[str, str] | None] = ContextVar("labels", default=None)
 
 
 def colour(position: int) -> Any:
@@ -34,8 +39,25 @@ def panels(rows: int, columns: int, size: tuple[float, float], **options: Any) -
     return figure, axes
 
 
+@contextmanager
+def labelled(labels: Mapping[str, str]) -> Iterator[None]:
+    """Meanwhile, `text` gives these labels for the user's names."""
+    token = _LABELS.set(labels)
+    try:
+        yield
+    finally:
+        _LABELS.reset(token)
+
+
 def text(name: str) -> str:
-    """The user's text, kept out of matplotlib's mathematics."""
+    """The user's text, kept out of matplotlib's mathematics.
+
+    A name gets its label if it stands alone, leads as in "item: level", or is set as in "x = 1".
+    """
+    if labels := _LABELS.get():
+        names = "|".join(re.escape(str(known)) for known in sorted(labels, key=len, reverse=True))
+        pattern = rf"^(?:{names})(?=$|, |: )|(?<!\S)(?:{names})(?= = )"
+        name = re.sub(pattern, lambda found: labels[found[0]], name)
     return name.replace("$", r"\$")
 
 

@@ -80,7 +80,7 @@ def effect(
     chosen = slice(None) if which == "weights" else slice(output, None, len(estimate.outputs))
     values = found.predicted_mean.reshape(len(levels), -1).T[chosen]
     ends = found.conf_int(alpha=alpha).reshape(len(levels), -1, 2).transpose(1, 2, 0)[chosen]
-    index, effects, _ = marginal_effects(estimate, EffectRequest(which, held))
+    index, effects, _, _ = marginal_effects(estimate, EffectRequest(which, held))
     table = effects.frame(index, alpha)[["coef", "ci_lower", "ci_upper"]]
     changes = np.array(
         [table.loc[[f"{variable}[T.{level}]"]].to_numpy()[chosen] for level in levels[1:]]

@@ -22,11 +22,11 @@ def _stacked(estimate: Estimate, table: Any) -> Any:
     """A panel for each component, with a bar of all levels for each response."""
     names = list(estimate.responses)
     k = estimate.density.layout.k
-    levels = list(dict.fromkeys(estimate.items.get_level_values("level")))
+    levels = list(dict.fromkeys(table.index.get_level_values("level")))
     shades = dict(zip(levels, _shades(len(levels), True), strict=True))
     figure, axes = panels(1, k, (2.2 + 2.0 * k, 1.3 + 0.28 * len(names)), sharey=True, sharex=True)
     for j, ax in enumerate(axes[0]):
-        of_component = table.iloc[j * len(estimate.items) : (j + 1) * len(estimate.items)]["coef"]
+        of_component = table["coef"].iloc[j * len(table) // k : (j + 1) * len(table) // k]
         starts = of_component.groupby(level="response", sort=False).cumsum() - of_component
         for (_, name, level), width, left in zip(
             of_component.index, of_component, starts, strict=True
@@ -51,7 +51,7 @@ def _stacked(estimate: Estimate, table: Any) -> Any:
 def items(estimate: Estimate, alpha: float, data: Data | None) -> Any:
     """The profile of each component. Means are in standard deviations about the overall mean."""
     table = item_table(estimate, alpha, data)
-    index = estimate.items
+    index, positions, _ = estimate.by_level()
     k = estimate.density.layout.k
     is_mean = np.asarray(index.get_level_values("level") == "mean")
     if not is_mean.any() and len(index) > 2 * len(estimate.responses):
@@ -63,6 +63,7 @@ def items(estimate: Estimate, alpha: float, data: Data | None) -> Any:
         )[0]
         means = law.mean()
         spreads = np.sqrt(law.covariance().diagonal(0, 1, 2).mean(axis=0) + means.var(axis=0))
+        means, spreads = means[:, positions], spreads[positions]
         values[:, is_mean] = (
             (values - means.mean(axis=0)[:, None])
             / np.where(np.isfinite(spreads), spreads, 1.0)[:, None]

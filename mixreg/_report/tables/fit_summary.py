@@ -38,17 +38,43 @@ def exponentiated(frame: pd.DataFrame, rows: Any) -> pd.DataFrame:
     return frame
 
 
+def _ratios(estimate: Estimate) -> np.ndarray:
+    """What the exponential of each parameter is, if anything."""
+    layout = estimate.density.layout
+    ratios = np.full(layout.dim + 1, "", dtype=object)  # fixed entries land in the last
+    ratios[layout.mean_positions] = estimate.density.family.ratios(layout.k)[..., None]
+    ratios[layout.gate_positions] = "odds ratio"
+    return ratios[:-1]
+
+
+def _what_ratios_are(estimate: Estimate, ratios: np.ndarray) -> str:
+    """Where the means differ in this, each kind goes by its responses or its components."""
+    owners: dict[str, dict[str, None]] = {}
+    names = []
+    for label, ratio in zip(estimate.density.labels, ratios, strict=True):
+        if label.kind in ("mean", "shared"):
+            owner = label.parts[0] if len(label.parts) > 1 else f"component {label.component}"
+            owners.setdefault(ratio, {})[owner] = None
+    for ratio, of in owners.items():
+        subject = "the means" if len(owners) == 1 else ", ".join(of)
+        if ratio:
+            names.append(f"those of {subject} are {ratio}s")
+    if any(label.kind == "gate" for label in estimate.density.labels):
+        names.append("those of the gate are odds ratios")
+    return ", and ".join(names)
+
+
 def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.DataFrame, list[str]]:
     """With `eform`, those on a log or logit scale as ratios, and a note that says which."""
     frame = estimate.coefficients(alpha, quiet=True)
-    ratio = estimate.density.family.ratio
-    kinds = [label.kind for label in estimate.density.labels]
-    rows = np.isin(kinds, ["gate", *(["mean", "shared"] if ratio else [])]) & eform
-    names = ([f"those of the means are {ratio}s"] if ratio else []) + (
-        ["those of the gate are odds ratios"] if "gate" in kinds else []
+    ratios = _ratios(estimate)
+    if not (eform and ratios.any()):
+        return frame, []
+    note = (
+        f"Coefficients are exponentiated: {_what_ratios_are(estimate, ratios)}. A test is of a "
+        "ratio of 1."
     )
-    note = f"Coefficients are exponentiated: {', and '.join(names)}. A test is of a ratio of 1."
-    return exponentiated(frame, rows), [note] if rows.any() else []
+    return exponentiated(frame, ratios != ""), [note]
 
 
 def _shares(estimate: Estimate, alpha: float) -> Table:
@@ -231,12 +257,22 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
     frame, notes = coefficients(estimate, alpha, eform)
     statistic = "t" if estimate.uses_t else "z"
     blocks: dict[tuple[int, int], list[list[str]]] = {}
-    for label, row in zip(estimate.density.labels, frame.to_numpy().tolist(), strict=True):
+    labels = estimate.density.labels
+    is_ratio = (_ratios(estimate) != "") & eform
+    # A block whose means are only partly ratios keeps the plain heading, and a note says which.
+    plain = {
+        _place(label, estimate)[0]
+        for label, marked in zip(labels, is_ratio, strict=True)
+        if label.kind in ("mean", "shared") and not marked
+    }
+    for label, row, marked in zip(labels, frame.to_numpy().tolist(), is_ratio, strict=True):
         rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
         cells = [caption(label), *cells_of(row, tested=not label.positive)]
-        is_ratio = eform and (label.kind == "gate" or estimate.density.family.ratio)
-        head = [heading, *heads(alpha, "ratio" if is_ratio else "coef", statistic)]
+        head = [
+            heading,
+            *heads(alpha, "ratio" if marked and rank not in plain else "coef", statistic),
+        ]
         blocks.setdefault(rank, [head]).append(cells)
     tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
     tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []

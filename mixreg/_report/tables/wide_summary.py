@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 
 from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
-from ..._support.checks import one_of
+from ..._support.checks import checked_labels, one_of, probability, whole_number
 from .fit_summary import caption, closing_notes, coefficients, short_name
 from .tables import Number, Summary, Table, fixed
 from .term_names import Term, terms_of
 
+_STARS = (0.05, 0.01, 0.001)
+_MOST_DIGITS = 8
 _BLANK = Number("")
 _MEANS, _SPREADS, _GATE, _SHARES = range(4)
 
@@ -36,7 +38,9 @@ class Columns:
     rows: dict[tuple[int, Term], dict[int, Cell]] = field(default_factory=dict)
     statistics: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    response: str = ""
+    responses: Sequence[str] = ()
+    subject: tuple[str, str] = "", ""  # the words before and after the response, in the first note
+    references: dict[tuple[int, Term], set[int]] = field(default_factory=dict)  # their columns
     errors: str = ""
     star_note: str = ""  # for a table that has stars
 
@@ -47,6 +51,35 @@ class Style(NamedTuple):
     order: Sequence[str]
     drop: Sequence[str]
     digits: int | None
+
+
+def checked_style(
+    stars: bool | Sequence[float],
+    labels: Mapping[str, str] | None,
+    order: Sequence[str] | None,
+    drop: Sequence[str] | None,
+    digits: int | None,
+) -> Style:
+    """From the user's arguments."""
+    if digits is not None and whole_number(digits, "digits", 0) > _MOST_DIGITS:
+        raise ValueError(f"digits may be at most {_MOST_DIGITS}. For all, use summary_frame.")
+    levels: Any = stars
+    if np.ndim(stars) == 0:
+        levels = _STARS if stars else ()
+    ranked = sorted((probability(level, "Each of stars") for level in levels), reverse=True)
+    first, left_out = (
+        [names] if isinstance(names, str) else list(() if names is None else names)
+        for names in (order, drop)
+    )
+    return Style(np.array(ranked), checked_labels(labels), first, left_out, digits)
+
+
+def _is_same_factor(first: tuple[int, Term], second: tuple[int, Term]) -> bool:
+    keys = [
+        (section, term.prefix, [name for name, _ in term.parts])
+        for section, term in (first, second)
+    ]
+    return keys[0] == keys[1]
 
 
 def of_fit(fit: Estimate, eform: bool) -> Columns:
@@ -85,6 +118,10 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
         cells |= dict.fromkeys(
             range(parameters.layout.k) if label.component is None else [label.component], cell
         )
+    for key in [key for key, cells in found.rows.items() if not cells]:
+        found.references[key] = {
+            k for other, cells in found.rows.items() if _is_same_factor(key, other) for k in cells
+        }
     if count > 1:
         shares = zip(statistics.unit_shares, share_errors(fit), strict=True)
         found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
@@ -107,7 +144,8 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
     if fit.untrusted.any():
         found.star_note = "An estimate that a note warns against has no star."
     found.notes = fit.texts(closing_notes(fit), advice=False) + notes
-    found.response = " + ".join(fit.responses)
+    found.responses = fit.responses
+    found.subject = "The response is ", f". The law is {fit.density.family.heading}."
     found.errors = statistics.cov_type
     return found
 
@@ -115,8 +153,6 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
 def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) -> Columns:
     """Effects, or an outside variable. The level `variable` or `term` gives the rows."""
     keys = frame.index.to_frame(index=False).astype(str)
-    if "parameter" in keys:
-        keys = keys["parameter"].str.extract(r"(?s)gate\[(?P<component>\d+)\]\.(?P<term>.*)")
     along = next((level for level in ("variable", "term", "level") if level in keys), None)
     across = keys.drop(columns=[along] if along else [])
     heads = [", ".join(values) or "Effect" for values in across.to_numpy().tolist()]
@@ -134,6 +170,24 @@ def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) 
             row.coef, row.std_err, row.pvalue
         )
     return found
+
+
+def of_items(fit: Estimate, table: pd.DataFrame) -> Columns:
+    """From `item_table`: a row for each level of each response, and a column for each component."""
+    k = fit.density.layout.k
+    found = Columns(f"K = {k}", "Component", [short_name(fit, j) for j in range(k)])
+    components = np.repeat(range(k), len(table) // k)
+    for j, ((_, response, level), row) in zip(components, table.iterrows(), strict=True):
+        part = response, None if level == "mean" else str(level)
+        term = Term(response if level == "mean" else f"{response}[{level}]", (part,))
+        cell = Cell(row["coef"], row["std_err"], ends=(row["ci_lower"], row["ci_upper"]))
+        found.rows.setdefault((_MEANS, term), {})[j] = cell
+    whole = of_fit(fit, eform=False)
+    found.rows |= {key: cells for key, cells in whole.rows.items() if key[0] == _SHARES}
+    has_means = "mean" in table.index.get_level_values("level")
+    what = "means and probabilities" if has_means else "the probabilities of each answer"
+    notes = [f"Entries are {what} in each component.", *whole.notes]
+    return replace(found, statistics=whole.statistics, notes=notes, errors=whole.errors)
 
 
 def _decimals(cell: Cell) -> int:
@@ -160,13 +214,27 @@ def _texts(cell: Cell | None, style: Style) -> tuple[Number, Number]:
     return Number(rounded(cell.coef) + "*" * int((cell.pvalue < stars).sum())), Number(error)
 
 
-def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]]:
-    known = dict.fromkeys(name for _, term in keys for name in term.names[1:])
-    for argument in ("labels", "order", "drop"):
-        for name in getattr(style, argument):
-            if not any(name == term.name for _, term in keys):
-                one_of(name, f"Each name in {argument}", known)
+def _as_spelt(style: Style, keys: list[tuple[int, Term]], responses: Sequence[str]) -> Style:
+    """With the user's names as the table has them, since patsy respaces a formula's code."""
+    known = dict.fromkeys([*(name for _, term in keys for name in term.names[1:]), *responses])
+    names = [*known, *(term.name for _, term in keys)]
+    spellings = {"".join(name.split()): name for name in names}
 
+    def spelt(name: str, argument: str) -> str:
+        if name in names:
+            return name
+        return spellings.get("".join(str(name).split())) or one_of(
+            name, f"Each name in {argument}", known
+        )
+
+    return style._replace(
+        labels={spelt(name, "labels"): label for name, label in style.labels.items()},
+        order=[spelt(name, "order") for name in style.order],
+        drop=[spelt(name, "drop") for name in style.drop],
+    )
+
+
+def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]]:
     def rank(key: tuple[int, Term]) -> tuple[int, int]:
         names = key[1].names[: None if len(key[1].parts) == 1 else 3]
         return key[0], next(
@@ -174,6 +242,10 @@ def _chosen(keys: list[tuple[int, Term]], style: Style) -> list[tuple[int, Term]
         )
 
     return sorted((key for key in keys if not set(key[1].names) & set(style.drop)), key=rank)
+
+
+def _response(result: Columns, style: Style) -> str:
+    return " + ".join(style.labels.get(name, name) for name in result.responses)
 
 
 def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows: Any) -> list[str]:
@@ -190,7 +262,9 @@ def _notes(results: Sequence[Columns], names: Sequence[str], style: Style, rows:
         notes[0] += " Brackets hold 95% profile intervals, where there is no standard error."
     by_note: dict[str, list[str]] = {}
     for result, name in zip(results, names, strict=True):
-        for note in result.notes:
+        before, after = result.subject
+        subject = [before + _response(result, style) + after] if before else []
+        for note in [*subject, *result.notes]:
             by_note.setdefault(note, []).append(name)
     for note, models in by_note.items():
         notes.append(f"{', '.join(models)}: {note}" if len(models) < len(results) else note)
@@ -220,17 +294,17 @@ def summarise(
     sections: dict[int, list[list[str]]] = {
         -1: [by_result("Model", names)] if len(results) > 1 or model_names is not None else []
     }
-    if len({result.response for result in results} - {""}) > 1:
-        sections[-1].append(by_result("Response", [result.response for result in results]))
+    terms = list(dict.fromkeys(key for result in results for key in result.rows))
+    style = _as_spelt(style, terms, [name for result in results for name in result.responses])
+    if len({tuple(result.responses) for result in results} - {()}) > 1:
+        sections[-1].append(by_result("Response", [_response(result, style) for result in results]))
     sections[-1].append(
         [
             max((result.stub for result in results), key=len),
             *(h for result in results for h in result.heads),
         ]
     )
-    for key in _chosen(
-        list(dict.fromkeys(key for result in results for key in result.rows)), style
-    ):
+    for key in _chosen(terms, style):
         section = max(key[0], _SPREADS)
         term = key[1].text(style.labels)
         if section == _GATE and _GATE not in sections:
@@ -243,10 +317,7 @@ def summarise(
         ]
         if not any(cells):
             marks = [
-                "ref."
-                if key in result.rows
-                and any(k in row for at, row in result.rows.items() if at[0] == key[0])
-                else ""
+                "ref." if k in result.references.get(key, ()) else ""
                 for result in results
                 for k in range(len(result.heads))
             ]

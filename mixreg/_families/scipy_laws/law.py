@@ -1,30 +1,29 @@
 """Components with any continuous SciPy distribution, on the whole line or on the positives."""
 
+import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy import integrate, stats
 
-from .._mixtures.distributions import QUARTILE_SPAN
-from .._model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
-from .._model.links import LOG
-from .._model.sample import Sample
-from .._model.specification import Specification
-from .._observation.survival import SURVIVAL
-from .._support.checks import check_limit
-from .law import OF_A_SPREAD, OF_DURATIONS, Predictors
-from .location_scale import LocationScale
-from .scalar import Moments, Values
+from ..._mixtures.distributions import QUARTILE_SPAN
+from ..._model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
+from ..._model.links import LOG
+from ..._model.sample import Sample
+from ..._model.specification import Specification
+from ..._observation.survival import SURVIVAL
+from ..._support.checks import check_limit
+from ..law import OF_A_SPREAD, OF_DURATIONS, Predictors
+from ..location_scale import LocationScale
+from ..scalar import Moments, Values
+from .density import finite_orders, guarded, integrated, log_density
+from .vetting import fault_of, has_kink_at
 
 _PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
 _SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
-_KINK_REACH, _KINK_STEP = 4.0, 0.005  # the grid of standard values, or their logarithms, for a kink
-_COARSER = 8  # times that step, for a second grid
-_KINK_DEPTH = 10.0  # under the highest log density: a kink farther down meets no rows
-_KINK_PROBES = 3  # sets of shapes
+_VETTED = 4  # sets of shapes at which a law is checked
 _TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale"
 
 
@@ -52,6 +51,12 @@ class PositiveShape(Positive):
         return np.log(self.first)
 
 
+@lru_cache(maxsize=64)
+def _fault(law: Any, probes: tuple[tuple[float, ...], ...]) -> str:
+    """Each model builds its law several times, and the checks take a moment."""
+    return fault_of(law, list(probes))
+
+
 class SciPyLaw(LocationScale):
     """On the whole line the formula drives `loc`; on the positives, the logarithm of `scale`."""
 
@@ -70,6 +75,11 @@ class SciPyLaw(LocationScale):
                 "whatever its shapes. For shares use family='beta'; for other bounds, write "
                 "truncated(y, left, right) with a wider law."
             )
+        if fault := _fault(self.law, self._vetted):
+            raise ValueError(
+                f"family={name} cannot be trusted{fault}. Choose another law, such as 'skew-t' or "
+                "'gamma'."
+            )
         self.support = ends.pop()
         if self.support[0] == 0:
             self.link = LOG
@@ -79,7 +89,7 @@ class SciPyLaw(LocationScale):
             self.options = self.options - {"exposure", "cure", SURVIVAL}
 
     def _ends(self, shapes: tuple[float, ...]) -> tuple[float, float]:
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # the vetting reports them
             low, high = self.law.support(*shapes)
         return float(low), float(high)
 
@@ -90,20 +100,18 @@ class SciPyLaw(LocationScale):
         grid = product(_PROBES, repeat=self.law.numargs)
         return [shapes for shapes in grid if not np.isnan(self._ends(shapes)[0])]
 
-    def _has_kink_at(self, shapes: tuple[float, ...]) -> bool:
-        """Second differences of a smooth log density shrink with the square of their step."""
-        on_positives = self.support[0] == 0
-        grid = np.arange(-_KINK_REACH, _KINK_REACH, _KINK_STEP) + _KINK_STEP / 3
-        with np.errstate(all="ignore"):
-            logs = self.law.logpdf(np.exp(grid) if on_positives else grid, *shapes)
-            logs[~(logs > np.nanmax(logs, initial=-np.inf) - _KINK_DEPTH)] = np.nan
-            fine = np.abs(np.diff(logs, 2)) * _COARSER**2
-            coarse = np.abs(np.diff(logs[::_COARSER], 2))
-        return bool(np.nanmax(fine, initial=0.0) > 2 * np.nanmax(coarse, initial=0.0) + 1e-6)
+    @property
+    def _vetted(self) -> tuple[tuple[float, ...], ...]:
+        """A few of those, which differ in every shape."""
+        count = min(len(self._allowed), _VETTED)
+        places = (
+            np.linspace(0, len(self._allowed) - 1, count) if self.law.numargs > 1 else range(count)
+        )
+        return tuple(self._allowed[int(place)] for place in places)
 
     @cached_property
     def has_kink(self) -> bool:  # type: ignore[override]
-        return any(map(self._has_kink_at, self._allowed[:_KINK_PROBES]))
+        return any(has_kink_at(self.law, shapes) for shapes in self._vetted)
 
     @cached_property
     def _shape_blocks(self) -> list[Any]:
@@ -128,47 +136,43 @@ class SciPyLaw(LocationScale):
         return mean, np.exp(predictors["scale"]), *shapes
 
     def standard_logpdf(self, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
-        return self.law.logpdf(z, *shapes)
+        return log_density(self.law, z, *shapes)
 
     def standard_log_tail(self, z: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
-        return (self.law.logsf if upper else self.law.logcdf)(z, *shapes)
+        return guarded(self.law.logsf if upper else self.law.logcdf, z, *shapes)
 
     def standard_quantile(self, q: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
-        return (self.law.isf if upper else self.law.ppf)(q, *shapes)
+        return guarded(self.law.isf if upper else self.law.ppf, q, *shapes)
 
     def standard_draw(
         self, rng: np.random.Generator, size: tuple[int, ...], *shapes: np.ndarray
     ) -> np.ndarray:
         return self.law.rvs(*shapes, size=size, random_state=rng)
 
-    def _integrated(self, *shapes: float) -> tuple[float, float]:
-        """The mean and the variance, or NaN where the integral does not converge."""
+    def lacks_mean(
+        self, location: np.ndarray, scale: np.ndarray, *shapes: np.ndarray
+    ) -> np.ndarray:
+        below, above = (finite_orders(self.law, side, *shapes) for side in (-1, 1))
+        return (below < 1) & (above < 1)
 
-        def moment(order: int) -> float:
-            def integrand(z: float) -> float:
-                return z**order * np.nan_to_num(self.law.pdf(z, *shapes))
-
-            halves = (self.law.support(*shapes)[0], 0.0), (0.0, np.inf)
-            found = [integrate.quad(integrand, *half, full_output=True) for half in halves]
-            return sum(
-                result[0] if len(result) < 4 else np.nan for result in found
-            )  # a fourth is a warning
-
-        mean = moment(1)
-        return mean, moment(2) - mean**2
+    def _stated_moments(self, *shapes: np.ndarray) -> np.ndarray:
+        """The mean and the variance, supposing that they exist."""
+        # SciPy's own may be negative or NaN, and its generic ones can miss the mass in silence.
+        arrays = np.broadcast_arrays(np.zeros((1, 1)), *shapes)
+        distinct, codes = np.unique(
+            np.stack(arrays, -1).reshape(-1, len(arrays)), axis=0, return_inverse=True
+        )
+        moments = np.array([integrated(self.law, *row[1:])[1:] for row in distinct])
+        return moments[codes.ravel()].T.reshape(2, *arrays[0].shape)
 
     def standard_moments(self, *shapes: np.ndarray) -> Moments:
-        """Where there is no mean, the median stands for it."""
-        if getattr(stats, str(self.law.name), stats) is self.law:
-            mean, variance = self.law.stats(*shapes, moments="mv")
-        elif shapes:  # SciPy's generic moments invert a numerical cdf, which is slow and can fail
-            mean, variance = np.vectorize(self._integrated)(*shapes)
-        else:
-            mean, variance = map(np.array, self._integrated())
-        if np.isnan(mean).any():
-            median = self.standard_quantile(np.array(0.5), False, *shapes)
-            mean = np.where(np.isnan(mean), median, mean)
-        return mean, np.nan_to_num(variance, nan=np.inf, posinf=np.inf)
+        """The tails say which exist. Where neither side has a mean, the median stands for it."""
+        below, above = (finite_orders(self.law, side, *shapes) for side in (-1, 1))
+        mean, variance = self._stated_moments(*shapes)
+        mean = np.where(above < 1, np.inf, np.where(below < 1, -np.inf, mean))
+        if (undefined := (below < 1) & (above < 1)).any():
+            mean = np.where(undefined, self.standard_quantile(np.array(0.5), False, *shapes), mean)
+        return mean, np.where(np.minimum(below, above) < 2, np.inf, variance)
 
     def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
         """Without a scale of the logarithms, it is the shapes that can make a spike."""

@@ -1,0 +1,1 @@
+"""Components with a continuous SciPy distribution, of which little is taken on trust."""

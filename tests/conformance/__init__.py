@@ -1,0 +1,1 @@
+"""One list of properties, which every model that the registries can make must have."""
