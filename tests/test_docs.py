@@ -108,7 +108,7 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
     assert loaded.summary(title="Motorcycle crash").as_latex() == (tmp_path / "fit.tex").read_text()
 
 
-# A quick run is too small to estimate a rate. These are the studies whose runs show a result anyway.
+# A quick run is too small to estimate a rate. These studies show a result all the same.
 @pytest.mark.parametrize(
     ("study", "printed"),
     [

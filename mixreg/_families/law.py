@@ -273,12 +273,10 @@ class Law(Family):
         if self.has_linked_mean:
             return super().mean_slopes(parameters, sample)
         layout = parameters.layout
-        offset = sample.columns.get("offset", 0.0)
+        offset = sample.columns.get("offset", np.zeros(len(sample)))
 
         def means(matrix: np.ndarray, shift: float = 0.0) -> np.ndarray:
-            moved = replace(
-                sample, columns={**sample.columns, "offset": np.asarray(offset + shift)}
-            )
+            moved = replace(sample, columns={**sample.columns, "offset": offset + shift})
             return self.distributions(replace(parameters, matrix=matrix), moved).means
 
         named = self.named_predictors(parameters, sample)

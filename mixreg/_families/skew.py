@@ -15,11 +15,18 @@ from .student import DF_RANGE, DegreesOfFreedom, log_student_cdf, student_quanti
 
 _MOST_SKEW = 200.0  # past it the law is a half-normal to the eye, with an edge too sharp to follow
 _MOST_DF = 1e6  # near enough to the skew-normal that the two likelihoods agree
+_SERIES_DF = 100.0  # from which three terms of Stirling's series give every digit
 _STARTING_SKEW = 1.2  # on either side, since a skew of zero is always a stationary point
 _SHARP_SKEW = 5.0  # from which the edge, and not the scale, sets how fast the density changes
 # The trapezoid rule in the logarithm gives a tail to nine digits on these nodes.
 _NODE_STEP = 0.25
 _NODES = np.exp(np.arange(-30.0, 30.0, _NODE_STEP))
+
+
+def _log_student_peak(df: np.ndarray) -> np.ndarray:
+    """The t law's log density at zero. Rounding in betaln would pass for information on df."""
+    series = -np.log(2 * np.pi) / 2 - 1 / (4 * df) + 1 / (24 * df**3) - 1 / (20 * df**5)
+    return np.where(df > _SERIES_DF, series, -betaln(df / 2, 0.5) - np.log(df) / 2)
 
 
 class Skew(Real):
@@ -140,7 +147,7 @@ class SkewStudent(SkewNormal):
 
     def standard_logpdf(self, z: np.ndarray, skew: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
         (df,) = shapes
-        symmetric = -betaln(df / 2, 0.5) - np.log(df) / 2 - (df + 1) / 2 * np.log1p(z * z / df)
+        symmetric = _log_student_peak(df) - (df + 1) / 2 * np.log1p(z * z / df)
         tilt = log_student_cdf(skew * z * np.sqrt((df + 1) / (df + z * z)), df + 1)
         return symmetric + np.log(2) + tilt
 

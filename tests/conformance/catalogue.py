@@ -170,6 +170,8 @@ class Case:
         y = data.y[np.isfinite(data.y) & (data.y != 0)]
         low, high = y.quantile([0.1, 0.9], interpolation="nearest")
         data = data.assign(low=low, high=high, step=(high - low) / 8)
+        if self.has("zero_inflated", "hurdle"):
+            data["low"] = -np.inf
         data["floor"] = (
             -np.inf if self.has("zero_inflated", "hurdle") else y.quantile(0.03, "lower")
         )
@@ -201,6 +203,13 @@ class Case:
         """False if the package refuses the combination by name."""
         if self.has("interval") and self.has("censored", "survival", "entry", "cure"):
             return False  # no formula says both
+        has_zeros = self.has("zero_inflated", "hurdle") or self.law.has_zero_mass
+        if self.has("survival", "entry", "cure") and (self.kind != "positive" or has_zeros):
+            return False  # its draws are no times
+        if self.features == ("survival", "entry") or (
+            self.kind == "levels" and self.has("truncated")
+        ):
+            return False  # the first is the second, and the bounds would leave one level
         try:
             self.model(self.data())
         except ValueError as error:

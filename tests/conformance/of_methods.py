@@ -7,6 +7,7 @@ import warnings
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from statsmodels.stats.contrast import ContrastResults
 
 from mixreg import MixtureResults, summary_wide
 from mixreg.exceptions import MixregWarning
@@ -22,7 +23,9 @@ def _arguments(fitted):
         "boundaries": ("w",) if "w" in fitted.results.gate_params.index else ("x",),
         "bootstrap": (4,),
         "distal": ("z" if not fitted.case.has("groups", "random") else "weight", fitted.data),
-        "impute": (fitted.data,),
+        "impute": (
+            fitted.data.drop(columns=[] if fitted.case.has("interval") else ["under", "over"]),
+        ),
         "plot_effect": ("x",),
         "predictors": ("~ weight", fitted.data),
         "relabel": (list(range(fitted.results.k_components))[::-1],),
@@ -40,9 +43,12 @@ def _is_a_refusal(error):
 
 def _numbers(value):
     """All that a result holds, or None if it is no table of numbers."""
-    if hasattr(value, "summary_frame"):
+    if isinstance(value, ContrastResults):
+        value = value.pvalue
+    elif hasattr(value, "summary_frame"):
         value = value.summary_frame()
-    value = getattr(value, "pvalue", value) if not isinstance(value, pd.DataFrame) else value
+        if "z" in value:  # what is fixed at zero has no test
+            value.loc[value.std_err == 0, ["z", "pvalue"]] = 0.0
     if isinstance(value, pd.DataFrame):
         return value.select_dtypes("number").to_numpy(float)
     if isinstance(value, pd.Series | np.ndarray | float):
@@ -67,7 +73,8 @@ def _fault(fitted, name, arguments):
         return ""
     if not numbers.size:
         return "" if name == "gate_params" else "it is empty"
-    explained = raised or fitted.is_cautioned or fitted.has_gaps_in(name)
+    has_own_note = any("without an error" in note for note in getattr(value, "notes", ()))
+    explained = raised or has_own_note or fitted.is_cautioned or fitted.has_gaps_in(name)
     return "it has NaN in silence" if np.isnan(numbers).any() and not explained else ""
 
 

@@ -61,6 +61,8 @@ class Fitted:
             return len(self.results.shares) == 1
         if name == "bivariate_residuals":
             return self.case.family in ("gaussian", "t")
+        if name == "get_prediction":
+            return self.case.kind == "levels"
         if name == "resid":
             return self.case.has("partial")
         return name == "classification_table" or (self.case.has("cure") and name == "item_table")

@@ -90,7 +90,8 @@ def described(recipes: Recipes, rows: Rows, sample: Sample) -> dict[str, Covaria
         known_weights = weights[column.notna()]
         median = np.quantile(values, 0.5, weights=known_weights, method="inverted_cdf")
         mean = np.average(values, weights=of_rows[column.notna()])
-        numbers = map(float, (values.min(), values.max(), mean, values.std()))
+        spread = values.std() if np.isfinite(mean) else np.inf  # a bound may be infinite
+        numbers = map(float, (values.min(), values.max(), mean, spread))
         found[name] = Covariate(float(median), None, *numbers)
         if not sample.rows_are_units and weights is not of_rows:
             found[name] = replace(

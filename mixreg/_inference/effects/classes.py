@@ -130,9 +130,10 @@ def _statistics(column: pd.Series, claims: np.ndarray) -> Iterator[tuple[Any, np
     """`claims` is (rows, k), and sums to one over the rows."""
     if column.dtype.kind in "iuf":
         values = column.to_numpy(float)
-        mean = values @ claims
+        mean = np.where(claims > 0, values[:, None] * claims, 0.0).sum(axis=0)
         yield "mean", mean
-        yield "std", np.sqrt(((values[:, None] - mean) ** 2 * claims).sum(axis=0))
+        variance = ((values[:, None] - mean) ** 2 * claims).sum(axis=0)
+        yield "std", np.where(np.isinf(mean), np.inf, np.sqrt(variance))
     else:
         codes, levels = pd.factorize(column, sort=True)
         yield from zip(

@@ -205,7 +205,10 @@ class PredictionResults(_Predictions):
         return self._joined(lambda band: band.interval(alpha))
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The mean, its error and both intervals. Several responses add an outer column level."""
+        """The mean, its error and both intervals. Several responses add an outer column level.
+
+        The probability of a level has no interval for a new response, so that one is NaN.
+        """
         names = list(_MEAN_COLUMNS)
         parts = [
             np.stack([self.predicted_mean, self.se_mean], axis=-1),
