@@ -9,10 +9,10 @@ import pandas as pd
 
 from ._inference.fitted.density import MixtureSource, component_columns
 from ._membership.logit import mix_rows
+from ._mixtures.horizon import AtHorizon, Which
 from ._mixtures.mixtures import Deferred, Mixtures, in_blocks
 from ._model.sample import Sample
 from ._rows import on_parts
-from ._support.checks import one_of
 from ._support.facade import Facade, wrap
 from ._support.types import Data
 from .distribution import ConditionalDistribution, distribution_of
@@ -65,7 +65,12 @@ class Predictor(Facade[Source]):
         return distribution_of(self._core, mixtures, rows.index)
 
     def predict(
-        self, data: Data | None = None, which: str = "mean", *, history: Data | None = None
+        self,
+        data: Data | None = None,
+        which: str = "mean",
+        *,
+        history: Data | None = None,
+        horizon: float | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Predict from the covariates alone.
 
@@ -73,26 +78,33 @@ class Predictor(Facade[Source]):
         ----------
         data : DataFrame or dict, optional
             The covariates. For fits, the training rows by default.
-        which : {"mean", "var", "weights", "component_means", "prob"}
+        which : {"mean", "var", "weights", "component_means", "prob", "restricted_mean", "sf"}
             The mean or the variance of each response, or the weight or mean of each component. A
             categorical response has the probability of each level as its mean; "prob" gives those.
         history : DataFrame or dict, optional
             As in `get_distribution`.
+        horizon : float, optional
+            For "restricted_mean", the mean time up to it; for "sf", the probability of passing it.
+            Both count the cured.
 
         Returns
         -------
         Series or DataFrame
             With the index of `data`, and NaN where a covariate is missing. Lazy for a Dask frame.
         """
-        one_of(which, "which", ("mean", "var", "weights", "component_means", "prob"))
-        self._core.quantity(which)
-        return self._on_rows(Predictor._predict, data, which=which, history=history)
+        quantity = self._core.quantity(
+            which, horizon, ("mean", "var", "weights", "component_means")
+        )
+        asked = which if which == "prob" else quantity
+        return self._on_rows(Predictor._predict, data, which=asked, history=history)
 
     def _predict(
-        self, data: Data | None, which: str, history: Data | None
+        self, data: Data | None, which: Which, history: Data | None
     ) -> pd.Series | pd.DataFrame:
         mixtures, rows = self._mixtures(data, history)
         law = distribution_of(self._core, mixtures, rows.index)
+        if isinstance(which, AtHorizon):
+            return self._by_response(getattr(law, which.name)(which.horizon), law.index)
         if which == "prob" and len(self._core.responses) > 1:
             items, places, rests = self._core.by_level()
             means = law.mean()[:, places]

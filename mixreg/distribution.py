@@ -9,6 +9,7 @@ import pandas as pd
 
 from ._mixtures import summaries
 from ._mixtures.expectation import expectation
+from ._mixtures.horizon import restricted_mean
 from ._mixtures.mixtures import Deferred, Mixtures, in_blocks
 from ._mixtures.scores import crps
 from ._mixtures.univariate import MOST_PROBED, widened
@@ -186,6 +187,13 @@ class ConditionalDistribution:
             y,
         )
 
+    def restricted_mean(self, horizon: Any) -> np.ndarray:
+        """The area under `sf` from zero to `horizon`: the mean time up to then, with the cured."""
+        times = np.asarray(horizon, dtype=float)
+        if ((times < 0) | np.isinf(times)).any():
+            raise ValueError("horizon must be a finite time from zero up. For no limit, see mean.")
+        return self._scalar("restricted_mean", restricted_mean, horizon)
+
     def coverage(self, y: Any, levels: Sequence[float] = (0.5, 0.9, 0.99)) -> pd.Series:
         """The share of the responses `y` inside each central interval, which should be its level.
 
@@ -291,7 +299,8 @@ class ConditionalDistribution:
         Returns
         -------
         ndarray
-            NaN or infinite where the expectation does not exist.
+            NaN or infinite where the expectation does not exist. The cured count with
+            ``func(inf)``.
         """
         self._one_response("expect")
         if not callable(func):

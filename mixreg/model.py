@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._families import ModelOptions, response_families
+from ._families import ModelOptions, check_zeros_formula, response_families
 from ._formula.language.syntax import Formulas
 from ._formula.training.designs import Designs
 from ._formula.training.dots import without_dots
@@ -81,8 +81,10 @@ class MixtureRegression(Facade[Model]):
     offset, exposure, trials : array_like, optional
         A term of the linear predictors with the coefficient 1; a size whose logarithm is such a
         term; the trials behind each binomial count.
-    zero_inflated : bool
-        Add a last component, a point mass at zero, which `k_components` does not count.
+    zero_inflated : bool or "groups"
+        Add a last component, a point mass at zero, which `k_components` does not count. With
+        `groups`, each component has its own zeros instead, which each row draws anew; "groups"
+        adds a class of groups that are all zeros.
     sample_weight : array_like, optional
         Survey weights on any scale. Errors are then sandwich errors.
     partition : array_like, optional
@@ -136,7 +138,7 @@ class MixtureRegression(Facade[Model]):
         offset: PerRow | None = None,
         exposure: PerRow | None = None,
         trials: PerRow | None = None,
-        zero_inflated: bool = False,
+        zero_inflated: bool | str = False,
         sample_weight: PerRow | None = None,
         partition: Any = None,
         prior: str | None = "auto",
@@ -198,7 +200,7 @@ class MixtureRegression(Facade[Model]):
         offset: PerRow | None = None,
         exposure: PerRow | None = None,
         trials: PerRow | None = None,
-        zero_inflated: bool = False,
+        zero_inflated: bool | str = False,
         sample_weight: PerRow | None = None,
         partition: str | Sequence[str] | None = None,
         prior: str | None = "auto",
@@ -207,6 +209,8 @@ class MixtureRegression(Facade[Model]):
         components: Sequence[Mapping[str, Any]] | None = None,
         quadrature: int | None = None,
         power: float | None = None,
+        zeros: str | None = None,
+        episodes: bool = True,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -239,6 +243,12 @@ class MixtureRegression(Facade[Model]):
         cure : bool
             With a ``survival`` response: add a last class that never has the event, which
             `k_components` does not count.
+        zeros : str, optional
+            With `groups`, and `zero_inflated` or `hurdle`: the log odds of such a zero within each
+            component, such as ``"~ z"``. By default a constant.
+        episodes : bool
+            With `groups` and an `entry`: whether a group's rows are episodes of one life, in
+            start-stop form. With False, each row is a life of its own.
         partition : str or list of str, optional
             The columns that are coordinates, as in the constructor. `gate` holds within a cell.
         subset : array_like, optional
@@ -259,9 +269,9 @@ class MixtureRegression(Facade[Model]):
         specification = options.specification(
             [*rows.per_row, *(["random"] if random is not None else [])]
         )
-        formulas = Formulas.of(
-            formula, options.overrides, gate=gate, variance=variance, shared=shared, random=random
-        )
+        check_zeros_formula(zeros, [specification])
+        sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
+        formulas = Formulas.of(formula, options.overrides, **sides, zeros=zeros)
         formulas = without_dots(formulas, data, rows, scope)
         training = training_of(data, formulas.sides, scope, rows)
         families = response_families([specification])

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._model.specification import CATEGORICAL, NAMED_STRUCTURES, Response, Specification
 from .._observation.censored import CENSORED
+from .._observation.episodes import EPISODES
 from .._observation.survival import SURVIVAL
 from .._observation.truncated import TRUNCATED
 from .._support.checks import listed
@@ -18,14 +19,13 @@ RESELECTION = "The bootstrap of a selection"
 _ONE_FIXED = "A model has one component without parameters."
 _ONE_RESPONSE = "Model one response at a time."
 _NO_PROBABILITY = "Noise has a density but no probability beyond a bound."
-_WHOLE_GROUPS = "A group has one component, so it could be only all zeros or none."
 CONFLICTS = {
     ("zero_inflated", "hurdle"): "A hurdle already takes every zero, so choose one.",
     ("zero_inflated", SURVIVAL): "A survival time is positive.",
     ("zero_inflated", "cure"): _ONE_FIXED,
     ("zero_inflated", "noise"): _ONE_FIXED,
-    ("hurdle", "groups"): f"{_WHOLE_GROUPS} Use cov_type='cluster'.",
-    ("hurdle", "random"): f"{_WHOLE_GROUPS} Model the zeros apart.",
+    (EPISODES, "freq_weights"): "An episode cannot occur twice. Use sample_weight for a subject.",
+    (EPISODES, TRUNCATED): "The first start is the only bound that a life can have.",
     ("cure", TRUNCATED): "The cured lie beyond any bound. For delayed entry, give entry= instead.",
     ("noise", CENSORED): _NO_PROBABILITY,
     ("noise", TRUNCATED): _NO_PROBABILITY,
@@ -85,7 +85,7 @@ def _given(model: Specification) -> list[str]:
         "df": any(response.df for response in model.responses),
         "power": any(response.power for response in model.responses),
         "min_variance": first.min_variance,
-        "zero_inflated": model.zero_inflated and not model.hurdle,
+        "zero_inflated": model.has_zeros and not model.hurdle,
         "cure": model.cure,
         "noise": model.noise,
         "variance": model.r,
@@ -174,7 +174,7 @@ def _measure(model: Specification) -> tuple[object, str]:
     family = model.family
     words = f"family={family!r} gives {'probabilities to its ' * (first == 'levels')}{first}"
     has_zero_mass = any(class_of(name).has_zero_mass for name in by_column.values())
-    two_part = first == "densities" and (model.zero_inflated or has_zero_mass)
+    two_part = first == "densities" and (model.has_zeros or has_zero_mass)
     if two_part or model.observation.hides_values:
         words = f"{'zero_inflated' if two_part else 'censoring'} gives some values a probability"
     if has_zero_mass:

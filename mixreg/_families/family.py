@@ -1,7 +1,7 @@
 """The contract between a component's law and the rest of the package."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -27,6 +27,9 @@ from .._support.notes import Note
 # Options that are no argument of their own, as messages name them.
 SEVERAL = "More than one response"
 SPECTRAL = "A covariance other than the six named ones"
+
+
+Functional = Callable[[Distributions], np.ndarray]  # its values are laid out like the means
 
 
 class MeanSlope(NamedTuple):
@@ -192,9 +195,13 @@ class Family(ABC):
         return np.diag(conditioning.spread) * (np.nan if self.link is IDENTITY else 1.0)
 
     def zeros(self, sample: Sample) -> np.ndarray | None:
+        """The rows that no component with parameters can give."""
+        return self.beyond_the_law(sample)
+
+    def beyond_the_law(self, sample: Sample) -> np.ndarray | None:
         """In a two-part model, the rows that no regression can give."""
         model = self.specification
-        if not (model.hurdle or (model.zero_inflated and not self.discrete)):
+        if not (model.hurdle or (model.has_zeros and not self.discrete)):
             return None
         zeros = sample.y[:, 0] == 0
         if not self.discrete:
@@ -285,8 +292,13 @@ class Family(ABC):
         """(k, rows, p), on the link's scale."""
         return parameters.predictors(sample) + sample.offset
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
-        """For each of a component's means, its derivatives in the user's parameters."""
+    def mean_slopes(
+        self, parameters: Parameters, sample: Sample, instead: Functional | None = None
+    ) -> list[list[MeanSlope]]:
+        """For each of a component's means, its derivatives in the user's parameters.
+
+        A law of one number also gives those of another quantity `instead`.
+        """
         slopes = self.link.slope(self.predictors(parameters, sample)).transpose(2, 0, 1)
         entries = np.arange(parameters.layout.means.stop).reshape(len(slopes), -1)
         slopes = slopes * sample.columns.get("trials", 1.0)

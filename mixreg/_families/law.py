@@ -30,7 +30,7 @@ from .._model.specification import Specification
 from .._observation import OBSERVATIONS_OF_NUMBERS
 from .._observation.survival import SURVIVAL
 from .._support.notes import Note
-from .family import Family, MeanSlope
+from .family import Family, Functional, MeanSlope
 from .moments import moment_notes
 
 Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
@@ -167,7 +167,7 @@ class Law(Family):
         return self.at(self.named_predictors(parameters, sample), sample)
 
     def distributions(self, parameters: Parameters, sample: Sample) -> Distributions:
-        return self.observation.confined(self.latent(parameters, sample), sample)
+        return self.confined_at(self.named_predictors(parameters, sample), sample)
 
     def confined_at(self, predictors: Predictors, sample: Sample) -> Distributions:
         """The `distributions` at these predictors."""
@@ -178,7 +178,10 @@ class Law(Family):
         layout = parameters.layout
         unit = Conditioning.unit(self.specification)
         entries = layout.by_block(parameters.matrix)
-        found = {block.name: block.to_engine(entries, unit) for block in self._others}
+        found = {}
+        for block in self._others:
+            values, design = block.to_engine(entries, unit), block.design(sample)
+            found[block.name] = values if design is None else values @ design.T
         if self.specification.r:
             block = layout.blocks[str(self.dispersion)]
             shifts = self._variance_rate(block) * parameters["variance"] @ sample.v.T
@@ -200,6 +203,8 @@ class Law(Family):
         for block in self._moving:
             entries = places[layout[block.name]]
             design = ones
+            if (columns := block.design(sample)) is not None:
+                design = block.to_user({block.name: np.eye(block.size)}, conditioning) @ columns.T
             if block.name == self.dispersion and layout.r:
                 v = np.linalg.solve(bases.variance.T, (sample.v - bases.variance_centre).T)
                 entries = np.append(entries, places[layout["variance"]])
@@ -269,15 +274,18 @@ class Law(Family):
         some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))
         return moment_notes(self, parameters, some, np.nanmax(np.abs(sample.y)))
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
-        if self.has_linked_mean:
+    def mean_slopes(
+        self, parameters: Parameters, sample: Sample, instead: Functional | None = None
+    ) -> list[list[MeanSlope]]:
+        if self.has_linked_mean and instead is None:
             return super().mean_slopes(parameters, sample)
         layout = parameters.layout
         offset = sample.columns.get("offset", np.zeros(len(sample)))
 
         def means(matrix: np.ndarray, shift: float = 0.0) -> np.ndarray:
             moved = replace(sample, columns={**sample.columns, "offset": offset + shift})
-            return self.distributions(replace(parameters, matrix=matrix), moved).means
+            laws = self.distributions(replace(parameters, matrix=matrix), moved)
+            return laws.means if instead is None else instead(laws)
 
         named = self.named_predictors(parameters, sample)
         step = _SLOPE_STEP * float(np.nanmin(self.mean_unit(named), initial=1e100))
@@ -286,7 +294,10 @@ class Law(Family):
         found = [(np.arange(layout.d), sample.x, rises / (2 * step))]
         sizes = np.zeros(layout.width)  # under which a parameter's step does not shrink
         for block in layout.blocks.values():
-            sizes[layout[block.name]] = block.least_size
+            design = block.design(sample)
+            sizes[layout[block.name]] = (
+                block.least_size if design is None else 1 / np.nanmax(np.abs(design), axis=0)
+            )
         sizes[layout["variance"]] = 1 / np.nanmax(np.abs(sample.v), axis=0, initial=1e-100)
         for entry in range(layout.means.stop, layout.gate.start):
             if layout.free[:, entry].max() >= 0:

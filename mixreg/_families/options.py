@@ -145,12 +145,21 @@ class ModelOptions:
             found.append(response)
         return tuple(found)
 
-    def _membership(self) -> Membership:
+    def zeros_by_row(self, others: Collection[str]) -> bool:
+        """Whether each component has zeros of its own, since a group keeps to one component."""
+        if isinstance(self.zero_inflated, str) and self.zero_inflated == "groups":
+            if "groups" not in others:
+                raise ValueError("zero_inflated='groups' needs groups=. Without any, pass True.")
+            return False
+        has_zeros = _flag(self.zero_inflated, "zero_inflated") or _flag(self.hurdle, "hurdle")
+        return has_zeros and "groups" in others
+
+    def _membership(self, others: Collection[str]) -> Membership:
         if self.noise is None or isinstance(self.noise, bool | np.bool_):
             volume = np.inf if self.noise else 0.0
         else:
             volume = real_number(self.noise, "noise, unless it is True or False,")
-        zeros = _flag(self.zero_inflated, "zero_inflated") or self.hurdle
+        zeros = not self.zeros_by_row(others) and (self.zero_inflated or self.hurdle)
         cure = _flag(self.cure, "cure")
         if zeros or cure:
             return Logit(fixed=ZEROS if zeros else CURED, volume=volume)
@@ -171,13 +180,28 @@ class ModelOptions:
             for override in self.overrides or [{}]
         )
         observation = observation_of(["hurdle"] if _flag(self.hurdle, "hurdle") else [])
-        model = Specification(components, Predictors(), self._membership(), observation, penalty)
+        model = Specification(
+            components,
+            Predictors(zeros=int(self.zeros_by_row(others))),
+            self._membership(others),
+            observation,
+            penalty,
+        )
         check_options(model, [*others, *(n for n in ("zero_inflated", "cure") if getattr(self, n))])
         if self.quadrature is not None and "random" not in others:
             raise ValueError(
                 "quadrature sets the nodes of random effects. Pass random=, or leave it out."
             )
         return model
+
+
+def check_zeros_formula(zeros: Any, specifications: Sequence[Specification]) -> None:
+    """It must serve one of these models."""
+    if zeros and not any(model.predictors.zeros for model in specifications):
+        raise ValueError(
+            "zeros needs groups, and zero_inflated=True or hurdle=True. Without groups the zeros "
+            "are a component, so pass their formula as gate=."
+        )
 
 
 def response_families(specifications: Sequence[Specification]) -> dict[str, str]:

@@ -94,6 +94,8 @@ def family_of(specification: Specification) -> Family:
     if variant := kind.variant(specification):
         kind = _resolved(variant)
     law = kind(specification)
+    if specification.predictors.zeros:
+        law = _resolved("zeros_by_row:ZerosByRow")(law)
     if specification.response.quadrature:
         return _resolved("random_effects.quadrature:Quadrature")(law)
     return law

@@ -1,7 +1,7 @@
 """Azzalini's skew-normal and skew-t components. The formula drives the location."""
 
 import numpy as np
-from scipy.special import betaln, log_ndtr, ndtri
+from scipy.special import betaln, log_ndtr, ndtr, ndtri, owens_t
 
 from .._mixtures.univariate import roots
 from .._model.blocks import Real, Scale
@@ -18,6 +18,7 @@ _MOST_DF = 1e6  # near enough to the skew-normal that the two likelihoods agree
 _SERIES_DF = 100.0  # from which three terms of Stirling's series give every digit
 _STARTING_SKEW = 1.2  # on either side, since a skew of zero is always a stationary point
 _SHARP_SKEW = 5.0  # from which the edge, and not the scale, sets how fast the density changes
+_LEAST_LOG_BY_OWEN = -9.0  # a tail under it would keep fewer than twelve digits
 # The trapezoid rule in the logarithm gives a tail to nine digits on these nodes.
 _NODE_STEP = 0.25
 _NODES = np.exp(np.arange(-30.0, 30.0, _NODE_STEP))
@@ -83,9 +84,18 @@ class SkewNormal(LocationScale):
     def standard_log_tail(
         self, z: np.ndarray, upper: bool, skew: np.ndarray, *shapes: np.ndarray
     ) -> np.ndarray:
-        if upper:
-            z = -z
-            skew = -skew
+        sign = -1.0 if upper else 1.0
+        return self.log_cdf(sign * z, sign * skew, *shapes)
+
+    def log_cdf(self, z: np.ndarray, skew: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        """By Owen's function, where its difference from the Gaussian's keeps enough digits."""
+        z, skew = np.broadcast_arrays(z, skew)
+        logs = np.asarray(np.log(ndtr(z) - 2 * owens_t(z, skew)))
+        if (far := ~(logs > _LEAST_LOG_BY_OWEN)).any():
+            logs[far] = self.log_cdf_by_wedges(z[far], skew[far])
+        return logs
+
+    def log_cdf_by_wedges(self, z: np.ndarray, skew: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
         short = self._log_wedge(z, np.abs(skew), *shapes)
         long = self._log_wedge(z, 0.0 * skew, *shapes)
         long = np.where(np.isinf(long), long, long + np.log(2 - np.exp(short - long)))
@@ -150,6 +160,9 @@ class SkewStudent(SkewNormal):
         symmetric = _log_student_peak(df) - (df + 1) / 2 * np.log1p(z * z / df)
         tilt = log_student_cdf(skew * z * np.sqrt((df + 1) / (df + z * z)), df + 1)
         return symmetric + np.log(2) + tilt
+
+    def log_cdf(self, z: np.ndarray, skew: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
+        return self.log_cdf_by_wedges(z, skew, *shapes)
 
     def log_radial_tail(self, square: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
         (df,) = shapes

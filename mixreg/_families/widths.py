@@ -94,14 +94,19 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
         )
     observation = observation_of({*specification.observation.options, *seen.options})
     membership = membership_with(seen.options, membership)
-    predictors = Predictors(d, seen.shared, r, m)
+    zeros = sample.zeros_design.shape[1] if specification.predictors.zeros else 0
+    predictors = Predictors(d, seen.shared, r, m, zeros)
     model = Specification(
         tuple(components), predictors, membership, observation, specification.penalty
     )
-    exact = model.family == "gaussian" and observation.is_exact and not (r or model.composite)
+    exact = (
+        model.family == "gaussian" and observation.is_exact and not (r or zeros or model.composite)
+    )
     nodes = 0 if exact or not m else model.response.quadrature or _NODES.get(m, 1)
     model = model.with_gate(q).with_responses(min_variance=floors, quadrature=nodes)
     given = [name for name in ("offset", "exposure", "trials") if name in sample.columns]
+    if sample.weights is not None and not sample.surveyed:
+        given.append("freq_weights")
     check_options(model, given)
     model.membership.check()
     if model.cure and SURVIVAL not in observation.options:

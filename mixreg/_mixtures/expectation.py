@@ -80,7 +80,10 @@ def _adaptive(mixtures: Mixtures, function: Function, size: np.ndarray) -> np.nd
 
 def expectation(mixtures: Mixtures, function: Function) -> np.ndarray:
     """(n,), for one response."""
-    mixtures = mixtures.uncured()
+    if not mixtures.finite:
+        cured = mixtures.sf(np.full(len(mixtures), np.inf))
+        of_cured = cured * function(np.full(len(mixtures), np.inf))
+        return (1 - cured) * expectation(mixtures.uncured(), function) + of_cured
     if mixtures.discrete:
         found = np.empty(len(mixtures))
         for rows, counts in discrete.supports(mixtures, 1e-30):

@@ -75,6 +75,12 @@ class Integrated(Distributions):
         ]
         return np.array(spans) / QUARTILE_SPAN
 
+    def averaged(self, function: Callable[[Distributions], np.ndarray]) -> np.ndarray:
+        """(k, n): over the effects, for a function that is smooth in them."""
+        return np.array(
+            [(nodes.weights * function(nodes.parts[0])).sum(axis=0) for nodes in self._coarse]
+        )
+
     def take(self, rows: np.ndarray | slice) -> "Integrated":
         return replace(self, rows=self.rows[rows])
 

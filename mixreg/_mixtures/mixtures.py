@@ -135,10 +135,13 @@ class Mixtures:
     def mean(self) -> np.ndarray:
         """(n, outputs)."""
         uncured = self.uncured()
-        with np.errstate(invalid="ignore"):  # an infinite mean may have no weight
-            return np.where(
-                uncured.weights[..., None] == 0, 0.0, uncured.weights[..., None] * uncured.means
-            ).sum(axis=0)
+        return uncured.weighted(uncured.means)
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """The average of values (k, n, outputs) over the components."""
+        weights = self.weights[..., None]
+        with np.errstate(invalid="ignore"):  # an infinite value may have no weight
+            return np.where(weights == 0, 0.0, weights * values).sum(axis=0)
 
     def centre(self) -> np.ndarray:
         """(n,): the mean of the first response, or of its levels' values."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .conditioning import Conditioning
+from .sample import Sample
 from .specification import Specification
 
 # For each block by name, one row of entries per component.
@@ -29,6 +30,7 @@ class ColumnNames(NamedTuple):
     gate: Sequence[str]
     variance: Sequence[str]
     random: Sequence[str]
+    zeros: Sequence[str] = ()
     predictors: Sequence[str] = ()  # of the means, where they are not the responses
 
 
@@ -119,6 +121,10 @@ class Block(ABC):
     def unit(self, conditioning: Conditioning) -> float:
         """For a block that is one predictor: that predictor less the engine's entry."""
         return self.scale_count * np.log(conditioning.spread[0, 0])
+
+    def design(self, sample: Sample) -> np.ndarray | None:
+        """(rows, size), for a block that is one predictor with covariates of its own."""
+        return None
 
     def shaped(self, entries: np.ndarray) -> np.ndarray:
         """The user's entries in their natural shape, such as matrices."""

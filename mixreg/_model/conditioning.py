@@ -46,6 +46,7 @@ class Bases:
     variance_centre: np.ndarray
     gate_constant: np.ndarray  # the conditioned gate coefficients closest to the constant 1
     random: np.ndarray
+    zeros: np.ndarray
 
     @classmethod
     def of(cls, sample: Sample) -> "Bases":
@@ -57,9 +58,11 @@ class Bases:
         centre = _mean(sample.v, sample.weights)
         variance = triangular_factor(sample.v - centre, sample.weights)
         random = triangular_factor(sample.columns.get("random", sample.v[:, :0]), sample.weights)
-        return cls(
-            mean, gate, variance, centre, np.linalg.solve(gate.T, _mean(z, unit_weights)), random
-        )
+        zeros = np.eye(1)
+        if "zeros" in sample.columns:
+            zeros = triangular_factor(sample.columns["zeros"], sample.weights)
+        constant = np.linalg.solve(gate.T, _mean(z, unit_weights))
+        return cls(mean, gate, variance, centre, constant, random, zeros)
 
 
 def _mean(design: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -149,7 +152,8 @@ class Conditioning:
     def unit(cls, specification: Specification) -> "Conditioning":
         """The user's own units."""
         d, p, q, r, m = (getattr(specification, width) for width in "dpqrm")
-        bases = Bases(np.eye(d), np.eye(q), np.eye(r), np.zeros(r), np.zeros(q), np.eye(m))
+        zeros = np.eye(specification.predictors.zeros)
+        bases = Bases(np.eye(d), np.eye(q), np.eye(r), np.zeros(r), np.zeros(q), np.eye(m), zeros)
         return cls(bases, np.zeros((d, p)), np.eye(p), np.zeros(p), np.zeros(p))
 
     @property

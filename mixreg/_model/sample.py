@@ -65,6 +65,11 @@ class Sample:
         return np.reshape(offset, (-1, 1))
 
     @property
+    def zeros_design(self) -> np.ndarray:
+        """That of the log odds of a zero by row, which is a constant without a formula."""
+        return self.columns.get("zeros", np.broadcast_to(1.0, (len(self), 1)))
+
+    @property
     def rows_are_units(self) -> bool:
         """Whether each row is independent of the others."""
         return self.groups is None

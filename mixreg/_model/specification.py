@@ -68,6 +68,7 @@ class Predictors(NamedTuple):
     shared: int = 0  # the last of the mean's, whose coefficients all components share
     variance: int = 0
     random: int = 0
+    zeros: int = 0  # of the log odds of a zero by row; one, until then, if there are such zeros
 
 
 @dataclass(frozen=True)
@@ -174,6 +175,11 @@ class Specification:
     @property
     def zero_inflated(self) -> bool:
         return self.membership.fixed == ZEROS
+
+    @property
+    def has_zeros(self) -> bool:
+        """Whether a mass at zero stands beside the law: as a component, or within each."""
+        return self.zero_inflated or bool(self.predictors.zeros)
 
     @property
     def cure(self) -> bool:

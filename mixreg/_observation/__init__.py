@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from .censored import CENSORED, Censored
+from .episodes import EPISODES, Episodes
 from .exact import Exact
 from .observation import Observation
 from .survival import SURVIVAL, Survival
@@ -15,7 +16,9 @@ OBSERVATIONS_OF_NUMBERS = frozenset({CENSORED, TRUNCATED})
 def observation_of(options: Collection[str]) -> Observation:
     """The one that has these `options`."""
     observation: Observation = Exact()
-    if SURVIVAL in options:
+    if EPISODES in options:
+        observation = Episodes()
+    elif SURVIVAL in options:
         observation = Survival("entry" in options)
     elif CENSORED in options:
         observation = Censored()

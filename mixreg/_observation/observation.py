@@ -41,6 +41,11 @@ class Observation(ABC):
         return False
 
     @property
+    def joins_rows(self) -> bool:
+        """Whether the rows of a group tell of one value together."""
+        return False
+
+    @property
     def work(self) -> float:
         """What a row costs, over a density."""
         return 1.0
@@ -79,6 +84,10 @@ class Observation(ABC):
     def condition(self, sample: Sample) -> Sample:
         """If it `is_conditional`: rows that tell no more than that event."""
         raise NotImplementedError
+
+    def continued(self, sample: Sample, past: Sample, units: np.ndarray) -> Sample:
+        """New rows of the `units` of the past, with what that adds to `confined`. -1 is none."""
+        return sample
 
     def standing_in(self, law: "Law", sample: Sample) -> Sample:
         """With values in `y` that the law can give, for units and starts."""

@@ -23,7 +23,7 @@ def randomised_tails(
     below = shares * mixtures.cdf(lower) + (1 - shares) * np.where(endless, 1, mixtures.cdf(upper))
     above = shares * mixtures.sf(lower) + (1 - shares) * np.where(endless, 0, mixtures.sf(upper))
     if observation.is_conditional:
-        entry = observation.ends(observation.condition(sample))[0]
+        entry = observation.ends(observation.condition(sample.in_units(None)))[0]
         entered = mixtures.sf(entry)
         below = (below - mixtures.cdf(entry)) / entered
         above = above / entered

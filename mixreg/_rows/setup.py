@@ -51,7 +51,7 @@ class Setup:
         self.family.check_response(self.sample, self.recipes.response_text)
         if self.specification.cure and self.family.observation.exact_rows(self.sample).all():
             raise DataError("cure needs censored times, and every row has its event. Leave it out.")
-        if specification.zero_inflated:
+        if specification.has_zeros:
             self._check_zeros(specification)
         self._tiled: TiledRows | None = None
 
@@ -67,12 +67,12 @@ class Setup:
         if not (sample.y == 0).any():
             option = "hurdle" if self.specification.hurdle else "zero_inflated"
             raise DataError(f"{option} needs zeros, and {name!r} has none. Leave it out.")
-        if (zeros := self.family.zeros(sample)) is None:
+        if (zeros := self.family.beyond_the_law(sample)) is None:
             return
-        if not sample.rows_are_units:
+        if self.specification.zero_inflated and not sample.rows_are_units:
             raise ValueError(
-                "groups does not combine with zero_inflated for a continuous family, since a group "
-                "could then be only all zeros or none. Use cov_type='cluster'."
+                "zero_inflated='groups' does not apply to a continuous family, since a group could "
+                "then be only all zeros or none. Pass zero_inflated=True."
             )
         where = f"The mean, on the rows where {name!r} is not zero"
         self._use(self.designs.with_mean_on(~zeros, where), specification)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._families import ModelOptions, check_comparable, response_families
 from .._families.combinations import LASSO, check_options
+from .._families.options import check_zeros_formula
 from .._fitting.search.concluding import Fit
 from .._fitting.search.settings import SearchSettings
 from .._formula.language.syntax import Formulas
@@ -208,7 +209,9 @@ class Collection:
             if count := len(plan_options.overrides):
                 own_ks = [checked_k(plan_options.k(None if count in (ks or [count]) else ks[0]))]  # type: ignore[index]
             plans.append((grid, specification_grid(plan_options, others), own_ks))
-        check_comparable([model for _, models, _ in plans for model in models])
+        all_models = [model for _, models, _ in plans for model in models]
+        check_comparable(all_models)
+        check_zeros_formula(any(sides["zeros"]), all_models)
         count = sum(
             len(grid) * len(models) * len(plan_ks or _DEFAULT_KS) for grid, models, plan_ks in plans
         )

@@ -81,7 +81,7 @@ def select_model(
     progress: bool | None = None,
     shared: str | Sequence[str | None] | None = None,
     link: str | Sequence[str] | None = None,
-    zero_inflated: bool | Sequence[bool] = False,
+    zero_inflated: bool | str | Sequence[bool | str] = False,
     random: str | Sequence[str | None] | None = None,
     noise: bool | float | Sequence[bool | float] = False,
     collinear: str = "raise",
@@ -98,6 +98,8 @@ def select_model(
     components: Any = None,
     quadrature: int | None = None,
     power: float | None = None,
+    zeros: str | Sequence[str | None] | None = None,
+    episodes: bool = True,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -112,7 +114,7 @@ def select_model(
     gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
         ``covariance="all"`` is every structure that differs for the response.
-    hurdle, cure, components : optional
+    hurdle, zeros, cure, components : optional
         Likewise. A `family` dict or a `components` list is one model, and a list of those a grid.
     criterion : {"bic", "aic", "abic", "caic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
@@ -126,7 +128,7 @@ def select_model(
         paths, for the mean and for the gate. Each is then fitted without a penalty.
     df, power, prior, quadrature, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
-    freq_weights, groups, sample_weight, offset, exposure, trials, partition
+    freq_weights, groups, sample_weight, offset, exposure, trials, partition, episodes
         As in `MixtureRegression.from_formula`.
     seed, method, init, maxiter, effort, min_share, cov_type, cov_kwds, n_jobs, progress
         As in `MixtureRegression.fit`.
@@ -144,7 +146,7 @@ def select_model(
     rows = gathered(RowOptions, locals())
     options = gathered(ModelOptions, locals())
     search = gathered(FitOptions, locals())
-    sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
+    sides = {"gate": gate, "variance": variance, "shared": shared, "random": random, "zeros": zeros}
     request = Request(data, k_components, sides, options, rows, search, terms)
     criterion = checked_criterion(criterion)
     folds = whole_number(cv_folds, "cv_folds", 2)

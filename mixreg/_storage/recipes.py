@@ -14,7 +14,7 @@ from .._formula.language.transforms import STATEFUL, Site
 from .._support.checks import listed
 from ..exceptions import SavedModelError
 
-_ROLES = ("response", "mean", "gate", "variance", "random", "bounds")
+_ROLES = ("response", "mean", "gate", "variance", "random", "bounds", "zeros")
 _ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted", "surveyed", "shared")
 
 
@@ -88,6 +88,7 @@ def to_record(recipes: Recipes) -> dict[str, Any]:
             "partition",
             "namesakes",
             "partial",
+            "episodes",
             "components",
             *_ROW_OPTIONS,
         )
@@ -167,5 +168,5 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
     fields |= {
         name: tuple(record.get(name, ())) for name in ("partition", "namesakes", "components")
     }
-    fields["partial"] = record.get("partial", False)
+    fields |= {name: record.get(name, False) for name in ("partial", "episodes")}
     return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

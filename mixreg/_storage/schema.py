@@ -57,6 +57,7 @@ _OBSERVATION = {
     "truncated": TRUNCATED,
     "hurdle": "hurdle",
     "delayed_entry": "entry",
+    "episodes": "episodes",
 }
 # Where a model has several laws, each has a section with these too.
 _PLACES = {"responses": "columns", "mean": "mean_columns", "variance": "variance_columns"}
@@ -65,6 +66,7 @@ _PREDICTORS = {
     "shared_columns": "shared",
     "variance_columns": "variance",
     "random_columns": "random",
+    "zeros_columns": "zeros",
 }
 _MEMBERSHIP = {"gate_columns": "columns", "noise_volume": "volume"}
 _PENALTY = {"gate_penalty": "gate_ridge", "prior": "prior"}

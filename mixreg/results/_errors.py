@@ -134,7 +134,12 @@ class Errors(Facade[Estimate]):
         )
 
     def get_prediction(
-        self, data: Data | None = None, which: str = "mean", *, at: Mapping[str, Any] | None = None
+        self,
+        data: Data | None = None,
+        which: str = "mean",
+        *,
+        at: Mapping[str, Any] | None = None,
+        horizon: float | None = None,
     ) -> Any:
         """Predictions with confidence intervals and, for the mean, prediction intervals.
 
@@ -144,18 +149,20 @@ class Errors(Facade[Estimate]):
         ----------
         data : DataFrame or dict, optional
             The covariates; the training rows by default.
-        which : {"mean", "weights", "component_means"}
+        which : {"mean", "weights", "component_means", "restricted_mean", "sf"}
             As in `predict`.
         at : dict, optional
             Values for some columns, as in ``{"x": [1, 2]}``. There is then one prediction for each
             combination of them, averaged over the rows with those columns set.
+        horizon : float, optional
+            As in `predict`.
 
         Returns
         -------
         PredictionResults or ComponentPredictionResults
         """
-        which = one_of(self._core.quantity(which), "which", ("mean", "weights", "component_means"))
-        return predictions(self._core, data, which, at)
+        quantity = self._core.quantity(which, horizon, ("mean", "weights", "component_means"))
+        return predictions(self._core, data, quantity, at)
 
     def bootstrap(
         self,

@@ -3,103 +3,21 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from .._families import ModelOptions
-from .._inference.errors.hypotheses import chi2_result
 from .._inference.fitted.estimate import Estimate
-from .._inference.latent import items, outside
+from .._inference.latent import items
+from .._inference.latent.distal import distal
+from .._inference.latent.predictors import predictors
 from .._support.caller import caller_scope
-from .._support.checks import one_of, probability
+from .._support.checks import probability
 from .._support.facade import Facade, wrap
 from .._support.types import Data
+from ._relation import RelationResults
 
 if TYPE_CHECKING:
     from .._report.tables.tables import Summary
-
-
-class RelationResults(Facade[outside.Relation]):
-    """What `MixtureResults.distal` and `MixtureResults.predictors` return."""
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
-
-    @property
-    def params(self) -> pd.Series:
-        """The estimates."""
-        return self._core.values.copy()
-
-    @property
-    def bse(self) -> pd.Series:
-        """Their standard errors."""
-        return pd.Series(np.sqrt(np.diag(self._core.covariance)), self._core.values.index)
-
-    @property
-    def nobs(self) -> int:
-        """The rows, or the groups, that this step used."""
-        return self._core.nobs
-
-    @property
-    def n_dropped(self) -> int:
-        """Those that it left out for a missing value."""
-        return self._core.n_dropped
-
-    @property
-    def notes(self) -> list[str]:
-        """What a reader should know, as `summary` prints it."""
-        return [note.text() for note in self._core.notes]
-
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`."""
-        return pd.DataFrame(self._core.covariance, *[self._core.values.index] * 2, copy=True)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row per estimate: coef, std_err, z, pvalue, ci_lower and ci_upper."""
-        return self._core.band().frame(self._core.values.index, alpha)
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals at the level 1 - `alpha`, in the columns 0 and 1."""
-        return self.summary_frame(alpha)[["ci_lower", "ci_upper"]].set_axis([0, 1], axis=1)
-
-    def test_equal(self, term: str | None = None) -> Any:
-        """Test that the components do not differ: in the outcome, or in the predictors.
-
-        Parameters
-        ----------
-        term : str, optional
-            One term to test. By default all together.
-
-        Returns
-        -------
-        statsmodels.stats.contrast.ContrastResults
-        """
-        known = self._core.equal
-        errors = self.bse.to_numpy()
-        chosen = list(known.values()) if term is None else [known[one_of(term, "term", known)]]
-        if not chosen:
-            raise ValueError("There is no predictor to test. Give one, as in '~ age'.")
-        used = (matrix := np.vstack(chosen)).any(axis=0)
-        if np.isnan(errors[used]).any():
-            return chi2_result(np.nan, len(matrix))
-        matrix = matrix[:, used]
-        variance = matrix @ self._core.covariance[np.ix_(used, used)] @ matrix.T
-        scales = np.sqrt(np.diag(variance))
-        gaps = matrix @ self.params.to_numpy()[used] / scales
-        solution, _, rank, _ = np.linalg.lstsq(
-            variance / scales / scales[:, None], gaps, rcond=1e-8
-        )
-        return chi2_result(float(gaps @ solution), int(rank))
-
-    def summary(self, alpha: float = 0.05, *, eform: bool = False) -> "Summary":
-        """The estimates as a table, with the arguments and exports of `MixtureResults.summary`."""
-        from .._report.tables.effect_summary import summarise_relation
-
-        test = self.test_equal() if self._core.equal else None
-        return summarise_relation(self._core, self.summary_frame(alpha), alpha, test, eform)
 
 
 class Latent(Facade[Estimate]):
@@ -180,10 +98,11 @@ class Latent(Facade[Estimate]):
         self,
         outcome: str,
         data: Data | None,
-        method: str = "bch",
+        method: str = "auto",
         *,
         family: Any = "gaussian",
         link: str | None = None,
+        shared: str | None = None,
         eval_env: int | Mapping[str, Any] = 0,
     ) -> RelationResults:
         """Relate the components to an outcome, which does not change them.
@@ -191,13 +110,16 @@ class Latent(Facade[Estimate]):
         Parameters
         ----------
         outcome : str
-            A column, for its mean in each component; or a formula such as ``"outcome ~ age"``,
-            for each component's own intercept and slopes.
+            A column, for its mean in each component; ``"survival(time, event)"``, for its median;
+            or a formula such as ``"outcome ~ age"``, for each component's own coefficients.
         data : DataFrame
             The rows of the fit, matched by index. With groups it may have one row for each,
             matched by their column.
-        method : {"bch", "ml", "two-step"}
-            How to correct for misclassification. "bch" does not rely on the outcome's law.
+        method : {"auto", "bch", "ml", "two-step"}
+            How to correct for misclassification. "bch" relies least on the outcome's law. "auto"
+            takes it where it is steady, and otherwise "two-step", with a note.
+        shared : str, optional
+            Covariates to adjust for, such as ``"~ age"``, with one slope for all components.
         family, link, eval_env
             As in `MixtureRegression.from_formula`, for the outcome.
 
@@ -207,15 +129,14 @@ class Latent(Facade[Estimate]):
         """
         options = ModelOptions(family, link, prior=None)
         scope = caller_scope(eval_env)
-        return wrap(
-            RelationResults, outside.distal(self._core, outcome, data, method, options, scope)
-        )
+        relation = distal(self._core, outcome, data, method, options, shared, scope)
+        return wrap(RelationResults, relation)
 
     def predictors(
         self,
         formula: str,
         data: Data | None,
-        method: str = "ml",
+        method: str = "auto",
         *,
         eval_env: int | Mapping[str, Any] = 0,
     ) -> RelationResults:
@@ -225,12 +146,14 @@ class Latent(Facade[Estimate]):
         ----------
         formula : str
             The covariates, such as ``"~ age + sex"``.
-        data, method, eval_env
+        data, eval_env
             As in `distal`.
+        method : {"auto", "bch", "ml", "two-step"}
+            "auto" is "ml"; or "two-step" where a covariate is in the components' formulas too.
 
         Returns
         -------
         RelationResults
         """
         scope = caller_scope(eval_env)
-        return wrap(RelationResults, outside.predictors(self._core, formula, data, method, scope))
+        return wrap(RelationResults, predictors(self._core, formula, data, method, scope))

@@ -57,7 +57,7 @@ class MarginalEffects(Facade[EffectTable]):
         place = ", ".join(f"{n} = {v}" for n, v in at.items()) if isinstance(at, Mapping) else at
         self.about = {
             "Formula": formula,
-            "Effect on": request.which.replace("_", " "),
+            "Effect on": str(request.which).replace("_", " "),
             "Method": request.method,
             "At": place or "overall",
             "Std. errors": errors,
@@ -134,6 +134,7 @@ class Reading(Facade[Estimate]):
         method: str = "dydx",
         count: bool = False,
         by: Any = None,
+        horizon: float | None = None,
     ) -> MarginalEffects:
         """The effect of each variable, through its transforms, the means and the gate.
 
@@ -143,7 +144,7 @@ class Reading(Facade[Estimate]):
 
         Parameters
         ----------
-        which : {"mean", "var", "weights", "component_means"}
+        which : {"mean", "var", "weights", "component_means", "restricted_mean", "sf"}
             What is affected, as in `predict`. Effects on the weights count each group once.
             Those on a component's mean are averaged over its own rows, weighted by the gate.
         at : "overall", "mean" or dict
@@ -158,6 +159,8 @@ class Reading(Facade[Estimate]):
             As in statsmodels: a variable of whole numbers moves by one unit to each side.
         by : str, optional
             A column, for the effects within each of its levels.
+        horizon : float, optional
+            As in `predict`.
 
         Returns
         -------
@@ -170,9 +173,12 @@ class Reading(Facade[Estimate]):
         >>> model.fit().get_margeff("component_means").margeff.round(1).tolist()
         [-10.7, 9.3]
         """
-        return effects_of(
-            self._core, EffectRequest(self._core.quantity(which), at, data, method, count, by)
+        if which == "overall":
+            raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
+        quantity = self._core.quantity(
+            which, horizon, ("mean", "var", "weights", "component_means")
         )
+        return effects_of(self._core, EffectRequest(quantity, at, data, method, count, by))
 
     def boundaries(
         self,

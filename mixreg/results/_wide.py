@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._support.facade import unwrap
 from .._support.notes import ranked
-from ._latent import RelationResults
 from ._reading import MarginalEffects
+from ._relation import RelationResults
 from ._results import MixtureResults
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _EFFECTS_ON = {
 
 
 def _columns(result: Any, eform: bool) -> Any:
-    from .._report.tables import fit_summary, wide_summary
+    from .._report.tables import wide_summary
 
     if isinstance(result, MixtureResults):
         return wide_summary.of_fit(unwrap(result), eform)
@@ -32,19 +32,12 @@ def _columns(result: Any, eform: bool) -> Any:
         about = result.about
         found = wide_summary.of_frame(frame, about["Method"], about["Std. errors"], notes)
         place = "averaged over the rows" if about["At"] == "overall" else f"at {about['At']}"
-        before, after = _EFFECTS_ON[about["Effect on"]]
+        before, after = _EFFECTS_ON.get(about["Effect on"], (f"the {about['Effect on']} of ", ""))
         found.subject = f"Effects ({about['Method']}) are on {before}", f"{after}, {place}."
         found.responses = unwrap(result).responses
         return found
-    relation = unwrap(result)
-    if eform and relation.ratio:
-        frame = fit_summary.exponentiated(frame, frame.index)
-        notes = [f"Coefficients are {relation.ratio}s.", *notes]
-    found = wide_summary.of_frame(
-        frame, relation.about.get("Outcome", "Membership"), "robust", notes
-    )
-    found.statistics["Observations"] = wide_summary.Number(relation.nobs)
-    return found
+    test = result.test_equal() if unwrap(result).terms else None
+    return wide_summary.of_relation(unwrap(result), frame, test, notes, eform)
 
 
 def summary_wide(

@@ -22,12 +22,14 @@ OBSERVATIONS = {
     "truncated": {"response": "truncated({}, left=floor, right=ceiling)"},
     "survival": {"response": "survival({}, event)"},
     "entry": {"response": "survival({}, event, entry=entry)"},
+    "episodes": {"response": "survival({}, event, entry=entry)", "groups": "id"},
     "hurdle": {"hurdle": True},
 }
 MEMBERSHIPS = {
     "groups": {"groups": "id"},
     "partition": {"partition": "id", "gate": "~ 1"},
     "zero_inflated": {"zero_inflated": True},
+    "zeros": {"zero_inflated": True, "groups": "id", "zeros": "~ z"},
     "cure": {"cure": True, "response": "survival({}, event)"},
     "noise": {"noise": True},
 }
@@ -49,6 +51,9 @@ OTHERS = {
     "weak": {"prior": "weak"},
 }
 FEATURES = OBSERVATIONS | MEMBERSHIPS | OTHERS
+ZEROS = "zero_inflated", "hurdle", "zeros"
+TIMES = "survival", "entry", "episodes", "cure"
+GROUPED = "groups", "random", "episodes", "zeros"
 HOSTILE = "outlier", "far bound", "narrow law", "rare level", "huge", "tiny", "heavy tail"
 _NEEDED = {"far bound": ("truncated",), "narrow law": ("random",)}
 _REFUSAL = re.compile("does not (combine|apply)|the only response|the time itself")
@@ -98,6 +103,7 @@ class Case:
             if "survival" not in response or "survival" not in wrapper:
                 response = wrapper.format(response)
             options |= given
+        options["episodes"] = self.has("episodes")
         if self.kind == "successes":
             options["trials"] = "n"
         response += " + y2" if options.pop("second", False) else ""
@@ -142,7 +148,7 @@ class Case:
         data["n"], data["times"] = 20, rng.integers(1, 4, ROWS)
         data["f"] = np.where(np.arange(ROWS) % 60 == 7, "rare", "usual")
         second = data.w + rng.logistic(size=ROWS) > 0
-        if self.has("groups", "random"):
+        if self.has(*GROUPED):
             second = second.groupby(unit).transform("first")
         if self.has("partition"):
             second = unit % 20 >= 10
@@ -150,8 +156,8 @@ class Case:
         if self.has("random"):
             predictor += (0.3 if self.k > 1 else 1.0) * by_unit[1]
         data["y"], data["y2"] = (self._responses(predictor, rng) for _ in range(2))
-        if self.has("zero_inflated", "hurdle"):
-            data.loc[unit % 5 == 0, "y"] = 0.0
+        if self.has(*ZEROS):
+            data.loc[data.index % 5 == 0, "y"] = 0.0
         if self.has("cure"):
             data.loc[unit % 4 == 0, "y"] = np.inf
         if self.has("partial"):
@@ -170,11 +176,9 @@ class Case:
         y = data.y[np.isfinite(data.y) & (data.y != 0)]
         low, high = y.quantile([0.1, 0.9], interpolation="nearest")
         data = data.assign(low=low, high=high, step=(high - low) / 8)
-        if self.has("zero_inflated", "hurdle"):
+        if self.has(*ZEROS):
             data["low"] = -np.inf
-        data["floor"] = (
-            -np.inf if self.has("zero_inflated", "hurdle") else y.quantile(0.03, "lower")
-        )
+        data["floor"] = -np.inf if self.has(*ZEROS) else y.quantile(0.03, "lower")
         data["ceiling"] = np.inf if self.kind == "counts" else y.max() + data.step
         if self.hostile == "far bound":  # that of new rows, far in the tail of every component
             data["ceiling"] = np.inf
@@ -185,8 +189,13 @@ class Case:
     def recorded(self, data):
         """From the latent `y`: the rows that are seen, with what is known of each."""
         data = data.copy()
-        if self.has("survival", "entry", "cure"):
+        if self.has(*TIMES):
             data = data.assign(event=data.y < data.end, y=np.minimum(data.y, data.end))
+        if self.has("episodes"):  # the first row's life, cut into one stretch for each row
+            nth = data.groupby("id").cumcount()
+            life, event = (data.groupby("id")[name].transform("first") for name in ("y", "event"))
+            start, stop = (life * (nth + j) / GROUP_SIZE for j in (0, 1))
+            data = data.assign(entry=start, y=stop, event=event & (nth == GROUP_SIZE - 1))
         if self.has("entry"):
             data = data[data.y > data.entry]
         if self.has("truncated"):
@@ -194,22 +203,20 @@ class Case:
         step = 2.0 if self.law.discrete else data.step
         under = np.floor(data.y / step) * step
         over = under + step - self.law.discrete
-        exact = (data.y == 0) & (self.has("zero_inflated", "hurdle") or self.law.has_zero_mass)
+        exact = (data.y == 0) & (self.has(*ZEROS) or self.law.has_zero_mass)
         if self.has("hurdle"):
             under = under.clip(lower=1)
         return data.assign(under=under.mask(exact, 0.0), over=over.mask(exact, 0.0))
 
     def is_taken(self):
         """False if the package refuses the combination by name."""
-        if self.has("interval") and self.has("censored", "survival", "entry", "cure"):
+        if self.has("interval") and self.has("censored", *TIMES):
             return False  # no formula says both
-        has_zeros = self.has("zero_inflated", "hurdle") or self.law.has_zero_mass
-        if self.has("survival", "entry", "cure") and (self.kind != "positive" or has_zeros):
+        has_zeros = self.has(*ZEROS) or self.law.has_zero_mass
+        if self.has(*TIMES) and (self.kind != "positive" or has_zeros):
             return False  # its draws are no times
-        if self.features == ("survival", "entry") or (
-            self.kind == "levels" and self.has("truncated")
-        ):
-            return False  # the first is the second, and the bounds would leave one level
+        if sum(map(self.has, TIMES[:3])) > 1 or (self.kind == "levels" and self.has("truncated")):
+            return False  # those are one response, and the bounds would leave one level
         try:
             self.model(self.data())
         except ValueError as error:

@@ -134,8 +134,13 @@ def expectations_are_those_of_the_density(fitted):
             continue
         unit = np.abs(points[np.searchsorted(np.cumsum(masses), 0.8 * masses.sum())]) or 1.0
         expected = masses @ np.tanh(points / unit) / masses.sum()
+        cured = _cured(fitted, law)
         found = law.expect(lambda y, unit=unit: np.tanh(y / unit))
-        assert_allclose(found, expected, atol=3e-3)
+        assert_allclose(found, (1 - cured) * expected + cured, atol=3e-3)
+        if fitted.case.kind != "levels":
+            horizon = 1.01 * unit
+            area = masses @ np.clip(points, 0, horizon) + cured * horizon
+            assert_allclose(law.restricted_mean(horizon), area, atol=3e-3 * horizon)
 
 
 def draws_follow_the_cdf(fitted):

@@ -9,6 +9,8 @@ from pandas.testing import assert_frame_equal
 
 import mixreg
 
+from .catalogue import GROUPED, TIMES
+
 
 def _log_probabilities(case, results, rows, history=None):
     """Of what each row tells, from the distribution's own functions."""
@@ -26,9 +28,9 @@ def _log_probabilities(case, results, rows, history=None):
             law.cdf(above) < 0.5, law.cdf(above) - law.cdf(below), law.sf(below) - law.sf(above)
         )
         chances = np.where(rows.under == rows.over, chances, between)
-    if case.has("survival", "entry", "cure"):
+    if case.has(*TIMES):
         chances = np.where(rows.event, chances, law.sf(y))
-    if case.has("entry"):
+    if case.has("entry", "episodes"):
         chances = chances / law.sf(rows.entry)
     exact = case.hostile == "outlier"
     return law.logpdf(y) if exact else np.log(chances)
@@ -40,12 +42,14 @@ def llf_is_a_plain_sum(fitted):
     assert_allclose(results.model.loglikeobs(results.params).sum(), results.llf, rtol=1e-7)
     weights = data.times if case.has("freq_weights") else 1.0
     if case.has("sample_weight"):
-        units = data.groupby("id").weight.first() if case.has("groups", "random") else data.weight
+        units = data.groupby("id").weight.first() if case.has(*GROUPED) else data.weight
         weights = data.weight * units.sum() / (units**2).sum()
     beyond_the_distribution = case.has("noise", "partial") or (
-        case.has("zero_inflated") and case.has("censored", "interval") and not case.law.discrete
+        case.has("zero_inflated", "zeros")
+        and case.has("censored", "interval")
+        and not case.law.discrete
     )
-    if not case.has("groups", "random"):
+    if not case.has(*GROUPED):
         assert_allclose((weights * results.logpdf(data)).sum(), results.llf, rtol=1e-7, atol=1e-5)
         if not beyond_the_distribution:
             logs = _log_probabilities(case, results, data)
@@ -62,7 +66,11 @@ def llf_is_a_plain_sum(fitted):
 def llf_is_no_lower_than_at_the_truth(fitted):
     """The fit stands for the truth, and gives new responses."""
     case, results = fitted.case, fitted.results
-    if results.status != "ok" or case.has("partition", "noise", "gate_penalty") or case.hostile:
+    if (
+        results.status != "ok"
+        or case.has("partition", "noise", "gate_penalty", "episodes")
+        or case.hostile
+    ):
         return
     drawn = results.density.simulate(fitted.data, seed=1)
     if case.has("interval"):
@@ -164,7 +172,7 @@ def units_change_nothing(fitted):
 
 
 def weights_are_repeated_rows(fitted):
-    if fitted.case.has("freq_weights", "sample_weight", "partition"):
+    if fitted.case.has("freq_weights", "sample_weight", "partition", "episodes"):
         return
     data, params = fitted.data, fitted.results.params
     weighted = fitted.case.model(data, freq_weights="times")

@@ -12,6 +12,8 @@ from statsmodels.stats.contrast import ContrastResults
 from mixreg import MixtureResults, summary_wide
 from mixreg.exceptions import MixregWarning
 
+from .catalogue import GROUPED
+
 NAMES = [name for name in dir(MixtureResults) if not name.startswith("_") and name != "save"]
 # Those that are empty, or padded with NaN, when the model has nothing to put there.
 MAY_BE_EMPTY = "variance_params", "random_covariances", "boundaries", "notes", "llf_history"
@@ -22,7 +24,7 @@ def _arguments(fitted):
     return {
         "boundaries": ("w",) if "w" in fitted.results.gate_params.index else ("x",),
         "bootstrap": (4,),
-        "distal": ("z" if not fitted.case.has("groups", "random") else "weight", fitted.data),
+        "distal": ("z" if not fitted.case.has(*GROUPED) else "weight", fitted.data),
         "impute": (
             fitted.data.drop(columns=[] if fitted.case.has("interval") else ["under", "over"]),
         ),

@@ -47,7 +47,7 @@ class Fitted:
         """Whether zero has a probability beside a density."""
         if self.case.law.has_zero_mass:
             return not self.case.has("truncated")
-        return self.case.has("zero_inflated") and not self.case.law.discrete
+        return self.case.has("zero_inflated", "zeros") and not self.case.law.discrete
 
     @cached_property
     def is_cautioned(self):

@@ -15,11 +15,11 @@ from ..._model.conditioning import Bases, Conditioning, triangular_factor
 from ..._model.layout import Parameters
 from ..._model.links import IDENTITY, Link
 from ..._model.sample import Sample, filled
-from ..._model.specification import Predictors, Response, Specification
+from ..._model.specification import Response, Specification
 from ..._support.notes import Note
 from ...exceptions import DataError
 from ..categorical import check_cells
-from ..family import Family, MeanSlope
+from ..family import Family, Functional, MeanSlope
 from ..registry import family_of
 from .layout import CompositeLayout, Part, place, pooled_blocks
 
@@ -42,7 +42,7 @@ def _alone(model: Specification, response: Response) -> Specification:
         variance_columns=None,
         gaps=response.gaps and len(response.columns) > 1,
     )
-    predictors = Predictors(d, model.predictors.shared, r, model.m)
+    predictors = model.predictors._replace(mean=d, variance=r)
     return replace(model, components=((single,),), predictors=predictors).with_gate(0)
 
 
@@ -109,6 +109,9 @@ class Composite(Family):
             )
         self.observation.check_estimable(sample)
         check_cells(self.specification, sample, self.layout(k).dim)
+
+    def zeros(self, sample: Sample) -> np.ndarray | None:
+        return None if self.specification.predictors.zeros else super().zeros(sample)
 
     def working_response(self, sample: Sample) -> np.ndarray:
         working = np.empty((len(sample), self.specification.p))
@@ -290,7 +293,9 @@ class Composite(Family):
             drawn = np.where((components == part.component)[:, None], values, drawn)
         return drawn
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+    def mean_slopes(
+        self, parameters: Parameters, sample: Sample, instead: Functional | None = None
+    ) -> list[list[MeanSlope]]:
         k = len(parameters.matrix)
 
         def of_part(part: Part) -> list[list[MeanSlope]]:
@@ -303,7 +308,8 @@ class Composite(Family):
                 return MeanSlope(part.places[slope.entries], slope.design, slopes)
 
             return [
-                list(map(placed, each)) for each in part.family.mean_slopes(of_law, part.of(sample))
+                list(map(placed, each))
+                for each in part.family.mean_slopes(of_law, part.of(sample), instead)
             ]
 
         each = [self._by_output(of_part, parts) for parts in self._components()]

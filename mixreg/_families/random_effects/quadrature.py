@@ -14,18 +14,15 @@ from scipy.special import softmax
 
 from ..._likelihood.buffers import HESSIAN, LLF
 from ..._likelihood.terms import Evaluator, LinearTerm, UnitSums, UnitTerms, chained
-from ..._mixtures.distributions import Distributions
 from ..._mixtures.integrated import FEWEST_NODES, Integrated
 from ..._mixtures.mixtures import Mixtures, log_sum, normalised
-from ..._model.blocks import Block
-from ..._model.conditioning import Bases, Conditioning
+from ..._model.conditioning import Conditioning
 from ..._model.layout import Parameters
-from ..._model.links import Link
 from ..._model.sample import Sample
 from ..._support.checks import check_limit
-from ..._support.notes import Note
 from ...exceptions import DataError
-from ..law import Law, Predictors
+from ..extended import Extended
+from ..law import Law
 from .blocks import PredictorCovariance, root_of
 from .marginal import Marginal
 
@@ -170,66 +167,19 @@ def _solved(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return np.linalg.solve(matrices, sides.swapaxes(1, 2)[..., None])[..., 0].swapaxes(1, 2)
 
 
-class Quadrature(Law):
+class Quadrature(Extended):
     """Any law with random effects. Row by row, its distributions are marginal over them."""
 
+    block: PredictorCovariance
+
     def __init__(self, law: Law) -> None:
-        super().__init__(law.specification.with_responses(link=None))
-        self.law = law
-        self.specification = law.specification
-        self.link = law.link
+        super().__init__(law, PredictorCovariance(law.specification))
         self.title = f"{law.title} Mixed-Effects"
-        self.options = law.options
-        self.discrete = law.discrete
-        self.heavy_tailed = law.heavy_tailed
-        self.has_zero_mass = law.has_zero_mass
-        self.dispersion = law.dispersion
-        self.support = law.support
-        self.block = PredictorCovariance(self.specification)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.law,)
-
-    # The effects change none of these.
-
-    def at(self, predictors: Predictors, sample: Sample) -> Distributions:
-        return self.law.at(predictors, sample)
-
-    @property
-    def range_links(self) -> list[Link]:
-        return self.law.range_links
-
-    def conditioning(self, sample: Sample, bases: Bases) -> Conditioning:
-        return self.law.conditioning(sample, bases)
-
-    def working_response(self, sample: Sample) -> np.ndarray:
-        return self.law.working_response(sample)
-
-    def check_components(self, sample: Sample, k: int) -> None:
-        self.law.check_components(sample, k)
-
-    def axis_scales(self, theta: np.ndarray) -> np.ndarray | None:
-        return self.law.axis_scales(theta)
-
-    def identified(self, theta: np.ndarray) -> np.ndarray:
-        return self.law.identified(theta)
-
-    def mean_unit(self, predictors: Predictors) -> np.ndarray | float:
-        return self.law.mean_unit(predictors)
-
-    def covariances(self, parameters: Parameters) -> np.ndarray | None:
-        return self.law.covariances(parameters)
-
-    def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
-        return self.law.remarks(parameters, sample)
 
     @property
     def row_work(self) -> float:
         nodes = max(self.specification.response.quadrature, _FEWEST_STEADY) ** self.specification.m
         return self.law.row_work * (nodes + 5)  # about so many steps find the modes
-
-    def blocks(self) -> list[Block]:
-        return [*self.law.blocks(), self.block]
 
     def check_response(self, sample: Sample, name: str) -> None:
         check_limit("integrated effects", self.specification.m, "random", "Use fewer terms.")

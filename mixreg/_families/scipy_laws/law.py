@@ -24,7 +24,7 @@ from .vetting import fault_of, has_kink_at
 _PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
 _SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
 _VETTED = 4  # sets of shapes at which a law is checked
-_TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale"
+_TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale", "zeros"
 
 
 @dataclass(frozen=True)

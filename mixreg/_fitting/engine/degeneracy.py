@@ -209,7 +209,7 @@ class DegeneracyRule:
         if self.chosen is not None or self.specification.tied or not self.has_spikes:
             return []
         exact = self.specification.observation.exact_rows(sample)
-        if self.specification.zero_inflated or self.data.family.has_zero_mass:
+        if self.specification.has_zeros or self.data.family.has_zero_mass:
             exact &= sample.y[:, 0] != 0
         for y in sample.y.T[
             [

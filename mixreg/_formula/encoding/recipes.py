@@ -10,6 +10,7 @@ import pandas as pd
 from ..._membership.in_cells import POSITION
 from ..._model.blocks import ColumnNames
 from ..._model.sample import Sample
+from ..._observation.episodes import EPISODES
 from ..._observation.truncated import TRUNCATED
 from ..._support.caller import warn
 from ..._support.types import Data, PerRow
@@ -80,6 +81,8 @@ class Recipes:
     partition: tuple[str, ...] = ()  # the coordinates
     bounds: Design | None = None  # of a truncated response
     partial: bool = False  # whether a row counts with the responses that it has
+    episodes: bool = False  # whether a group's rows, if they have an entry, are of one life
+    zeros: Design | None = None  # of the log odds of a zero by row
     components: Sequence[Mapping[str, str]] = ()  # where they differ, each one's formulas
 
     @property
@@ -90,7 +93,8 @@ class Recipes:
     @property
     def further(self) -> dict[str, Design]:
         """Those whose matrices are among a sample's `columns`, by their names there."""
-        return {n: design for n in ("random", "bounds") if (design := getattr(self, n)) is not None}
+        designs = {"random": self.random, "bounds": self.bounds, "zeros": self.zeros}
+        return {name: design for name, design in designs.items() if design is not None}
 
     @property
     def _first(self) -> Expression:
@@ -100,6 +104,8 @@ class Recipes:
     def observed_as(self) -> frozenset[str]:
         """The `options` of the response's observation."""
         options = options_of(self._first.recording, len(self.response.names))
+        if self.episodes and self.grouped and "entry" in options:
+            options |= {EPISODES}
         return options | {TRUNCATED} if self.bounds else options
 
     @property
@@ -139,6 +145,7 @@ class Recipes:
             "variance": self.variance.text,
             "shared": self.shared,
             "random": self.random.text if self.random else None,
+            "zeros": self.zeros.text if self.zeros else None,
         }
         return {"formula": self.formula} | {n: f"~ {text}" for n, text in sides.items() if text}
 
@@ -164,6 +171,7 @@ class Recipes:
             self.gate.names,
             self.variance.names,
             self.random.names if self.random else (),
+            self.zeros.names if self.zeros else ("Intercept",),
         )
 
     def frame(self, data: Data | None) -> Frame:

@@ -22,7 +22,7 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _GROUPS_HINT = (
     "For repeated measures, as in flexmix's y ~ x | id, pass groups='id'. For random effects, as "
     "in lme4's (1 | id), pass random='~ 1' too. For the zeros' part, as in pscl's y ~ x | z, pass "
-    "gate='~ z' instead."
+    "gate='~ z' instead, or with groups zeros='~ z'."
 )
 
 
@@ -198,9 +198,10 @@ class Formulas:
     variance: Side | None = None
     shared: Side | None = None
     random: Side | None = None
+    zeros: Side | None = None
     components: tuple[tuple[Side, Side | None], ...] = ()  # where they differ: mean and variance
 
-    OPTIONAL: ClassVar = ("gate", "variance", "shared", "random")
+    OPTIONAL: ClassVar = ("gate", "variance", "shared", "random", "zeros")
 
     @classmethod
     def of(

@@ -106,6 +106,7 @@ class ChosenRows:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
         self.partition = options.coordinates
+        self.episodes = bool(options.episodes)
         if self.partition:  # a row without a place is an error, even where a formula would drop it
             places = positions(frame, self.partition)
             others = [gap for name, gap in gaps.items() if name not in self.partition]
@@ -212,6 +213,7 @@ class ChosenRows:
             "grouped": self.groups is not None,
             "group_column": self.group_column,
             "partition": self.partition,
+            "episodes": self.episodes,
         }
 
     @property

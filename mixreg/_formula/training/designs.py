@@ -72,10 +72,11 @@ class Designs:
         for matrix in matrices:
             matrix.setflags(write=False)
         sample = training.sample(*matrices)
-        random = None
-        if formulas.random is not None:
-            random, matrix = training.independent(*training.design(formulas.random), "random")
-            sample = replace(sample, columns={**sample.columns, "random": matrix})
+        further: dict[str, Any] = {}
+        for name, side in ("random", formulas.random), ("zeros", formulas.zeros):
+            if side is not None:
+                further[name], matrix = training.independent(*training.design(side), name)
+                sample = replace(sample, columns={**sample.columns, name: matrix})
         if bounds := training.bounds(formulas.response):
             sample = replace(sample, columns={**sample.columns, "bounds": bounds[1]})
         self.recipes = Recipes(
@@ -87,7 +88,7 @@ class Designs:
             shared=formulas.shared.text if formulas.shared and terms else None,
             columns=training.column_names,
             namesakes=training.namesakes,
-            random=random,
+            **further,
             **training.recipe_options,
             bounds=bounds and bounds[0],
             partial=training.partial,

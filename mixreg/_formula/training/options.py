@@ -20,6 +20,7 @@ class RowOptions:
     collinear: str = "raise"
     subset: Any = None
     partition: Any = None
+    episodes: bool = True
     freq_weights: PerRow | None = None
     sample_weight: PerRow | None = None
     groups: PerRow | None = None
@@ -29,6 +30,8 @@ class RowOptions:
 
     def __post_init__(self) -> None:
         one_of(self.missing, "missing", ("drop", "raise", "partial"))
+        if self.episodes not in (True, False):
+            raise ValueError(f"episodes must be True or False; got {self.episodes!r:.60}.")
         one_of(self.collinear, "collinear", ("raise", "drop"))
 
     @property

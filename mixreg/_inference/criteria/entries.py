@@ -22,6 +22,7 @@ DESCRIPTORS = (
     "variance",
     "shared",
     "random",
+    "zeros",
     "family",
     "link",
     "zero_inflated",
@@ -35,6 +36,7 @@ _PLAIN = {
     "variance": "~ 1",
     "shared": "",
     "random": "",
+    "zeros": "",
     "noise": False,
     "family": "gaussian",
     "link": "",
@@ -74,12 +76,13 @@ def descriptions(
 ) -> dict[str, Any]:
     """A model's value for each of DESCRIPTORS, and its `own_link`."""
     first = model.response
+    whole_groups = model.zero_inflated and recipes is not None and recipes.grouped
     options = {
         "family": family_text(model.components[0], recipes.responses if recipes else ()),
         "covariance": first.covariance,
         "link": next((response.link for response in model.components[0] if response.link), ""),
         "own_link": first.link or class_of(first.family).links[0].name,
-        "zero_inflated": model.zero_inflated and not model.hurdle,
+        "zero_inflated": "groups" if whole_groups else model.has_zeros and not model.hurdle,
         "hurdle": model.hurdle,
         "cure": model.cure,
         "noise": float(f"{model.noise:.6g}") or False,

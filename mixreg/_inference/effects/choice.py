@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from ..._mixtures.horizon import AtHorizon, Which
 from ..._support.caller import warn
 from ..._support.notes import remark
 from ...exceptions import InferenceWarning
@@ -12,13 +13,14 @@ Result = TypeVar("Result")
 GIVEN_K = remark("The errors and intervals take the chosen model and its K as given.")
 
 
-def allows_for_choice(estimate: Estimate, which: str) -> bool:
-    """Only a mean and a variance are the same thing under every K."""
-    return estimate.choice is not None and bool(estimate.choice.rivals) and which in ("mean", "var")
+def allows_for_choice(estimate: Estimate, which: Which) -> bool:
+    """Only what describes the whole mixture is the same thing under every K."""
+    of_mixture = which in ("mean", "var") or isinstance(which, AtHorizon)
+    return estimate.choice is not None and bool(estimate.choice.rivals) and of_mixture
 
 
 def of_rivals(
-    estimate: Estimate, which: str, compute: Callable[[Estimate], Result]
+    estimate: Estimate, which: Which, compute: Callable[[Estimate], Result]
 ) -> list[Result]:
     """A rival with another formula may need columns that the user has not given."""
     found = []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._mixtures.horizon import AtHorizon, Which
 from ..._mixtures.mixtures import in_blocks
 from ..._model.links import IDENTITY, INVERSE
 from ..._model.sample import Sample
@@ -126,7 +127,7 @@ def _partial_differences(density: Density, sample: Sample, rates: Sample) -> Ite
         yield Difference(_moved(sample, part, -change), _moved(sample, part, change), 2 * step)
 
 
-def _rise(density: Density, difference: Difference, which: str) -> np.ndarray:
+def _rise(density: Density, difference: Difference, which: Which) -> np.ndarray:
     """(rows, quantities): the change in each row, per unit. The density may be an ensemble."""
 
     def predicted(rows: Sample) -> np.ndarray:
@@ -134,6 +135,8 @@ def _rise(density: Density, difference: Difference, which: str) -> np.ndarray:
             found = quantities(density, rows, density.mixtures(rows)[0], which, slopes=False)
             return np.column_stack([quantity.value for quantity in found])
         blocks = (mixtures for _, mixtures in in_blocks(density.deferred(rows)[0]))
+        if isinstance(which, AtHorizon):
+            return np.concatenate([which.of_mixtures(mixtures) for mixtures in blocks])
         if which == "mean":
             return np.concatenate([mixtures.mean() for mixtures in blocks])
         return np.concatenate([mixtures.covariance().diagonal(0, 1, 2) for mixtures in blocks])
@@ -143,7 +146,7 @@ def _rise(density: Density, difference: Difference, which: str) -> np.ndarray:
 
 
 def _gradients(
-    density: Density, difference: Difference, which: str, shares: np.ndarray | None
+    density: Density, difference: Difference, which: Which, shares: np.ndarray | None
 ) -> np.ndarray:
     """(quantities, rows, dim): those of `_rise`; or of its sums with `shares`, of its shape."""
     before, after = (
@@ -168,7 +171,7 @@ class InEachRow:
     """A change in each row in turn, as a function of the parameters."""
 
     contrast: Contrast
-    which: str
+    which: Which
     range: Range = Range()
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -187,7 +190,7 @@ class InEachRow:
         )
 
 
-def _changes(density: Density, contrast: Contrast, which: str) -> np.ndarray:
+def _changes(density: Density, contrast: Contrast, which: Which) -> np.ndarray:
     return np.sum(
         [_rise(density, difference, which) for difference in contrast.differences(density)], axis=0
     )
@@ -218,7 +221,7 @@ def averaged(
     density: Density,
     directions: np.ndarray | None,
     contrast: Contrast,
-    which: str,
+    which: Which,
     observed: Sample,
 ) -> np.ndarray:
     """(2, quantities, 1 + directions): sums over the rows, whose ratio is the average change.

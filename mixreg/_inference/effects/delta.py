@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._families.family import MeanSlope
+from ..._mixtures.horizon import AtHorizon, Which
 from ..._mixtures.mixtures import Mixtures, log_sum
 from ..._model.layout import Layout
 from ..._model.links import IDENTITY, LOGIT
@@ -44,7 +45,7 @@ class Quantity:
 
 
 def _of_the_gate(
-    layout: Layout, rows: Sample, mixtures: Mixtures, which: str
+    layout: Layout, rows: Sample, mixtures: Mixtures, which: Which
 ) -> Iterator[Quantity]:
     for k, log_weight in enumerate(mixtures.log_weights):
         others = mixtures.log_weights.copy()
@@ -60,7 +61,7 @@ def _of_the_gate(
 
 
 def quantities(
-    density: Density, rows: Sample, mixtures: Mixtures, which: str, *, slopes: bool = True
+    density: Density, rows: Sample, mixtures: Mixtures, which: Which, *, slopes: bool = True
 ) -> Iterator[Quantity]:
     """Those that `predict` gives, in the order of its columns; or the weights' "log_odds".
 
@@ -70,29 +71,32 @@ def quantities(
     if which in ("weights", "log_odds"):
         yield from _of_the_gate(layout, rows, mixtures, which)
         return
-    means = mixtures.means
-    mean_slopes = (
-        density.family.mean_slopes(density.parameters, rows) if slopes else [[]] * means.shape[2]
-    )
+    instead = which.of_components if isinstance(which, AtHorizon) else None
+    means = mixtures.means if instead is None else mixtures.stacked(instead)
+    mean_slopes: list[list[MeanSlope]] = [[]] * means.shape[2]
+    if slopes:
+        mean_slopes = density.family.mean_slopes(density.parameters, rows, instead)
     if which == "component_means":
         for k, j in np.ndindex(mixtures.k, means.shape[2]):
             by_mean: dict[int, Any] = {k: 1.0} if k < layout.k else {}
             yield Quantity(layout, rows, means[k, :, j], mean_slopes[j], by_mean, {})
         return
-    uncured = mixtures.uncured()
-    weights = uncured.weights
-    means = means[: uncured.k]
-    for j, mean in enumerate(uncured.mean().T):
+    described = mixtures.uncured() if instead is None else mixtures
+    weights = described.weights
+    means = means[: described.k]
+    for j, mean in enumerate(described.weighted(means).T):
         with np.errstate(invalid="ignore"):  # where a mean is infinite
             by_logit = weights * (means[..., j] - mean)
         by_mean = dict(enumerate(weights[: layout.k]))
         yield Quantity(layout, rows, mean, mean_slopes[j], by_mean, dict(enumerate(by_logit)))
 
 
-def range_of(density: Density, rows: Sample, which: str, *, averaged: bool = False) -> Range:
+def range_of(density: Density, rows: Sample, which: Which, *, averaged: bool = False) -> Range:
     """Of `quantities`, row after row; or of their averages over the rows."""
     if which in ("weights", "log_odds"):
         return Range([LOGIT] if which == "weights" else [IDENTITY])
+    if isinstance(which, AtHorizon):
+        return Range([LOGIT], which.highest)
     model = density.layout.specification
     families = {
         density.responses[j]: law.family for law in model.components[0] for j in law.columns
@@ -100,7 +104,7 @@ def range_of(density: Density, rows: Sample, which: str, *, averaged: bool = Fal
     sized = [families[name] == "binomial" for name in density.items.get_level_values("response")]
     trials = np.broadcast_to(rows.columns.get("trials", 1.0), len(rows))
     lowest, highest = model.observation.bounds(rows)
-    if model.zero_inflated:
+    if model.has_zeros:
         lowest = np.minimum(lowest, 0.0)
         highest = np.maximum(highest, 0.0)
     parts = np.broadcast_arrays(

@@ -12,6 +12,7 @@ import pandas as pd
 from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
+from ..._mixtures.horizon import AtHorizon, Which
 from ..._model.links import CLOGLOG, LOGIT, PROBIT
 from ..._model.sample import Sample
 from ..._support.checks import check_limit, one_of
@@ -45,7 +46,7 @@ METHODS = "dydx", "eyex", "dyex", "eydx"
 class EffectRequest:
     """The arguments of `get_margeff`."""
 
-    which: str = "mean"
+    which: Which = "mean"
     at: Any = "overall"
     data: Data | None = None
     method: str = "dydx"
@@ -53,9 +54,6 @@ class EffectRequest:
     by: Any = None
 
     def __post_init__(self) -> None:
-        if self.which == "overall":
-            raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
-        one_of(self.which, "which", ("mean", "var", "weights", "component_means"))
         one_of(self.method, "method", METHODS)
         if self.count and self.method.endswith("ex"):
             raise ValueError(
@@ -276,7 +274,7 @@ def _subgroups(estimate: Estimate, request: EffectRequest) -> dict[Any, Populati
 
 
 def _own_means(
-    population: Population, covariates: Mapping[str, Covariate], which: str, recipes: Recipes
+    population: Population, covariates: Mapping[str, Covariate], which: Which, recipes: Recipes
 ) -> dict[str, float]:
     rows = population.rows
     sample = population.sample
@@ -332,11 +330,9 @@ class Effects:
             self.index = pd.concat(
                 dict.fromkeys(populations, self.index.to_series()), names=[by]
             ).index
-        # A change in a probability lies between -1 and 1.
-        is_change &= _are_probabilities(
-            estimate.density, request.which
-        ) and not request.method.startswith("ey")
-        limits = np.tile(np.where(is_change, 1.0, np.inf), len(populations))
+        is_change &= not request.method.startswith("ey")
+        largest = _largest_change(estimate.density, request.which)
+        limits = np.tile(np.where(is_change, largest, np.inf), len(populations))
         self.range = Range(lowest=-limits, highest=limits)
 
     def _computed(
@@ -371,15 +367,17 @@ class Effects:
         return found[:, 0], found[:, 1:]
 
 
-def _are_probabilities(density: Density, which: str) -> bool:
-    if which == "weights":
-        return True
-    bounded = set(density.family.range_links) <= {LOGIT, PROBIT, CLOGLOG}
-    return bounded and "trials" not in density.recipes.columns
+def _largest_change(density: Density, which: Which) -> float:
+    """That of a probability is one."""
+    if isinstance(which, AtHorizon):
+        return which.highest
+    is_bounded = set(density.family.range_links) <= {LOGIT, PROBIT, CLOGLOG}
+    is_probability = which == "weights" or (is_bounded and "trials" not in density.recipes.columns)
+    return 1.0 if is_probability else np.inf
 
 
 def _index(
-    estimate: Estimate, covariates: Mapping[str, Covariate], which: str
+    estimate: Estimate, covariates: Mapping[str, Covariate], which: Which
 ) -> tuple[pd.Index, np.ndarray]:
     """That of the effects, and which of them are changes from one level to another."""
     is_change: dict[str, bool] = {}
@@ -425,7 +423,11 @@ def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
             "Each component's effects are averaged over its own rows, weighted by the gate."
         )
     notes = [remark(text) for text in texts]
-    if estimate.density.layout.specification.cure and request.which != "weights":
+    if estimate.density.layout.specification.cure and request.which in (
+        "mean",
+        "var",
+        "component_means",
+    ):
         notes.append(UNCURED)
     return notes
 

@@ -12,6 +12,7 @@ import pandas as pd
 from ..._formula.encoding.covariates import Variations
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Rows
+from ..._mixtures.horizon import Which
 from ..._model.sample import Sample
 from ..._support.checks import check_limit
 from ..._support.types import Data
@@ -38,7 +39,7 @@ def settings_of(estimate: Estimate, at: Any) -> pd.Index:
 
 
 def _designs(
-    recipes: Recipes, which: str, given: Mapping[str, Any], rows: Rows, sample: Sample
+    recipes: Recipes, which: Which, given: Mapping[str, Any], rows: Rows, sample: Sample
 ) -> Sample:
     if which == "weights":
         rows, sample = one_row_for_each_unit(rows, sample, surveyed=recipes.surveyed)
@@ -46,7 +47,7 @@ def _designs(
 
 
 def _totals(
-    density: Density, which: str, given: Mapping[str, Any], rows: Rows, sample: Sample
+    density: Density, which: Which, given: Mapping[str, Any], rows: Rows, sample: Sample
 ) -> tuple[float, np.ndarray]:
     """The rows' weight, and (quantities, 1 + dim) the sums with their gradients."""
     sample = _designs(density.recipes, which, given, rows, sample)
@@ -62,14 +63,14 @@ class Margins:
     """The averages of `quantities`, as a function of the parameters."""
 
     population: Population
-    which: str
+    which: Which
     given: Mapping[str, Any]
     thinned: Sample  # the designs of some of the rows
     range: Range
 
     @classmethod
     def of(
-        cls, estimate: Estimate, which: str, at: Mapping[str, Any], data: Data | None
+        cls, estimate: Estimate, which: Which, at: Mapping[str, Any], data: Data | None
     ) -> "Margins":
         recipes = estimate.recipes
         given = {name: value for name, value in at.items() if name in recipes.inputs}

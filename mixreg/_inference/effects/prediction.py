@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ..._mixtures.horizon import AtHorizon, Which
 from ..._model.sample import Sample
 from ..._support.checks import probability
 from ..._support.types import Data
@@ -30,7 +31,7 @@ class _InRows:
     """The `quantities` of each row in turn."""
 
     rows: Sample
-    which: str
+    which: Which
     range: Range
 
     def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +42,8 @@ class _InRows:
         if (
             not density.parameters.holds_gate and self.which != "component_means"
         ):  # cells have no errors
-            slopes[(mixtures.weights.max(axis=0) < 1 - _MATTERS) | (self.which != "mean")] = np.nan
+            is_mixed = mixtures.weights.max(axis=0) < 1 - _MATTERS
+            slopes[is_mixed | (self.which == "log_odds")] = np.nan
         return values.ravel(), slopes.reshape(values.size, directions.shape[1])
 
     def values(self, densities: Sequence[Density]) -> np.ndarray:
@@ -54,13 +56,13 @@ class _InRows:
         return np.array(found)
 
 
-def _band_in_rows(approximation: Approximation, rows: Sample, which: str, block: slice) -> Band:
+def _band_in_rows(approximation: Approximation, rows: Sample, which: Which, block: slice) -> Band:
     some = rows.in_units(None).take(block)
     return approximation.band(_InRows(some, which, range_of(approximation.density, some, which)))
 
 
 def _row_bands(
-    estimate: Estimate, data: Data | None, which: str, draws: np.ndarray | None
+    estimate: Estimate, data: Data | None, which: Which, draws: np.ndarray | None
 ) -> tuple[list[Band], Sample]:
     """One for each block of rows, and the rows."""
     approximation = estimate.approximation()
@@ -86,7 +88,7 @@ def _row_bands(
 
 
 def _margin_bands(
-    estimate: Estimate, data: Data | None, which: str, settings: pd.Index
+    estimate: Estimate, data: Data | None, which: Which, settings: pd.Index
 ) -> list[Band]:
     def band_of(fit: Estimate, setting: Mapping[str, Any]) -> Band:
         return fit.approximation(quiet=fit is not estimate).band(
@@ -125,7 +127,7 @@ class ComponentPredictionResults(_Predictions):
     """
 
     def __init__(
-        self, density: Density, bands: Sequence[Band], index: pd.Index, which: str
+        self, density: Density, bands: Sequence[Band], index: pd.Index, which: Which
     ) -> None:
         self._levels = [index, density.components[: density.predicted_count]]
         if which == "component_means" and len(density.outputs) > 1:
@@ -176,9 +178,7 @@ class PredictionResults(_Predictions):
 
     def _of_new_responses(self, alpha: float) -> np.ndarray:
         if self._law is None:
-            raise ValueError(
-                "An average over rows has no new response. Leave out at=, or obs=True."
-            )
+            raise ValueError("Only the mean in each row has a new response. Leave out obs=True.")
         level = 1 - probability(alpha, "alpha")
         ends = np.full((len(self._items), 2, len(self._law)), np.nan)  # a level has no interval
         for j, (response, item) in enumerate(self._items):
@@ -226,7 +226,7 @@ class PredictionResults(_Predictions):
 def predictions(
     estimate: Estimate,
     data: Data | None,
-    which: str,
+    which: Which,
     at: Mapping[str, Any] | None = None,
     draws: np.ndarray | None = None,
 ) -> Any:
@@ -242,6 +242,6 @@ def predictions(
         index = rows.index
         if which == "mean":
             law = distribution_of(density, density.mixtures(rows)[0], index)
-    if which == "mean":
+    if which == "mean" or isinstance(which, AtHorizon):
         return PredictionResults(density, bands, index, law)
     return ComponentPredictionResults(density, bands, index, which)

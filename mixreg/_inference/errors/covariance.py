@@ -63,11 +63,12 @@ class CovarianceType:
     def for_model(self, setup: Setup) -> "CovarianceType":
         """With the default chosen."""
         groups, chosen = setup.row_counts.groups, self
+        model = setup.specification
         if (
             self.name is None
             and groups
             and groups < setup.row_counts.nobs
-            and not setup.specification.m
+            and not (model.m or model.observation.joins_rows)
         ):
             if groups >= _FEWEST_GROUPS:
                 return CovarianceType("cluster", by_group=True)

@@ -13,6 +13,7 @@ from ..._families.family import Family
 from ..._formula.encoding.recipes import Recipes
 from ..._membership import membership_of
 from ..._membership.by_group import check_gate_is_constant, complete_groups
+from ..._mixtures.horizon import AtHorizon, Which, with_horizon
 from ..._mixtures.mixtures import Deferred, Mixtures
 from ..._model.blocks import Label
 from ..._model.layout import Layout, Parameters
@@ -70,8 +71,14 @@ class MixtureSource(ABC):
             rests += [True, False][-len(levels) :]
         return _item_index(pairs), np.array(places), np.array(rests)
 
-    def quantity(self, which: Any) -> Any:
-        """The probabilities of a categorical response are its means."""
+    def quantity(self, which: Any, horizon: Any, names: tuple[str, ...]) -> Which:
+        """From the user's arguments. The probabilities of a categorical response are its means."""
+        which = with_horizon(which, horizon, (*names, "prob"))
+        if isinstance(which, AtHorizon) and len(self.outputs) > 1:
+            raise ValueError(
+                f"which={which.name!r} is for one numeric response. For one of several, use "
+                "get_distribution().marginal."
+            )
         if which == "prob" and not (
             self.lead.layout.specification.categorical or self.binary_items
         ):
@@ -224,7 +231,8 @@ class Density(MixtureSource):
             self.mixtures(rows)[0].log_weights
             + np.where(groups < 0, 0.0, evidence[:, groups])[: self.predicted_count]
         )
-        laws = self.family.given(self.parameters, rows, past, groups)
+        continued = self.family.observation.continued(rows, past, groups)
+        laws = self.family.given(self.parameters, continued, past, groups)
         fixed = [
             fixed_law for fixed_law in self.family.fixed_distributions(rows) if fixed_law.predicts
         ]

@@ -42,7 +42,12 @@ def _along_time(setup: Setup, fit: Fit) -> list[Note]:
 def _within_units(setup: Setup, fit: Fit) -> list[Note]:
     sample = setup.sample
     model = setup.specification
-    if len(fit.theta) == 1 or model.m or not allows(model, "random"):
+    if (
+        len(fit.theta) == 1
+        or model.m
+        or model.observation.joins_rows
+        or not allows(model, "random")
+    ):
         return []
     mixtures = setup.family.mixtures(fit.parameters, sample)
     components = sample.by_row(setup.family.mix(fit.parameters, sample).posteriors.argmax(axis=0))

@@ -1,6 +1,6 @@
 """What each training unit says of its component, and how that moves with the estimates."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +17,8 @@ STEP = 1e-4  # in standard errors
 class Evidence(NamedTuple):
     """Arrays (components, units), and the units' log-likelihoods."""
 
-    logs: np.ndarray  # the log density of the unit's responses
+    logs: np.ndarray  # the log density of the unit's responses, given any entry
+    log_entered: np.ndarray  # of surviving to that entry
     posteriors: np.ndarray
     loglikes: np.ndarray
 
@@ -34,7 +35,23 @@ class TrainingUnits:
 
     def _evidence(self, parameters: Parameters) -> Evidence:
         mixed = self.estimate.density.family.mix(parameters, self.sample)
-        return Evidence(np.maximum(mixed.log_densities, UNLIKELY), mixed.posteriors, mixed.loglikes)
+        logs = np.maximum(mixed.log_densities, UNLIKELY)
+        entered = np.zeros_like(logs)
+        if mixed.condition is not None:
+            entered = np.maximum(mixed.condition.log_densities, UNLIKELY / 2)
+        return Evidence(logs - entered, entered, mixed.posteriors, mixed.loglikes)
+
+    def is_assigned_alike(self, variables: Collection[str]) -> bool:
+        """Whether the chances of each assignment are free of these, as BCH and ML suppose."""
+        recipes = self.estimate.recipes
+        within = {*recipes.mean.variables, *recipes.variance.variables}
+        return bool(self.assigned.any(axis=1).all()) and not within & set(variables)
+
+    @property
+    def assigned(self) -> np.ndarray:
+        """(components, units), by the responses alone, so that nothing else bears on the errors."""
+        shares = np.log(self.fitted.posteriors @ self.weights + 1e-300)[:, None]
+        return (self.fitted.logs + shares).argmax(axis=0) == np.arange(len(shares))[:, None]
 
     def moved(self) -> Iterator[Evidence]:
         """A STEP along each of independent directions, in which the information is one."""

@@ -114,7 +114,9 @@ def _overview(estimate: Estimate) -> Table:
         formulas.append(("Variance:", f"~ {recipes.variance.text}"))
     texts = recipes.texts
     formulas += [
-        (f"{name.capitalize()}:", texts[name]) for name in ("shared", "random") if name in texts
+        (f"{name.capitalize()}:", texts[name])
+        for name in ("shared", "random", "zeros")
+        if name in texts
     ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
     formulas += [

@@ -10,9 +10,10 @@ import pandas as pd
 
 from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
+from ..._inference.latent.relation import Relation
 from ..._support.checks import checked_labels, one_of, probability, whole_number
-from .fit_summary import caption, closing_notes, coefficients, short_name
-from .tables import Number, Summary, Table, fixed
+from .fit_summary import caption, closing_notes, coefficients, exponentiated, short_name
+from .tables import Number, Summary, Table, fixed, p_text
 from .term_names import Term, terms_of
 
 _STARS = (0.05, 0.01, 0.001)
@@ -151,10 +152,9 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
 
 
 def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) -> Columns:
-    """Effects, or an outside variable. The level `variable` or `term` gives the rows."""
+    """Effects. The level `variable` gives the rows."""
     keys = frame.index.to_frame(index=False).astype(str)
-    along = next((level for level in ("variable", "term", "level") if level in keys), None)
-    across = keys.drop(columns=[along] if along else [])
+    across = keys.drop(columns="variable")
     heads = [", ".join(values) or "Effect" for values in across.to_numpy().tolist()]
     found = Columns(
         name,
@@ -163,12 +163,55 @@ def of_frame(frame: pd.DataFrame, name: str, errors: str, notes: Sequence[str]) 
         notes=list(notes),
         errors=errors,
     )
-    for term, head, row in zip(
-        keys[along] if along else ["Mean"] * len(keys), heads, frame.itertuples(), strict=True
-    ):
+    for term, head, row in zip(keys["variable"], heads, frame.itertuples(), strict=True):
         found.rows.setdefault((_MEANS, Term.plain(term)), {})[found.heads.index(head)] = Cell(
             row.coef, row.std_err, row.pvalue
         )
+    return found
+
+
+def of_relation(
+    relation: Relation, frame: pd.DataFrame, test: Any, notes: Sequence[str], eform: bool
+) -> Columns:
+    """An outcome or the predictors of membership, with the test that the components differ."""
+    heads = list(map(str, relation.components))
+    found = Columns(relation.outcome or "Membership", "Component", heads, errors="robust")
+    if eform and relation.ratio:
+        frame = exponentiated(frame, frame.index)
+        notes = [f"Coefficients are {relation.ratio}s.", *notes]
+    cells = [Cell(row.coef, row.std_err, row.pvalue) for row in frame.itertuples()]
+    if relation.statistic:
+        levels = frame.index.unique(-1) if frame.index.nlevels > 1 else [None]
+        for j, level in enumerate(levels):
+            name = relation.statistic.capitalize() + ("" if level is None else f" of {level}")
+            untested = [cell._replace(pvalue=math.nan) for cell in cells[j :: len(levels)]]
+            found.rows[_MEANS, Term.plain(name)] = dict(enumerate(untested))
+    else:
+        terms = {term.name: term for term, _ in terms_of(relation.design)}
+        for column, places in relation.places.items():
+            row = {k: cells[place] for k, place in enumerate(places) if place >= 0}
+            if relation.outcome and column == "Intercept":  # that it is zero is no one's question
+                row = {k: cell._replace(pvalue=math.nan) for k, cell in row.items()}
+            found.rows[_MEANS, terms.get(column, Term.plain(column))] = row
+    found.statistics["Observations"] = Number(relation.nobs)
+    if test is not None:
+        found.statistics["No difference: chi2"] = fixed(test.statistic, 2)
+        found.statistics["No difference: df"] = Number(test.df_denom)
+        found.statistics["No difference: p"] = Number(p_text(test.pvalue).lstrip("p= "))
+    about = relation.about
+    method = f"Misclassification is corrected by the {about['Method']} method."
+    found.notes = [method.replace("bch", "BCH").replace(" ml ", " ML "), *notes]
+    if relation.outcome:
+        adjusted = (
+            f", adjusted for {about['Adjusted for'].lstrip('~ ')}"
+            if "Adjusted for" in about
+            else ""
+        )
+        found.responses = [relation.outcome]
+        found.subject = "The outcome is ", f"{adjusted}. The law is {about['Family']}."
+    else:
+        found.heads[0] += " (ref.)"
+        found.notes.insert(0, f"Entries are for the odds of each component against {heads[0]}.")
     return found
 
 
