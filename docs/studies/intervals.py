@@ -218,6 +218,51 @@ def no_overdispersion(rng: np.random.Generator) -> Checks:
     }
 
 
+def lives_in_episodes(rng: np.random.Generator) -> Checks:
+    """A third are cured. A treatment starts at a random time, and slows the others' hazard."""
+    switch, end = rng.uniform(0, 3, 300), rng.uniform(4, 10, 300)
+    spent = np.where(rng.random(300) < 1 / 3, np.inf, rng.exponential(size=300))
+    life = np.where(spent < switch, spent, switch + (spent - switch) * np.exp(0.5))
+    first = pd.DataFrame(
+        {"id": range(300), "start": 0.0, "stop": np.minimum(life, switch), "x": False}
+    )
+    second = first.assign(start=switch, stop=np.minimum(life, end), x=True)[life > switch]
+    data = pd.concat([first, second], ignore_index=True).assign(
+        event=lambda d: d.stop == life[d.id]
+    )
+    options = {"family": "weibull", "cure": True, "groups": "id", "gate": "~ 1"}
+    results = fit("survival(stop, event, entry=start) ~ x", data, 1, **options)
+    truth = {"mean[0].Intercept": 0, "mean[0].x[T.True]": 0.5, "gate[1].Intercept": np.log(0.5)}
+    scales, new = np.exp([0, 0.5]), {"x": [False, True]}
+    uncured = np.exp(-2 / scales)
+    areas = 2 / 3 + 2 / 3 * scales * (1 - uncured)
+    return {
+        "coefficients": named(results, truth),
+        "survival": (
+            1 / 3 + 2 / 3 * uncured,
+            results.get_prediction(new, "sf", horizon=2).conf_int(),
+        ),
+        "restricted means": (
+            areas,
+            results.get_prediction(new, "restricted_mean", horizon=2).conf_int(),
+        ),
+        "their effect": (
+            areas[1] - areas[0],
+            results.get_margeff("restricted_mean", horizon=2).conf_int(),
+        ),
+    }
+
+
+def zeros_in_a_panel(rng: np.random.Generator) -> Checks:
+    who, (x, z) = np.repeat(np.arange(60), 5), rng.normal(size=(2, 300))
+    counts = rng.poisson(np.exp(1 + 0.3 * x + 0.5 * rng.normal(size=60)[who]))
+    data = {"id": who, "x": x, "z": z, "y": counts * (rng.random(300) > special.expit(z - 1))}
+    options = {"family": "poisson", "groups": "id", "random": "~ 1"}
+    results = fit("y ~ x", data, 1, zero_inflated=True, zeros="~ z", **options)
+    truth = {"mean[0].Intercept": 1, "mean[0].x": 0.3, "zeros[0].Intercept": -1, "zeros[0].z": 1}
+    return {"coefficients": named(results, truth)}
+
+
 DESIGNS: dict[str, Callable[[np.random.Generator], Checks]] = {
     "straight, 60 rows": partial(of_two_lines, STRAIGHT, 60, "y ~ x"),
     "straight, 500 rows": partial(of_two_lines, STRAIGHT, 500, "y ~ x"),
@@ -253,6 +298,8 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Checks]] = {
         "survival(y, y < 8)",
         family="weibull",
     ),
+    "episodes with a cure": lives_in_episodes,
+    "zeros in a panel": zeros_in_a_panel,
 }
 
 SLOW = (
@@ -260,6 +307,8 @@ SLOW = (
     "Laplace, with its kink",
     "Weibull survival",
     "beta",
+    "episodes with a cure",
+    "zeros in a panel",
 )  # get fewer samples
 
 

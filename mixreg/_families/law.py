@@ -167,7 +167,7 @@ class Law(Family):
         return self.at(self.named_predictors(parameters, sample), sample)
 
     def distributions(self, parameters: Parameters, sample: Sample) -> Distributions:
-        return self.confined_at(self.named_predictors(parameters, sample), sample)
+        return self.observation.confined(self.latent(parameters, sample), sample)
 
     def confined_at(self, predictors: Predictors, sample: Sample) -> Distributions:
         """The `distributions` at these predictors."""

@@ -5,6 +5,7 @@ import numpy as np
 from .._mixtures.with_zeros import WithZeros
 from .._model.blocks import Block, ColumnNames, Entries, Label, numbered
 from .._model.conditioning import Conditioning
+from .._model.layout import Parameters
 from .._model.sample import Sample
 from .extended import Extended
 from .law import Law, Predictors
@@ -46,6 +47,9 @@ class ZerosByRow(Extended):
     def confined_at(self, predictors: Predictors, sample: Sample) -> WithZeros:
         laws = self.law.confined_at(predictors, sample)
         return WithZeros(laws, np.broadcast_to(predictors["zeros"], laws.size))
+
+    def distributions(self, parameters: Parameters, sample: Sample) -> WithZeros:
+        return self.confined_at(self.named_predictors(parameters, sample), sample)
 
     def zeros(self, sample: Sample) -> None:
         """Each component can give them."""

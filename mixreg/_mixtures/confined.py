@@ -13,6 +13,8 @@ from .distributions import Distributions, log_difference
 # Moments are sums over quantiles at these normal scores, where the trapezoid rule converges fast.
 _SCORES = np.arange(0.2, 7.5, 0.4)[:, None, None]
 _MASSES = np.exp(-(_SCORES**2) / 2) / (2 * np.exp(-(_SCORES**2) / 2).sum())
+_LOG_MASS_THAT_CANCELS = -14.0  # the whole law's moments, less the rest, then lose six digits
+_LAST_TAIL = 1e-15
 _FAR_LOG_MASS = -400.0  # under it, the tails of what is left would underflow
 
 
@@ -114,7 +116,25 @@ class Confined(Distributions):
     def isf(self, q: np.ndarray) -> np.ndarray:
         return self._point(q, True)
 
+    def _of_far_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sums over the counts from the lower bound on, as far as any probability is left."""
+        span = np.max(self.isf(np.full(self.size, _LAST_TAIL)) - self.lower)
+        check_limit("possible counts", int(span), "This truncation", "Use a continuous family.")
+        sums = np.zeros((2, *self.size))
+        for step in range(1, int(span) + 1):
+            chances = np.exp(self.log_density(self.lower[:, None] + step))
+            sums += np.multiply.outer([step, step**2], chances)
+        return self.lower + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0.0)
+
     def _of_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        far = np.isinf(self.upper) & (self.log_mass < _LOG_MASS_THAT_CANCELS).any(axis=0)
+        moments = np.empty((2, *self.size))
+        for rows, method in (far, Confined._of_far_counts), (~far, Confined._of_near_counts):
+            if rows.any():
+                moments[:, :, rows] = method(self.take(rows))
+        return moments[0], moments[1]
+
+    def _of_near_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Sums over the counts inside; or where those are endless, over the others."""
         closed = np.isfinite(self.upper)
         last = np.nanmax(np.where(closed, self.upper, self.lower), initial=0)

@@ -70,13 +70,15 @@ def tails_are_sums_of_the_density(fitted):
     for law, points, masses in fitted.tables:
         if fitted.case.law.discrete:
             chosen = np.arange(0, len(points), len(points) // 12 + 1)
-            places = points[chosen]
+            places = following = points[chosen]
         else:  # between two panels
             first = 1 if fitted.has_atom and points[0] == 0 else 0
             chosen = np.arange(first - 1 + 4 * _PANELS, len(points) - 1, 4 * _PANELS)
             chosen = chosen[(points[chosen] < 0) | (not fitted.has_atom) | bool(first)]
-            places = (points[chosen] + points[chosen + 1]) / 2
-        assert_allclose(_at(law.cdf, places), np.cumsum(masses)[chosen], atol=4e-3)
+            places, following = points[chosen], points[chosen + 1]
+        sums = np.cumsum(masses)[chosen]
+        bracketed = np.clip(sums, _at(law.cdf, places), _at(law.cdf, following))
+        assert_allclose(bracketed, sums, atol=1e-3)
         assert_allclose(_at(law.cdf, places) + _at(law.sf, places), 1, atol=1e-6)
 
 

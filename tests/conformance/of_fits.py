@@ -32,8 +32,8 @@ def _log_probabilities(case, results, rows, history=None):
         chances = np.where(rows.event, chances, law.sf(y))
     if case.has("entry", "episodes"):
         chances = chances / law.sf(rows.entry)
-    exact = case.hostile == "outlier"
-    return law.logpdf(y) if exact else np.log(chances)
+    is_exact = not case.has("censored", "interval", *TIMES)
+    return law.logpdf(y) if is_exact else np.log(chances)
 
 
 def llf_is_a_plain_sum(fitted):
@@ -164,8 +164,9 @@ def units_change_nothing(fitted):
     if fitted.case.has("partition") or results.status != "ok":
         return
     factors = np.where(results.params.index.str.endswith(".x"), 1e-6, 1.0)
+    results = results.model.fit(start_params=results.params)
     model = fitted.case.model(data.assign(x=1e6 * data.x))
-    again = model.fit(start_params=results.params * factors)
+    again = model.fit(start_params=fitted.results.params * factors)
     assert_allclose(again.llf, results.llf, atol=5e-3)
     gaps = (again.params / factors - results.params) / results.bse
     assert not (gaps.abs() > 0.05).any(), gaps

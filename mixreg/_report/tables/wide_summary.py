@@ -197,7 +197,9 @@ def of_relation(
     if test is not None:
         found.statistics["No difference: chi2"] = fixed(test.statistic, 2)
         found.statistics["No difference: df"] = Number(test.df_denom)
-        found.statistics["No difference: p"] = Number(p_text(test.pvalue).lstrip("p= "))
+        found.statistics["No difference: p"] = Number(
+            p_text(test.pvalue).lstrip("p= ").replace(" ", "")
+        )
     about = relation.about
     method = f"Misclassification is corrected by the {about['Method']} method."
     found.notes = [method.replace("bch", "BCH").replace(" ml ", " ML "), *notes]
