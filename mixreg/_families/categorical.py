@@ -16,7 +16,7 @@ from .._model.links import LOGIT, Link
 from .._model.sample import Sample
 from .._model.specification import Specification
 from ..exceptions import DataError
-from .family import MeanSlope
+from .family import Functional, MeanSlope
 from .law import Law, Predictors
 
 WORKING_LOGIT = 2.0  # a row's own level starts so far ahead of the reference, or behind it
@@ -103,7 +103,9 @@ class Multinomial(Categorical):
         }
         return RowTerms(chosen, [(codes == j) - p for j, p in enumerate(chances, 1)], pairs, pairs)
 
-    def mean_slopes(self, parameters: Parameters, sample: Sample) -> list[list[MeanSlope]]:
+    def mean_slopes(
+        self, parameters: Parameters, sample: Sample, instead: Functional | None = None
+    ) -> list[list[MeanSlope]]:
         chances = np.moveaxis(self.distributions(parameters, sample).means, 2, 0)
         entries = np.arange(parameters.layout.means.stop).reshape(len(chances) - 1, -1)
         return [

@@ -80,6 +80,15 @@ class _OutcomeModel:
             self.units, self.seen, self.sample, model.with_responses(covariance="tied")
         )
 
+    def _gate_design(self) -> np.ndarray:
+        """Orthonormal rows. Membership may vary with whatever the outcome is conditioned on."""
+        sample = self.sample
+        entry = sample.columns.get("entry", np.ones(len(sample)))
+        covariates = np.column_stack([np.ones(len(sample)), sample.x, entry, entry**2])
+        sizes = np.abs(covariates).max(axis=0) + 1e-300
+        axes, lengths, _ = np.linalg.svd(covariates / sizes, full_matrices=False)
+        return axes[:, lengths > 1e-9 * lengths[0]].T * np.sqrt(len(sample))
+
     def steps(self, method: str) -> ThreeSteps:
         layout, sample, observation = self.layout, self.sample, self.family.observation
         free = layout.free.copy()
@@ -92,10 +101,9 @@ class _OutcomeModel:
         rows = [sample, observation.condition(sample)] if observation.is_conditional else [sample]
         evaluators = [self.family.evaluator(each, self.conditioning) for each in rows]
         outcome = Outcome(free, layout.start, spreads, *evaluators)
-        covariates = np.column_stack([np.ones(len(sample)), sample.x])
-        axes, sizes, _ = np.linalg.svd(covariates / np.abs(covariates).max(axis=0), False)
-        z = axes[:, sizes > 1e-9 * sizes[0]].T * np.sqrt(len(sample))
-        step = LastStep(False, layout.k, outcome, z, self.units.weights[self.seen])
+        step = LastStep(
+            False, layout.k, outcome, self._gate_design(), self.units.weights[self.seen]
+        )
         return ThreeSteps(self.units, self.seen, step, method)
 
     def observed_counts(self) -> np.ndarray:

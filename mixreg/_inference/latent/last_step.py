@@ -2,7 +2,7 @@
 
 With E the evidence that a unit's responses give for each component, it is the sum of
 ln(sum of weight * E * outcome's density). BCH instead weighs each component's log density by E.
-Where units had to survive to an entry, the weights are those among the survivors.
+Where the fit had delayed entry, the weights are those among the survivors to it.
 """
 
 from dataclasses import dataclass
@@ -53,7 +53,6 @@ class Terms(NamedTuple):
     logits: np.ndarray
     logs: np.ndarray | float = 0.0  # of the outcome, given its entry
     scores: np.ndarray | None = None
-    entry_scores: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class LastStep:
             return Terms(logits, whole.logs, whole.scores)
         entry = self.outcome.at_entry(theta, MOMENTS | SCORES)
         scores = np.asarray(whole.scores) - np.asarray(entry.scores)
-        return Terms(logits + entry.logs, whole.logs - entry.logs, scores, entry.scores)
+        return Terms(logits, whole.logs - entry.logs, scores)
 
     def claims(self, terms: Terms, known: Classified) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each unit's objective, how much it counts in each component, and its weights there."""
@@ -113,15 +112,13 @@ class LastStep:
     def scores(self, terms: Terms, known: Classified) -> tuple[float, np.ndarray]:
         """The objective, and (parameters, units) its derivatives."""
         values, claims, weights = self.claims(terms, known)
-        by_logit = claims - weights if len(self.z) else 0.0 * claims
         of_outcome = np.zeros((self.first_gate + 1, len(values)))  # fixed entries land in the last
         if self.outcome is not None and terms.scores is not None:
-            each = claims[:, None] * terms.scores
-            if terms.entry_scores is not None:
-                each += by_logit[:, None] * terms.entry_scores
-            for places, scores in zip(self.outcome.free, each, strict=True):
+            for places, scores in zip(
+                self.outcome.free, claims[:, None] * terms.scores, strict=True
+            ):
                 np.add.at(of_outcome, places, scores)
-        of_gate = (by_logit[1:, None] * self.z).reshape(-1, len(values))
+        of_gate = ((claims - weights)[1:, None] * self.z).reshape(-1, len(values))
         return float(values @ self.weights), np.vstack([of_outcome[:-1], of_gate])
 
     def gradient(self, terms: Terms, known: Classified) -> np.ndarray:

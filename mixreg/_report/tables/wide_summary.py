@@ -210,7 +210,7 @@ def of_relation(
             else ""
         )
         found.responses = [relation.outcome]
-        found.subject = "The outcome is ", f"{adjusted}. The law is {about['Family']}."
+        found.subject = "The outcome is ", f"{adjusted}. The law is {about['Family'].capitalize()}."
     else:
         found.heads[0] += " (ref.)"
         found.notes.insert(0, f"Entries are for the odds of each component against {heads[0]}.")
