@@ -152,8 +152,8 @@ class MixtureDensity(Predictor[Density]):
         return self._core.layout.k
 
     @property
-    def dim(self) -> int:
-        """The number of free parameters."""
+    def dim(self) -> float:
+        """The number of free parameters. A smooth counts by its effective degrees of freedom."""
         return self._core.dim
 
     @property

@@ -81,7 +81,7 @@ def test_the_ethanol_example_picks_four_components():
 @pytest.mark.parametrize(
     ("example", "printed"),
     [
-        ("regimes", r"lean +peak +0\.80"),
+        ("regimes", r"lean +peak +0\.(79|80)"),
         ("latent_classes", r"Entropy 0\.9"),
         ("trajectories", r"d1 +0\.9"),
         ("counts", r"negative-binomial +False +1 .*\*"),

@@ -8,6 +8,7 @@ from .._observation.censored import CENSORED
 from .._observation.episodes import EPISODES
 from .._observation.survival import SURVIVAL
 from .._observation.truncated import TRUNCATED
+from .._penalties.smoothing import SMOOTH
 from .._support.checks import listed
 from .family import SEVERAL, SPECTRAL
 from .registry import FAMILIES, class_of, family_of, plain_model, takes
@@ -43,6 +44,8 @@ CONFLICTS = {
     (INDEPENDENT, SPECTRAL): "Use one of those, such as 'full'.",
     ("components", "partition"): "Cells are searched with components that are alike.",
     ("partition", "fit_constrained"): "Use shared= or covariance='tied'.",
+    (SMOOTH, "partition"): "Use cr(x, df=5), whose size is fixed.",
+    (SMOOTH, "fit_constrained"): "Use shared=, or cr(x, df=5), whose size is fixed.",
     ("partition", LASSO): "Choose terms without it.",
     ("components", LASSO): "Leave one out.",
     ("partition", RESELECTION): "Use results.bootstrap().",
@@ -91,6 +94,7 @@ def _given(model: Specification) -> list[str]:
         "variance": model.r,
         "random": model.m,
         "components": model.unlike,
+        SMOOTH: model.penalty.smoothing.smooths,
         SEVERAL: model.response_count > 1,
         INDEPENDENT: any(len(component) > 1 for component in model.components),
         GAPS: any(response.gaps for response in model.responses),

@@ -124,7 +124,8 @@ class Tweedie(ScalarLaw):
             )
 
     def on_link_scale(self, sample: Sample) -> np.ndarray:
-        return np.log(sample.y + (_LIFT * np.nanmean(sample.y) or 1.0))
+        mean = np.nansum(sample.y) / max(np.isfinite(sample.y).sum(), 1)
+        return np.log(sample.y + (_LIFT * mean or 1.0))
 
     def units_of(self, sample: Sample, bases: Bases) -> Conditioning:
         units = super().units_of(sample, bases)

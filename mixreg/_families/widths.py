@@ -1,6 +1,6 @@
 """A specification for given designs: its widths, its responses' levels, and how they were seen."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from .._model.sample import Sample
 from .._model.specification import CATEGORICAL, JOINT, Predictors, Response, Specification
 from .._observation import observation_of
 from .._observation.survival import SURVIVAL
+from .._penalties.smoothing import Smooth, Smoothing
 from .._support.checks import listed
 from .combinations import check_options
 
@@ -28,6 +29,7 @@ class Responses(NamedTuple):
     shared: int
     # For each of unlike components: its columns of the mean's design and of the variance's.
     columns: Sequence[tuple[tuple[int, ...], tuple[int, ...]]]
+    smooths: Sequence[Smooth] = ()
 
 
 def _by_column(component: Sequence[Response], seen: Responses) -> list[Response]:
@@ -60,6 +62,17 @@ def _laws(component: Sequence[Response], seen: Responses, sample: Sample) -> lis
             law = replace(law, levels=tuple(seen.levels[at[0]] or ()))
         laws.append(law)
     return laws
+
+
+def _for_each_predictor(model: Specification, seen: Responses) -> Iterator[Smooth]:
+    """Each response has its own copy of a smooth in the mean, as has each multinomial level."""
+    for smooth in seen.smooths:
+        if smooth.block != "mean" or model.p == 1:
+            yield from [smooth] * (smooth.block != "zeros" or bool(model.predictors.zeros))
+            continue
+        for j, name in enumerate(model.outputs(seen.names, reference=False)):
+            entries = tuple(j * model.d + column for column in smooth.entries)
+            yield smooth._replace(name=f"{name}: {smooth.name}", entries=entries)
 
 
 def with_widths(specification: Specification, sample: Sample, seen: Responses) -> Specification:
@@ -104,6 +117,8 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
     )
     nodes = 0 if exact or not m else model.response.quadrature or _NODES.get(m, 1)
     model = model.with_gate(q).with_responses(min_variance=floors, quadrature=nodes)
+    smoothing = Smoothing(tuple(_for_each_predictor(model, seen)))
+    model = replace(model, penalty=model.penalty.with_smoothing(smoothing))
     given = [name for name in ("offset", "exposure", "trials") if name in sample.columns]
     if sample.weights is not None and not sample.surveyed:
         given.append("freq_weights")

@@ -16,6 +16,7 @@ from .search.constraints import Restrictions, constrained
 from .search.problem import Problem
 from .search.search import Outcome, from_labels, resume, search
 from .search.strategy import Strategy
+from .smoothness import SmoothStrategy
 
 _STRATEGIES: dict[type[Membership], Strategy] = {InCells: CellStrategy()}
 
@@ -28,6 +29,8 @@ class Start(NamedTuple):
 
 
 def strategy_of(specification: Specification) -> Strategy:
+    if specification.penalty.smoothing.smooths:
+        return SmoothStrategy()
     return _STRATEGIES.get(type(specification.membership), Strategy())
 
 

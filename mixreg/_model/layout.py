@@ -6,6 +6,7 @@ engine's units that matrix is called `theta`; in the user's it is held by `Param
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +83,11 @@ class Layout:
         """The free parameters that these entries of these components stand for, in order."""
         numbers = np.unique(self.free[components, entries])
         return numbers[numbers >= 0]
+
+    @property
+    def effective_dim(self) -> float:
+        """With each smooth counted by its degrees of freedom."""
+        return self.dim - self.specification.penalty.smoothing.spared(self)
 
     @property
     def mean_positions(self) -> np.ndarray:
@@ -168,6 +174,16 @@ class Layout:
         for name, block in self.blocks.items():
             block.check(parameters[name], where)
 
+    def reordered(self, order: np.ndarray) -> "Layout":
+        """Each component takes its smoothness along."""
+        penalty = self.specification.penalty
+        if not penalty.smoothing.learnt:
+            return self
+        changed = copy(self)
+        penalty = penalty.with_smoothing(penalty.smoothing.reordered(order))
+        changed.specification = replace(self.specification, penalty=penalty)
+        return changed
+
     def referenced(self, theta: np.ndarray) -> np.ndarray:
         """The same model, with zeros in the gate of the engine's reference."""
         theta = theta.copy()
@@ -222,9 +238,9 @@ class Parameters:
         return self.layout.blocks[name].shaped(self.matrix[:, self.layout[name]].copy())
 
     @property
-    def dim(self) -> int:
+    def dim(self) -> float:
         """The free parameters, with any that `flat` leaves out."""
-        return self.layout.dim
+        return self.layout.effective_dim
 
     @property
     def prior(self) -> str | None:
@@ -276,7 +292,7 @@ class Parameters:
 
     def reordered(self, order: np.ndarray) -> "Parameters":
         """The same density, in which component j is the old order[j]."""
-        layout = self.layout
+        layout = self.layout.reordered(order)
         return Parameters(
             layout, layout.rebased(layout.referenced(layout.rebased(self.matrix)[order]))
         )

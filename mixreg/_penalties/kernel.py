@@ -12,7 +12,7 @@ from .._likelihood.buffers import NO_PENALTY, VALUE, PenaltyTerms, Workspace
 from .._model.layout import Layout
 from .penalty import Quadratic
 
-_FIRST, _SIZE, _PAIRWISE = range(3)  # the columns of PenaltyTerms.spans
+_FIRST, _SIZE, _PAIRWISE, _COMPONENT = range(4)  # the columns of PenaltyTerms.spans
 
 
 class Restraints(NamedTuple):
@@ -34,15 +34,18 @@ class Restraints(NamedTuple):
 NO_RESTRAINTS = Restraints(NO_PENALTY.restraints, NO_PENALTY.targets)
 
 
+def _span(term: Quadratic) -> list[int]:
+    component = -1 if term.component is None else term.component
+    return [term.first, len(term.matrix), term.pairwise, component]
+
+
 def terms_of(
     quadratics: Sequence[Quadratic], restraints: Restraints = NO_RESTRAINTS
 ) -> PenaltyTerms:
     """As the kernel reads them."""
     if not quadratics and not len(restraints.targets):
         return NO_PENALTY
-    spans = np.array(
-        [[term.first, len(term.matrix), term.pairwise] for term in quadratics], np.int64
-    )
+    spans = np.array([_span(term) for term in quadratics], np.int64)
     size = max((len(term.matrix) for term in quadratics), default=0)
     matrices = np.zeros((len(spans), size, size))
     centres = np.zeros((len(spans), size))
@@ -51,7 +54,7 @@ def terms_of(
         centre[: len(quadratic.matrix)] = quadratic.centre
     tails = np.array([term.tail for term in quadratics])
     return PenaltyTerms(
-        penalise.address, spans.reshape(-1, 3), matrices, centres, tails, *restraints
+        penalise.address, spans.reshape(-1, 4), matrices, centres, tails, *restraints
     )
 
 
@@ -128,7 +131,8 @@ def penalise(work: Workspace, task: int) -> float:
         value += _add_restraint(work, penalty.restraints[term], penalty.targets[term], task)
     for term in range(len(penalty.spans)):
         pairwise = penalty.spans[term, _PAIRWISE]
-        for k in range(work.shape.k):
+        only = penalty.spans[term, _COMPONENT]
+        for k in range(max(only, 0), work.shape.k if only < 0 else only + 1):
             for other in range(k + 1 if pairwise else count, count if pairwise else count + 1):
                 value += _add_term(work, term, k, other, 1.0 / count if pairwise else 1.0, task)
     return value

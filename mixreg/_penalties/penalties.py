@@ -1,12 +1,14 @@
 """All of a model's penalties together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._model.conditioning import Conditioning
 from .._model.layout import Layout
 from .gate_ridge import GateRidge
 from .penalty import Penalty, Quadratic
+from .smoothing import Smoothing
 from .weak_prior import WeakPrior
 
 AUTO, WEAK = PRIORS = "auto", "weak"
@@ -28,6 +30,15 @@ class Penalties:
     def with_prior(self, prior: str | None) -> "Penalties":
         others = tuple(part for part in self.parts if part != WeakPrior())
         return Penalties((*others, WeakPrior()) if prior else others)
+
+    @property
+    def smoothing(self) -> Smoothing:
+        """It has no smooths if the model has none."""
+        return next((part for part in self.parts if isinstance(part, Smoothing)), Smoothing(()))
+
+    def with_smoothing(self, smoothing: Smoothing) -> "Penalties":
+        others = tuple(part for part in self.parts if not isinstance(part, Smoothing))
+        return replace(self, parts=(smoothing, *others) if smoothing.smooths else others)
 
     def __bool__(self) -> bool:
         return bool(self.parts)
@@ -51,12 +62,13 @@ class Penalties:
         return sum((part.on_gate(constant) for part in self.parts), none)
 
     def quadratics(
-        self, layout: Layout, gate_constant: np.ndarray, link_spreads: np.ndarray
+        self, layout: Layout, conditioning: Conditioning, link_spreads: np.ndarray
     ) -> list[Quadratic]:
         quadratics = []
         if self.parts and layout.q:
-            matrix = self.on_gate(gate_constant)
+            matrix = self.on_gate(conditioning.bases.gate_constant)
             quadratics.append(Quadratic(layout.gate.start, matrix, pairwise=True))
         for part in self.parts:
             quadratics += part.on_experts(layout, link_spreads)
+            quadratics += part.on_theta(layout, conditioning)
         return quadratics

@@ -13,6 +13,7 @@ from .._fitting.fit import strategy_of
 from .._fitting.search.problem import Problem
 from .._fitting.search.settings import SearchSettings
 from .._fitting.sweep import Sweep, Swept
+from .._formula.encoding.smooths import smooths_of
 from .._formula.tables.frame import Rows
 from .._formula.training.designs import Designs, check_parameters
 from .._model.layout import Parameters
@@ -35,7 +36,13 @@ def _responses(designs: Designs) -> Responses:
         if factor.expression.is_column
     }
     return Responses(
-        recipes.responses, levels, aliases, recipes.options, designs.shared, designs.own_columns
+        recipes.responses,
+        levels,
+        aliases,
+        recipes.options,
+        designs.shared,
+        designs.own_columns,
+        smooths_of(recipes),
     )
 
 
@@ -110,7 +117,9 @@ class Setup:
         """For the model with k components; with the prior and the membership of `fitted`."""
         if fitted is None:
             return Engine(self.tiled(), k, WorkerPool())
-        data = self.tiled().with_prior(fitted.prior)
+        data = self.tiled().with_penalty(
+            fitted.layout.specification.penalty.with_prior(fitted.prior)
+        )
         return strategy_of(self.specification).engine(data, self.sample, fitted)
 
     @contextmanager

@@ -14,7 +14,7 @@ from .._families.combinations import LASSO, check_options
 from .._families.options import check_zeros_formula
 from .._fitting.search.concluding import Fit
 from .._fitting.search.settings import SearchSettings
-from .._formula.language.syntax import Formulas
+from .._formula.language.syntax import Formulas, smooth_arguments
 from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
 from .._formula.training.options import RowOptions
@@ -219,6 +219,15 @@ class Collection:
         if request.terms is not None:
             one_of(request.terms, "terms, unless it is None,", ["lasso"])
             require_in_memory(data, LASSO)
+            if any(
+                smooth_arguments(code)
+                for each in grid
+                for side in each.sides
+                for code in side.factors
+            ):
+                raise ValueError(
+                    f"A smooth does not combine with {LASSO}. Compare formulas instead."
+                )
             for _, models, _ in plans:
                 check_options(models[0], [LASSO, *others, *rows.memberships])
         used = dict.fromkeys(

@@ -188,6 +188,11 @@ def fit_ensemble(
                     "An ensemble needs one law of numbers, complete responses and no delayed "
                     "entry. Use select_model(...).average() instead."
                 )
+            if tried.penalty.smoothing.smooths:
+                raise ValueError(
+                    "A smooth does not combine with an ensemble, whose members bend by themselves. "
+                    "Write x in place of s(x)."
+                )
         ensemble = stacked(setups, _held_together(training, groups), search)
         warn(
             DataWarning, *(warning for warning in training.finish() if warning not in designs.notes)

@@ -32,6 +32,7 @@ from .._observation import observation_of
 from .._observation.censored import CENSORED
 from .._observation.truncated import TRUNCATED
 from .._penalties.penalties import Penalties
+from .._penalties.smoothing import Curve, Smooth, Smoothing
 from .._support.caller import warn
 from .._support.notes import Kind, Note
 from ..exceptions import InferenceWarning, SavedModelError
@@ -70,6 +71,15 @@ _PREDICTORS = {
 }
 _MEMBERSHIP = {"gate_columns": "columns", "noise_volume": "volume"}
 _PENALTY = {"gate_penalty": "gate_ridge", "prior": "prior"}
+_SMOOTH = {
+    "name": "name",
+    "factor": "code",
+    "block": "block",
+    "entries": "entries",
+    "functions": "functions",
+    "roughness": "roughness",
+}
+_CURVE = {"component": "component", "strength": "strength", "edf": "edf", "test_df": "test_df"}
 _FIT = {
     "llf": "llf",
     "llf_history": "llf_history",
@@ -152,6 +162,10 @@ def _model_section(model: Specification) -> dict[str, Any]:
     section["responses"] = model.response_count
     section["zero_inflated"] = model.zero_inflated
     section["cure"] = model.cure
+    section["curves"] = [
+        _section(curve.smooth, _SMOOTH) | _section(curve, _CURVE)
+        for curve in model.penalty.smoothing.learnt
+    ]
     section["laws"] = []
     if model.composite:
         for component in model.components:
@@ -288,12 +302,20 @@ def _law(name: str, given: Sequence[Any]) -> Any:
     )
 
 
+def _as_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {n: tuple(value) if isinstance(value, list) else value for n, value in fields.items()}
+
+
 def _response(section: Mapping[str, Any], keys: Mapping[str, str], laws: Sequence[Any]) -> Response:
-    fields: dict[str, Any] = {
-        n: tuple(value) if isinstance(value, list) else value
-        for n, value in _fields(section, keys).items()
-    }
-    return Response(**fields, law=_law(section["family"], laws))
+    return Response(**_as_tuples(_fields(section, keys)), law=_law(section["family"], laws))
+
+
+def _smoothing(model: Mapping[str, Any]) -> Smoothing:
+    curves = [
+        Curve(Smooth(**_as_tuples(_fields(each, _SMOOTH))), **_fields(each, _CURVE))
+        for each in model.get("curves", ())
+    ]
+    return Smoothing(tuple(dict.fromkeys(curve.smooth for curve in curves)), tuple(curves))
 
 
 def _specification(
@@ -321,7 +343,7 @@ def _specification(
         Predictors(**_fields(model, _PREDICTORS)),
         membership_with(options, Logit(**_fields(model, _MEMBERSHIP), fixed=fixed)),
         observation_of({*options, *marked}),
-        Penalties.asked(**_fields(model, _PENALTY)),
+        Penalties.asked(**_fields(model, _PENALTY)).with_smoothing(_smoothing(model)),
     )
 
 

@@ -16,6 +16,7 @@ LIMITS = {
     "responses": 50,
     "design columns": 1000,
     "design cells": 10**9,
+    "basis functions": 200,
     "random effects": 20,
     "integrated effects": 2,
     "quadrature nodes": 100,

@@ -28,6 +28,7 @@ class Kind(IntEnum):
     NO_ERROR = 40
     RUNAWAY = 35  # the likelihood has no maximum in some parameters
     FEW_ROWS = 30
+    SMALL_BASIS = 25
     REMARK = 10
 
     @property

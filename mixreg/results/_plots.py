@@ -257,6 +257,27 @@ class Plots(DensityPlots[Estimate]):
         return effect_plot.draw(self._core, variable, which, at or {}, response, alpha, data)
 
     @_with_labels
+    def plot_smooths(
+        self, alpha: float = 0.05, *, labels: Mapping[str, str] | None = None
+    ) -> "Figure":
+        """Each smooth on the scale of its predictor, centred, with a band. A surface has contours.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the bands, which holds on average along a curve.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report.plots import smooth_plots
+
+        return smooth_plots.draw(self._core, alpha)
+
+    @_with_labels
     @_on_the_plotted_rows
     def plot_trajectories(
         self,

@@ -14,6 +14,7 @@ from .._inference.effects.effects import EffectRequest, EffectTable, marginal_ef
 from .._inference.effects.terms import equality_test, term_tests
 from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.relabelling import relabelled
+from .._inference.fitted.smooths import smooth_table
 from .._support.caller import warn
 from .._support.facade import Facade, wrap
 from .._support.notes import Kind, Note, ranked, remark
@@ -171,7 +172,7 @@ class Reading(Facade[Estimate]):
         >>> from mixreg import MixtureRegression, datasets
         >>> model = MixtureRegression.from_formula("NOx ~ E", datasets.load("ethanol"))
         >>> model.fit().get_margeff("component_means").margeff.round(1).tolist()
-        [-10.7, 9.3]
+        [-10.8, 9.4]
         """
         if which == "overall":
             raise ValueError("The first argument of get_margeff is which. Write at='overall'.")
@@ -283,6 +284,17 @@ class Reading(Facade[Estimate]):
         statsmodels.stats.contrast.ContrastResults
         """
         return equality_test(self._core, term)
+
+    def smooth_table(self) -> pd.DataFrame:
+        """For each smooth and component: how much it bends, and the test that it is flat.
+
+        Returns
+        -------
+        DataFrame
+            `edf` is the effective degrees of freedom, which is 1 for a straight line. `statistic`
+            is compared with a chi-squared law of `df` degrees of freedom for the `pvalue`.
+        """
+        return smooth_table(self._core)
 
     def wald_test_terms(self) -> Any:
         """For each term of the means, the gate and the variance: is it zero in all components?

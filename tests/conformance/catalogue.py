@@ -48,6 +48,7 @@ OTHERS = {
     "freq_weights": {"freq_weights": "times"},
     "sample_weight": {"sample_weight": "weight"},
     "gate_penalty": {"gate_penalty": 0.1},
+    "smooth": {"terms": "s(x, k=6)"},
     "weak": {"prior": "weak"},
 }
 FEATURES = OBSERVATIONS | MEMBERSHIPS | OTHERS
@@ -55,6 +56,7 @@ ZEROS = "zero_inflated", "hurdle", "zeros"
 TIMES = "survival", "entry", "episodes", "cure"
 GROUPED = "groups", "random", "episodes", "zeros"
 HOSTILE = "outlier", "far bound", "narrow law", "rare level", "huge", "tiny", "heavy tail"
+_SLOW_LAWS = "skew-t", "tweedie"  # these meet the features only in the whole suite
 _NEEDED = {"far bound": ("truncated",), "narrow law": ("random",)}
 _REFUSAL = re.compile("does not (combine|apply)|the only response|the time itself")
 # One of each kind that SciPy has: on the line, with shapes, positive, and with a kink.
@@ -107,7 +109,7 @@ class Case:
         if self.kind == "successes":
             options["trials"] = "n"
         response += " + y2" if options.pop("second", False) else ""
-        terms = "x + f" if self.hostile == "rare level" else "x"
+        terms = options.pop("terms", "x + f" if self.hostile == "rare level" else "x")
         k = None if "components" in options else self.k
         return f"{response} ~ {terms}", options | {"k_components": k}
 
@@ -134,8 +136,10 @@ class Case:
             return rng.binomial(20, expit(latent - 1)).astype(float)
         if kind == "levels":
             return np.digitize(latent + rng.logistic(size=size) / 2, [0.3, 1.7]).astype(float)
+        if self.law.has_zero_mass:  # a sum of so many gamma amounts
+            return rng.gamma(rng.poisson(3 * np.exp(latent / 2)), np.exp(latent / 2) / 3)
         if kind == "positive":
-            return np.exp(latent) * (rng.random(size) > 0.1 * self.law.has_zero_mass)
+            return np.exp(latent)
         return expit(latent - 1) if kind == "shares" else latent
 
     def data(self):
@@ -241,7 +245,7 @@ def _hostile(family, hostile):
 
 def _one_law_each(case_of, items):
     """For each item, cases in which the laws take turns to come first."""
-    names = list(FAMILIES)
+    names = [name for name in FAMILIES if name not in _SLOW_LAWS]
     for item, first in zip(items, cycle(range(0, 7 * len(names), 7))):
         yield [case_of(names[(first + j) % len(names)], item) for j in range(len(names))]
 

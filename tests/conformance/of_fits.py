@@ -68,7 +68,7 @@ def llf_is_no_lower_than_at_the_truth(fitted):
     case, results = fitted.case, fitted.results
     if (
         results.status != "ok"
-        or case.has("partition", "noise", "gate_penalty", "episodes")
+        or case.has("partition", "noise", "gate_penalty", "episodes", "smooth")
         or case.hostile
     ):
         return
@@ -151,6 +151,9 @@ def _at_the_estimates(fitted, data, params=None, **changes):
 def order_and_the_kind_of_frame_change_nothing(fitted):
     results, data = fitted.results, fitted.data
     shuffled = polars.from_pandas(data.sample(frac=1, random_state=0))
+    if fitted.case.has("smooth"):  # a fit would learn the smoothness anew
+        assert_allclose(fitted.case.model(shuffled).loglike(results.params), results.llf, rtol=1e-7)
+        return
     if fitted.case.has("partition"):
         again = fitted.case.model(shuffled).fit(effort=fitted.effort)
     else:
@@ -161,7 +164,10 @@ def order_and_the_kind_of_frame_change_nothing(fitted):
 
 def units_change_nothing(fitted):
     results, data = fitted.results, fitted.data
-    if fitted.case.has("partition") or results.status != "ok":
+    if fitted.case.has("smooth"):  # its basis is the same in any units
+        again = fitted.case.model(data.assign(x=1e6 * data.x)).fit(effort=fitted.effort)
+        assert_allclose(again.llf, results.llf, atol=0.05)
+    if fitted.case.has("partition", "smooth") or results.status != "ok":
         return
     factors = np.where(results.params.index.str.endswith(".x"), 1e-6, 1.0)
     results = results.model.fit(start_params=results.params)

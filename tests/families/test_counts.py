@@ -114,7 +114,7 @@ def test_selection_across_families():
 def test_groups_of_counts_with_a_class_of_zeros():
     who = np.arange(300) // 5
     data = DATA.assign(id=who, y=RNG.poisson(np.choose(who % 3, [0, 1, 6])))
-    results = fit("y ~ x", data, family="poisson", zero_inflated=True, groups="id", gate="~ 1")
+    results = fit("y ~ x", data, family="poisson", zero_inflated="groups", groups="id", gate="~ 1")
     np.testing.assert_allclose(results.group_shares, 1 / 3, atol=0.04)
     check_derivatives(results)
 

@@ -17,7 +17,8 @@ def test_the_talks_result_on_ethanol(ethanol):
     hits = 0
     for seed in range(10):
         with quietly():
-            selection = select_model("NOx ~ E", ethanol, k_components=range(1, 13), seed=seed)
+            options = {"k_components": range(1, 13), "prior": None, "seed": seed}
+            selection = select_model("NOx ~ E", ethanol, **options)
             bic, slope, aic = (selection.best_by(c).k_components for c in ("bic", "slope", "aic"))
         hits += bic == slope == 4 < aic and 0.7 < selection.kappa["slope"] / 2 < 1.5
         assert selection.results[3].llf >= 15

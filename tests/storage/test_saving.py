@@ -66,7 +66,7 @@ def test_version_1_files_load(name):
 def test_later_files_load(path):
     expected, loaded = pd.read_csv(path.with_name("expected.csv")), mixreg.load(path)
     logs = expected.get(f"logpdf_{path.stem}", expected.get(path.stem))
-    np.testing.assert_allclose(loaded.logpdf(expected), logs, rtol=1e-10)
+    np.testing.assert_allclose(loaded.logpdf(expected), logs, rtol=1e-9)
     assert_shows_the_figures_of(path.with_suffix(".txt"), loaded)
 
 

@@ -94,7 +94,7 @@ class Optimiser:
         self._workspaces: dict[int, Workspace] = {}
         model, conditioning = self.layout.specification, data.conditioning
         self.quadratics = model.penalty.quadratics(
-            self.layout, conditioning.bases.gate_constant, self.family.link_spreads(conditioning)
+            self.layout, conditioning, self.family.link_spreads(conditioning)
         )
         self.penalty = terms_of(self.quadratics)
         kernels = self.family.kernels()

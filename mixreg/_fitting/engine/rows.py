@@ -17,6 +17,7 @@ from ..._model.conditioning import Bases, Conditioning
 from ..._model.links import IDENTITY
 from ..._model.sample import Sample
 from ..._model.specification import Specification
+from ..._penalties.penalties import Penalties
 from ..._support.parallel import WorkerPool
 from .subsampling import informative_subsample, with_mean_weight_one
 
@@ -240,7 +241,9 @@ class TiledRows:
 
     def with_prior(self, prior: str | None) -> "TiledRows":
         """The same tiles, for a model with this prior."""
-        penalty = self.specification.penalty.with_prior(prior)
+        return self.with_penalty(self.specification.penalty.with_prior(prior))
+
+    def with_penalty(self, penalty: Penalties) -> "TiledRows":
         changed = copy(self)
         changed.specification = replace(self.specification, penalty=penalty)
         changed.family = family_of(changed.specification)

@@ -218,7 +218,7 @@ class Exploration:
     def _price(self, k: int) -> float:
         """BIC's penalty, in llf."""
         units = self.problem.data.sample.unit_counts.sum()
-        return self.problem.data.family.layout(k).dim * math.log(units) / 2
+        return self.problem.data.family.layout(k).effective_dim * math.log(units) / 2
 
     def _scores(self) -> dict[int, float]:
         return {k: self.optima[k].llf - self._price(k) for k in self.ks if self.optima[k]}
@@ -256,7 +256,7 @@ class Exploration:
         return {
             k: max(closeness[k], _NEIGHBOUR * max(closeness[k - 1], closeness[k + 1]))
             for k in sorted(
-                {k + step for k in scores for step in (-1, 0, 1)} - {0, 1} - self._needless()
+                {k + step for k in scores if k > 1 for step in (-1, 0, 1)} - {1} - self._needless()
             )
             if not self.optima.get(k, Optima()).light
             if k in scores

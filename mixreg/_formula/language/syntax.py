@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +41,49 @@ class Side:
     def with_intercept(self) -> "Side":
         return Side(self.text, ((), *(term for term in self.terms if term)))
 
+    def straightened(self) -> "Side":
+        """With the variables of each smooth in its place."""
+        terms: dict[frozenset[str], tuple[str, ...]] = {}
+        for term in self.terms:
+            for codes in product(*(smooth_arguments(code) or [code] for code in term)):
+                terms.setdefault(frozenset(codes), tuple(dict.fromkeys(codes)))
+        written = [":".join(term) for term in terms.values() if term]
+        return Side(
+            " + ".join(written if () in self.terms else ["0", *written]), tuple(terms.values())
+        )
+
+
+def _smooth_call(code: str) -> ast.Call | None:
+    try:
+        tree = ast.parse(code, mode="eval").body
+    except SyntaxError:
+        return None
+    return tree if isinstance(tree, ast.Call) and getattr(tree.func, "id", "") == "s" else None
+
+
+def _as_factor(node: ast.expr) -> str:
+    code = ast.unparse(node)
+    return code if isinstance(node, ast.Name | ast.Call) else f"I({code})"
+
+
+def smooth_arguments(code: str) -> list[str]:
+    """The variables of a factor that is s(...), each as a factor; for any other, none."""
+    call = _smooth_call(code)
+    return list(map(_as_factor, call.args)) if call else []
+
+
+def _without_by(code: str) -> tuple[str, ...]:
+    """s(x, by=g) is the product of s(x) and g."""
+    call = _smooth_call(code)
+    if call is None or not (by := [each for each in call.keywords if each.arg == "by"]):
+        return (code,)
+    call.keywords.remove(by[0])
+    return ast.unparse(call), _as_factor(by[0].value)
+
+
+def _codes(term: patsy.Term) -> tuple[str, ...]:
+    return tuple(code for factor in term.factors for code in _without_by(factor.code))
+
 
 def _power_error(text: str, base: str) -> FormulaError:
     return FormulaError(
@@ -59,8 +103,8 @@ def _count_terms(node: Any) -> int:
     if node.type == "**":
         order = min(int(right) if right.isdigit() else 1, counts[0])
         return sum(math.comb(counts[0], size) for size in range(1, order + 1))
-    product = counts[0] * counts[1]
-    return {":": product, "*": product + sum(counts), "-": counts[0]}.get(node.type, sum(counts))
+    pairs = counts[0] * counts[1]
+    return {":": pairs, "*": pairs + sum(counts), "-": counts[0]}.get(node.type, sum(counts))
 
 
 def _check_responses(node: Any) -> None:
@@ -114,7 +158,7 @@ def _parse(formula: str) -> tuple[Side, Side]:
     cut = tree.token.origin if tree.token else None
     texts = [formula[: cut.start], formula[cut.end :]] if cut else ["", formula]
     left, right = (
-        Side(" ".join(text.split()), tuple(tuple(f.code for f in term.factors) for term in terms))
+        Side(" ".join(text.split()), tuple(map(_codes, terms)))
         for text, terms in zip(
             texts, (description.lhs_termlist, description.rhs_termlist), strict=True
         )
@@ -230,7 +274,9 @@ class Formulas:
     def sides(self) -> list[Side]:
         """The response first."""
         sides = *vars(self).values(), *(side for component in self.components for side in component)
-        return [side for side in sides if isinstance(side, Side)]
+        given = [side for side in sides if isinstance(side, Side)]
+        has_smooths = any(map(smooth_arguments, self.mean.factors))
+        return given + [self.mean.straightened()] * (has_smooths and self.gate is None)
 
     @property
     def texts(self) -> dict[str, str]:

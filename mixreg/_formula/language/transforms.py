@@ -11,6 +11,7 @@ import patsy
 
 from ..._support.checks import check_limit, whole_number
 from ...exceptions import DataError, FormulaError
+from .splines import Spline, basis_size
 
 _MOST_REPEATS = 20_000_000
 
@@ -116,6 +117,7 @@ def _patsy_class(name: str) -> type:
 
 
 _AFFINE = {"shift": "shift", "scale": "scale"}
+_SPLINE = "shift", "scale", "period", "knots", "loadings", "roughness"
 _CUBIC = {
     "name": "_name",
     "cyclic": "_cyclic",
@@ -132,6 +134,7 @@ STATEFUL: dict[str, tuple[type, dict[str, str]]] = {
     "bs": (_patsy_class("bs"), {"degree": "_degree", "knots": "_all_knots"}),
     "cr": (_patsy_class("cr"), _CUBIC),
     "cc": (_patsy_class("cc"), _CUBIC),
+    "s": (Spline, {name: name for name in _SPLINE}),
     "te": (_patsy_class("te"), {"constraints": "_constraints"}),
 }
 
@@ -178,6 +181,8 @@ class Site:
         """About how many columns the call asks for."""
         if self.name == "te":
             width = math.prod(np.shape(argument)[-1] for argument in arguments)
+        elif self.name == "s":
+            width = basis_size(len(arguments), keywords.get("k")) - 1
         else:
             asked: list[Any] = [*arguments[1:3], *map(keywords.get, ("df", "degree", "knots"))]
             sizes = [size if isinstance(size, numbers.Real) else np.size(size) for size in asked]

@@ -14,6 +14,7 @@ from ..._support.checks import check_limit
 from ...exceptions import FormulaError
 from ..encoding.design import Design
 from ..encoding.recipes import Recipes
+from ..encoding.smooths import splines_of
 from ..language.syntax import Formulas, Side
 from .options import RowOptions
 from .training import Training
@@ -55,7 +56,8 @@ class Designs:
         terms = formulas.shared_terms()
         mean = training.independent(*training.design(formulas.mean), "The mean")
         if formulas.gate is None:
-            gate = training.default_gate(*mean, "Intercept" if arrays is None else "const")
+            lines = training.design(formulas.mean.straightened()) if splines_of(mean[0]) else mean
+            gate = training.default_gate(*lines, "Intercept" if arrays is None else "const")
             gate = gate if gated else training.unused_gate(*gate)
         else:
             gate = training.design(formulas.gate)

@@ -178,7 +178,9 @@ class PredictionResults(_Predictions):
 
     def _of_new_responses(self, alpha: float) -> np.ndarray:
         if self._law is None:
-            raise ValueError("Only the mean in each row has a new response. Leave out obs=True.")
+            raise ValueError(
+                "An average, or a figure at a horizon, has no new response. Leave out obs."
+            )
         level = 1 - probability(alpha, "alpha")
         ends = np.full((len(self._items), 2, len(self._law)), np.nan)  # a level has no interval
         for j, (response, item) in enumerate(self._items):

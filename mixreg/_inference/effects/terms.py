@@ -11,6 +11,7 @@ from ...exceptions import InferenceWarning
 from ..errors.hypotheses import chi2_result, wald_test
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
+from ..fitted.smooths import curves_of, flatness_test
 
 
 def _positions(density: Density) -> dict[str, np.ndarray]:
@@ -84,7 +85,13 @@ def term_tests(estimate: Estimate) -> Any:
     unit = np.eye(estimate.density.layout.dim)
     rows = {}
     for term, places in _positions(estimate.density).items():
-        test = _test(estimate, unit[np.unique(places[places >= 0])], term)
+        layout = estimate.density.layout
+        curves = [c for c in curves_of(layout) if np.isin(c.positions(layout), places).all()]
+        if curves:  # a test of all their coefficients would count directions that are shrunk away
+            statistic, df, _ = np.sum([flatness_test(estimate, curve) for curve in curves], axis=0)
+            test = chi2_result(statistic, int(df))
+        else:
+            test = _test(estimate, unit[np.unique(places[places >= 0])], term)
         rows[term] = test.statistic, float(test.pvalue), test.df_denom
     table = pd.DataFrame(rows.values(), list(rows), ["statistic", "pvalue", "df_constraint"])
     return TermTests(None, "chi2", None, table=table)

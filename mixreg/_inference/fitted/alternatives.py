@@ -6,13 +6,13 @@ Each is tried on a single regression, by plain least squares where possible, so 
 from collections.abc import Sequence
 
 import numpy as np
-import patsy
 
 from ..._families import allows
 from ..._fitting.engine.rows import TiledRows
 from ..._fitting.search.concluding import Fit
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.settings import SearchSettings
+from ..._formula.language.splines import Spline
 from ..._model.specification import Specification
 from ..._rows.setup import Setup
 from ..._support.notes import COMPONENTS, Kind, Note
@@ -23,7 +23,7 @@ _MOST_COVARIATES = 12
 _FEWEST_VALUES = 12  # of a covariate that could show a curve
 _WORTH = 6.0  # in BIC: what an option must gain to be named
 _NEAR = 10.0  # in BIC: a single regression so near the pick is a rival
-_SPLINE_SIZES = (4, 7, 10)
+_SPLINE_SIZES = (4, 7, 9)
 _SCORING_STEPS = 25
 _HEAP = 1 / 3  # of a component's rows on one value
 _BEATEN = 10.0  # in BIC: a single regression so far ahead is worth a warning
@@ -31,12 +31,12 @@ _BEATEN = 10.0  # in BIC: a single regression so far ahead is worth a warning
 
 def usual_suspects(model: Specification) -> str:
     """Advice for a criterion that keeps falling, with the options that this model could take."""
-    options = ["bs(x, df=5) in the formula"]
+    options = [] if model.penalty.smoothing.smooths else ["s(x) in the formula"]
     if allows(model, "variance"):
         options.append("variance=")
     return (
         "Many components may only follow a curve, a spread that varies or skew: compare "
-        f"{', '.join(options)} or another family."
+        f"{', '.join(options)}{' or ' if options else ''}another family."
     )
 
 
@@ -124,19 +124,18 @@ def _one_regression(setup: Setup) -> _Regression:
         if columns[name].nunique() >= _FEWEST_VALUES and np.isfinite(columns[name]).all()
     }
     for name, x in numbers.items():
-        splines = {df: np.hstack([single.x, patsy.bs(x, df=df)]) for df in _SPLINE_SIZES}
-        single.extend(
-            {
-                f"bs({name}, df={df}) for {name} (curvature)": (design, single.v)
-                for df, design in splines.items()
-            }
-        )
+        spline = Spline()
+        spline.memorize_chunk(x)
+        basis = spline.transform(x)  # its smoothest columns stand for the penalised fit
+        designs = [np.hstack([single.x, basis[:, :size]]) for size in _SPLINE_SIZES]
+        best = min(designs, key=lambda design: single.fitted(y, design, single.v)[0])
+        single.extend({f"s({name}) for {name} (curvature)": (best, single.v)})
     numbers |= {f"np.log({name})": np.log(x) for name, x in numbers.items() if x.min() > 0}
-    designs = {
+    spreads = {
         name: np.column_stack([single.v, (x - x.mean()) / x.std()]) for name, x in numbers.items()
     }
     single.extend(
-        {f'variance="~ {n}" (a spread that varies)': (single.x, v) for n, v in designs.items()}
+        {f'variance="~ {n}" (a spread that varies)': (single.x, v) for n, v in spreads.items()}
     )
     single.try_families()
     return single

@@ -174,7 +174,7 @@ class Density(MixtureSource):
         return self.parameters.layout
 
     @property
-    def dim(self) -> int:
+    def dim(self) -> float:
         return self.parameters.dim - self.restrictions
 
     @property

@@ -28,6 +28,7 @@ from .alternatives import simpler_explanations
 from .approximation import Approximation
 from .density import Density, MixtureSource
 from .dependence import dependence_notes
+from .smooths import small_bases
 from .source import Source
 from .statistics import FitStatistics
 
@@ -121,7 +122,9 @@ class Estimate(MixtureSource):
 
     @property
     def notes(self) -> list[Note]:
-        return ranked([*self.statistics.notes, *self.cautions, *self.uncertainty(quiet=True).notes])
+        of_errors = self.uncertainty(quiet=True).notes
+        of_smooths = small_bases(self.density.layout)
+        return ranked([*self.statistics.notes, *self.cautions, *of_errors, *of_smooths])
 
     def filled_in(self, notes: Sequence[Note]) -> list[Note]:
         """With this fit's names in their findings, for a result that has other names."""

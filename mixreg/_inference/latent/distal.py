@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._families import ModelOptions, family_of, response_families, takes
+from ..._formula.encoding.smooths import smooths_of
 from ..._formula.language.syntax import Formulas
 from ..._formula.training.designs import Designs
 from ..._formula.training.options import RowOptions
@@ -261,6 +262,8 @@ def distal(
     recipes = designs.recipes
     if len(recipes.responses) > 1:
         raise ValueError("distal takes one outcome at a time.")
+    if smooths_of(recipes):
+        raise ValueError("A smooth does not combine with distal. Use cr(x, df=5).")
     if inside := set(recipes.response.variables) & set(estimate.recipes.response.variables):
         raise DataError(f"{listed(inside)} is a response of the model. See item_table or params.")
     specification = Setup(designs, specification).specification.with_gate(0)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._formula.encoding.smooths import splines_of
 from ..._formula.language.syntax import one_sided
 from ..._formula.training.options import RowOptions
 from ..._formula.training.training import Training
@@ -29,6 +30,8 @@ def predictors(
     count = len(estimate.components)
     training = Training(table, [side], scope, RowOptions())
     design, z = training.independent(*training.design(side), "The predictors")
+    if splines_of(design):
+        raise ValueError("A smooth does not combine with predictors. Put it in gate=, or use cr.")
     warn(DataWarning, *training.finish())
     rows = training.sample(z[:, :0], z, z, z[:, :0])
     sample, seen = one_row_each(rows, codes[training.keep], formula)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..._inference.effects.boundaries import step_notes
 from ..._inference.effects.choice import GIVEN_K, allows_for_choice
 from ..._inference.effects.classes import share_band
 from ..._inference.fitted.estimate import Estimate
+from ..._inference.fitted.smooths import curves_of, in_a_basis, smooth_table
 from ..._model.blocks import Label
 from ..._model.links import IDENTITY
 from ..._model.specification import Specification
@@ -103,6 +104,14 @@ def _shares(estimate: Estimate, alpha: float) -> Table:
     return Table(rows, "lrrrrrr", decimals=True)
 
 
+def _smooths(estimate: Estimate) -> Table:
+    rows = [["Smooth", "Component", "edf", "chi2", "df", "P>chi2"]]
+    for (name, component), row in smooth_table(estimate).iterrows():
+        numbers = fixed(row.edf, 2), fixed(row.statistic, 2), fixed(row.df, 0), fixed(row.pvalue)
+        rows.append([name, str(component), *numbers])
+    return Table(rows, "llrrrr", decimals=True)
+
+
 def _overview(estimate: Estimate) -> Table:
     statistics = estimate.statistics
     recipes = estimate.density.recipes
@@ -143,7 +152,7 @@ def _overview(estimate: Estimate) -> Table:
             statistics.effective_units and f"{statistics.effective_units:.1f}",
         ),
         *((f"{name}:", count) for name, count in parameters.counts.items()),
-        ("Parameters (dim):", estimate.density.dim),
+        ("Parameters (dim):", f"{round(estimate.density.dim, 2):g}"),
         ("Starts at optimum:", f"{statistics.n_starts_at_best} of {statistics.n_starts}"),
         ("Status:", statistics.status),
     ]
@@ -267,7 +276,8 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
         for label, marked in zip(labels, is_ratio, strict=True)
         if label.kind in ("mean", "shared") and not marked
     }
-    for label, row, marked in zip(labels, frame.to_numpy().tolist(), is_ratio, strict=True):
+    rows = zip(labels, frame.to_numpy().tolist(), is_ratio, strict=True)
+    for label, row, marked in compress(rows, ~in_a_basis(estimate.density.layout)):
         rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
         cells = [caption(label), *cells_of(row, tested=not label.positive)]
@@ -277,6 +287,7 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
         ]
         blocks.setdefault(rank, [head]).append(cells)
     tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
+    tables += [_smooths(estimate)] if curves_of(estimate.density.layout) else []
     tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []
     if title is None:
         title = f"Mixture of {estimate.density.family.heading} Regressions"

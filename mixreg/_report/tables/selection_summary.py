@@ -24,7 +24,7 @@ def shown_picks(selection: Comparison) -> dict[Any, int]:
 
 def _sizes(row: Any) -> list[Number]:
     llf = Number(fixed(row["llf"], 2) + (_MODE if row["prior"] else " "))
-    return [fixed(row["k_components"], 0), fixed(row["dim"], 0), llf]
+    return [fixed(row["k_components"], 0), fixed(row["dim"], 1 if row["dim"] % 1 else 0), llf]
 
 
 def _on_modes(table: pd.DataFrame) -> str:

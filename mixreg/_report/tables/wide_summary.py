@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 
 from ..._inference.effects.classes import share_errors
 from ..._inference.fitted.estimate import Estimate
+from ..._inference.fitted.smooths import curves_of, flatness_test, in_a_basis
+from ..._inference.fitted.smooths import title as smooth_title
 from ..._inference.latent.relation import Relation
 from ..._support.checks import checked_labels, one_of, probability, whole_number
 from .fit_summary import caption, closing_notes, coefficients, exponentiated, short_name
@@ -27,6 +30,7 @@ class Cell(NamedTuple):
     std_err: float = math.nan
     pvalue: float = math.nan  # NaN where no test is to be marked
     ends: tuple[float, float] = (math.nan, math.nan)
+    is_edf: bool = False
 
 
 @dataclass
@@ -88,7 +92,8 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
     statistics = fit.statistics
     parameters = fit.density.parameters
     count = len(fit.components)
-    labels = fit.density.labels
+    shown = ~in_a_basis(parameters.layout)
+    labels = list(compress(fit.density.labels, shown))
     found = Columns(
         f"K = {parameters.layout.k}", "Component", [short_name(fit, k) for k in range(count)]
     )
@@ -104,7 +109,8 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
                 known[section, prefix + term.name] = key = section, term._replace(prefix=prefix)
                 if is_reference or any(label.parts[-1] == term.name for label in inside):
                     found.rows[key] = {}
-    for label, row, untrusted in zip(labels, table.itertuples(), fit.untrusted, strict=True):
+    rows = zip(labels, table[shown].itertuples(), fit.untrusted[shown], strict=True)
+    for label, row, untrusted in rows:
         section = {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS)
         name = caption(label)
         cells = found.rows.setdefault(
@@ -123,13 +129,28 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
         found.references[key] = {
             k for other, cells in found.rows.items() if _is_same_factor(key, other) for k in cells
         }
+    for curve in curves_of(parameters.layout):
+        is_gate = curve.smooth.block == "gate"
+        pvalue = math.nan if fit.untrusted.all() else flatness_test(fit, curve)[2]
+        key = (
+            (_GATE, Term.plain(curve.smooth.name))
+            if is_gate
+            else (_MEANS, Term.plain(smooth_title(curve)))
+        )
+        sharing = range(1, count) if is_gate else range(parameters.layout.k)
+        for k in sharing if curve.component is None else [curve.component]:
+            found.rows.setdefault(key, {})[k] = Cell(curve.edf, pvalue=pvalue, is_edf=True)
+    if not shown.all():
+        notes.append(
+            "A smooth shows its effective degrees of freedom (edf). Its test is that it is flat."
+        )
     if count > 1:
         shares = zip(statistics.unit_shares, share_errors(fit), strict=True)
         found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
     found.statistics = {
         "Observations": Number(statistics.nobs),
         **{name: Number(count) for name, count in (statistics.counts | parameters.counts).items()},
-        "Parameters": Number(fit.density.dim),
+        "Parameters": Number(f"{round(fit.density.dim, 2):g}"),
         "Log-likelihood": fixed(statistics.llf, 2),
         "AIC": fixed(fit.criteria["aic"], 2),
         "BIC": fixed(fit.criteria["bic"], 2),
@@ -254,6 +275,8 @@ def _texts(cell: Cell | None, style: Style) -> tuple[Number, Number]:
         )
 
     error = f"({rounded(cell.std_err)})" if cell.std_err >= 0 else "(n/a)"
+    if cell.is_edf:
+        error, decimals = "", 1
     if np.isnan(cell.std_err) and not np.isnan(cell.ends[0]):
         error = "[{}, {}]".format(*map(rounded, cell.ends))
     return Number(rounded(cell.coef) + "*" * int((cell.pvalue < stars).sum())), Number(error)
@@ -369,7 +392,10 @@ def summarise(
             sections.setdefault(section, []).append([term, *marks])
             continue
         values, errors = zip(*(_texts(cell, style) for cell in cells), strict=True)
-        sections.setdefault(section, []).extend([[term, *values], [_BLANK, *errors]])
+        if any(errors):
+            sections.setdefault(section, []).extend([[term, *values], [_BLANK, *errors]])
+        else:
+            sections.setdefault(section, []).append([f"{term}, edf", *values])
     keys = dict.fromkeys(
         key for result in results for key, value in result.statistics.items() if value
     )

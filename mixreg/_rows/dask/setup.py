@@ -16,6 +16,7 @@ from ..._fitting.search.large import misfits_of, subsample_size
 from ..._fitting.search.problem import Problem
 from ..._fitting.search.settings import SearchSettings
 from ..._fitting.sweep import Swept
+from ..._formula.encoding.smooths import smooths_of
 from ..._formula.tables.frame import Rows
 from ..._formula.training.designs import Designs, digests_of
 from ..._model.conditioning import Bases, triangular_factor
@@ -71,6 +72,8 @@ class RemoteSetup(Setup):
     def __init__(self, designs: Designs, specification: Specification) -> None:
         if specification.noise == np.inf:
             raise refuse("noise=True", "Give the volume as a number.")
+        if smooths_of(designs.recipes):
+            raise refuse("A smooth", "Use cr(x, df=5), whose size is fixed.")
         super().__init__(designs, specification)
         if self.specification.response.min_variance is not None and self.specification.r:
             raise refuse("min_variance with a variance formula", "Leave one of them out.")
