@@ -65,7 +65,10 @@ class Beta(ScalarLaw):
         return betainc(b, a, 1 - y) if ((y == 0) | (y > _TINY)).all() else betaincc(a, b, y)
 
     def quantile(self, q: np.ndarray, upper: bool, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return (betainccinv if upper else betaincinv)(a, b, q)
+        points = (betainccinv if upper else betaincinv)(a, b, q)
+        if (np.isnan(points) & ~np.isnan(q + a)).any():  # SciPy gives up far in a tail
+            return super().quantile(q, upper, a, b)
+        return points
 
     def moments(self, a: np.ndarray, b: np.ndarray) -> Moments:
         return a / (a + b), a * b / ((a + b) ** 2 * (a + b + 1))

@@ -28,6 +28,8 @@ from .marginal import Marginal
 
 _MODE_STEPS, _MODE_TOLERANCE = 40, 1e-5  # the nodes need a mode only roughly
 _LONGEST_STEP = 3.0  # of a mode, in the effects' standard deviations
+_FAR_OFF = 50.0  # a log density so low in each row means that a group's effects are far from zero
+_GUESS_RIDGE = 1e-4
 _FEWEST_STEADY = 7  # with fewer nodes the integral depends on their place, and so must its scores
 _SCORE_STEP = 1e-3
 
@@ -63,6 +65,13 @@ class _Integral:
         design = np.linalg.solve(conditioning.bases.random.T, sample.columns["random"].T)
         self.design = conditioning.spread[0, 0] * design  # (m, rows)
 
+    def _guess(self, mean: np.ndarray, loadings: np.ndarray) -> np.ndarray:
+        """Modes by least squares. Down a steep tail, Newton's method would take too many steps."""
+        residuals = self.law.working_response(self.sample)[:, 0] - mean
+        gram = np.moveaxis(self.units.total(loadings[:, :, None] * loadings[:, None]), 3, 1)
+        ridge = _GUESS_RIDGE * np.eye(loadings.shape[1])
+        return _solved(gram + ridge, self.units.total(loadings * residuals[:, None]))
+
     def _modes(
         self, values: Sequence[np.ndarray], loadings: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +82,7 @@ class _Integral:
         best = np.full(modes[:, 0].shape, -np.inf)
         curvature = unit + 0.0 * modes[:, 0, :, None, None]
         products = loadings[:, :, None] * loadings[:, None]
-        for _ in range(_MODE_STEPS):
+        for done in range(_MODE_STEPS):
             trial = modes + step
             mean = values[0] + (loadings * units.spread(trial)).sum(axis=1)
             rows = self.law.row_terms([mean, *values[1:]], self.sample, HESSIAN, mean_only=True)
@@ -89,6 +98,9 @@ class _Integral:
             best = np.where(better, height, best)
             curvature = np.where(better[..., None, None], bends, curvature)
             step = np.where(better[:, None], np.nan_to_num(newton), step / 2)
+            if not done and (lost := ~(height > -_FAR_OFF * self.sample.by_unit(1.0))).any():
+                step = np.where(lost[:, None], self._guess(values[0], loadings), step)
+                best[lost] = -np.inf
             if np.abs(step).max() < _MODE_TOLERANCE:
                 break
         return modes + step, curvature

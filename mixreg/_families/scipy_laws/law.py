@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._mixtures.bisection import first_where
 from ..._mixtures.distributions import QUARTILE_SPAN
 from ..._model.blocks import Block, Mean, Positive, Real, Scale, VarianceSlopes
 from ..._model.links import LOG
@@ -24,6 +25,7 @@ from .vetting import fault_of, has_kink_at
 _PROBES = 1.0, 2.0, 0.5, 5.0, -1.0, -0.3  # of a shape; the first that is allowed is its start
 _SHAPE_RANGE = 1e4  # a positive shape stays within this factor of 1, and a signed one under 100
 _VETTED = 4  # sets of shapes at which a law is checked
+_LEAST_TAIL = 1e-30  # under it, some of SciPy's own searches for a quantile give up
 _TAKEN = "mean", "gate", "variance", "covariance", "random", "shared", "scale", "zeros"
 
 
@@ -142,7 +144,18 @@ class SciPyLaw(LocationScale):
         return guarded(self.law.logsf if upper else self.law.logcdf, z, *shapes)
 
     def standard_quantile(self, q: np.ndarray, upper: bool, *shapes: np.ndarray) -> np.ndarray:
-        return guarded(self.law.isf if upper else self.law.ppf, q, *shapes)
+        q, *each = np.broadcast_arrays(q, *shapes)
+        far = (q > 0) & (q < _LEAST_TAIL)
+        points = guarded(self.law.isf if upper else self.law.ppf, np.where(far, 0.5, q), *each)
+        if far.any():
+            target, chosen = np.log(q[far]), [shape[far] for shape in each]
+
+            def reached(z: np.ndarray) -> np.ndarray:
+                logs = self.standard_log_tail(z, upper, *chosen)
+                return ~(logs > target) if upper else logs >= target
+
+            points[far] = first_where(reached, self.law.a + 0 * target, self.law.b + 0 * target)
+        return points
 
     def standard_draw(
         self, rng: np.random.Generator, size: tuple[int, ...], *shapes: np.ndarray

@@ -69,12 +69,11 @@ class Designs:
         self.own_columns: list[tuple[tuple[int, ...], tuple[int, ...]]] = []
         if formulas.components:
             mean, variance = self._of_components(formulas)
-        designs = response[0], mean[0], gate[0], variance[0]
         matrices = response[1], mean[1], gate[1], variance[1]
         for matrix in matrices:
             matrix.setflags(write=False)
         sample = training.sample(*matrices)
-        further: dict[str, Any] = {}
+        further: dict[str, Design] = {}
         for name, side in ("random", formulas.random), ("zeros", formulas.zeros):
             if side is not None:
                 further[name], matrix = training.independent(*training.design(side), name)
@@ -82,7 +81,10 @@ class Designs:
         if bounds := training.bounds(formulas.response):
             sample = replace(sample, columns={**sample.columns, "bounds": bounds[1]})
         self.recipes = Recipes(
-            *designs,
+            response[0],
+            mean[0],
+            gate[0],
+            variance[0],
             arrays=arrays,
             weight_column=training.weight_column,
             weighted=sample.surveyed or training.weights is not None,
@@ -90,7 +92,8 @@ class Designs:
             shared=formulas.shared.text if formulas.shared and terms else None,
             columns=training.column_names,
             namesakes=training.namesakes,
-            **further,
+            random=further.get("random"),
+            zeros=further.get("zeros"),
             **training.recipe_options,
             bounds=bounds and bounds[0],
             partial=training.partial,

@@ -73,13 +73,13 @@ def share_errors(estimate: Estimate) -> np.ndarray:
     if estimate.known_share_errors is not None:
         return estimate.known_share_errors
     density = estimate.density
-    if (
-        estimate.source is None
-        or not density.parameters.holds_gate
-        or density.layout.specification.observation.is_conditional
-    ):
-        return np.full(len(estimate.components), np.nan)
+    unknown = np.full(len(estimate.components), np.nan)
+    if estimate.source is None or not density.parameters.holds_gate:
+        return unknown
     sample = estimate.source.setup.sample
+    observation = density.family.observation
+    if observation.is_conditional and observation.ends(observation.condition(sample))[0].any():
+        return unknown  # the survivors' shares are not the mean weights
     step = sample.unit_count // _AVERAGED_UNITS + 1
     firsts = np.arange(len(sample))[sample.leaders][::step]
     counts = sample.unit_counts[::step]

@@ -70,8 +70,10 @@ class LastStep:
         return int(self.outcome.free.max()) + 1 if self.outcome else 0
 
     def _with_gate(self, of_outcome: np.ndarray | None, of_gate: float) -> np.ndarray:
-        first = self.outcome.flat(of_outcome) if self.outcome and of_outcome is not None else []
-        return np.append(first, np.full((self.count - 1) * len(self.z), of_gate))
+        gate = np.full((self.count - 1) * len(self.z), of_gate)
+        if self.outcome is None or of_outcome is None:
+            return gate
+        return np.append(self.outcome.flat(of_outcome), gate)
 
     @property
     def centre(self) -> np.ndarray:

@@ -24,7 +24,9 @@ def _differing(ours: pd.Series, theirs: pd.Series) -> np.ndarray:
     differs = (ours.astype(str).str.strip() != theirs.astype(str).str.strip().array).to_numpy(bool)
     finite = numbers[0][np.isfinite(numbers[0])]
     slack = _ROUNDING * np.ptp(finite) if len(finite) else 0.0
-    return np.flatnonzero(known & differs & ~np.isclose(*numbers, rtol=1e-7, atol=slack))
+    return np.flatnonzero(
+        known & differs & ~np.isclose(numbers[0], numbers[1], rtol=1e-7, atol=slack)
+    )
 
 
 def _check_same_rows(table: pd.DataFrame, training: Training) -> None:
