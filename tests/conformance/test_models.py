@@ -107,8 +107,13 @@ def test_each_law_and_feature(cases, tmp_path, request):
 
 
 @each_of(catalogue.pairs())
-def test_each_pair_of_features(cases, tmp_path, request):
-    check(cases, ALL if request.config.getoption("--whole") else of_fits.LIGHT[:1], tmp_path)
+def test_each_pair_of_features(whole, cases, tmp_path):
+    check(cases, ALL, tmp_path)
+
+
+@each_of(list(catalogue.pairs())[::3])
+def test_the_likelihood_of_a_third_of_the_pairs(cases, tmp_path):
+    check(cases, [of_fits.llf_is_a_plain_sum], tmp_path)
 
 
 @each_of(catalogue.whole())
