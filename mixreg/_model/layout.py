@@ -8,6 +8,7 @@ engine's units that matrix is called `theta`; in the user's it is held by `Param
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ class Layout:
         numbers = np.unique(self.free[components, entries])
         return numbers[numbers >= 0]
 
-    @property
+    @cached_property
     def effective_dim(self) -> float:
         """With each smooth counted by its degrees of freedom."""
         return self.dim - self.specification.penalty.smoothing.spared(self)
