@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mixreg import MixtureRegression, datasets, select_model
+from mixreg.exceptions import SelectionWarning
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -32,7 +33,8 @@ def ethanol():
 
 @pytest.fixture(scope="session")
 def ethanol_selection():
-    return select_model("NOx ~ E", datasets.load("ethanol"), k_components=range(1, 13))
+    with pytest.warns(SelectionWarning, match="need not be classes"):
+        return select_model("NOx ~ E", datasets.load("ethanol"), k_components=range(1, 13))
 
 
 @pytest.fixture(scope="session")

@@ -140,8 +140,8 @@ def select_model(
     Examples
     --------
     >>> from mixreg import datasets, select_model
-    >>> select_model("NOx ~ E", datasets.load("ethanol")).best.k_components
-    4
+    >>> select_model("RW ~ CL", datasets.load("crabs")).best.k_components
+    2
     """
     rows = gathered(RowOptions, locals())
     options = gathered(ModelOptions, locals())

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from scipy.special import expit
-from support import fit, two_lines
+from support import fit, quietly, two_lines
 
 from mixreg import select_model
 from mixreg.exceptions import DataError, InferenceWarning
@@ -51,7 +51,8 @@ def test_more_restrictions_than_clusters():
 
 
 def test_other_errors_keep_the_fit(ethanol):
-    results = select_model("NOx ~ E", ethanol, k_components=range(1, 8)).results[2]
+    with quietly():
+        results = select_model("NOx ~ E", ethanol, k_components=range(1, 8)).results[2]
     assert results.get_robustcov_results("HC0").params.equals(results.params)
     direct = fit("y ~ x", two_lines(), 2, {"cov_type": "HC0"})
     assert fit("y ~ x", two_lines()).get_robustcov_results().bse.equals(direct.bse)

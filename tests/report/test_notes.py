@@ -49,7 +49,7 @@ def test_every_table_carries_the_caution(engel, export, tmp_path):
 
 
 def test_the_advised_spread_does_beat_the_components(engel):
-    formula = "foodexp ~ " + re.search(r"bs\(.*?\)", engel.best.notes[0])[0]
+    formula = "foodexp ~ " + re.search(r"\bs\(.*?\)", engel.best.notes[0])[0]
     assert (
         fit(formula, datasets.load("engel"), 1, **advised(engel.best.notes)).bic
         < engel.best.bic - 10

@@ -194,9 +194,9 @@ def test_an_average_mixes_its_members(ethanol_selection, ethanol):
     np.testing.assert_allclose(law.cdf(law.ppf(0.3)), 0.3)
 
 
-def test_a_clean_selection_is_silent(ethanol, capsys):
+def test_a_clean_selection_is_silent(capsys):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        select_model("NOx ~ E", ethanol).best.summary()
+        select_model("RW ~ CL", datasets.load("crabs")).best.summary()
     assert not caught
     assert not capsys.readouterr().out
