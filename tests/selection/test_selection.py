@@ -106,7 +106,8 @@ def test_the_largest_k_is_a_doubtful_pick(ethanol):
 
 def test_fitted_results_are_compared_as_they_are(ethanol_selection, ethanol):
     fits = [fit("NOx ~ E", ethanol, k) for k in (2, 4)] + ethanol_selection.results
-    selection = select_model(fits)
+    with quietly():
+        selection = select_model(fits)
     assert list(selection.table["llf"]) == [each.llf for each in fits]
     assert "slope" in selection.best.penalties
     assert "slope" not in fits[0].penalties
