@@ -108,6 +108,8 @@ class Confined(Distributions):
             orders = np.broadcast_to(q, points.shape)[..., rows]
             searched = self.take(rows)._searched_point(orders, upper)  # noqa: SLF001
             points[..., rows] = np.where(far[:, rows], searched, points[..., rows])
+        if upper:  # rounding would leave this end well inside a narrow law
+            points = np.where((q >= 1) & np.isfinite(self.lower), self.lower, points)
         return np.clip(points, self.lower + self.discrete, self.upper)
 
     def ppf(self, q: np.ndarray) -> np.ndarray:

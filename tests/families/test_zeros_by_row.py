@@ -60,6 +60,15 @@ def test_a_selection_tells_the_three_kinds_apart():
     assert table.bic.argmin() == 1
 
 
+def test_quantiles_between_two_narrow_components_invert_the_tail():
+    data = panel()
+    noise = np.random.default_rng(0).normal(0, 0.1, 250)
+    data["y"] = (data.y > 0) * np.exp(3 * (data.id % 3 == 0) + noise)
+    results = fit("y ~ 1", data, family="lognormal", groups="id", zero_inflated=True)
+    law, tails = results.get_distribution(data[:1]), np.linspace(0.05, 0.5, 10)[:, None]
+    assert_allclose(law.sf(law.isf(tails)), tails, rtol=1e-6)
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="pass their formula as gate="):
         fit("y ~ x", panel(), 1, family="poisson", zero_inflated=True, zeros="~ z")
