@@ -50,10 +50,6 @@ class Tree(NamedTuple):
     def undivided(cls, box: np.ndarray) -> "Tree":
         return cls(box, np.array([LEAF]), *np.zeros((2, 1), dtype=int))
 
-    @property
-    def cell_count(self) -> int:
-        return int(np.count_nonzero(self.axes == LEAF))
-
     def same_as(self, other: "Tree") -> bool:
         """Whether the cells are the same, in whatever order the cuts were made."""
         return {cell.tobytes() for cell in self.bounds()} == {c.tobytes() for c in other.bounds()}

@@ -38,3 +38,5 @@ CLOGLOG = Link(
     lambda predictor: -np.expm1(-bounded_exp(predictor)),
     lambda predictor: np.exp(predictor - bounded_exp(predictor)),
 )
+
+OF_PROBABILITIES = frozenset({LOGIT, PROBIT, CLOGLOG})  # their means lie between 0 and 1

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from .._inference.criteria.reselection import Reselection
-from .._inference.effects.effects import EffectRequest, effects_under
+from .._inference.effects.effect_tables import effects_under
+from .._inference.effects.effects import EffectRequest
 from .._inference.effects.prediction import PredictionResults, predictions
 from .._support.checks import one_of
 from .._support.facade import Facade

@@ -14,7 +14,8 @@ from .._formula.training.designs import Designs
 from .._formula.training.dots import without_dots
 from .._formula.training.options import RowOptions
 from .._formula.training.training import Training
-from .._inference.effects.effects import EffectRequest, ensemble_effects
+from .._inference.effects.effect_tables import ensemble_effects
+from .._inference.effects.effects import EffectRequest
 from .._inference.fitted.ensemble import Ensemble, stacked
 from .._inference.fitted.estimation import FitOptions
 from .._predictor import Predictor

@@ -10,7 +10,8 @@ import pandas as pd
 from .._inference.effects import classes
 from .._inference.effects.boundaries import boundaries
 from .._inference.effects.choice import GIVEN_K, allows_for_choice
-from .._inference.effects.effects import EffectRequest, EffectTable, marginal_effects
+from .._inference.effects.effect_tables import EffectTable, marginal_effects
+from .._inference.effects.effects import EffectRequest
 from .._inference.effects.terms import equality_test, term_tests
 from .._inference.fitted.estimate import Estimate
 from .._inference.fitted.relabelling import relabelled

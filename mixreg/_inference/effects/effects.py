@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,30 +13,25 @@ from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.encoding.recipes import Recipes
 from ..._formula.tables.frame import Frame, Rows
 from ..._mixtures.horizon import AtHorizon, Which
-from ..._model.links import CLOGLOG, LOGIT, PROBIT
+from ..._model.links import OF_PROBABILITIES
 from ..._model.sample import Sample
 from ..._support.checks import check_limit, one_of
-from ..._support.notes import Kind, Note, remark
 from ..._support.types import Data
 from ...exceptions import DataError, FormulaError
-from ..errors.bands import Band, Range
+from ..errors.bands import Range
 from ..fitted.density import Density
 from ..fitted.estimate import Estimate
-from ..fitted.statistics import UNCURED
 from .averaging import (
     Population,
-    along,
-    check_values,
     constants_of,
     one_row_for_each_unit,
     some_rows,
 )
-from .choice import of_rivals
-from .contrasts import Contrast, InEachRow, averaged, ratios
+from .contrasts import Contrast, averaged, ratios
 
 # Standard deviations to each side of a row, across a step of the gate: far enough that many rows
 # cross it, and near enough to follow a curve.
-_STATED_CHANGE = 0.25
+STATED_CHANGE = 0.25
 
 
 METHODS = "dydx", "eyex", "dyex", "eydx"
@@ -97,16 +92,9 @@ _KINK = (
     "{code} has a corner in {rows} of the rows, where the effect of {name} is the mean of the "
     "slopes on both sides."
 )
-_VERTICAL = (
+VERTICAL = (
     "{name} has no average effect, since the slope of {code} is infinite in {rows} of the rows. "
     "Give at= a value of {name} away from those, or compare predictions at two values."
-)
-
-
-_NOT_FINITE = Note(
-    Kind.MOMENT,
-    "An effect is blank where the prediction is not finite: a mean or a variance may be infinite, "
-    "and a negative prediction has no logarithm.",
 )
 
 
@@ -148,12 +136,12 @@ class _Averager:
                     Contrast(variations.at({name: x - 1}), variations.at({name: x + 1}), 2.0),
                 )
             elif name in self.stepped:
-                half = _STATED_CHANGE * covariate.spread
+                half = STATED_CHANGE * covariate.spread
                 yield name, _across(variations, name, covariate, half).times(factor)
             elif covariate.high > covariate.low:
                 rates = variations.rates(name, covariate)
                 flaws = dict.fromkeys(rates.jumps, 1), rates.kinks, rates.vertical
-                for note, rows in zip((_JUMP, _KINK, _VERTICAL), flaws, strict=True):
+                for note, rows in zip((_JUMP, _KINK, VERTICAL), flaws, strict=True):
                     part.flaws += Counter({(note, name, code): n for code, n in rows.items()})
                 yield name, Contrast(variations.sample, rates.designs, None).times(factor)
 
@@ -210,25 +198,6 @@ def _given_values(covariates: Mapping[str, Covariate], request: EffectRequest) -
             of_units = request.which == "weights" and covariate.unit_mean is not None
             given[name] = covariate.unit_mean if of_units else covariate.mean
     return given | constants_of(covariates)
-
-
-def _gate_notes(estimate: Estimate, request: EffectRequest) -> tuple[list[str], list[Note]]:
-    """The numeric variables along which the gate is a step, and what a reader must know."""
-    if request.which == "component_means":
-        return [], []
-    if not estimate.density.parameters.holds_gate:
-        return [], [remark("The effects of the coordinates leave out the jumps between cells.")]
-    stepped = stepped_variables(estimate, request.data)
-    covariates = estimate.covariates(request.data)
-    notes = [
-        remark(
-            f"The gate is a step along {name}, where the prediction jumps and has no derivative. "
-            f"Its effect is the change from {_STATED_CHANGE * covariates[name].spread:.3g} below "
-            f"each row to as far above it (within the range of {name}), per unit."
-        )
-        for name in stepped
-    ]
-    return stepped, notes
 
 
 def _whole_numbers(rows: Rows, covariates: Mapping[str, Covariate]) -> list[str]:
@@ -371,7 +340,7 @@ def _largest_change(density: Density, which: Which) -> float:
     """That of a probability is one."""
     if isinstance(which, AtHorizon):
         return which.highest
-    is_bounded = set(density.family.range_links) <= {LOGIT, PROBIT, CLOGLOG}
+    is_bounded = set(density.family.range_links) <= OF_PROBABILITIES
     is_probability = which == "weights" or (is_bounded and "trials" not in density.recipes.columns)
     return 1.0 if is_probability else np.inf
 
@@ -393,123 +362,3 @@ def _index(
         levels.append(estimate.outputs)
     index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
     return index, np.array([is_change[name] for name in index.get_level_values(0)], dtype=bool)
-
-
-def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
-    request = effects.request
-    texts = [
-        text.format(name=name, code=code, rows=rows)
-        for (text, name, code), rows in effects.flaws.items()
-    ]
-    if request.method != "dydx" and any(
-        covariate.levels for covariate in estimate.covariates(request.data).values()
-    ):
-        scale = " in the logarithm" if request.method.startswith("ey") else ""
-        texts.append(
-            f"The effect of a level is the discrete change{scale} from the reference level."
-        )
-    if effects.counted:
-        texts.append(
-            f"For {', '.join(effects.counted)}, the effect is half the change from one unit less "
-            "to one more."
-        )
-    if effects.bounded:
-        texts.append(
-            f"At the ends of the range of {', '.join(effects.bounded)}, it is the change over one "
-            "unit within the range."
-        )
-    if request.which == "component_means":
-        texts.append(
-            "Each component's effects are averaged over its own rows, weighted by the gate."
-        )
-    notes = [remark(text) for text in texts]
-    if estimate.density.layout.specification.cure and request.which in (
-        "mean",
-        "var",
-        "component_means",
-    ):
-        notes.append(UNCURED)
-    return notes
-
-
-class EffectTable(NamedTuple):
-    index: pd.Index
-    band: Band
-    notes: list[Note]  # on what the effects are
-    responses: Sequence[str]
-
-
-def _checked(estimate: Estimate, request: EffectRequest, stepped: Collection[str]) -> Effects:
-    if isinstance(request.at, Mapping):
-        check_values(request.at, estimate.recipes.inputs)
-    effects = Effects(estimate, request, stepped)
-    if effects.index.empty:
-        raise ValueError("The model has no covariate that varies, so there is no effect to give.")
-    return effects
-
-
-def marginal_effects(estimate: Estimate, request: EffectRequest) -> EffectTable:
-    stepped, notes = _gate_notes(estimate, request)
-    effects = _checked(estimate, request, stepped)
-
-    def band_of(rival: Estimate) -> Band:
-        """A variable that the rival lacks has no effect there."""
-        theirs = Effects(rival, request, stepped)
-        band = rival.approximation(quiet=True).band(theirs)
-        places = theirs.index.get_indexer(effects.index)
-        df = np.append(np.broadcast_to(band.df, len(band.value)), np.inf)[places]
-        value = np.append(band.value, 0.0)[places]
-        error = np.append(band.error, 1e-300)[places]
-        return Band(value, error, effects.range, df)
-
-    band = estimate.approximation(quiet=True).band(effects)
-    band = band.holding(*of_rivals(estimate, request.which, band_of))
-    if not np.isfinite(band.value).all() and _VERTICAL not in {
-        text for text, _, _ in effects.flaws
-    }:
-        notes.append(_NOT_FINITE)
-    return EffectTable(effects.index, band, notes + _remarks(estimate, effects), estimate.responses)
-
-
-def slopes_along(estimate: Estimate, name: str, grid: np.ndarray, request: EffectRequest) -> Band:
-    """The derivatives at each of these values of a variable in turn, with the others held."""
-
-    def band_of(fit: Estimate) -> Band:
-        if (covariate := fit.covariates(request.data).get(name)) is None:
-            zeros = np.zeros(len(grid) * len(fit.outputs))
-            return Band(zeros, zeros)
-        at = {held: value for held, value in request.at.items() if held in fit.recipes.inputs}
-        variations = along(fit, name, grid, at, request.data)
-        contrast = Contrast(variations.sample, variations.rates(name, covariate).designs, None)
-        return fit.approximation(quiet=True).band(InEachRow(contrast, request.which))
-
-    return band_of(estimate).holding(*of_rivals(estimate, request.which, band_of))
-
-
-def ensemble_effects(described: Estimate, request: EffectRequest, ensemble: Any) -> EffectTable:
-    """They have no errors. `described` only describes the ensemble's rows."""
-    effects = _checked(described, request, ())
-    (values,) = effects.exact_values([ensemble])
-    return EffectTable(
-        effects.index,
-        Band(values, np.nan * values),
-        _remarks(described, effects),
-        described.responses,
-    )
-
-
-def effects_under(
-    best: Estimate, request: EffectRequest, fits: Sequence[Any], densities: Sequence[Density]
-) -> pd.DataFrame:
-    """A row of effects for each density, on the rows of its fit."""
-    if request.by is not None:
-        raise ValueError("After a bootstrap, pass each subgroup as data= in place of by=.")
-    stepped = _gate_notes(best, request)[0]
-    tables = []
-    for fit in {id(fit.recipes): fit for fit in fits}.values():
-        effects = Effects(fit, request, stepped)
-        values = effects.exact_values(
-            [moved for moved in densities if moved.recipes is fit.recipes]
-        )
-        tables.append(pd.DataFrame(values, columns=effects.index))
-    return pd.concat(tables)

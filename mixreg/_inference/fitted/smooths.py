@@ -22,6 +22,12 @@ def curves_of(layout: Layout) -> tuple[Curve, ...]:
     return layout.specification.penalty.smoothing.learnt
 
 
+def required_curves(layout: Layout) -> tuple[Curve, ...]:
+    if not (curves := curves_of(layout)):
+        raise ValueError("The model has no smooth. Write one as s(x) in a formula.")
+    return curves
+
+
 def in_a_basis(layout: Layout) -> np.ndarray:
     """Which of `params` are a smooth's coefficients, which mean nothing one by one."""
     marked = np.zeros(layout.dim, dtype=bool)
@@ -70,8 +76,7 @@ def owner(layout: Layout, curve: Curve) -> int | None:
 
 def smooth_table(estimate: "Estimate") -> pd.DataFrame:
     layout = estimate.density.layout
-    if not (curves := curves_of(layout)):
-        raise ValueError("The model has no smooth. Write one as s(x) in a formula.")
+    curves = required_curves(layout)
     owners = [owner(layout, curve) for curve in curves]
     components = ["all" if k is None else estimate.components[k] for k in owners]
     index = pd.MultiIndex.from_arrays(

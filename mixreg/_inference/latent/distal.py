@@ -16,7 +16,7 @@ from ..._formula.training.training import Training
 from ..._mixtures.distributions import Distributions
 from ..._model.conditioning import Bases
 from ..._model.layout import Parameters
-from ..._model.links import CLOGLOG, LOG, LOGIT, PROBIT
+from ..._model.links import LOG, LOGIT, OF_PROBABILITIES
 from ..._model.sample import Sample
 from ..._model.specification import Specification
 from ..._observation.survival import SURVIVAL
@@ -198,7 +198,7 @@ def _as_statistics(
 
     index = components if len(outputs) == 1 else pd.MultiIndex.from_product([components, outputs])
     values, root = solution.delta(statistics)
-    is_bounded = set(within.links) <= {LOGIT, PROBIT, CLOGLOG}
+    is_bounded = set(within.links) <= OF_PROBABILITIES
     name = "median" if is_time else "probability" if is_bounded and family.discrete else "mean"
     relation = replace(
         relation,

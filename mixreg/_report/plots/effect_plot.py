@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._inference.effects.averaging import frame_along, held_values, numeric_covariate
-from ..._inference.effects.effects import EffectRequest, slopes_along
+from ..._inference.effects.effect_tables import slopes_along
+from ..._inference.effects.effects import EffectRequest
 from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
 from ..._support.checks import one_of

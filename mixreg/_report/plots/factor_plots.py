@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._inference.effects.averaging import frame_along, held_values
-from ..._inference.effects.effects import EffectRequest, marginal_effects
+from ..._inference.effects.effect_tables import marginal_effects
+from ..._inference.effects.effects import EffectRequest
 from ..._inference.effects.prediction import predictions
 from ..._inference.fitted.estimate import Estimate
 from .canvas import Axes, Figure, colour, dots, panels, text

@@ -9,7 +9,7 @@ from ..._formula.language.splines import Spline
 from ..._formula.language.syntax import smooth_arguments
 from ..._inference.errors.bands import Band
 from ..._inference.fitted.estimate import Estimate
-from ..._inference.fitted.smooths import curves_of, smooth_table, title
+from ..._inference.fitted.smooths import required_curves, title
 from ..._penalties.smoothing import Curve
 from ..tables.fit_summary import short_name
 from .canvas import INK, colour, panels, text
@@ -76,10 +76,9 @@ def _draw_surface(estimate: Estimate, curve: Curve, copy: tuple[Any, np.ndarray]
 
 
 def draw(estimate: Estimate, alpha: float) -> Any:
-    smooth_table(estimate)  # which refuses a model without any
     curves: dict[str, list[Curve]] = {}
     surfaces = []
-    for curve in curves_of(estimate.density.layout):
+    for curve in required_curves(estimate.density.layout):
         if len(smooth_arguments(curve.smooth.code)) == 1:
             curves.setdefault(title(curve), []).append(curve)
         else:

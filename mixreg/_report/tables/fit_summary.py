@@ -152,7 +152,7 @@ def _overview(estimate: Estimate) -> Table:
             statistics.effective_units and f"{statistics.effective_units:.1f}",
         ),
         *((f"{name}:", count) for name, count in parameters.counts.items()),
-        ("Parameters (dim):", f"{round(estimate.density.dim, 2):g}"),
+        ("Parameters (dim):", dim_text(estimate)),
         ("Starts at optimum:", f"{statistics.n_starts_at_best} of {statistics.n_starts}"),
         ("Status:", statistics.status),
     ]
@@ -185,6 +185,11 @@ def _overview(estimate: Estimate) -> Table:
     shown = [(key, str(value)) for key, value in left if value is not None]
     pairs = [(*a, *b) for a, b in zip_longest(shown, right, fillvalue=("", ""))]
     return Table([*formulas, *pairs], "lrlr", header=False)
+
+
+def dim_text(estimate: Estimate) -> str:
+    """A whole number, unless the model has smooths."""
+    return f"{round(estimate.density.dim, 2):g}"
 
 
 def share_text(estimate: Estimate, k: int, decimals: int) -> str:

@@ -15,7 +15,7 @@ from ..._inference.fitted.smooths import curves_of, flatness_test, in_a_basis
 from ..._inference.fitted.smooths import title as smooth_title
 from ..._inference.latent.relation import Relation
 from ..._support.checks import checked_labels, one_of, probability, whole_number
-from .fit_summary import caption, closing_notes, coefficients, exponentiated, short_name
+from .fit_summary import caption, closing_notes, coefficients, dim_text, exponentiated, short_name
 from .tables import Number, Summary, Table, fixed, p_text
 from .term_names import Term, terms_of
 
@@ -150,7 +150,7 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
     found.statistics = {
         "Observations": Number(statistics.nobs),
         **{name: Number(count) for name, count in (statistics.counts | parameters.counts).items()},
-        "Parameters": Number(f"{round(fit.density.dim, 2):g}"),
+        "Parameters": Number(dim_text(fit)),
         "Log-likelihood": fixed(statistics.llf, 2),
         "AIC": fixed(fit.criteria["aic"], 2),
         "BIC": fixed(fit.criteria["bic"], 2),
