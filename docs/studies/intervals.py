@@ -218,6 +218,17 @@ def no_overdispersion(rng: np.random.Generator) -> Checks:
     }
 
 
+def tweedie_amounts(rng: np.random.Generator) -> Checks:
+    """One regression of a sum of exponential claims, which has a power of 1.5 and a phi of 1."""
+    x = rng.normal(size=200)
+    root = np.exp((0.3 * x) / 2)
+    results = fit(
+        "y ~ x", {"x": x, "y": rng.gamma(rng.poisson(2 * root), root / 2)}, 1, family="tweedie"
+    )
+    truth = {"mean[0].Intercept": 0, "mean[0].x": 0.3, "phi[0]": 1, "power[0]": 1.5}
+    return {"parameters": named(results, truth)}
+
+
 def lives_in_episodes(rng: np.random.Generator) -> Checks:
     """A third are cured. A treatment starts at a random time, and slows the others' hazard."""
     switch, end = rng.uniform(0, 3, 300), rng.uniform(4, 10, 300)
@@ -298,6 +309,7 @@ DESIGNS: dict[str, Callable[[np.random.Generator], Checks]] = {
         "survival(y, y < 8)",
         family="weibull",
     ),
+    "Tweedie": tweedie_amounts,
     "episodes with a cure": lives_in_episodes,
     "zeros in a panel": zeros_in_a_panel,
 }
@@ -307,6 +319,7 @@ SLOW = (
     "Laplace, with its kink",
     "Weibull survival",
     "beta",
+    "Tweedie",
     "episodes with a cure",
     "zeros in a panel",
 )  # get fewer samples

@@ -143,6 +143,26 @@ def intervals_stay_in_range(fitted):
         _check_range(frame, "mean", ("mean_ci_lower", "mean_ci_upper"), *within)
 
 
+def figures_at_a_horizon_match_the_distribution(fitted):
+    if not fitted.case.has(*TIMES):
+        return
+    results, rows, horizon = fitted.results, fitted.data[:4], fitted.data.y.median()
+    step = 1e-4 * fitted.data.x.std()
+    for which, highest in (("sf", 1), ("restricted_mean", horizon)):
+        here, above, below = (
+            getattr(results.get_distribution(rows.assign(x=rows.x + h)), which)(horizon)
+            for h in (0, step, -step)
+        )
+        frame = results.get_prediction(rows, which, horizon=horizon).summary_frame()
+        assert_allclose(frame["mean"], here, rtol=1e-8)
+        _check_range(frame, "mean", ("mean_ci_lower", "mean_ci_upper"), 0, highest)
+        if not fitted.case.has("freq_weights", "sample_weight"):
+            effect = (
+                results.get_margeff(which, data=rows, horizon=horizon).summary_frame().coef["x"]
+            )
+            assert_allclose(effect, (above - below).mean() / (2 * step), rtol=2e-3, atol=1e-6)
+
+
 def _at_the_estimates(fitted, data, params=None, **changes):
     params = fitted.results.params if params is None else params
     return fitted.case.model(data, **changes).fit(start_params=params, maxiter=0)
@@ -203,6 +223,7 @@ PROPERTIES = [
     llf_is_no_lower_than_at_the_truth,
     derivatives_match_differences,
     intervals_stay_in_range,
+    figures_at_a_horizon_match_the_distribution,
     order_and_the_kind_of_frame_change_nothing,
     units_change_nothing,
     weights_are_repeated_rows,
