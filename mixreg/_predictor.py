@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ._inference.fitted.density import MixtureSource, component_columns
+from ._membership.chain.chain import transition_matrices
+from ._membership.chain.gate import TRANSITION
 from ._membership.logit import mix_rows
 from ._mixtures.horizon import AtHorizon, Which
 from ._mixtures.mixtures import Deferred, Mixtures, in_blocks
 from ._model.sample import Sample
-from ._rows import on_parts
+from ._rows import on_parts, require_in_memory
 from ._support.facade import Facade, wrap
 from ._support.types import Data
 from .distribution import ConditionalDistribution, distribution_of
@@ -33,6 +35,8 @@ class Predictor(Facade[Source]):
         rows = self._core.lazy_rows() if data is None else data
         if rows is None:
             return method(self, None, **options)
+        if self._core.lead.recipes.timeline is not None:
+            require_in_memory(rows, "A model with time")
         light = wrap(Predictor, self._core.without_rows())
         return on_parts(rows, partial(method, light, **options), self._core.column_names)
 
@@ -72,15 +76,16 @@ class Predictor(Facade[Source]):
         history: Data | None = None,
         horizon: float | None = None,
     ) -> pd.Series | pd.DataFrame:
-        """Predict from the covariates alone.
+        """Predict from the covariates alone; under a chain, also from each series' earlier rows.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
             The covariates. For fits, the training rows by default.
-        which : {"mean", "var", "weights", "component_means", "prob", "restricted_mean", "sf"}
-            The mean or the variance of each response, or the weight or mean of each component. A
-            categorical response has the probability of each level as its mean; "prob" gives those.
+        which : str
+            The "mean" or the "var" of each response; the "weights" or the "component_means"; the
+            "transition" probabilities of a chain; or "restricted_mean" or "sf". A categorical
+            response has the probability of each level as its mean; "prob" gives those.
         history : DataFrame or dict, optional
             As in `get_distribution`.
         horizon : float, optional
@@ -102,6 +107,10 @@ class Predictor(Facade[Source]):
         self, data: Data | None, which: Which, history: Data | None
     ) -> pd.Series | pd.DataFrame:
         mixtures, rows = self._mixtures(data, history)
+        if which == TRANSITION:
+            matrices = transition_matrices(self._core.lead.parameters, rows.columns[TRANSITION])
+            moves = pd.MultiIndex.from_product(self._core.moves)
+            return pd.DataFrame(matrices.reshape(len(rows), len(moves)), rows.index, moves)
         law = distribution_of(self._core, mixtures, rows.index)
         if isinstance(which, AtHorizon):
             return self._by_response(getattr(law, which.name)(which.horizon), law.index)
@@ -123,6 +132,7 @@ class Predictor(Facade[Source]):
     def logpdf(self, data: Data | None = None) -> pd.Series:
         """The log density of each row's response given its covariates, whatever its group.
 
+        Under a chain it is given the earlier rows of its series too, so the values sum to llf.
         For a count, a mass at zero or a censored row, it is a log probability.
 
         Parameters

@@ -12,16 +12,19 @@ import pandas as pd
 from ._families import family_of
 from ._families.registry import plain_model
 from ._formula.training.given import given_recipes
+from ._inference.fitted.chain_density import ChainDensity, chain_of
 from ._inference.fitted.density import Density, component_columns
+from ._inference.fitted.recursion import lagged_responses, simulate_lagged
 from ._inference.latent.items import imputed
 from ._membership.by_group import complete_groups
+from ._membership.chain.chain import KINDS, SMOOTHED
 from ._membership.in_cells import Piecewise
 from ._model.specification import Response
 from ._predictor import Predictor
-from ._rows import on_parts
+from ._rows import on_parts, require_in_memory
 from ._storage.files import save
 from ._support.caller import caller_scope
-from ._support.checks import entropy_of, listed
+from ._support.checks import entropy_of, listed, one_of
 from ._support.facade import wrap
 from ._support.types import Data, PerRow, Seed
 
@@ -222,7 +225,12 @@ class MixtureDensity(Predictor[Density]):
         return self._core.parameters.get("df", np.full(self.k_components, np.inf))
 
     def posterior(
-        self, data: Data | None, *, groups: PerRow | None = None, by_group: bool = False
+        self,
+        data: Data | None,
+        *,
+        groups: PerRow | None = None,
+        by_group: bool = False,
+        kind: str = "smoothed",
     ) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
@@ -235,12 +243,21 @@ class MixtureDensity(Predictor[Density]):
             the model was fitted with.
         by_group : bool
             One row for each group, in the order of their first rows.
+        kind : {"smoothed", "filtered", "predicted"}
+            Under a chain: given the whole series, given no later row, or given only earlier ones.
 
         Returns
         -------
         DataFrame
         """
         density = self._core
+        if density.recipes.timeline is not None:
+            require_in_memory(data, "A model with time")
+        if one_of(kind, "kind", KINDS) != SMOOTHED or isinstance(density, ChainDensity):
+            if by_group:
+                raise ValueError("Under a chain, each row has a posterior. Leave out by_group.")
+            posteriors, rows = chain_of(density, f"kind={kind!r}").posteriors(data, groups, kind)
+            return pd.DataFrame(posteriors, rows.index, density.components)
         together = []
         if density.recipes.grouped or groups is not None:
             together = [density.recipes.group_column if groups is None else groups]
@@ -296,7 +313,7 @@ class MixtureDensity(Predictor[Density]):
         Parameters
         ----------
         data : DataFrame or dict
-            The covariates.
+            The covariates. Where the response is lagged, its first values are needed too.
         seed : int, Generator or None
             Seeds the draws.
         groups : str or array_like, optional
@@ -310,9 +327,13 @@ class MixtureDensity(Predictor[Density]):
         """
         rows = self._core.in_units(data, groups, response=False)
         rng = np.random.default_rng(entropy_of(seed))
-        components, values = self._core.family.simulate(self._core.parameters, rows, rng)
+        recipes = self._core.recipes
+        if is_lagged := bool(lagged_responses(recipes)):
+            components, values, known = simulate_lagged(self._core, recipes.frame(data), rng)
+        else:
+            components, values = self._core.family.simulate(self._core.parameters, rows, rng)
+            known = ~np.isnan(rows.x[:, 0])
         drawn = dict(zip(self._core.responses, values.T, strict=True))
-        known = ~np.isnan(rows.x[:, 0])
         table = (
             pd.DataFrame(index=rows.index) if data is rows else self._core.recipes.frame(data).table
         )
@@ -322,7 +343,9 @@ class MixtureDensity(Predictor[Density]):
             drawn[name] = pd.Series(drawn[name]).map(levels).array
             if isinstance(levels[min(levels)], str) and len(levels) > 2:
                 drawn[name] = pd.Categorical(drawn[name], list(levels.values()), ordered=True)
-        recipes = self._core.recipes
+        for name in drawn.keys() & set(table.columns) if is_lagged else ():
+            # The rows that the draws start from keep their responses.
+            drawn[name] = pd.Series(drawn[name]).where(known, table[name].to_numpy()).array
         heading = "component"
         while heading in (
             *drawn,

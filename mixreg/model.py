@@ -211,6 +211,8 @@ class MixtureRegression(Facade[Model]):
         power: float | None = None,
         zeros: str | None = None,
         episodes: bool = True,
+        transition: str | None = None,
+        time: PerRow | None = None,
     ) -> "MixtureRegression":
         """Build a model from patsy formulas.
 
@@ -244,11 +246,19 @@ class MixtureRegression(Facade[Model]):
             With a ``survival`` response: add a last class that never has the event, which
             `k_components` does not count.
         zeros : str, optional
-            With `groups`, and `zero_inflated` or `hurdle`: the log odds of such a zero within each
-            component, such as ``"~ z"``. By default a constant.
+            With `groups` or `transition`, and `zero_inflated` or `hurdle`: the log odds of such a
+            zero within each component, such as ``"~ z"``. By default a constant.
         episodes : bool
             With `groups` and an `entry`: whether a group's rows are episodes of one life, in
             start-stop form. With False, each row is a life of its own.
+        transition : str, optional
+            Makes the component follow a Markov chain along `time`, within each of `groups`. It is
+            the formula of the log odds of each move, such as ``"~ 1"``, with its own coefficients
+            for each state that is left. `gate` then weighs the first row of each series: by
+            default "stationary" for one series, and ``"~ 1"`` with `groups`.
+        time : str or array_like, optional
+            Whole numbers, periods or regular dates; by default an index of dates. With it, any
+            formula may use ``lag(y, 1)``, the value so many periods earlier in the same series.
         partition : str or list of str, optional
             The columns that are coordinates, as in the constructor. `gate` holds within a cell.
         subset : array_like, optional
@@ -267,11 +277,13 @@ class MixtureRegression(Facade[Model]):
         k = _count(k_components, options)
         scope = caller_scope(eval_env)
         specification = options.specification(
-            [*rows.per_row, *(["random"] if random is not None else [])]
+            [*rows.per_row, *rows.memberships, *(["random"] if random is not None else [])]
         )
         check_zeros_formula(zeros, [specification])
         sides = {"gate": gate, "variance": variance, "shared": shared, "random": random}
-        formulas = Formulas.of(formula, options.overrides, **sides, zeros=zeros)
+        formulas = Formulas.of(
+            formula, options.overrides, **sides, zeros=zeros, transition=transition
+        )
         formulas = without_dots(formulas, data, rows, scope)
         training = training_of(data, formulas.sides, scope, rows)
         families = response_families([specification])

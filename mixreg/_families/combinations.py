@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from .._membership.chain.gate import TRANSITION
 from .._model.specification import CATEGORICAL, NAMED_STRUCTURES, Response, Specification
 from .._observation.censored import CENSORED
 from .._observation.episodes import EPISODES
@@ -17,6 +18,8 @@ GAPS = "missing='partial'"
 INDEPENDENT = "A law for each response"
 LASSO = "terms='lasso'"
 RESELECTION = "The bootstrap of a selection"
+CROSS_VALIDATION = "criterion='cv'"
+THREE_STEPS = "Each of distal and predictors"
 _ONE_FIXED = "A model has one component without parameters."
 _ONE_RESPONSE = "Model one response at a time."
 _NO_PROBABILITY = "Noise has a density but no probability beyond a bound."
@@ -50,6 +53,16 @@ CONFLICTS = {
     ("components", LASSO): "Leave one out.",
     ("partition", RESELECTION): "Use results.bootstrap().",
     ("entry", "partition"): "The cells' gates do not allow for delayed entry.",
+    (TRANSITION, "partition"): "Put the coordinates in the formula of the moves.",
+    (TRANSITION, "random"): "Describe how series differ by covariates, or by more states.",
+    (TRANSITION, "entry"): "Rows that had to survive to be seen are no series.",
+    (TRANSITION, "freq_weights"): "A period cannot occur twice. Use sample_weight for a series.",
+    (TRANSITION, LASSO): "Compare formulas instead.",
+    (TRANSITION, RESELECTION): "Use results.bootstrap(kind='parametric'), or lr_test.",
+    (TRANSITION, CROSS_VALIDATION): "Random folds would break the order of time. Use BIC, or "
+    "fit the earlier rows and take logpdf of the later.",
+    (TRANSITION, THREE_STEPS): "They suppose that each unit has one class. Put predictors in "
+    "transition= or gate=, and an outcome among the responses.",
     ("freq_weights", "sample_weight"): "Repeat the rows, or pass their product as sample_weight.",
 }
 # Why a family lacks an option.

@@ -273,7 +273,9 @@ class Family(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A component for each row, and its responses. Noise is never drawn."""
         mixtures = self.mixtures(parameters, sample).predictive()
-        components = membership_of(self.specification, sample).draw(mixtures, sample, rng)
+        components = membership_of(self.specification, sample).draw(
+            parameters, mixtures, sample, rng
+        )
         return components, self.draws(parameters, sample, components, rng)
 
     def recorded(self, sample: Sample, y: np.ndarray) -> Sample:
@@ -311,5 +313,8 @@ class Family(ABC):
         """The whole model in each row."""
         # An incomplete row is NaN in x, even where the gate has no column.
         logits = parameters.logits(sample) + 0.0 * sample.x[:, 0]
-        parts = *self.distributions(parameters, sample).parts, *self.fixed_distributions(sample)
-        return Mixtures(normalised(logits), parts)
+        return Mixtures(normalised(logits), self.all_laws(parameters, sample))
+
+    def all_laws(self, parameters: Parameters, sample: Sample) -> tuple[Distributions, ...]:
+        """The laws of all components, with the fixed one."""
+        return *self.distributions(parameters, sample).parts, *self.fixed_distributions(sample)

@@ -146,13 +146,17 @@ class ModelOptions:
         return tuple(found)
 
     def zeros_by_row(self, others: Collection[str]) -> bool:
-        """Whether each component has zeros of its own, since a group keeps to one component."""
+        """Whether each component has zeros of its own, so that they leave a group or regime be."""
         if isinstance(self.zero_inflated, str) and self.zero_inflated == "groups":
             if "groups" not in others:
                 raise ValueError("zero_inflated='groups' needs groups=. Without any, pass True.")
+            if "transition" in others:
+                raise ValueError(
+                    "zero_inflated='groups' does not combine with transition. Pass True."
+                )
             return False
         has_zeros = _flag(self.zero_inflated, "zero_inflated") or _flag(self.hurdle, "hurdle")
-        return has_zeros and "groups" in others
+        return has_zeros and ("groups" in others or "transition" in others)
 
     def _membership(self, others: Collection[str]) -> Membership:
         if self.noise is None or isinstance(self.noise, bool | np.bool_):
@@ -199,8 +203,8 @@ def check_zeros_formula(zeros: Any, specifications: Sequence[Specification]) -> 
     """It must serve one of these models."""
     if zeros and not any(model.predictors.zeros for model in specifications):
         raise ValueError(
-            "zeros needs groups, and zero_inflated=True or hurdle=True. Without groups the zeros "
-            "are a component, so pass their formula as gate=."
+            "zeros needs groups or transition, and zero_inflated=True or hurdle=True. Otherwise "
+            "the zeros are a component, so pass their formula as gate=."
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._membership import membership_with
+from .._membership.chain.gate import TRANSITION
 from .._mixtures.fixed import bounding_volume
 from .._model.sample import Sample
 from .._model.specification import CATEGORICAL, JOINT, Predictors, Response, Specification
@@ -106,7 +107,10 @@ def with_widths(specification: Specification, sample: Sample, seen: Responses) -
             )
         )
     observation = observation_of({*specification.observation.options, *seen.options})
-    membership = membership_with(seen.options, membership)
+    moves = sample.columns.get(TRANSITION, sample.v[:, :0])
+    membership = membership_with(
+        seen.options, replace(membership, transition_columns=moves.shape[1])
+    )
     zeros = sample.zeros_design.shape[1] if specification.predictors.zeros else 0
     predictors = Predictors(d, seen.shared, r, m, zeros)
     model = Specification(

@@ -98,7 +98,6 @@ class Addresses(Record):
     """Of the kernels that kernels call. `Family.kernels` says what a family's do."""
 
     run_pass: int
-    expect: int
     objective: int
     assemble: int
     update_gate: int
@@ -107,6 +106,7 @@ class Addresses(Record):
     log_density: int
     accumulate: int
     information: int
+    expect: int = 0
     m_step: int = 0
     gradient: int = 0
     terms: int = 0
@@ -158,6 +158,33 @@ class Solver(Record):
     memory: Memory = NO_MEMORY
 
 
+class Series(Record):
+    """The steps of a chain, and the working space of its pass. Moves are numbered row by row."""
+
+    steps: Cube  # (tiles, columns, LANES)
+    slots: Indices  # by tile, its place in `moves`: tiles with the same covariates share one
+    gate_columns: int  # for the first row of a series
+    is_stationary: int
+    moves: Cube  # (slots, moves, LANES): their probabilities
+    first_matrices: Cube  # (tiles, moves, LANES), from which stationary weights come
+    states: Cube  # (tiles, columns, LANES): densities and backward terms
+    scratch: Cube
+    filtered: Cube  # (2, states, LANES)
+    # For the block of tiles at hand.
+    pairs: Cube  # (moves, tile, LANES): their posteriors
+    designs: Cube  # (columns, tile, LANES)
+    settling: Cube  # (states times moves, tile, LANES)
+    mean_scores: Cube  # (tile, entries, LANES)
+    per_posterior: Cube  # (states, tile, LANES)
+    # For the variance of the score.
+    past_scores: Cube  # (entries + states, states, LANES)
+    bridges: Cube  # (states, entries, LANES): each lane's score, by the state that it entered in
+
+
+NO_TILES = np.zeros((0, 0, 0))
+NO_SERIES = Series(NO_TILES, np.zeros(0, dtype=np.int64), 0, 0, *[NO_TILES] * 12)
+
+
 class Workspace(Record):
     """All that one thread's kernels use. Features and their kin are (feature, tile, LANES)."""
 
@@ -179,9 +206,9 @@ class Workspace(Record):
     given: Cube  # (k (experts + 2), tiles, LANES): what a law in NumPy has computed; or empty
     first_given: int  # the tile that it starts from
     chosen: Indices  # the candidates that `climb` moves
+    series: Series = NO_SERIES
 
 
-NO_TILES = np.zeros((0, 0, 0))
 NO_PENALTY = PenaltyTerms(
     0,
     np.zeros((0, 0), dtype=np.int64),
@@ -258,7 +285,7 @@ def new_workspace(
             model.p,
             model.d,
             model.unshared,
-            model.q,
+            layout.q,
             model.r,
             model.m,
             experts,

@@ -75,7 +75,7 @@ def _add_cross_products(work: Workspace) -> None:
                     # Posteriors sum to one, so these also give a component's own gate terms.
                     if b >= experts and a >= experts:
                         add_free(information, mine[a], mine[b], -value)
-                        add_free(information, theirs[a], theirs[b], -value)
+                        add_free(information, theirs[b], theirs[a], -value)
                     elif b >= experts:
                         _add_both(information, mine[a], mine[b], -value)
                     elif a >= experts:

@@ -1,4 +1,4 @@
-"""How rows come to their components: each by a logit, by group, or in cells."""
+"""How rows come to their components: each by a logit, by group, in cells, or along a chain."""
 
 from collections.abc import Collection
 from dataclasses import astuple
@@ -6,6 +6,7 @@ from dataclasses import astuple
 from .._model.sample import Sample
 from .._model.specification import Specification
 from .by_group import ByGroup
+from .chain.chain import STATIONARY, Chain
 from .in_cells import InCells
 from .membership import Membership
 
@@ -18,4 +19,7 @@ def membership_of(specification: Specification, sample: Sample) -> Membership:
 
 def membership_with(options: Collection[str], logit: Membership) -> Membership:
     """The kind that has these `options`, with that gate and fixed component."""
-    return InCells(*astuple(logit)) if InCells.options <= set(options) else logit
+    gate = logit.columns, logit.fixed, logit.volume, logit.transition_columns
+    if Chain.options <= set(options):
+        return Chain(*gate, STATIONARY in options)
+    return InCells(*gate) if InCells.options <= set(options) else logit

@@ -62,5 +62,7 @@ class ByGroup(Logit):
             posteriors[:, complete] = self.mix(family, parameters, rows).posteriors[:, rows.groups]
         return posteriors
 
-    def draw(self, mixtures: Mixtures, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-        return super().draw(mixtures, sample, rng)[_leader_of_each_row(sample)]
+    def draw(
+        self, parameters: Parameters, mixtures: Mixtures, sample: Sample, rng: np.random.Generator
+    ) -> np.ndarray:
+        return super().draw(parameters, mixtures, sample, rng)[_leader_of_each_row(sample)]

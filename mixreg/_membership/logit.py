@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels.compiling import Kernel, call, inlined
 from .._kernels.lanes import Lanes, exp, if_less, load, log, repeat, store, total
+from .._likelihood import passes
 from .._likelihood.buffers import (
     FIXED_DENSITY,
     LLF,
@@ -111,7 +112,7 @@ def mix_rows(mixtures: Mixtures, observation: Observation, sample: Sample) -> Mi
 
 @dataclass(frozen=True)
 class Logit(Membership):
-    expect = expect
+    kernels = (passes.run_pass, expect)
 
     def mix(self, family: "Family", parameters: Parameters, sample: Sample) -> Mixed:
         return mix_rows(family.mixtures(parameters, sample), family.observation, sample)
@@ -119,5 +120,7 @@ class Logit(Membership):
     def posteriors(self, family: "Family", parameters: Parameters, sample: Sample) -> np.ndarray:
         return self.mix(family, parameters, sample).posteriors
 
-    def draw(self, mixtures: Mixtures, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def draw(
+        self, parameters: Parameters, mixtures: Mixtures, sample: Sample, rng: np.random.Generator
+    ) -> np.ndarray:
         return mixtures.draw_components(rng, 1)[0]

@@ -11,14 +11,15 @@ from .._kernels.compiling import Kernel
 from .._mixtures.distributions import Distributions
 from .._mixtures.fixed import Cured, Noise, ZeroMass
 from .._mixtures.mixtures import Mixtures, log_sum, normalised
-from .._model.layout import Parameters
+from .._model.blocks import Gate
+from .._model.layout import LogitDesign, Parameters
 from .._model.sample import Sample
-from .._model.specification import CURED, NOISE, ZEROS
+from .._model.specification import CURED, NOISE, ZEROS, Specification
 
 if TYPE_CHECKING:
     from .._families.family import Family
 
-_LEAST_LOG = -1e307  # so that a unit which no component can give keeps its weights
+LEAST_LOG = -1e307  # so that a unit which no component can give keeps its weights
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Mixed:
 
     @cached_property
     def posteriors(self) -> np.ndarray:
-        return np.exp(normalised(self.log_weights + np.maximum(self.log_densities, _LEAST_LOG)))
+        return np.exp(normalised(self.log_weights + np.maximum(self.log_densities, LEAST_LOG)))
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,20 @@ class Membership(ABC):
     ----------
     options : frozenset of str
         Its names in the table of what combines.
-    expect : Kernel
-        The E-step of the compiled pass, which must agree with `mix`.
+    kernels : tuple of Kernel
+        The compiled `run_pass`, and any that it calls. They must agree with `mix`.
+    follows_time : bool
+        Whether a row's component depends on that of the row before it.
     """
 
     columns: int = 0  # of the gate
     fixed: str = ""  # ZEROS, NOISE or CURED
     volume: float = 0.0  # of the noise; infinite until the rows give it
+    transition_columns: int = 0
 
     options: ClassVar[frozenset[str]] = frozenset()
-    expect: ClassVar[Kernel]
+    kernels: ClassVar[tuple[Kernel, ...]]
+    follows_time: ClassVar[bool] = False
 
     @abstractmethod
     def mix(self, family: "Family", parameters: Parameters, sample: Sample) -> Mixed:
@@ -69,8 +74,21 @@ class Membership(ABC):
         """(count, rows), with NaN in an incomplete row."""
 
     @abstractmethod
-    def draw(self, mixtures: Mixtures, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    def draw(
+        self, parameters: Parameters, mixtures: Mixtures, sample: Sample, rng: np.random.Generator
+    ) -> np.ndarray:
         """A component for each row."""
+
+    def gate(self, specification: Specification, count: int) -> Gate:
+        """Its block of parameters, with so many components in all."""
+        return Gate(specification)
+
+    def logits(self, parameters: Parameters, sample: Sample) -> np.ndarray:
+        return parameters["gate"] @ sample.z.T
+
+    def logit_designs(self, parameters: Parameters, sample: Sample) -> list[LogitDesign]:
+        design = sample.z[:, : self.columns]
+        return [LogitDesign(positions, design) for positions in parameters.layout.gate_positions]
 
     def check(self) -> None:  # noqa: B027
         """Raise if it makes no sense with so many columns."""

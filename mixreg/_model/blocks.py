@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .conditioning import Conditioning
+from .conditioning import Bases, Conditioning
 from .sample import Sample
 from .specification import Specification
 
@@ -31,6 +31,7 @@ class ColumnNames(NamedTuple):
     variance: Sequence[str]
     random: Sequence[str]
     zeros: Sequence[str] = ()
+    transition: Sequence[str] = ()
     predictors: Sequence[str] = ()  # of the means, where they are not the responses
 
 
@@ -44,9 +45,11 @@ class Label:
     component: int | None = None  # None where all components share it
     caption: str = ""  # its name in a component's table, if not "kind(parts)"
     limits: tuple[float, float] = (-np.inf, np.inf)
+    origin: int | None = None  # of a chain's move into the component
 
     def __str__(self) -> str:
-        index = "" if self.component is None else f"[{self.component}]"
+        numbers = [str(k) for k in (self.origin, self.component) if k is not None]
+        index = f"[{','.join(numbers)}]" if numbers else ""
         return ".".join((self.kind + index, *self.parts))
 
 
@@ -196,6 +199,18 @@ def solved(matrix: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return solutions.reshape(rows, count, columns).swapaxes(0, 1)
 
 
+class Stretch(NamedTuple):
+    """The entries of a gate that belong to one logistic regression."""
+
+    columns: slice
+    name: str  # of its design
+    basis: np.ndarray
+    constant: np.ndarray  # its conditioned coefficients that are closest to the constant 1
+
+    def design(self, sample: Sample) -> np.ndarray:
+        return sample.columns.get(self.name, sample.z)[:, : len(self.basis)]
+
+
 class Gate(Block):
     """The coefficients of the weights' logits. Component 0 is the reference.
 
@@ -231,10 +246,24 @@ class Gate(Block):
         return [Label("gate", (column,), caption=column) for column in names.gate]
 
     def to_user(self, engine: Entries, conditioning: Conditioning) -> np.ndarray:
-        return np.linalg.solve(conditioning.bases.gate, engine["gate"].T).T + 0.0
+        parts = [
+            np.linalg.solve(stretch.basis, engine["gate"][:, stretch.columns].T).T
+            for stretch in self.stretches(conditioning.bases)
+        ]
+        return np.hstack(parts) + 0.0
 
     def to_engine(self, user: Entries, conditioning: Conditioning) -> np.ndarray:
-        return user["gate"] @ conditioning.bases.gate.T
+        stretches = self.stretches(conditioning.bases)
+        return np.hstack([user["gate"][:, each.columns] @ each.basis.T for each in stretches])
+
+    def stretches(self, bases: Bases) -> list[Stretch]:
+        """A gate that was profiled out has none of the columns."""
+        q = self.specification.q
+        return [Stretch(slice(0, q), "gate", bases.gate[:q, :q], bases.gate_constant[:q])]
+
+    def rearranged(self, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Rows of parameters whose own entries allow for this new `order` of the components."""
+        return rows
 
 
 class Real(Block):

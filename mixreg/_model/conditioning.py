@@ -5,7 +5,7 @@ scale. A family with a link gives a working response on that link's scale. This 
 independent of units and safe with badly scaled columns.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Bases:
     gate_constant: np.ndarray  # the conditioned gate coefficients closest to the constant 1
     random: np.ndarray
     zeros: np.ndarray
+    transition: np.ndarray = field(default_factory=lambda: np.eye(0))
+    transition_constant: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
     def of(cls, sample: Sample) -> "Bases":
@@ -62,7 +64,10 @@ class Bases:
         if "zeros" in sample.columns:
             zeros = triangular_factor(sample.columns["zeros"], sample.weights)
         constant = np.linalg.solve(gate.T, _mean(z, unit_weights))
-        return cls(mean, gate, variance, centre, constant, random, zeros)
+        moves = sample.columns.get("transition", sample.v[:, :0])
+        transition = triangular_factor(moves, sample.weights)
+        of_moves = np.linalg.solve(transition.T, _mean(moves, sample.weights))
+        return cls(mean, gate, variance, centre, constant, random, zeros, transition, of_moves)
 
 
 def _mean(design: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -9,18 +9,25 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._support.notes import Note
-from .blocks import Block, ColumnNames, Gate, Label
+from .blocks import Block, ColumnNames, Label
 from .conditioning import Conditioning
 from .sample import Sample
 from .specification import Specification
 
 _IMAGINARY_STEP = 1e-30  # a complex step gives a derivative that is exact to rounding
+
+
+class LogitDesign(NamedTuple):
+    """One component's logit moves with these of `params`, at these rates in each row."""
+
+    positions: np.ndarray
+    design: np.ndarray
 
 
 class Layout:
@@ -37,6 +44,8 @@ class Layout:
         By entry, the values that starts take in turn, where one would not do.
     experts, gate, means, scales : slice
         Parts of a row: the family's entries, the gate's, the mean's, and the log scales.
+    of_gate_design : slice
+        The gate's entries for the columns of a sample's z. A chain's moves follow them.
     """
 
     def __init__(self, specification: Specification, blocks: Sequence[Block], k: int) -> None:
@@ -44,14 +53,17 @@ class Layout:
         self.k = k
         self.tied = specification.tied
         self.count = k + specification.fixed
-        self.p, self.d, self.q, self.r = (getattr(specification, width) for width in "pdqr")
-        self.blocks = {block.name: block for block in (*blocks, Gate(specification))}
+        self.gate_block: Any = specification.membership.gate(specification, self.count)
+        self.p, self.d, self.r = specification.p, specification.d, specification.r
+        self.q = self.gate_block.size
+        self.blocks = {block.name: block for block in (*blocks, self.gate_block)}
         sizes = [block.size for block in self.blocks.values()]
         self.starts = np.cumsum([0, *sizes])
         self.width = int(self.starts[-1])
         self._slices = dict(zip(self.blocks, map(slice, self.starts, self.starts[1:]), strict=True))
         self.means = self["mean"]
         self.gate = self["gate"]
+        self.of_gate_design = slice(self.gate.start, self.gate.start + specification.q)
         self.experts = slice(0, self.gate.start)
         self.scales = slice(0, 0)
         self.free = np.full((k, self.width), -1)
@@ -98,7 +110,7 @@ class Layout:
     @property
     def gate_positions(self) -> np.ndarray:
         """(count, q): where each coefficient is in `params`, or -1 for the reference's."""
-        return Gate(self.specification).shaped(self.free[:, self.gate], -1)
+        return self.gate_block.shaped(self.free[:, self.gate], -1)
 
     def logit_rows(self, theta: np.ndarray) -> np.ndarray:
         """(count, q): the gate of every component, in the engine's units."""
@@ -185,6 +197,10 @@ class Layout:
         changed.specification = replace(self.specification, penalty=penalty)
         return changed
 
+    def rearranged(self, theta: np.ndarray, order: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Theta (k, width) with the components in `order`, which may repeat or leave out some."""
+        return self.gate_block.rearranged(theta[order], np.asarray(order))
+
     def referenced(self, theta: np.ndarray) -> np.ndarray:
         """The same model, with zeros in the gate of the engine's reference."""
         theta = theta.copy()
@@ -265,7 +281,7 @@ class Parameters:
 
     def gate_table(self, columns: Sequence[str], components: pd.Index) -> pd.DataFrame:
         """Gate columns by components."""
-        return pd.DataFrame(self["gate"].T, list(columns), components)
+        return pd.DataFrame(self["gate"].T[: len(columns)], list(columns), components)
 
     def get(self, name: str, absent: np.ndarray) -> np.ndarray:
         """A block, or `absent` if the model lacks it."""
@@ -281,7 +297,11 @@ class Parameters:
 
     def logits(self, sample: Sample) -> np.ndarray:
         """(count, rows): the logarithms of the weights, up to a constant in each row."""
-        return self["gate"] @ sample.z.T
+        return self.layout.specification.membership.logits(self, sample)
+
+    def logit_designs(self, sample: Sample) -> list[LogitDesign]:
+        """For each component, the derivatives of those."""
+        return self.layout.specification.membership.logit_designs(self, sample)
 
     def flat(self) -> np.ndarray:
         """The free parameters, in the order of `params`."""
@@ -294,6 +314,5 @@ class Parameters:
     def reordered(self, order: np.ndarray) -> "Parameters":
         """The same density, in which component j is the old order[j]."""
         layout = self.layout.reordered(order)
-        return Parameters(
-            layout, layout.rebased(layout.referenced(layout.rebased(self.matrix)[order]))
-        )
+        matrix = layout.rearranged(layout.rebased(self.matrix), order)
+        return Parameters(layout, layout.rebased(layout.referenced(matrix)))

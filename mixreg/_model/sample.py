@@ -9,6 +9,9 @@ import numpy as np
 from .._support.checks import check_limit, listed
 from ..exceptions import DataError
 
+# The columns that place the rows of a chain: a code for each series, and whole periods.
+SERIES, PERIOD = "series", "period"
+
 
 def filled(values: np.ndarray) -> np.ndarray:
     """With other values of each column in its gaps, for starts and units."""

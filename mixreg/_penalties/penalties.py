@@ -65,9 +65,10 @@ class Penalties:
         self, layout: Layout, conditioning: Conditioning, link_spreads: np.ndarray
     ) -> list[Quadratic]:
         quadratics = []
-        if self.parts and layout.q:
-            matrix = self.on_gate(conditioning.bases.gate_constant)
-            quadratics.append(Quadratic(layout.gate.start, matrix, pairwise=True))
+        for stretch in layout.gate_block.stretches(conditioning.bases):
+            if self.parts and len(stretch.constant):
+                first = layout.gate.start + stretch.columns.start
+                quadratics.append(Quadratic(first, self.on_gate(stretch.constant), pairwise=True))
         for part in self.parts:
             quadratics += part.on_experts(layout, link_spreads)
             quadratics += part.on_theta(layout, conditioning)

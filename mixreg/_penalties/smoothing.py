@@ -26,9 +26,17 @@ class Smooth(NamedTuple):
     functions: tuple[int, ...]  # of that basis
     roughness: tuple[float, ...]
 
+    @property
+    def is_in_logits(self) -> bool:
+        """Whether it sets the components against each other, and so has a copy for all but one."""
+        return self.block in ("gate", "transition")
+
 
 class Curve(NamedTuple):
-    """A smooth in one component; or with None, in all that share it, or in the whole gate."""
+    """A smooth in one component; or with None, in all that share it, or in the whole gate.
+
+    In a chain's moves, `component` is the state that is left.
+    """
 
     smooth: Smooth
     component: int | None
@@ -36,19 +44,27 @@ class Curve(NamedTuple):
     edf: float = 0.0  # its effective degrees of freedom, once they are known
     test_df: float = 0.0  # a little more, which allows for the bias of smoothing
 
+    def _span(self, layout: Layout) -> slice:
+        """The entries of a row that belong to its design."""
+        if self.smooth.block == "transition":
+            leaving = layout.gate_block.leaving(self.component)
+            return slice(layout.gate.start + leaving.start, layout.gate.start + leaving.stop)
+        return layout.of_gate_design if self.smooth.block == "gate" else layout[self.smooth.block]
+
     def positions(self, layout: Layout) -> np.ndarray:
         """(copies, entries): where its coefficients are in `params`."""
-        entries = layout[self.smooth.block].start + np.array(self.smooth.entries)
-        if self.smooth.block == "gate":
-            return layout.gate_positions[1:, self.smooth.entries]
+        entries = self._span(layout).start + np.array(self.smooth.entries)
+        if self.smooth.is_in_logits:
+            return layout.gate_positions[1:, entries - layout.gate.start]
         return layout.free[self.component or 0, entries][None]
 
     def quadratic(self, layout: Layout, conditioning: Conditioning) -> Quadratic:
         """At a strength of one. The user's coefficients are affine in the engine's."""
-        span = layout[self.smooth.block]
+        span = self._span(layout)
+        component = None if self.smooth.is_in_logits else self.component or 0
         rows = np.tile(layout.start, (span.stop - span.start + 1, 1))
         rows[:, span] = np.eye(len(rows))[:, 1:]
-        user = layout.rows_to_user(rows, conditioning, self.component or 0)[:, span]
+        user = layout.rows_to_user(rows, conditioning, component or 0)[:, span]
         user = user[:, self.smooth.entries] * np.sqrt(self.smooth.roughness)
         slopes = (user[1:] - user[0]).T
         if self.smooth.block == "mean":  # in the spreads of its own predictor
@@ -56,10 +72,8 @@ class Curve(NamedTuple):
         else:
             spread = 1.0
         centre = -np.linalg.lstsq(slopes, user[0])[0]
-        is_gate = self.smooth.block == "gate"
-        component = None if is_gate else self.component or 0
         matrix = slopes.T @ slopes / spread**2
-        return Quadratic(span.start, matrix, is_gate, centre, component=component)
+        return Quadratic(span.start, matrix, self.smooth.is_in_logits, centre, component=component)
 
 
 class Lift(NamedTuple):
@@ -81,8 +95,9 @@ class Smoothing(Penalty):
 
     def _first_curves(self, layout: Layout) -> Iterator[Curve]:
         for smooth in self.smooths:
-            if smooth.block == "gate":
-                yield from [Curve(smooth, None)] * (layout.count > 1)
+            if smooth.is_in_logits:
+                origins = [None] if smooth.block == "gate" else range(layout.count)
+                yield from (Curve(smooth, origin) for origin in origins if layout.count > 1)
                 continue
             places = layout.free[:, layout[smooth.block].start + smooth.entries[-1]]
             owners = np.flatnonzero(places >= 0).tolist()
@@ -109,7 +124,10 @@ class Smoothing(Penalty):
 
     def reordered(self, order: np.ndarray) -> "Smoothing":
         numbers = {old: new for new, old in enumerate(order.tolist())}
-        moved = [curve._replace(component=numbers.get(curve.component)) for curve in self.learnt]
+        moved = [
+            curve._replace(component=numbers.get(curve.component, curve.component))
+            for curve in self.learnt
+        ]
         moved.sort(key=lambda curve: (self.smooths.index(curve.smooth), curve.component or 0))
         lifts = [lift._replace(component=numbers[lift.component]) for lift in self.lifts]
         return replace(self, learnt=tuple(moved), lifts=tuple(lifts))

@@ -1,6 +1,6 @@
 """A setup with its number of components, and what the user may give in its terms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -102,9 +102,7 @@ class Model:
             )
         parameters = layout.from_flat(flat)
         parameters.check(name)
-        conditioning = self.setup.tiled().conditioning
-        bases = replace(conditioning.bases, gate=conditioning.bases.gate[: layout.q, : layout.q])
-        return layout.to_theta(parameters, replace(conditioning, bases=bases))
+        return layout.to_theta(parameters, self.setup.tiled().conditioning)
 
     def start(self, params: Any) -> np.ndarray:
         """Theta from start_params. Those of a fit whose gate was profiled out get none."""

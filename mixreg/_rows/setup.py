@@ -155,7 +155,8 @@ class Setup:
 
     def size(self, k: int) -> int:
         """Parameters as the limit counts them: tied ones once per component."""
-        return k * self.family.layout(1).width
+        layout = self.family.layout(1)
+        return k * (layout.width + (k - 1) * self.specification.membership.transition_columns)
 
     def check_size(self, k: int) -> None:
         check_parameters(k, self.size(k))

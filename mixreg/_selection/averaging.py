@@ -1,12 +1,12 @@
 """A weighted average of fitted densities."""
 
 import os
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from .._inference.fitted.average import Average
+from .._inference.fitted.chain_density import fitted_density
 from .._inference.fitted.density import Density
 from .._inference.fitted.estimate import Estimate
 from .._predictor import Predictor
@@ -29,7 +29,8 @@ class AveragedDensity(Predictor[Average]):
                 found = fit.source.fit
                 for theta, llf in found.rivals:
                     parameters = fit.density.layout.to_parameters(theta, found.conditioning)
-                    optima.append((replace(fit.density, parameters=parameters), llf))
+                    rival = fitted_density(fit.recipes, parameters, fit.source.setup.sample)
+                    optima.append((rival, llf))
             for density, llf in optima:
                 members.append(density)
                 rows.append(

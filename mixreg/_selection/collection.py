@@ -132,6 +132,23 @@ def _all_series(
     return collection
 
 
+def _for_transitions(
+    rows: RowOptions, transitions: Sequence[Any], options: ModelOptions
+) -> RowOptions:
+    """A list may set chains against plain mixtures only where both read the rows alike."""
+    if all(text is None for text in transitions):
+        return replace(rows, transition=None)
+    has_zeros = any(
+        [*several(options.zero_inflated, "zero_inflated"), *several(options.hurdle, "hurdle")]
+    )
+    if None in transitions and (rows.groups is not None or has_zeros):
+        raise ValueError(
+            "Without transition, groups keep to one component and count once in BIC, and zeros are "
+            "a component. Select with and without it in two calls, and compare their AIC."
+        )
+    return rows
+
+
 def _find_errors_of_the_best(found: Sequence[Estimate | str]) -> None:
     if estimates := [estimate for estimate in found if isinstance(estimate, Estimate)]:
         best = min(estimates, key=lambda fit: (fit.statistics.degenerate, fit.criteria["bic"]))
@@ -195,7 +212,8 @@ class Collection:
         axes = formulas, *sides.values(), *option_lists(options).values(), ks or _DEFAULT_KS
         check_limit("models", math.prod(map(len, axes)), "The grid", "Compare fewer at a time.")
         clusters = cluster_labels(search.cov_kwds)
-        others = [*rows.per_row, *["random"] * any(sides["random"])]
+        rows = _for_transitions(rows, sides["transition"], options)
+        others = [*rows.per_row, *rows.memberships, *["random"] * any(sides["random"])]
         plans = []
         for components in component_lists(options.components):
             plan_options = replace(options, components=components)
@@ -229,7 +247,7 @@ class Collection:
                     f"A smooth does not combine with {LASSO}. Compare formulas instead."
                 )
             for _, models, _ in plans:
-                check_options(models[0], [LASSO, *others, *rows.memberships])
+                check_options(models[0], [LASSO, *others])
         used = dict.fromkeys(
             side for plan in plans for formulas in plan[0] for side in formulas.sides
         )

@@ -100,6 +100,8 @@ def select_model(
     power: float | None = None,
     zeros: str | Sequence[str | None] | None = None,
     episodes: bool = True,
+    transition: str | Sequence[str | None] | None = None,
+    time: PerRow | None = None,
 ) -> ModelSelection:
     """Fit a collection of models on the same rows, and compare them under every criterion.
 
@@ -114,7 +116,7 @@ def select_model(
     gate, covariance, variance, shared, random, family, link, zero_inflated, noise : optional
         As in `MixtureRegression.from_formula`, or lists: the collection is the full grid.
         ``covariance="all"`` is every structure that differs for the response.
-    hurdle, zeros, cure, components : optional
+    hurdle, zeros, cure, components, transition : optional
         Likewise. A `family` dict or a `components` list is one model, and a list of those a grid.
     criterion : {"bic", "aic", "abic", "caic", "icl", "slope", "jump", "cv"} or float
         What picks ``best``. A number is the kappa in pen = kappa * dim.
@@ -128,7 +130,7 @@ def select_model(
         paths, for the mean and for the gate. Each is then fitted without a penalty.
     df, power, prior, quadrature, gate_penalty, min_variance, subset, missing, collinear, eval_env
         As in `MixtureRegression.from_formula`.
-    freq_weights, groups, sample_weight, offset, exposure, trials, partition, episodes
+    freq_weights, groups, sample_weight, offset, exposure, trials, partition, episodes, time
         As in `MixtureRegression.from_formula`.
     seed, method, init, maxiter, effort, min_share, cov_type, cov_kwds, n_jobs, progress
         As in `MixtureRegression.fit`.
@@ -147,6 +149,7 @@ def select_model(
     options = gathered(ModelOptions, locals())
     search = gathered(FitOptions, locals())
     sides = {"gate": gate, "variance": variance, "shared": shared, "random": random, "zeros": zeros}
+    sides["transition"] = transition
     request = Request(data, k_components, sides, options, rows, search, terms)
     criterion = checked_criterion(criterion)
     folds = whole_number(cv_folds, "cv_folds", 2)

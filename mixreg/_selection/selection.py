@@ -10,7 +10,7 @@ from .._inference.criteria.comparison import Comparison, checked_criterion
 from .._inference.criteria.reselection import reselected
 from .._inference.fitted.source import Source
 from .._inference.resampling.outcomes import LikelihoodRatioResults
-from .._inference.resampling.resampling import LikelihoodRatio, Resampling
+from .._inference.resampling.resampling import LikelihoodRatio, Resampling, recursion_of
 from .._rows.model import checked_k
 from .._support.caller import warn
 from .._support.checks import real_number
@@ -253,5 +253,5 @@ def _lr_test(source: Source, k: int, resampling: Resampling) -> LikelihoodRatioR
             f"The fit with {k} or {k + 1} components is degenerate, so the test may reflect a "
             "spike rather than a component. Its notes say why.",
         )
-    null = resampling.run(LikelihoodRatio(sweep, smaller.parameters))
+    null = resampling.run(LikelihoodRatio(sweep, smaller.parameters, recursion_of(source.setup)))
     return LikelihoodRatioResults(k, 2 * (larger.llf - smaller.llf), np.array(null))

@@ -8,13 +8,17 @@ import numpy as np
 from .._formula.encoding.design import Design
 from .._formula.encoding.factors import Factor
 from .._formula.encoding.recipes import Recipes
+from .._formula.encoding.timeline import Timeline
 from .._formula.language.expression import Expression
+from .._formula.language.lags import Lag
 from .._formula.language.safety import NUMPY_FUNCTIONS, check_term
 from .._formula.language.transforms import STATEFUL, Site
+from .._formula.tables.clock import Clock
 from .._support.checks import listed
 from ..exceptions import SavedModelError
 
-_ROLES = ("response", "mean", "gate", "variance", "random", "bounds", "zeros")
+_ROLES = ("response", "mean", "gate", "variance", "random", "bounds", "zeros", "transition")
+_CLOCK = "unit", "step", "frequency", "zone", "day", "seconds"
 _ROW_OPTIONS = ("grouped", "group_column", "weight_column", "weighted", "surveyed", "shared")
 
 
@@ -79,6 +83,30 @@ def _factor_record(factor: Factor) -> dict[str, Any]:
     }
 
 
+def _timeline_record(timeline: Timeline) -> dict[str, Any]:
+    return {
+        "clock": {key: getattr(timeline.clock, key) for key in _CLOCK},
+        "time_column": timeline.column,
+        "series_column": timeline.series_column,
+        "lags": {code: list(lag) for code, lag in timeline.lags.items()},
+        "series": packed(timeline.labels),
+        "last_ticks": packed(timeline.ends),
+        "last_values": {name: packed(values) for name, values in timeline.recent.items()},
+    }
+
+
+def _timeline(record: Mapping[str, Any]) -> Timeline:
+    return Timeline(
+        Clock(*(record["clock"][key] for key in _CLOCK)),
+        record["time_column"],
+        record["series_column"],
+        {code: Lag(*lag) for code, lag in record["lags"].items()},
+        unpacked(record["series"]),
+        record["last_ticks"],
+        {name: unpacked(values) for name, values in record["last_values"].items()},
+    )
+
+
 def to_record(recipes: Recipes) -> dict[str, Any]:
     record = {
         name: getattr(recipes, name)
@@ -93,6 +121,8 @@ def to_record(recipes: Recipes) -> dict[str, Any]:
             *_ROW_OPTIONS,
         )
     }
+    if recipes.timeline is not None:
+        record["timeline"] = _timeline_record(recipes.timeline)
     for role in _ROLES:
         if (design := getattr(recipes, role)) is None:
             continue
@@ -169,4 +199,6 @@ def from_record(record: Mapping[str, Any], functions: Mapping[str, Any]) -> Reci
         name: tuple(record.get(name, ())) for name in ("partition", "namesakes", "components")
     }
     fields |= {name: record.get(name, False) for name in ("partial", "episodes")}
+    if "timeline" in record:
+        fields["timeline"] = _timeline(record["timeline"])
     return Recipes(**fields, arrays=arrays, columns=record.get("columns", {}))

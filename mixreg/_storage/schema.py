@@ -16,10 +16,12 @@ from .._fitting.ensemble.clipping import Clipped
 from .._formula.encoding.covariates import Covariate
 from .._formula.encoding.recipes import Recipes
 from .._inference.effects.classes import share_errors
+from .._inference.effects.moves import matrix_band
 from .._inference.errors.bends import Bends
 from .._inference.errors.covariance import Uncertainty
 from .._inference.fitted.approximation import Approximation
 from .._inference.fitted.average import Average
+from .._inference.fitted.chain_density import ChainDensity
 from .._inference.fitted.density import Density
 from .._inference.fitted.ensemble import Ensemble
 from .._inference.fitted.estimate import Choice, Estimate
@@ -69,7 +71,12 @@ _PREDICTORS = {
     "random_columns": "random",
     "zeros_columns": "zeros",
 }
-_MEMBERSHIP = {"gate_columns": "columns", "noise_volume": "volume"}
+_MEMBERSHIP = {
+    "gate_columns": "columns",
+    "noise_volume": "volume",
+    "transition_columns": "transition_columns",
+}
+_CHAIN = {"last_states": "last_states", "mean_matrix": "mean_matrix"}
 _PENALTY = {"gate_penalty": "gate_ridge", "prior": "prior"}
 _SMOOTH = {
     "name": "name",
@@ -100,6 +107,7 @@ _FIT = {
     "cov_type": "cov_type",
     "penalties": "calibrated",
     "g_squared": "g_squared",
+    "series": "n_series",
 }
 _ERRORS = {
     "root": "root",
@@ -183,6 +191,8 @@ def _density_content(density: Density) -> dict[str, Any]:
         content["guard"] = _section(density.parameters, _GUARD)
     if isinstance(parameters := density.parameters, Piecewise):
         content["cells"] = _section(parameters.tree, _TREE) | _section(parameters, _CELLS)
+    if isinstance(density, ChainDensity):
+        content["chain"] = _section(density, _CHAIN)
     if density.restrictions:
         content["restrictions"] = density.restrictions
     if density.names:
@@ -255,6 +265,9 @@ def _results_content(estimate: Estimate) -> dict[str, Any]:
         {"alpha": alpha, "ends": packed(ends)} for alpha, ends in estimate.known_ends.items()
     ]
     content["share_errors"] = packed(share_errors(estimate))
+    if estimate.recipes.transition is not None:
+        matrix_band(estimate)
+        content["transition_errors"] = packed(estimate.known_move_errors)
     if rivals := [_rival_content(rival, estimate) for rival in estimate.rivals()]:
         content["rivals"] = [rival for rival in rivals if rival is not None]
     return content
@@ -359,12 +372,10 @@ def _density(content: Mapping[str, Any], own_recipes: Recipes, laws: Sequence[An
         parameters = Piecewise(layout, parameters.matrix, tree, **_fields(content["cells"], _CELLS))
     if "guard" in content:
         parameters = Clipped(layout, parameters.matrix, **_fields(content["guard"], _GUARD))
-    return Density(
-        own_recipes,
-        parameters,
-        content.get("component_names"),
-        content.get("restrictions", 0),
-    )
+    fields = own_recipes, parameters, content.get("component_names"), content.get("restrictions", 0)
+    if own_recipes.transition is not None:
+        return ChainDensity(*fields, **_fields(content["chain"], _CHAIN))
+    return Density(*fields)
 
 
 def _note(record: Mapping[str, Any], density: Density) -> Note:
@@ -404,6 +415,7 @@ def _estimate(content: Mapping[str, Any], density: Density) -> Estimate:
         known_approximation=approximation,
         known_ends={each["alpha"]: unpacked(each["ends"]) for each in content.get("profiles", ())},
         known_share_errors=unpacked(content.get("share_errors")),
+        known_move_errors=unpacked(content.get("transition_errors")),
     )
     if "covariates" in content:
         estimate.known_covariates = {

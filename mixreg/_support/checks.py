@@ -27,6 +27,7 @@ LIMITS = {
     "settings": 2000,
     "folds": 1000,
     "resamples": 100_000,
+    "forecast rows": 1_000_000,
     "repeated rows": 5_000_000,
     "possible counts": 10_000_000,
     "iterations": 1_000_000,

@@ -149,7 +149,7 @@ class Errors(Facade[Estimate]):
         ----------
         data : DataFrame or dict, optional
             The covariates; the training rows by default.
-        which : {"mean", "weights", "component_means", "restricted_mean", "sf"}
+        which : {"mean", "weights", "component_means", "transition", "restricted_mean", "sf"}
             As in `predict`.
         at : dict, optional
             Values for some columns, as in ``{"x": [1, 2]}``. There is then one prediction for each
@@ -181,7 +181,7 @@ class Errors(Facade[Estimate]):
             The number of resamples.
         kind : {"rows", "parametric"}
             Draw rows with replacement, keeping groups and the clusters of ``cov_type="cluster"``
-            whole; or draw new responses from the fit.
+            whole; or draw new responses from the fit. A chain on one series needs the latter.
         seed, n_jobs, progress
             As in `MixtureRegression.fit`.
 

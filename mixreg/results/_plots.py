@@ -278,6 +278,41 @@ class Plots(DensityPlots[Estimate]):
         return smooth_plots.draw(self._core, alpha)
 
     @_with_labels
+    def plot_regimes(
+        self,
+        *,
+        data: Data | None = None,
+        kind: str = "smoothed",
+        response: str | None = None,
+        series: Any = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> "Figure":
+        """For a chain: the series, coloured by state, over the states' probabilities.
+
+        A panel shows each state's mean response and its share of the series, at each time.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            The rows to show; the training rows by default.
+        kind : {"smoothed", "filtered", "predicted"}
+            As in `posterior`.
+        response : str, optional
+            The response to show; by default the first.
+        series : label, optional
+            The one of `groups` to show.
+        labels : dict, optional
+            New names for variables, as in `mixreg.summary_wide`.
+
+        Returns
+        -------
+        Figure
+        """
+        from .._report.plots import regime_plot
+
+        return regime_plot.draw(self._core, data, kind, response, series)
+
+    @_with_labels
     @_on_the_plotted_rows
     def plot_trajectories(
         self,

@@ -146,7 +146,7 @@ class Reading(Facade[Estimate]):
 
         Parameters
         ----------
-        which : {"mean", "var", "weights", "component_means", "restricted_mean", "sf"}
+        which : {"mean", "var", "weights", "component_means", "transition", "restricted_mean", "sf"}
             What is affected, as in `predict`. Effects on the weights count each group once.
             Those on a component's mean are averaged over its own rows, weighted by the gate.
         at : "overall", "mean" or dict

@@ -13,6 +13,7 @@ from .._storage.files import save
 from .._support.facade import wrap
 from .._support.types import Data, PerRow
 from ..density import MixtureDensity
+from ._chain import Regimes
 from ._errors import Errors
 from ._latent import Latent
 from ._plots import Plots
@@ -43,7 +44,7 @@ def _from_facts(name: str, doc: str) -> Any:
     return property(lambda self: getattr(self._core.statistics, name), doc=doc)
 
 
-class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
+class MixtureResults(Errors, Reading, Latent, Regimes, Plots, Predictor[Estimate]):
     """A fit, as `MixtureRegression.fit`, `select_model` and `load` return it.
 
     Components are ordered by the mean of the first response over their rows, lowest first.
@@ -77,12 +78,16 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
 
     llf = _from_facts("llf", "The log-likelihood at the reported parameters, without any penalty.")
     nobs = _from_facts("nobs", "The number of rows used, counted with their frequency weights.")
-    n_groups = _from_facts("n_groups", "The number of groups, or None without groups.")
     n_dropped = _from_facts("n_dropped", "The number of rows dropped for missing values.")
     converged = _from_facts("converged", "Whether the fit reached an optimum.")
     n_starts = _from_facts("n_starts", "The number of independent starts that were tried.")
     n_starts_at_best = _from_facts("n_starts_at_best", "How many of them reached this optimum.")
     cov_type = _from_facts("cov_type", "The type of the standard errors.")
+
+    @property
+    def n_groups(self) -> int | None:
+        """The number of groups, or None without groups."""
+        return self._core.statistics.n_groups or self._core.statistics.n_series
 
     @property
     def model(self) -> Any:
@@ -141,7 +146,7 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
 
     @property
     def bic(self) -> float:
-        """-2 llf + dim ln n, where n is the number of groups if there are any, or else `nobs`."""
+        """-2 llf + dim ln n, where n counts the groups; or `nobs`, without any or in a chain."""
         return self._core.criteria["bic"]
 
     @property
@@ -182,7 +187,12 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
         return -self.fittedvalues + (np.column_stack(columns) if len(columns) > 1 else columns[0])
 
     def posterior(
-        self, data: Data | None = None, *, groups: PerRow | None = None, by_group: bool = False
+        self,
+        data: Data | None = None,
+        *,
+        groups: PerRow | None = None,
+        by_group: bool = False,
+        kind: str = "smoothed",
     ) -> pd.DataFrame:
         """The probability that each row comes from each component, given its response too.
 
@@ -195,6 +205,8 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
             model was fitted with.
         by_group : bool
             One row for each group, in the order of their first rows.
+        kind : {"smoothed", "filtered", "predicted"}
+            Under a chain: given the whole series, given no later row, or given only earlier ones.
 
         Returns
         -------
@@ -204,7 +216,7 @@ class MixtureResults(Errors, Reading, Latent, Plots, Predictor[Estimate]):
             raise ValueError("groups describes the rows of data: pass data too.")
         lazy = self._core.lazy_rows() if data is None else None
         rows = self._core.rows(data) if lazy is None else lazy
-        return self.density.posterior(rows, groups=groups, by_group=by_group)
+        return self.density.posterior(rows, groups=groups, by_group=by_group, kind=kind)
 
     def random_effects(
         self, data: Data | None = None, *, groups: PerRow | None = None, by_component: bool = False

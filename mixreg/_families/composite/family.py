@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._likelihood.buffers import LLF
 from ..._likelihood.terms import Evaluator, UnitTerms
+from ..._membership.logit import Logit
 from ..._mixtures.combined import Joint, Unlike
 from ..._model.blocks import Block
 from ..._model.conditioning import Bases, Conditioning, triangular_factor
@@ -43,7 +44,8 @@ def _alone(model: Specification, response: Response) -> Specification:
         gaps=response.gaps and len(response.columns) > 1,
     )
     predictors = model.predictors._replace(mean=d, variance=r)
-    return replace(model, components=((single,),), predictors=predictors).with_gate(0)
+    membership = Logit(0, model.membership.fixed, model.membership.volume)
+    return replace(model, components=((single,),), predictors=predictors, membership=membership)
 
 
 def _present(sample: Sample) -> np.ndarray:

@@ -65,10 +65,10 @@ def newton_em(engine: Engine, batch: Batch, b: int, steps: int, tolerance: float
     theta = batch.theta[b]
     work = engine.workspace()
     only = np.array([b])
-    if (
-        m_step := engine.family.kernels().get("m_step")
-    ) is None or layout.specification.penalty.prior:
-        # Fisher scoring stands in, also for an M-step that would ignore the prior.
+    m_step = engine.family.kernels().get("m_step")
+    model = layout.specification
+    if m_step is None or model.penalty.prior or model.membership.follows_time:
+        # Fisher scoring stands in, also for an M-step that would ignore the prior or the moves.
         trace = engine.climb(batch, only, EM, steps + 1, tolerance, MOMENTS | SCORES)[b]
         batch.converged[b] = np.isnan(trace[-1])
         return trace[~np.isnan(trace)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._kernels.compiling import Kernel
 from ..._kernels.lanes import LANES
-from ..._likelihood import buffers, climbing, derivatives, given, passes, quasi_newton, steps
+from ..._likelihood import buffers, climbing, derivatives, given, quasi_newton, steps
 from ..._likelihood.buffers import (
     CURVATURE,
     HESSIAN,
@@ -37,10 +37,7 @@ from . import numpy_pass
 from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
 from .units import Units
 
-_KERNELS = (
-    *(passes.run_pass, derivatives.objective, derivatives.assemble),
-    *(steps.update_gate, climbing.advance),
-)
+_KERNELS = derivatives.objective, derivatives.assemble, steps.update_gate, climbing.advance
 STEPS_PER_HESSIAN = 4  # of L-BFGS, which take a start at least as far as one of Newton's method
 _CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
 _THREAD_WORK = 2e6  # less than this is not worth handing to another thread
@@ -49,14 +46,15 @@ _EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplicati
 _GRADIENT_WORK = 6  # and each entry of theta, in a pass of L-BFGS; with a share of its metrics
 _STEP_WORK = 45  # and each pair of entries in its step, which is not vector code
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
+_CHAIN_OUTPUT_CELLS = 5_000_000
 _FIRST_DAMPING = 0.1
 _LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
 
 
 def addresses_of(of_family: Mapping[str, Kernel], membership: Membership) -> Addresses:
     """Of a family's kernels, of a membership's, and of those that serve every family."""
-    kernels = {kernel.function.__name__: kernel for kernel in _KERNELS} | dict(of_family)
-    kernels["expect"] = membership.expect
+    general = *_KERNELS, *membership.kernels
+    kernels = {kernel.function.__name__: kernel for kernel in general} | dict(of_family)
     return Addresses(**{role: kernel.address for role, kernel in kernels.items()})
 
 
@@ -107,10 +105,13 @@ class Optimiser:
     def workspace(self) -> Workspace:
         """This thread's arrays. Each call overwrites them."""
         if (thread := threading.get_ident()) not in self._workspaces:
-            self._workspaces[thread] = buffers.new_workspace(
-                self.layout, self._sizes, self._table, self._addresses, self.penalty
-            )
+            self._workspaces[thread] = self._new_workspace()
         return self._workspaces[thread]
+
+    def _new_workspace(self) -> Workspace:
+        return buffers.new_workspace(
+            self.layout, self._sizes, self._table, self._addresses, self.penalty
+        )
 
     @contextmanager
     def changed(self, **constraints: Any) -> Iterator[None]:
@@ -227,8 +228,12 @@ class Engine(Optimiser):
             rows * (_GRADIENT_WORK * size + _EXP_WORK / 2 * k) + _STEP_WORK * size**2
         )
         parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
-        self._run_pass: Callable[..., None] = passes.run_pass
+        self._run_pass: Callable[..., None] = data.specification.membership.kernels[0]
         self._most_tiles = len(data.table.units)  # in one call
+        if data.steps is not None:
+            of_gradient, of_hessian = data.steps.work(self.layout)
+            self.gradient_work += rows * of_gradient
+            self.pass_work += rows * of_hessian
         if not self._compiled:
             self._run_pass = partial(numpy_pass.run_pass, data)
             parts = max(parts, rows // numpy_pass.ROWS_AT_ONCE)
@@ -240,8 +245,16 @@ class Engine(Optimiser):
         self.step_work = min(self.pass_work, STEPS_PER_HESSIAN * self.gradient_work)
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
+        if data.steps is not None:  # its pass needs all the rows at once
+            parts = 1
         cuts = np.linspace(0, len(data.table.units), parts + 1).astype(int).tolist()
         self._parts = list(pairwise(dict.fromkeys(cuts)))
+
+    def _new_workspace(self) -> Workspace:
+        work = super()._new_workspace()
+        if self.data.steps is not None:
+            work.series = self.data.steps.space(self.layout)
+        return work
 
     def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:
         return [function(self, *arguments)]
@@ -304,6 +317,8 @@ class Engine(Optimiser):
         """Ranges of tiles whose output is small enough to hold."""
         count = len(self._table.units)
         step = max(min(_OUTPUT_CELLS // (LANES * self._columns(scores)), self._most_tiles), 1)
+        if self.data.steps is not None:  # each block costs a whole pass
+            step = max(_CHAIN_OUTPUT_CELLS // (LANES * self._columns(scores)), 1)
         return [(first, min(first + step, count)) for first in range(0, count, step)]
 
     def in_block(self, theta: np.ndarray, first: int, last: int, scores: bool) -> np.ndarray:
@@ -323,6 +338,9 @@ class Engine(Optimiser):
 
     def logits(self, theta: np.ndarray) -> np.ndarray:
         """(lanes, count): the logarithms of the weights, up to a constant in each lane."""
+        if self.data.steps is not None:  # the states' shares stand in
+            shares = self.data.flat.unit_weights @ self.with_fixed(self.posteriors(theta))
+            return np.tile(np.log(shares + 1e-300), (len(self.data.sample), 1))
         logits = self.data.flat.z @ self.layout.logit_rows(theta).T
         return logits + untile(self._table.logits) if len(self._table.logits) else logits
 

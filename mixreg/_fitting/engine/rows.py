@@ -13,13 +13,15 @@ from ..._families.family import Family
 from ..._kernels.lanes import LANES, tiles
 from ..._likelihood.buffers import IMPOSSIBLE, NO_TILES, TiledTable
 from ..._likelihood.terms import Evaluator
+from ..._membership.chain.chain import Chain
+from ..._membership.chain.steps import Steps
 from ..._model.conditioning import Bases, Conditioning
 from ..._model.links import IDENTITY
 from ..._model.sample import Sample
 from ..._model.specification import Specification
 from ..._penalties.penalties import Penalties
 from ..._support.parallel import WorkerPool
-from .subsampling import informative_subsample, with_mean_weight_one
+from .subsampling import informative_subsample, subsample_of_stretches, with_mean_weight_one
 
 Partial = TypeVar("Partial")
 
@@ -72,7 +74,10 @@ def _write(target: np.ndarray, columns: np.ndarray) -> None:
 
 
 class TiledRows:
-    """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u."""
+    """A conditioned, tiled sample. `position[u]` is the lane of the sample's unit u.
+
+    Under a chain, `sample` has a row for each lane of `steps`, and `given` has the user's rows.
+    """
 
     stands_for = 1.0  # of a subsample: how many of all rows there are for each of its own
 
@@ -90,13 +95,21 @@ class TiledRows:
         self.family = family_of(specification)
         self.position: np.ndarray | slice = slice(len(sample))
         leaders = sample.leaders
+        membership = specification.membership
+        merging &= not membership.follows_time
         if sample.is_mergeable and merging and len(sample) <= SMALL_ROWS:
             sample, position = sample.merged()
             self.position = position[leaders]
-        self.sample = sample
+        self.sample = self.given = sample
         self.conditioning = conditioning or self.family.conditioning(
             sample, bases or Bases.of(sample)
         )
+        self.steps = None
+        if isinstance(membership, Chain):
+            basis = self.conditioning.bases.transition
+            self.steps = Steps.of(sample, basis, is_stationary=membership.is_stationary)
+            self.sample = self.steps.by_lane(sample)
+            self.position = self.steps.lane_of_row
         self._evaluators: dict[tuple[int, int, bool], Evaluator] = {}
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
@@ -129,6 +142,10 @@ class TiledRows:
         if (zeros := family.zeros(sample)) is not None:
             table.fixed[:, 1] = IMPOSSIBLE * self._by_lane(zeros)
             table.rows *= 1 - self._by_lane(zeros)[:, None]
+        if self.steps is not None:
+            seen = self._by_lane(sample.counts > 0)
+            table.rows *= seen[:, None]
+            table.units[:, -1] *= seen
 
     def _conditioned(self, rows: slice) -> np.ndarray:
         """(columns, rows): x, the working response, v, and the family's own columns."""
@@ -274,7 +291,8 @@ class TiledRows:
 
     def subsample(self, size: int, certain: np.ndarray, rng: np.random.Generator) -> "TiledRows":
         """About `size` weighted rows that stand in for all, with the units `certain`."""
-        drawn = informative_subsample(self.sample, self.conditioning.bases, size, certain, rng)
+        draw = informative_subsample if self.steps is None else subsample_of_stretches
+        drawn = draw(self.given, self.conditioning.bases, size, certain, rng)
         return self.standing_for(with_mean_weight_one(drawn), self.sample.unit_counts.sum())
 
     def standing_for(self, drawn: Sample, all_units: float) -> "TiledRows":

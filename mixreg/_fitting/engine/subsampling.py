@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._membership.chain.steps import in_time_order
 from ..._model.conditioning import Bases
-from ..._model.sample import Sample
+from ..._model.sample import SERIES, Sample
 
 _ORDINARY_LEVERAGE = 4.0  # times the mean leverage; up to here rows have equal chances
 _ROWS_PER_UNIT = 500  # enough to tell a group's component, so larger groups are thinned
 _FEWEST_UNITS = 200  # however large the groups, the gate needs this many
+_STRETCH = 80  # rows of a series that stay together, so that few of its moves are cut
 _BLOCK_CELLS = 200_000  # leverages are computed in blocks that stay in the cache
 
 
@@ -52,6 +54,22 @@ def informative_subsample(
     drawn = np.flatnonzero(rng.random(len(sample)) < chances)
     weights = sample.counts[drawn] / chances[drawn]
     return replace(sample.take(drawn), weights=weights)
+
+
+def subsample_of_stretches(
+    sample: Sample, bases: Bases, size: float, certain: np.ndarray, rng: np.random.Generator
+) -> Sample:
+    """The same for the rows of a chain. Each stretch of time that is drawn is a series."""
+    order, gaps = in_time_order(sample)
+    places = np.arange(len(order))
+    nth = places - np.maximum.accumulate(np.where(gaps == 0, places, 0))
+    stretches = np.empty(len(order), dtype=int)
+    stretches[order] = np.cumsum(nth % _STRETCH == 0) - 1
+    units = sample.in_units(stretches)
+    units = replace(units, weights=None, group_weights=sample.counts[units.leaders])
+    drawn = informative_subsample(units, bases, size, stretches[certain], rng)
+    columns = {**drawn.columns, SERIES: drawn.unit_of_row}
+    return replace(drawn.in_units(None), weights=drawn.row_weights, columns=columns)
 
 
 def with_mean_weight_one(drawn: Sample) -> Sample:

@@ -62,7 +62,7 @@ class Fit:
         listed = np.concatenate([order, np.arange(layout.k, layout.count)])
         return replace(
             self,
-            theta=layout.referenced(self.theta[order]),
+            theta=layout.referenced(layout.rearranged(self.theta, order)),
             floors=self.floors[order],
             parameters=self.parameters.reordered(order),
             causes=self.causes[order],

@@ -136,7 +136,7 @@ def constrained(
     starts = list[tuple[float, int, np.ndarray, np.ndarray]]()
     for optimum in [free.best, *free.others[1:_OPTIMA]]:
         for order in map(list, orders):
-            theta = engine.layout.referenced(optimum.theta[order])
+            theta = engine.layout.referenced(engine.layout.rearranged(optimum.theta, order))
             cost = (
                 _Tangents(engine, restrictions, theta).distance ** 2 / 2 - optimum.sound_objective
             )

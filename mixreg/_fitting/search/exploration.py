@@ -260,7 +260,7 @@ class Exploration:
             )
             if not self.optima.get(k, Optima()).light
             if k in scores
-            or (k * layout(1).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
+            or (k * layout(k).width <= LIMITS["parameters"] and layout(k).dim <= sample.nobs)
         }
 
     def _is_affordable(self, k: int) -> bool:

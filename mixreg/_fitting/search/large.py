@@ -21,7 +21,7 @@ def subsample_size(model: Specification, effort: float, rows: int) -> int | None
 
 def misfits_of(engine: Engine, theta: np.ndarray, typical: float | None = None) -> np.ndarray:
     """Units far under the `typical` log density of a row, by default theirs; the worst first."""
-    sample = engine.data.sample
+    sample = engine.data.given
     loglikes = engine.unit_loglikes(theta, sample)
     rows = sample.by_unit(1.0)
     shortfall = (np.average(loglikes / rows) if typical is None else typical) * rows - loglikes

@@ -59,7 +59,7 @@ class Problem:
 
     @property
     def subsample_size(self) -> int | None:
-        return subsample_size(self.data.specification, self.settings.effort, len(self.data.sample))
+        return subsample_size(self.data.specification, self.settings.effort, len(self.data.given))
 
     def to_search(self, best: Optimum | None = None) -> "Problem | None":
         """This problem, or its subsample if the rows are many.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..engine.candidates import Optimum
-from ..starts import moves, starts
+from ..starts import moves, persistence, starts
 from ..starts.halving import Starts
 from .optima import Optima
 from .problem import Problem
@@ -39,18 +39,21 @@ class Proposals:
             optima.get(k + step, Optima()) for step in (-1, 0, 1)
         )
         self.floor = problem.new_floor(self.smaller)
+        self.above = problem.data.family.layout(k + 1)
 
     def _fresh(self, count: int, *, peeled: bool = True) -> list[Starts]:
         counts = {starts.clusters: count, starts.lines: count}
         if peeled and _MANY_COMPONENTS <= self.k <= len(self.problem.data.sample) / _ROWS_TO_PEEL:
             counts[starts.peeled] = round(_PEELED_STARTS * self.problem.settings.effort)
         engine = self.problem.engine(self.k)
-        floor = self.floor
-        return [
-            Starts.at(draw(engine, min(share, count), floor, self.rng), floor)
+        if engine.data.steps is not None:
+            counts[starts.regimes] = count
+        drawn = [
+            draw(engine, min(share, count), self.floor, self.rng)
             for draw, share in counts.items()
             if share
         ]
+        return [Starts.at(persistence.lasting(engine, theta), self.floor) for theta in drawn]
 
     def _split(self, parent: Optimum, count: float) -> Starts:
         engine = self.problem.engine(len(parent.theta))
@@ -88,7 +91,7 @@ class Proposals:
 
     def from_larger(self) -> list[Starts]:
         """Each component of the larger fit is deleted from it, and is added to the smaller."""
-        deletions = moves.deletions(self.larger.best, self.k + 1)
+        deletions = moves.deletions(self.above, self.larger.best, self.k + 1)
         return [deletions, *self._added_to_smaller(self.larger, self.k)]
 
     def from_smaller(self, splits: int) -> list[Starts]:
@@ -104,12 +107,19 @@ class Proposals:
             kinds.append(Starts.joined([self._split(parent, each) for parent in parents]))
         if parents := self.same.drawn(_PARENTS, rng):
             each = count / _PARENTS
-            replaced = [moves.replaced(self._split(p, each * _REPLACED), p, rng) for p in parents]
+            replaced = [
+                moves.replaced(self.above, self._split(p, each * _REPLACED), p, rng)
+                for p in parents
+            ]
             host = parents[rng.integers(len(parents[:2]))]
-            exchanged = moves.replaced(self._transplants(host, self.same, borrowed), host, rng)
+            exchanged = moves.replaced(
+                self.above, self._transplants(host, self.same, borrowed), host, rng
+            )
             kinds += [Starts.joined(replaced), exchanged]
             kinds += self._added_to_smaller(self.same, borrowed)
         if parents := self.larger.drawn(math.ceil(borrowed / self.k), rng):
             most = math.ceil(count * _DELETED)
-            kinds.append(Starts.joined([moves.deletions(parent, most) for parent in parents]))
+            kinds.append(
+                Starts.joined([moves.deletions(self.above, parent, most) for parent in parents])
+            )
         return kinds

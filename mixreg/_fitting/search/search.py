@@ -150,7 +150,7 @@ def winner(problem: Problem, known: Optima, smaller: Optimum | None) -> Optimum:
     floors = smaller.floors
     source = int(np.where(smaller.collapsed, 0.0, smaller.support).argmax())
     while len(theta) < k:
-        theta = starts.duplicated(problem.engine(k), theta, source)
+        theta = starts.duplicated(problem.engine(len(theta)), theta, source)
         floors = np.vstack([floors, floors[source]])
     candidates = problem.candidates(Starts.at(theta[None], floors))
     candidates.climb(candidates.everyone, EM, 0, 0.0)

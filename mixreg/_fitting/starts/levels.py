@@ -108,7 +108,7 @@ def redrawn(
         return thetas[..., layout.means].reshape(*thetas.shape[:-1], layout.p, layout.d)
 
     def gates(thetas: np.ndarray) -> np.ndarray:
-        return thetas[..., layout.gate]
+        return thetas[..., layout.of_gate_design]
 
     for level in levels:  # each component passes through rows of the level, and has no gate there
         directions = level.mean_directions

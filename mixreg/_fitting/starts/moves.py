@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import softmax
 
+from ..._model.layout import Layout
 from ..engine.candidates import Optimum
 from ..engine.engine import Engine
-from . import starts
+from . import persistence, starts
 from .halving import Starts
 
 _COLLAPSED_ODDS = 6.0  # how much likelier a collapsed component is to be replaced
@@ -25,23 +26,26 @@ def _grown(engine: Engine, parent: Optimum, theta: np.ndarray, floor: np.ndarray
     return Starts(theta, floors)
 
 
-def deletions(parent: Optimum, count: int) -> Starts:
-    """Starts without one component of `parent`, for the `count` smallest."""
+def deletions(layout: Layout, parent: Optimum, count: int) -> Starts:
+    """Starts without one component of `parent`, for the `count` smallest. `layout` is its own."""
     k = len(parent.theta)
     kept = np.array([np.delete(np.arange(k), gone) for gone in np.argsort(parent.support)[:count]])
-    return Starts(parent.theta[kept], parent.floors[kept], independent=False)
+    theta = layout.gate_block.rearranged(parent.theta[kept], kept)
+    return Starts(theta, parent.floors[kept], independent=False)
 
 
-def replaced(grown: Starts, parent: Optimum, rng: np.random.Generator) -> Starts:
-    """Starts with one component more than `parent`, less one of its own, mostly a small one."""
-    theta = grown.theta
-    floors = grown.floors
+def replaced(layout: Layout, grown: Starts, parent: Optimum, rng: np.random.Generator) -> Starts:
+    """Starts with one component more than `parent`, less one of its own, mostly a small one.
+
+    `layout` is that of the `grown` starts.
+    """
+    k = len(parent.theta)
     every = np.arange(len(grown.theta))
     odds = np.where(parent.collapsed, _COLLAPSED_ODDS, 1.0) / np.sqrt(parent.support + 1)
-    gone = rng.choice(len(odds), len(every), p=odds / odds.sum())
-    theta[every, gone] = theta[:, -1]
-    floors[every, gone] = floors[:, -1]
-    return Starts(theta[:, :-1], floors[:, :-1], independent=False)
+    gone = rng.choice(k, len(every), p=odds / odds.sum())
+    kept = np.where(np.arange(k) == gone[:, None], k, np.arange(k))
+    theta = layout.gate_block.rearranged(grown.theta[every[:, None], kept], kept)
+    return Starts(theta, grown.floors[every[:, None], kept], independent=False)
 
 
 def transplants(
@@ -52,7 +56,7 @@ def transplants(
     The newcomer keeps the odds that it had against all others, to first order about its own rows.
     """
     flat = engine.data.flat
-    gate = engine.layout.gate
+    gate = engine.layout.of_gate_design
     count = sum(len(donor.theta) for donor in donors)
     theta, floors = (np.repeat(a[None], count, 0) for a in (host.theta, host.floors))
     new = []
@@ -63,10 +67,10 @@ def transplants(
         rivals = centres @ copied[:, gate].T - np.diag(np.full(len(copied), np.inf))
         copied[:, gate] -= softmax(rivals, axis=1) @ copied[:, gate]
         copied[:, gate] += softmax(centres @ host.theta[:, gate].T, axis=1) @ host.theta[:, gate]
-        new.append(copied)
+        new.append(copied[:, : gate.stop])
     new_floors = np.concatenate([donor.floors for donor in donors])
     return Starts(
-        np.concatenate([theta, np.concatenate(new)[:, None]], axis=1),
+        persistence.with_newcomers(engine, theta, np.concatenate(new)),
         np.concatenate([floors, new_floors[:, None]], axis=1),
         independent=False,
     )

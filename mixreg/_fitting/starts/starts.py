@@ -7,6 +7,7 @@ from ..._kernels.lanes import LANES, tiles
 from ..._likelihood.buffers import MOMENTS, NO_TILES
 from ..._likelihood.climbing import SEED, SEED_EXPERTS
 from ..engine.engine import Engine
+from . import persistence
 
 _MOST_ANCHORS = 24  # rows that a random hyperplane is made to pass through
 _SCORING_SEEDS = 3  # steps that stand in for a closed-form M-step
@@ -158,6 +159,12 @@ def clusters(
     return _seed(engine, blank(engine, count), floor, SEED if varied else SEED_EXPERTS, labels)
 
 
+def regimes(engine: Engine, count: int, floor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For a chain: regressions fitted to stretches of time that are alike."""
+    labels = [persistence.stretch_labels(engine, kind, rng) for kind in range(count)]
+    return from_lanes(engine, np.array(labels), floor)
+
+
 def from_labels(engine: Engine, labels: np.ndarray, floor: np.ndarray) -> np.ndarray:
     """One start, from the component of each unit of the sample; -1 is none."""
     by_lane = np.zeros((1, len(engine.data.table.units) * LANES))
@@ -180,7 +187,7 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     flat = engine.data.flat
     layout = engine.layout
     every = np.arange(count)
-    gate = layout.gate
+    gate = layout.of_gate_design
     means = layout.means
     by_unit = np.vstack(list(engine.by_unit(parent)))
     claims = (by_unit[:, 1:] + 1e-100) * flat.unit_weights[:, None]
@@ -235,12 +242,13 @@ def splits(engine: Engine, parent: np.ndarray, count: int, rng: np.random.Genera
     if not layout.tied:
         narrowing = np.where(kind == 5, 0.0, rng.uniform(0.0, 2.0 if layout.d < 4 else 0.3, count))
         child[:, engine.layout.scales] -= (moved * narrowing)[:, None]
-    return theta
+    return persistence.with_twins(engine, theta, source, rng)
 
 
 def duplicated(engine: Engine, parent: np.ndarray, source: int) -> np.ndarray:
-    """The parent's own density, with one component written twice."""
-    theta = np.vstack([parent, parent[source]])
-    half = np.log(2) * engine.data.conditioning.bases.gate_constant
-    theta[[source, -1], engine.layout.gate] -= half
+    """The parent's own density, with one component written twice. `engine` is the parent's."""
+    theta = engine.layout.rearranged(parent, [*range(len(parent)), source])
+    grown = engine.family.layout(len(theta))
+    stretches = grown.gate_block.stretches(engine.data.conditioning.bases)
+    theta[[source, -1], grown.gate] -= np.log(2) * np.concatenate([s.constant for s in stretches])
     return theta

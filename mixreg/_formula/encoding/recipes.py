@@ -1,12 +1,14 @@
 """All of a model's designs together, and their application to new rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..._membership.chain.chain import STATIONARY
+from ..._membership.chain.gate import TRANSITION
 from ..._membership.in_cells import POSITION
 from ..._model.blocks import ColumnNames
 from ..._model.sample import Sample
@@ -22,6 +24,7 @@ from ..tables.frame import Frame, Rows
 from ..tables.per_row import checked_values, positions
 from .design import Design
 from .factors import Factor
+from .timeline import Timeline
 
 
 def _in_place(values: np.ndarray, complete: np.ndarray) -> np.ndarray:
@@ -84,6 +87,19 @@ class Recipes:
     episodes: bool = False  # whether a group's rows, if they have an entry, are of one life
     zeros: Design | None = None  # of the log odds of a zero by row
     components: Sequence[Mapping[str, str]] = ()  # where they differ, each one's formulas
+    transition: Design | None = None  # of a chain's moves
+    timeline: Timeline | None = None  # of a chain, or of lags
+
+    def with_timeline(self, timeline: Timeline | None) -> "Recipes":
+        """As much of the training's as these designs need."""
+        if timeline is None:
+            return self
+        used = {*self.covariates, *self.response.variables}
+        lags = {code: lag for code, lag in timeline.lags.items() if code in used}
+        if not lags and self.transition is None:
+            return self
+        recent = {lag.column: timeline.recent[lag.column] for lag in lags.values()}
+        return replace(self, timeline=replace(timeline, lags=lags, recent=recent))
 
     @property
     def designs(self) -> list[Design]:
@@ -94,6 +110,7 @@ class Recipes:
     def further(self) -> dict[str, Design]:
         """Those whose matrices are among a sample's `columns`, by their names there."""
         designs = {"random": self.random, "bounds": self.bounds, "zeros": self.zeros}
+        designs[TRANSITION] = self.transition
         return {name: design for name, design in designs.items() if design is not None}
 
     @property
@@ -111,7 +128,16 @@ class Recipes:
     @property
     def options(self) -> frozenset[str]:
         """Those, and the membership's."""
-        return self.observed_as | {"partition"} if self.partition else self.observed_as
+        given = {
+            "partition": self.partition,
+            TRANSITION: self.transition,
+            STATIONARY: self.is_stationary,
+        }
+        return self.observed_as | {name for name, is_given in given.items() if is_given}
+
+    @property
+    def is_stationary(self) -> bool:
+        return self.gate.text == STATIONARY and not self.gate.names
 
     @property
     def responses(self) -> Sequence[str]:
@@ -146,8 +172,12 @@ class Recipes:
             "shared": self.shared,
             "random": self.random.text if self.random else None,
             "zeros": self.zeros.text if self.zeros else None,
+            TRANSITION: self.transition.text if self.transition else None,
         }
-        return {"formula": self.formula} | {n: f"~ {text}" for n, text in sides.items() if text}
+        texts = {name: f"~ {text}" for name, text in sides.items() if text}
+        return (
+            {"formula": self.formula} | texts | ({"gate": STATIONARY} if self.is_stationary else {})
+        )
 
     @property
     def covariates(self) -> list[str]:
@@ -172,6 +202,7 @@ class Recipes:
             self.variance.names,
             self.random.names if self.random else (),
             self.zeros.names if self.zeros else ("Intercept",),
+            self.transition.names if self.transition else (),
         )
 
     def frame(self, data: Data | None) -> Frame:
@@ -194,7 +225,11 @@ class Recipes:
                     f"The data lack {absent[0]!r}. This model was built from arrays: pass a dict "
                     f"with the keys {', '.join(self.arrays)}, or a frame with the same names."
                 )
-        return Frame.of(data, self.inputs)
+        frame = Frame.of(data, self.inputs)
+        if self.timeline is not None and not all(code in frame for code in self.timeline.lags):
+            lags = self.timeline.lagged(frame, self.timeline.placed(frame))
+            frame = replace(frame, extra=frame.extra | lags)
+        return frame
 
     def _columns(self, frame: Frame) -> dict[str, np.ndarray]:
         for option, name in self.columns.items():
@@ -221,12 +256,24 @@ class Recipes:
     @property
     def unit_columns(self) -> list[str | None]:
         """The names of the columns that hold the units and their weights."""
-        return [self.group_column, self.weight_column]
+        return [self.group_column, self.weight_column, *self.timeline_columns]
+
+    @property
+    def timeline_columns(self) -> list[str]:
+        """The names of those that hold the series and the times."""
+        timeline = self.timeline
+        return (
+            [name for name in (timeline.series_column, timeline.column) if name] if timeline else []
+        )
 
     @property
     def facts(self) -> dict[str, str]:
         """What a summary lists beside the formulas."""
-        return {"Partition": ", ".join(self.partition)} if self.partition else {}
+        facts = {"Partition": ", ".join(self.partition)} if self.partition else {}
+        if self.timeline is not None:
+            words = self.timeline.column, self.timeline.clock.period
+            facts |= {"Time": ", in ".join(filter(None, words))} if any(words) else {}
+        return facts
 
     def positions(self, rows: Rows) -> dict[str, np.ndarray]:
         """The column of a sample that holds the coordinates of these complete rows, if any."""
@@ -270,6 +317,10 @@ class Recipes:
         if self.partition:
             columns[POSITION] = positions(frame, self.partition)
             complete &= ~np.isnan(columns[POSITION]).any(axis=1)
+        if self.timeline is not None and not frame.made_up and self.timeline.has_times(frame):
+            places = self.timeline.placed(frame)
+            columns |= self.timeline.columns(places)
+            complete &= places.known
         codes = weights = labels = None
         if groups is not None or (by_group and self.grouped):
             groups = self.group_column if groups is None else groups

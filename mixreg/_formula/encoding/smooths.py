@@ -48,7 +48,8 @@ def smooths_of(recipes: Recipes) -> list[Smooth]:
     """Their entries are the columns of their designs."""
     if recipes.random is not None and splines_of(recipes.random):
         raise FormulaError("A smooth cannot have random effects. Put s(...) in the formula alone.")
-    designs = {name: getattr(recipes, name) for name in ("mean", "gate", "variance", "zeros")}
+    blocks = "mean", "gate", "transition", "variance", "zeros"
+    designs = {name: getattr(recipes, name) for name in blocks}
     return [
         smooth
         for block, design in designs.items()

@@ -16,6 +16,7 @@ from ..._support.types import Data
 from ...exceptions import FormulaError, LimitError, MixregError
 from ..tables.frame import Frame, Rows, refuse_disguised
 from .censoring import OBSERVATIONS, censored, interval, survival, truncated
+from .lags import LAG, is_lag
 from .transforms import STATEFUL, Site
 
 
@@ -62,7 +63,7 @@ def without_coding(tree: ast.Expression, own_functions: Container[str]) -> ast.E
     return tree
 
 
-def _is_own(function: Any) -> bool:
+def is_own(function: Any) -> bool:
     """Whether it is the caller's, where a function of ours has the same name."""
     package = str(getattr(function, "__module__", "")).partition(".")[0]
     return callable(function) and package not in ("numpy", "patsy")
@@ -112,7 +113,7 @@ class _Binder(ast.NodeTransformer):
     def _function(self, name: str) -> Any:
         bound = self.scope.get(name)
         ours = name in STATEFUL or name in BUILTINS
-        if _is_own(bound) or (callable(bound) and not ours):
+        if is_own(bound) or (callable(bound) and not ours):
             self.captured[name] = bound
             return bound
         if name in STATEFUL:
@@ -134,6 +135,8 @@ class _Binder(ast.NodeTransformer):
         return self.namespace.get(getattr(node, "id", ""))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if is_lag(node) and not is_own(self.scope.get(LAG)):
+            return self._column(ast.unparse(node))
         target = node.func
         function = None
         if isinstance(target, ast.Name) and target.id not in self.local:
@@ -199,7 +202,7 @@ class Expression:
                 hint = "Only a fit can expand the dot: list the columns."
             raise FormulaError(f"The term {code!r} is not valid Python. {hint}") from None
         if not with_coding:
-            tree = without_coding(tree, ["C"] if _is_own(scope.get("C")) else [])
+            tree = without_coding(tree, ["C"] if is_own(scope.get("C")) else [])
         nodes = list(ast.walk(tree))
         ranks = any(isinstance(node, ast.Lt | ast.LtE | ast.Gt | ast.GtE) for node in nodes)
         binder = _Binder(tree, columns, scope)
@@ -215,7 +218,7 @@ class Expression:
         self.reads_categories = (
             ranks
             or any(getattr(node, "attr", "") == "cat" for node in nodes)
-            or any(map(_is_own, self.captured.values()))
+            or any(map(is_own, self.captured.values()))
         )
         self.reads_gaps = binder.reads_gaps  # it deals with missing values itself
         outermost = binder.namespace.get(getattr(getattr(tree.body, "func", None), "id", ""))

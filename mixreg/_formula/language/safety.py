@@ -7,6 +7,7 @@ import numpy as np
 
 from ...exceptions import SavedModelError
 from .expression import BUILTINS, without_coding
+from .lags import LAG, is_lag
 from .transforms import STATEFUL
 
 NUMPY_FUNCTIONS = {name for name, value in vars(np).items() if isinstance(value, np.ufunc)}
@@ -45,7 +46,7 @@ class _Checker:
     def _is_fixed(self, node: ast.AST) -> bool:
         """Whether it uses no column, so that Python's unbounded integers would compute it."""
         names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
-        return not names & (self.columns | {"Q"})
+        return not names & (self.columns | {"Q", LAG})
 
     def _could_explode(self, node: ast.BinOp) -> bool:
         sides = node.left, node.right
@@ -67,6 +68,8 @@ class _Checker:
 
     def offender(self, node: ast.AST) -> ast.AST | None:
         parts = list(ast.iter_child_nodes(node))
+        if is_lag(node) and ast.unparse(node) in self.columns:  # it is read, and never called
+            return None
         if isinstance(node, ast.Call):
             target = node.func
             parts = [*node.args, *(keyword.value for keyword in node.keywords)]

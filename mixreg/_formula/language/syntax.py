@@ -53,6 +53,9 @@ class Side:
         )
 
 
+STATIONARY_GATE = Side("stationary", ())
+
+
 def _smooth_call(code: str) -> ast.Call | None:
     try:
         tree = ast.parse(code, mode="eval").body
@@ -243,9 +246,10 @@ class Formulas:
     shared: Side | None = None
     random: Side | None = None
     zeros: Side | None = None
+    transition: Side | None = None
     components: tuple[tuple[Side, Side | None], ...] = ()  # where they differ: mean and variance
 
-    OPTIONAL: ClassVar = ("gate", "variance", "shared", "random", "zeros")
+    OPTIONAL: ClassVar = ("gate", "variance", "shared", "random", "zeros", "transition")
 
     @classmethod
     def of(
@@ -253,8 +257,12 @@ class Formulas:
     ) -> "Formulas":
         """From the user's texts. An optional one may be None."""
         both = two_sided(formula)
+        if is_stationary := isinstance(gate := optional.get("gate"), str) and gate == "stationary":
+            if optional.get("transition") is None:
+                raise FormulaError("gate='stationary' is for a Markov chain. Pass transition= too.")
+            del optional["gate"]
         given: Any = {n: one_sided(text, n) for n, text in optional.items() if text is not None}
-        formulas = cls(*both, **given)
+        formulas = cls(*both, **given | ({"gate": STATIONARY_GATE} if is_stationary else {}))
         each_one = [
             tuple(
                 getattr(formulas, n)

@@ -11,6 +11,7 @@ from ..._model.sample import Sample
 from ..._support.checks import listed
 from ...exceptions import DataError
 from ..encoding.design import Design
+from ..encoding.timeline import Places
 from ..language.expression import Expression
 from ..tables.frame import Frame, tidy
 from ..tables.per_row import (
@@ -22,7 +23,7 @@ from ..tables.per_row import (
 from .options import RowOptions
 
 
-def _chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
+def chosen_rows(frame: Frame, subset: Any) -> np.ndarray:
     if subset is None:
         return np.ones(len(frame), dtype=bool)
     if np.ndim(subset) != 1:
@@ -82,9 +83,10 @@ class ChosenRows:
         expressions: Collection[Expression],
         options: RowOptions,
         responses: Collection[str] = (),
+        places: Places | None = None,
     ) -> None:
-        """`responses` has their codes where they are several."""
-        keep = _chosen_rows(frame, options.subset)
+        """`responses` has their codes where they are several, and `places` is given under time."""
+        keep = chosen_rows(frame, options.subset)
         given = options.per_row
         groups = given.pop("groups", None)
         gaps = {
@@ -105,14 +107,17 @@ class ChosenRows:
         if groups is not None:
             labels = frame.aligned(groups, "groups")
             gaps["groups"] = labels.isna().to_numpy() | gaps.get("groups", False)
+        if places is not None:
+            lacks_time = ~places.known & ~gaps.get("groups", np.False_)
+            gaps["time"] = lacks_time | gaps.get("time", False)
         self.partition = options.coordinates
         self.episodes = bool(options.episodes)
         if self.partition:  # a row without a place is an error, even where a formula would drop it
-            places = positions(frame, self.partition)
+            coordinates = positions(frame, self.partition)
             others = [gap for name, gap in gaps.items() if name not in self.partition]
             others += [gap for each in of_responses for gap in each.values()]
             if (placed := keep & ~np.any(others, axis=0)).any():
-                check_positions(places[placed], self.partition, frame.index[placed])
+                check_positions(coordinates[placed], self.partition, frame.index[placed])
         self.partial = options.missing == "partial"
         gaps = self._with_responses(gaps, of_responses, keep)
         self.keep = keep.copy()
@@ -142,13 +147,28 @@ class ChosenRows:
             self.groups, self.group_labels = pd.factorize(labels[self.keep])
             self.group_labels = self.group_labels.rename(labels.name)
         if self.partition:
-            self.columns[POSITION] = self._by_place(places[self.keep])
+            self.columns[POSITION] = self._by_place(coordinates[self.keep])
         self.group_column = groups if isinstance(groups, str) else None
         self.weight_column = next(
             (w for w in (options.freq_weights, options.sample_weight) if isinstance(w, str)), None
         )
         if self.sample_weights is not None:
             self.sample_weights = self._by_unit(self.sample_weights)
+        self.series_count: int | None = None
+        if options.transition is not None:
+            self._groups_to_series()
+
+    def _groups_to_series(self) -> None:
+        """Under a chain, each row has a component of its own, and counts in BIC."""
+        if self.groups is None and self.sample_weights is not None:
+            raise ValueError(
+                "sample_weight weighs whole series under transition, so it needs groups=."
+            )
+        if self.groups is not None:
+            self.series_count = int(self.groups.max(initial=-1)) + 1
+            if self.sample_weights is not None:
+                self.sample_weights = self.sample_weights[self.groups]
+        self.groups = self.group_labels = self.group_column = None
 
     def _with_responses(
         self, gaps: dict[str, np.ndarray], responses: list[dict[str, np.ndarray]], keep: np.ndarray

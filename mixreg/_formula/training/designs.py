@@ -55,7 +55,9 @@ class Designs:
         earlier_drops = len(training.drops)
         terms = formulas.shared_terms()
         mean = training.independent(*training.design(formulas.mean), "The mean")
-        if formulas.gate is None:
+        if formulas.transition is not None:
+            gate = training.first_gate(formulas.gate)
+        elif formulas.gate is None:
             lines = training.design(formulas.mean.straightened()) if splines_of(mean[0]) else mean
             gate = training.default_gate(*lines, "Intercept" if arrays is None else "const")
             gate = gate if gated else training.unused_gate(*gate)
@@ -74,8 +76,8 @@ class Designs:
             matrix.setflags(write=False)
         sample = training.sample(*matrices)
         further: dict[str, Design] = {}
-        for name, side in ("random", formulas.random), ("zeros", formulas.zeros):
-            if side is not None:
+        for name in "random", "zeros", "transition":
+            if (side := getattr(formulas, name)) is not None:
                 further[name], matrix = training.independent(*training.design(side), name)
                 sample = replace(sample, columns={**sample.columns, name: matrix})
         if bounds := training.bounds(formulas.response):
@@ -94,6 +96,7 @@ class Designs:
             namesakes=training.namesakes,
             random=further.get("random"),
             zeros=further.get("zeros"),
+            transition=further.get("transition"),
             **training.recipe_options,
             bounds=bounds and bounds[0],
             partial=training.partial,
@@ -106,6 +109,9 @@ class Designs:
                 for each in formulas.components
             ],
         )
+        self.recipes = self.recipes.with_timeline(training.timeline)
+        if self.recipes.timeline is not None:
+            sample = replace(sample, columns={**sample.columns, **training.time_columns})
         self.sample = self.recipes.with_response(sample)
         self.notes = training.drops[earlier_drops:]
 
@@ -186,7 +192,7 @@ class Designs:
         variance = formulas.variance
         sides = (
             formulas.mean,
-            formulas.gate or formulas.mean,
+            formulas.transition or formulas.gate or formulas.mean,
             variance and variance.with_intercept(),
         )
         d, q, scales = (len(training.recipe(side).names) if side else 1 for side in sides)

@@ -45,7 +45,11 @@ def without_dots(
     if "response" in dotted:
         raise FormulaError("The dot stands for covariates. Left of ~, name the responses.")
     frame = Frame.of(outline(data))
-    taken = {name for name in [*options.per_row.values(), clusters] if isinstance(name, str)}
+    taken = {
+        name
+        for name in [*options.per_row.values(), options.time, clusters]
+        if isinstance(name, str)
+    }
     taken |= set(options.coordinates)
     for side in (formulas.response, formulas.shared):
         for code in side.factors if side and not _has_dot(side) else ():

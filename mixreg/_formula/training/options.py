@@ -21,6 +21,8 @@ class RowOptions:
     subset: Any = None
     partition: Any = None
     episodes: bool = True
+    transition: Any = None  # any formula makes the groups series
+    time: PerRow | None = None
     freq_weights: PerRow | None = None
     sample_weight: PerRow | None = None
     groups: PerRow | None = None
@@ -37,7 +39,7 @@ class RowOptions:
     @property
     def memberships(self) -> list[str]:
         """The names of those given that are of the membership."""
-        return [] if self.partition is None else ["partition"]
+        return [name for name in ("partition", "transition") if getattr(self, name) is not None]
 
     @property
     def coordinates(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._model.conditioning import triangular_factor
+from ..._model.sample import PERIOD, SERIES
 from ..._model.specification import CATEGORICAL, JOINT
 from ..._support.checks import LARGEST_VALUE, check_limit, listed
 from ..._support.types import Data
@@ -15,12 +16,14 @@ from ...exceptions import DataError, FormulaError
 from ..encoding.design import Design
 from ..encoding.factors import Learnt, learn
 from ..encoding.recipes import with_gaps
+from ..encoding.timeline import Timeline
 from ..language.censoring import flag_warnings
-from ..language.expression import Expression
-from ..language.syntax import Side, check_unquoted
+from ..language.expression import Expression, is_own
+from ..language.lags import LAG, lags_in
+from ..language.syntax import STATIONARY_GATE, Side, check_unquoted
 from ..tables.frame import Frame, one_column, refuse_disguised
 from ..tables.per_row import effective
-from .chosen import ChosenRows
+from .chosen import ChosenRows, chosen_rows
 from .options import RowOptions
 from .responses import NOT_A_NUMBER, coded_design, family_for, learnt_response
 
@@ -77,6 +80,7 @@ class RowCounts(NamedTuple):
     dropped: int
     lacking_some: int = 0  # of several responses, in rows that have their covariates
     lacking_all: int = 0
+    series: int | None = None  # of a chain with groups
 
     @property
     def unit_count(self) -> int:
@@ -117,11 +121,26 @@ class Training(ChosenRows):
         self._warnings = check_unquoted(sides, frame.names)
         codes = dict.fromkeys(code for side in sides for code in side.factors)
         extra = {n: v for code in codes for n, v in _scope_columns(frame, code, scope).items()}
-        self.source = frame = Frame(frame.table, frame.extra | extra).unshared()
+        frame = Frame(frame.table, frame.extra | extra).unshared()
+        lags = {} if is_own(scope.get(LAG)) else lags_in(codes)
+        lags = {code: lag for code, lag in lags.items() if code not in frame}
+        self.timeline = places = None
+        if lags or options.time is not None or options.transition is not None:
+            chosen = chosen_rows(frame, options.subset)
+            timeline, places = Timeline.learnt(frame, chosen, options.time, options.groups, lags)
+            frame = Frame(frame.table, frame.extra | timeline.lagged(frame, places))
+        self.source = frame
         self._expressions = bound_expressions(frame, sides, scope)
         responses = sides[0].factors if len(sides[0].factors) > 1 else []
-        super().__init__(frame, self._expressions.values(), options, responses)
+        super().__init__(frame, self._expressions.values(), options, responses, places)
         self.gaps.check(options.missing)
+        self.time_columns = {}
+        if places is not None:
+            self.timeline = timeline.with_ends(frame, places, self.keep)
+            self.time_columns = {
+                SERIES: np.unique(places.series[self.keep], return_inverse=True)[1],
+                PERIOD: places.ticks[self.keep] // timeline.clock.step,
+            }
         if self.sample_weights is not None:
             self.sample_weights = effective(self.sample_weights)
         self.row_counts = RowCounts(
@@ -131,6 +150,7 @@ class Training(ChosenRows):
             int(self.gaps.chosen - self.gaps.complete),
             self.lacking_some,
             self.lacking_all,
+            self.series_count,
         )
         self._learnt: dict[str, Learnt] = {}
         self._designs: dict[Side, Design] = {}
@@ -330,6 +350,14 @@ class Training(ChosenRows):
         except DataError:
             return Design("1", ("Intercept",), {}, ((),)), np.ones((len(z), 1))
         return gate, z
+
+    def first_gate(self, side: Side | None) -> tuple[Design, np.ndarray]:
+        """That of a chain, which weighs the first row of each series."""
+        if side is None:
+            side = STATIONARY_GATE if self.series_count is None else Side("1", ((),))
+        periods = pd.Series(self.time_columns[PERIOD])
+        firsts = periods.groupby(self.time_columns[SERIES]).idxmin().to_numpy()
+        return self.independent(*self.design(side), "The gate, on each series' first row", firsts)
 
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._families.combinations import CROSS_VALIDATION, check_options
 from ..._families.registry import class_of
 from ..._formula.encoding.recipes import Recipes
 from ..._model.specification import Response, Specification
@@ -18,6 +19,7 @@ from ..resampling.folds import fold_counts, held_out
 DESCRIPTORS = (
     "formula",
     "gate",
+    "transition",
     "covariance",
     "variance",
     "shared",
@@ -34,6 +36,7 @@ DESCRIPTORS = (
 # Columns that the table has only if some model differs from these.
 _PLAIN = {
     "variance": "~ 1",
+    "transition": "",
     "shared": "",
     "random": "",
     "zeros": "",
@@ -127,6 +130,7 @@ def cross_validate(
     for position, entry in enumerate(entries):
         if entry.estimate is not None:
             source = entry.estimate.with_rows("Cross-validation")
+            check_options(source.setup.specification, [CROSS_VALIDATION])
             series.setdefault((id(source.setup), source.settings), []).append((position, source))
     sweeps = [
         members[0][1].sweep(sorted({entries[position].k for position, _ in members}))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..._formula.encoding.covariates import Covariate, Variations
 from ..._formula.tables.frame import Frame, Rows
+from ..._mixtures.horizon import Which
 from ..._model.sample import Sample
 from ..._support.checks import listed, one_of
 from ..._support.types import Data
@@ -55,19 +56,24 @@ class Population:
     map_all: Callable[[Callable[[Rows, Sample], Any]], list[Any]] | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate, given: Mapping[str, Any], data: Data | None) -> "Population":
-        """One made-up row serves where every variable is `given`."""
+    def of(
+        cls, estimate: Estimate, given: Mapping[str, Any], data: Data | None, which: Which
+    ) -> "Population":
+        """One made-up row serves where every variable is `given`, unless the past matters."""
         inputs = estimate.recipes.inputs
-        if data is None and set(given) >= set(inputs):
+        is_chain = estimate.recipes.transition is not None
+        needs_past = is_chain and which not in ("component_means", "transition")
+        if data is None and set(given) >= set(inputs) and not needs_past:
             data = Frame(pd.DataFrame(given, range(1)), made_up=True)
         if data is not None:
             return cls(*estimate.columns(data))
         if estimate.source is None:
+            other_way = "" if needs_past else f", or give at= a value for each of {listed(inputs)}"
             raise ValueError(
-                "These are averages over rows, which a saved file does not hold. Pass data=, or "
-                f"give at= a value for each of {listed(inputs)}."
+                f"These are averages over rows, which a saved file does not hold. Pass "
+                f"data={other_way}."
             )
-        return cls(*estimate.columns(None), estimate.source.setup.map_rows)
+        return cls(*estimate.columns(None), None if is_chain else estimate.source.setup.map_rows)
 
     def map(self, function: Callable[[Rows, Sample], Result]) -> list[Result]:
         """The function's value on each part of the rows."""

@@ -152,6 +152,11 @@ def boundaries(
     density = estimate.density
     if not density.parameters.holds_gate:
         raise ValueError("boundaries needs a single gate, and this fit has cells. See plot_map().")
+    if estimate.recipes.transition is not None:
+        raise ValueError(
+            "Under a chain the likeliest component depends on the past, so it has no boundary. "
+            "See get_prediction(which='transition')."
+        )
     covariate = numeric_covariate(estimate.covariates(data), variable)
 
     def design_at(values: np.ndarray) -> np.ndarray:
@@ -187,7 +192,7 @@ def step_notes(estimate: Estimate) -> list[Note]:
     described = estimate.source is not None or estimate.known_covariates is not None
     if not described or not estimate.density.parameters.holds_gate:
         return []
-    if not estimate.uncertainty(quiet=True).runaway.any():
+    if estimate.recipes.transition or not estimate.uncertainty(quiet=True).runaway.any():
         return []
     covariates = estimate.covariates()
     notes = []

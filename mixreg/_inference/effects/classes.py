@@ -17,6 +17,7 @@ from ...exceptions import DataError, DataWarning
 from ..errors.bands import Band, Range
 from ..fitted.estimate import Estimate
 from .delta import quantities
+from .moves import chain_share_errors
 
 _AVERAGED_UNITS = 20_000  # enough for an error
 _MOST_LEVELS = 30  # a variable with more is an identifier, which is profiled only on request
@@ -76,6 +77,9 @@ def share_errors(estimate: Estimate) -> np.ndarray:
     unknown = np.full(len(estimate.components), np.nan)
     if estimate.source is None or not density.parameters.holds_gate:
         return unknown
+    if density.recipes.transition is not None:
+        estimate.known_share_errors = chain_share_errors(estimate)
+        return estimate.known_share_errors
     sample = estimate.source.setup.sample
     observation = density.family.observation
     if observation.is_conditional and observation.ends(observation.condition(sample))[0].any():

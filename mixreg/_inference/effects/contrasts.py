@@ -131,7 +131,7 @@ def _rise(density: Density, difference: Difference, which: Which) -> np.ndarray:
     """(rows, quantities): the change in each row, per unit. The density may be an ensemble."""
 
     def predicted(rows: Sample) -> np.ndarray:
-        if which in ("weights", "component_means"):
+        if which in ("weights", "component_means", "transition"):
             found = quantities(density, rows, density.mixtures(rows)[0], which, slopes=False)
             return np.column_stack([quantity.value for quantity in found])
         blocks = (mixtures for _, mixtures in in_blocks(density.deferred(rows)[0]))

@@ -1,15 +1,18 @@
 """Predictions with their derivatives in `params`, for the delta method. It serves every family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..._families.family import MeanSlope
+from ..._membership.chain.chain import transition_matrices
+from ..._membership.chain.gate import TRANSITION
 from ..._mixtures.horizon import AtHorizon, Which
 from ..._mixtures.mixtures import Mixtures, log_sum
-from ..._model.layout import Layout
+from ..._model.layout import Layout, LogitDesign
 from ..._model.links import IDENTITY, LOGIT
 from ..._model.sample import Sample
 from ..errors.bands import Range
@@ -26,6 +29,7 @@ class Quantity:
     mean_slopes: Sequence[MeanSlope]
     by_mean: dict[int, np.ndarray | float]  # by component
     by_logit: dict[int, np.ndarray]
+    logit_designs: Callable[[], Sequence[LogitDesign]]
 
     def gradient(self, shares: np.ndarray | None = None) -> np.ndarray:
         """(rows, dim); or (1, dim) for the average with these shares."""
@@ -36,19 +40,22 @@ class Quantity:
             for k, rate in self.by_mean.items()
             for of_mean in self.mean_slopes
         ]
-        gate = layout.gate_positions
-        z = rows.z[:, : layout.q]
-        for positions, design, slope in terms + [(gate[k], z, s) for k, s in self.by_logit.items()]:
+        terms += [(*self.logit_designs()[k], slope) for k, slope in self.by_logit.items()]
+        for positions, design, slope in terms:
             term = slope[:, None] * design if shares is None else (shares * slope) @ design
             gradient[:, positions] += term
         return gradient[:, :-1]  # fixed entries landed in the last
 
 
 def _of_the_gate(
-    layout: Layout, rows: Sample, mixtures: Mixtures, which: Which
+    layout: Layout,
+    rows: Sample,
+    log_weights: np.ndarray,
+    which: Which,
+    designs: Callable[[], Sequence[LogitDesign]],
 ) -> Iterator[Quantity]:
-    for k, log_weight in enumerate(mixtures.log_weights):
-        others = mixtures.log_weights.copy()
+    for k, log_weight in enumerate(log_weights):
+        others = log_weights.copy()
         others[k] = -np.inf
         log_rest = log_sum(others)
         value = log_weight - log_rest
@@ -57,7 +64,16 @@ def _of_the_gate(
         if which == "weights":
             value = np.exp(log_weight)
             slopes = slopes * np.exp(log_weight + log_rest)
-        yield Quantity(layout, rows, value, (), {}, dict(enumerate(slopes)))
+        yield Quantity(layout, rows, value, (), {}, dict(enumerate(slopes)), designs)
+
+
+def _of_the_moves(density: Density, rows: Sample) -> Iterator[Quantity]:
+    layout, design = density.layout, rows.columns[TRANSITION]
+    by_origin = np.log(transition_matrices(density.parameters, design)).transpose(1, 2, 0)
+    for origin, log_weights in enumerate(by_origin):
+        positions = layout.gate_positions[:, layout.gate_block.leaving(origin)]
+        designs = [LogitDesign(of_state, design) for of_state in positions]
+        yield from _of_the_gate(layout, rows, log_weights, "weights", designs.copy)
 
 
 def quantities(
@@ -68,8 +84,12 @@ def quantities(
     Without `slopes`, only their values are right.
     """
     layout = density.layout
+    designs = cache(partial(density.parameters.logit_designs, rows))
+    if which == TRANSITION:
+        yield from _of_the_moves(density, rows)
+        return
     if which in ("weights", "log_odds"):
-        yield from _of_the_gate(layout, rows, mixtures, which)
+        yield from _of_the_gate(layout, rows, mixtures.log_weights, which, designs)
         return
     instead = which.of_components if isinstance(which, AtHorizon) else None
     means = mixtures.means if instead is None else mixtures.stacked(instead)
@@ -79,7 +99,7 @@ def quantities(
     if which == "component_means":
         for k, j in np.ndindex(mixtures.k, means.shape[2]):
             by_mean: dict[int, Any] = {k: 1.0} if k < layout.k else {}
-            yield Quantity(layout, rows, means[k, :, j], mean_slopes[j], by_mean, {})
+            yield Quantity(layout, rows, means[k, :, j], mean_slopes[j], by_mean, {}, designs)
         return
     described = mixtures.uncured() if instead is None else mixtures
     weights = described.weights
@@ -88,13 +108,15 @@ def quantities(
         with np.errstate(invalid="ignore"):  # where a mean is infinite
             by_logit = weights * (means[..., j] - mean)
         by_mean = dict(enumerate(weights[: layout.k]))
-        yield Quantity(layout, rows, mean, mean_slopes[j], by_mean, dict(enumerate(by_logit)))
+        yield Quantity(
+            layout, rows, mean, mean_slopes[j], by_mean, dict(enumerate(by_logit)), designs
+        )
 
 
 def range_of(density: Density, rows: Sample, which: Which, *, averaged: bool = False) -> Range:
     """Of `quantities`, row after row; or of their averages over the rows."""
-    if which in ("weights", "log_odds"):
-        return Range([LOGIT] if which == "weights" else [IDENTITY])
+    if which in ("weights", "log_odds", TRANSITION):
+        return Range([IDENTITY] if which == "log_odds" else [LOGIT])
     if isinstance(which, AtHorizon):
         return Range([LOGIT], which.highest)
     model = density.layout.specification

@@ -72,6 +72,8 @@ def _remarks(estimate: Estimate, effects: Effects) -> list[Note]:
         texts.append(
             "Each component's effects are averaged over its own rows, weighted by the gate."
         )
+    elif estimate.recipes.transition is not None and request.which != "transition":
+        texts.append("Effects are on one step, given the states that the earlier rows suggest.")
     notes = [remark(text) for text in texts]
     if estimate.density.layout.specification.cure and request.which in (
         "mean",

@@ -277,12 +277,14 @@ class Effects:
             for name, value in _given_values(covariates, request).items()
             if name in recipes.inputs
         }
+        if request.which == "transition" and recipes.transition is not None:
+            covariates = {name: covariates[name] for name in recipes.transition.variables}
         self.counted = (
             _whole_numbers(estimate.columns(request.data)[0], covariates) if request.count else []
         )
         self.bounded = [name for name in self.counted if _is_bounded(estimate, name, request.data)]
         if request.by is None:
-            populations = {None: Population.of(estimate, given, request.data)}
+            populations = {None: Population.of(estimate, given, request.data, request.which)}
         else:
             populations = _subgroups(estimate, request)
         self._tasks = []
@@ -341,7 +343,9 @@ def _largest_change(density: Density, which: Which) -> float:
     if isinstance(which, AtHorizon):
         return which.highest
     is_bounded = set(density.family.range_links) <= OF_PROBABILITIES
-    is_probability = which == "weights" or (is_bounded and "trials" not in density.recipes.columns)
+    is_probability = which in ("weights", "transition") or (
+        is_bounded and "trials" not in density.recipes.columns
+    )
     return 1.0 if is_probability else np.inf
 
 
@@ -358,7 +362,9 @@ def _index(
     levels = [pd.Index(list(is_change), name="variable")]
     if which in ("weights", "component_means"):
         levels.append(estimate.components[: estimate.density.predicted_count])
-    if len(estimate.outputs) > 1 and which != "weights":
+    if which == "transition":
+        levels += estimate.moves
+    elif len(estimate.outputs) > 1 and which != "weights":
         levels.append(estimate.outputs)
     index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
     return index, np.array([is_change[name] for name in index.get_level_values(0)], dtype=bool)

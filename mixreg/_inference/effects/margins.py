@@ -74,7 +74,7 @@ class Margins:
     ) -> "Margins":
         recipes = estimate.recipes
         given = {name: value for name, value in at.items() if name in recipes.inputs}
-        population = Population.of(estimate, given, data)
+        population = Population.of(estimate, given, data, which)
         (whole,) = Population(population.rows, population.sample).map(
             partial(_designs, recipes, which, given)
         )

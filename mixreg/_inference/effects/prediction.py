@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ..._membership.chain.chain import BEFORE
+from ..._membership.chain.gate import TRANSITION
 from ..._mixtures.horizon import AtHorizon, Which
 from ..._model.sample import Sample
 from ..._support.checks import probability
@@ -23,6 +25,7 @@ from .margins import Margins, settings_of
 
 _BLOCK = 500_000  # rows times parameters handled together
 _MATTERS = 0.01  # the weight of other components, from which a row's error rests on the gate
+_STEP = 1e-4  # in standard errors
 _MEAN_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
 
 
@@ -56,9 +59,35 @@ class _InRows:
         return np.array(found)
 
 
+class _AlongSeries(_InRows):
+    """Every parameter also moves the states that the earlier rows suggest."""
+
+    def linearised(self, density: Density, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (values,) = self.values([density])
+        slopes = np.empty((len(values), directions.shape[1]))
+        for j, step in enumerate(_STEP * directions.T):
+            above, below = self.values(
+                [density.at(density.parameters.flat() + s) for s in (step, -step)]
+            )
+            with np.errstate(invalid="ignore"):  # where a mean is infinite
+                slopes[:, j] = (above - below) / (2 * _STEP)
+        return values, slopes
+
+    def values(self, densities: Sequence[Any]) -> np.ndarray:
+        each = [
+            _InRows(d.filtered(self.rows), self.which, self.range).values([d]) for d in densities
+        ]
+        return np.concatenate(each)
+
+
+def _depends_on_the_past(rows: Sample, which: Which) -> bool:
+    return BEFORE in rows.columns and which not in ("component_means", TRANSITION)
+
+
 def _band_in_rows(approximation: Approximation, rows: Sample, which: Which, block: slice) -> Band:
     some = rows.in_units(None).take(block)
-    return approximation.band(_InRows(some, which, range_of(approximation.density, some, which)))
+    kind = _AlongSeries if _depends_on_the_past(rows, which) else _InRows
+    return approximation.band(kind(some, which, range_of(approximation.density, some, which)))
 
 
 def _row_bands(
@@ -66,17 +95,19 @@ def _row_bands(
 ) -> tuple[list[Band], Sample]:
     """One for each block of rows, and the rows."""
     approximation = estimate.approximation()
-    rows = estimate.recipes.encode(estimate.rows(data))
+    rows = estimate.density.encoded(estimate.rows(data))
 
     def encoded(rival: Estimate) -> tuple[Approximation, Sample]:
-        alike = rival.recipes is estimate.recipes
-        return rival.approximation(quiet=True), rows if alike else rival.recipes.encode(
+        alike = rival.recipes is estimate.recipes and rival.recipes.transition is None
+        return rival.approximation(quiet=True), rows if alike else rival.density.encoded(
             rival.rows(data)
         )
 
     rivals = of_rivals(estimate, which, encoded)
     bands = []
     step = max(_BLOCK // estimate.density.layout.dim, 1)
+    if any(_depends_on_the_past(each, which) for each in (rows, *(of for _, of in rivals))):
+        step = max(len(rows), 1)
     for first in range(0, max(len(rows), 1), step):
         block = slice(first, first + step)
         others: list[Intervals] = [_band_in_rows(*rival, which, block) for rival in rivals]
@@ -118,7 +149,7 @@ class _Predictions:
 
 
 class ComponentPredictionResults(_Predictions):
-    """What `MixtureResults.get_prediction` returns for the weights or the components' means.
+    """What `MixtureResults.get_prediction` returns for weights, moves or components' means.
 
     Attributes
     ----------
@@ -130,6 +161,8 @@ class ComponentPredictionResults(_Predictions):
         self, density: Density, bands: Sequence[Band], index: pd.Index, which: Which
     ) -> None:
         self._levels = [index, density.components[: density.predicted_count]]
+        if which == TRANSITION:
+            self._levels = [index, *density.moves]
         if which == "component_means" and len(density.outputs) > 1:
             self._levels.append(density.outputs)
         super().__init__(bands, index, (int(np.prod([len(level) for level in self._levels[1:]])),))

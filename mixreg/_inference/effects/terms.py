@@ -18,11 +18,14 @@ def _positions(density: Density) -> dict[str, np.ndarray]:
     """For each term, (components, coefficients): where they are in `params`."""
     layout = density.layout
     recipes = density.recipes
-    blocks = (
+    blocks = [
         ("", recipes.mean, layout.mean_positions),
         ("gate.", recipes.gate, layout.gate_positions[1:]),
         ("variance.", recipes.variance, layout.free[:, layout["variance"]]),
-    )
+    ]
+    if recipes.transition is not None:
+        of_moves = layout.gate_block.of_moves(layout.gate_positions)[:, 1:]
+        blocks.append(("transition.", recipes.transition, of_moves))
     return {
         prefix + term: places[..., columns].reshape(len(places), -1)
         for prefix, design, places in blocks
@@ -46,7 +49,7 @@ def equality_test(estimate: Estimate, term: Any) -> Any:
     known = {
         name: positions
         for name, positions in _positions(density).items()
-        if not name.startswith("gate.")
+        if not name.startswith(("gate.", "transition."))
     }
     for label, position in zip(density.labels, range(layout.dim), strict=True):
         if label.positive and not label.parts and not label.component:

@@ -52,9 +52,11 @@ def _predictor_slopes(engine: Engine, root: np.ndarray) -> np.ndarray:
         slopes += [
             x @ root[positions] for of_k in layout.mean_positions for positions in of_k[linked]
         ]
-    if layout.q and layout.count > 1:
-        z = _telling_rows(sample.z, conditioning.bases.gate)
-        gates = root[layout.gate_positions]
+    for stretch in layout.gate_block.stretches(conditioning.bases):
+        if layout.count == 1 or not len(stretch.basis):
+            continue
+        z = _telling_rows(stretch.design(sample), stretch.basis)
+        gates = root[layout.gate_positions[:, stretch.columns]]
         # Each component's logit against the average of the others'.
         against_others = (gates - gates.mean(axis=0)) * layout.count / (layout.count - 1)
         slopes += [z @ gate for gate in against_others[layout.count == 2 :]]

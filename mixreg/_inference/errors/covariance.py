@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..._fitting.engine.engine import Engine
 from ..._fitting.search.concluding import Fit
 from ..._fitting.search.regularity import curvature_at
 from ..._formula.training.training import Training
-from ..._model.sample import Sample
+from ..._model.sample import SERIES, Sample
 from ..._rows.setup import Setup
 from ..._support.checks import listed, one_of
 from ..._support.notes import PARAMETERS, Kind, Note, remark
@@ -64,6 +65,8 @@ class CovarianceType:
         """With the default chosen."""
         groups, chosen = setup.row_counts.groups, self
         model = setup.specification
+        if model.membership.follows_time:
+            return self._for_chain(setup.sample)
         if (
             self.name is None
             and groups
@@ -80,6 +83,24 @@ class CovarianceType:
         if chosen.name in (None, "nonrobust"):  # which is no valid error under sampling weights
             return replace(chosen, name="HC0" if setup.sample.surveyed else "nonrobust")
         return chosen
+
+    def _for_chain(self, sample: Sample) -> "CovarianceType":
+        """Its independent units are the series."""
+        series = sample.columns[SERIES]
+        if self.name is None and series.max() + 1 >= _FEWEST_GROUPS:
+            return CovarianceType("cluster", series, by_group=True)
+        if self.name in (None, "nonrobust") and not sample.surveyed:
+            return replace(self, name="nonrobust")
+        if series.max() == 0:
+            raise ValueError(
+                "A sandwich needs independent units, and a chain on one series has none. Leave "
+                "cov_type out, or use bootstrap(kind='parametric')."
+            )
+        if self.clusters is None:
+            return CovarianceType("HC0", series)
+        if pd.Series(self.clusters).groupby(series).nunique().max() > 1:
+            raise DataError("cov_kwds['groups'] splits one of the series. Keep them whole.")
+        return self
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ _RUNAWAY = (
     "overdispersion, or only censored rows)"
 )
 _SEPARATED = "The gate separates the components (a step, not a slope)"
+_NEVER_SEEN = "Some move or first state never occurs, or covariates decide it"
 _NO_VARIANCE = (
     "A variance of the random effects is at its boundary of zero, or a correlation at one"
 )
@@ -48,6 +49,10 @@ def notes_on(flaws: Iterable[Flaw]) -> list[Note]:
     return notes
 
 
+def _separation(engine: Engine) -> str:
+    return _NEVER_SEEN if engine.layout.specification.membership.follows_time else _SEPARATED
+
+
 def without_errors(engine: Engine, fit: Fit, curvature: Curvature) -> list[Flaw]:
     """Why some parameters have no standard error."""
     layout = engine.layout
@@ -66,7 +71,7 @@ def without_errors(engine: Engine, fit: Fit, curvature: Curvature) -> list[Flaw]
         Flaw(
             curvature.separated,
             Kind.RUNAWAY,
-            f"{_SEPARATED}, so these {none}",
+            f"{_separation(engine)}, so these {none}",
             f"{_LEAVE_PRIOR_OUT} The other errors stay valid.",
         ),
         Flaw(
@@ -112,7 +117,12 @@ def held_by_the_prior(engine: Engine, fit: Fit) -> list[Flaw]:
     return [
         Flaw(curvature.emptied, Kind.RUNAWAY, f"{_EMPTIED}. These {held}"),
         Flaw(curvature.runaway, Kind.RUNAWAY, f"{_RUNAWAY}, so they {held}", means_little),
-        Flaw(curvature.separated, Kind.RUNAWAY, f"{_SEPARATED}, so these {held}", means_little),
+        Flaw(
+            curvature.separated,
+            Kind.RUNAWAY,
+            f"{_separation(engine)}, so these {held}",
+            means_little,
+        ),
         Flaw(
             curvature.on_boundary,
             Kind.RUNAWAY,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._fitting.engine.engine import Engine
 from ..._fitting.engine.units import Units
+from ..._membership.chain.steps import in_time_order
 from ..._model.sample import Sample
 
 _RARE = 0.1  # the leverage from which residuals are too few to measure a variance,
@@ -39,20 +40,25 @@ class Leverages(NamedTuple):
 def _designs(
     engine: Engine, theta: np.ndarray, units: Units
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Conditioned designs with their rows' weights: each component's mean, then the gate.
+    """Conditioned designs with their rows' weights: each component's mean, then each gate.
 
-    A constant comes last, with the weights of each component and of the gate.
+    A constant comes last, with each of those weights.
     """
     sample = units.sample
     bases = engine.data.conditioning.bases
-    q = engine.layout.q
     x = sample.x @ np.linalg.inv(bases.mean)
-    z = sample.z[:, :q] @ np.linalg.inv(bases.gate[:q, :q])
-    claims = sample.by_row(engine.posteriors(theta)[units.lanes]).T * sample.row_weights
+    posteriors = engine.with_fixed(engine.posteriors(theta))
+    claims = sample.by_row(posteriors[units.lanes]).T * sample.row_weights
     of_gate = np.zeros(len(sample))
     of_gate[sample.leaders] = sample.unit_counts
+    if engine.data.steps is not None:  # a chain's gate sees the first rows
+        order, gaps = in_time_order(sample)
+        of_gate[order[gaps > 0]] = 0.0
     ones = np.ones((len(sample), 1))
-    designs = [(x, weights) for weights in claims] + [(z, of_gate)]
+    designs = [(x, weights) for weights in claims[: engine.layout.k]]
+    stretches = engine.layout.gate_block.stretches(bases)
+    for stretch, weights in zip(stretches, [of_gate, *claims], strict=False):
+        designs.append((stretch.design(sample) @ np.linalg.inv(stretch.basis), weights))
     return designs + [(ones, weights) for _, weights in designs]
 
 
@@ -111,7 +117,7 @@ def leverages_of(
     layout = engine.layout
     bases = engine.data.conditioning.bases
     spectra = _spectra(engine, theta, sample, clusters)
-    overall = [values[0] for values, _ in spectra[layout.k + 1 :]]
+    overall = [values[0] for values, _ in spectra[len(spectra) // 2 :]]
     root = np.vstack([root, np.zeros(root.shape[1])])  # for the entries that are fixed
     directions = []
     leverages = []
@@ -129,11 +135,12 @@ def leverages_of(
             add((bases.mean @ root[positions]).T @ combinations, values)
         others = layout.free[k, layout.means.stop : layout.gate.start]
         add(root[others].T, np.full(len(others), overall[k]))
-    values, combinations = spectra[layout.k]
-    for positions in layout.gate_positions[1:]:
-        # Membership is drawn once for each unit, so a rare level there needs no t quantile.
-        slopes = bases.gate[: layout.q, : layout.q] @ root[positions]
-        add(slopes.T @ combinations, values, counted=overall[-1])
+    for number, stretch in enumerate(layout.gate_block.stretches(bases), layout.k):
+        values, combinations = spectra[number]
+        for positions in layout.gate_positions[1:, stretch.columns]:
+            # Membership is drawn once for each unit, so a rare level there needs no t quantile.
+            slopes = stretch.basis @ root[positions]
+            add(slopes.T @ combinations, values, counted=overall[number])
 
     lengths = np.linalg.norm(vectors := np.hstack(directions), axis=0)
     moving = lengths > 0

@@ -26,7 +26,8 @@ _CLOSE = 0.05  # in the root of twice the fall, from which Newton's correction f
 _MOST_POINTS = 25
 _CLIMB_STEPS = 60
 _TOLERANCE = 1e-3
-_LINEAR = ("mean", "shared", "gate", "variance")  # parameters that are linear in theta
+_LOGITS = "gate", "transition"
+_LINEAR = ("mean", "shared", "variance", *_LOGITS)  # parameters that are linear in theta
 
 
 class _Point(NamedTuple):
@@ -222,7 +223,7 @@ class _Side(NamedTuple):
         stiffness = _SOFT
         for _ in range(_MOST_POINTS):
             far = inside.place + max(step, _FARTHEST * first)
-            if self.label.kind == "gate" and self._is_a_step(inside, estimate, far):
+            if self.label.kind in _LOGITS and self._is_a_step(inside, estimate, far):
                 break
             if (found := self.drawn(inside, inside.place + step, stiffness / step)) is None:
                 if step < first / _FARTHEST:

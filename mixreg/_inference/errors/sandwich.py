@@ -71,8 +71,11 @@ def _totals(engine: Engine, units: Units, theta: np.ndarray) -> Any:
             claims.sum(axis=1),
             (claims**2).sum(axis=1),
         )
+    owners: Any = slice(None)
+    if data.steps is not None:  # a step that was not seen has a score too
+        lanes, owners = np.arange(lanes_in_all), data.steps.owner
     members = sparse.csr_array(
-        (counts, (lanes, clusters)), shape=(lanes_in_all, clusters.max() + 1)
+        (counts[owners], (lanes, clusters[owners])), shape=(lanes_in_all, clusters.max() + 1)
     )
     sums = np.zeros((clusters.max() + 1, engine.layout.dim))
     for block, scores in _scores(engine, theta):

@@ -39,6 +39,8 @@ class Average(MixtureSource):
     table: pd.DataFrame  # a row for each member, with its weight
     fits: Sequence[Estimate] = ()  # none once it has been saved
 
+    has_one_density = False
+
     @property
     def weights(self) -> np.ndarray:
         return self.table["weight"].to_numpy()
@@ -71,13 +73,17 @@ class Average(MixtureSource):
 
     def deferred(self, data: Data | None, *, response: bool = False) -> tuple[Deferred, Sample]:
         encoded: dict[int, Sample] = {}
-        for member, member_rows in self._with_rows(data):
-            if id(member.recipes) not in encoded:
-                encoded[id(member.recipes)] = member.recipes.encode(member_rows, response=response)
+        # Rows under a chain carry the probabilities of its own states.
+        keys = [
+            id(member if member.recipes.transition else member.recipes) for member in self.members
+        ]
+        for key, (member, member_rows) in zip(keys, self._with_rows(data), strict=True):
+            if key not in encoded:
+                encoded[key] = member.encoded(member_rows, response=response)
         rows, *others = encoded.values()
         if not all(other.index.equals(rows.index) for other in others):
             raise ValueError("The fits hold their rows in different orders: pass data.")
-        samples = [encoded[id(member.recipes)] for member in self.members]
+        samples = [encoded[key] for key in keys]
         take = partial(_pooled, self.members, samples, self.weights, response)
         return Deferred.of(take, len(rows)), rows
 

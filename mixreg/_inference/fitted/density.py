@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from ..._families.family import Family
 from ..._formula.encoding.recipes import Recipes
 from ..._membership import membership_of
 from ..._membership.by_group import check_gate_is_constant, complete_groups
+from ..._membership.chain.gate import TRANSITION
 from ..._mixtures.horizon import AtHorizon, Which, with_horizon
 from ..._mixtures.mixtures import Deferred, Mixtures
 from ..._model.blocks import Label
@@ -31,6 +32,8 @@ def _item_index(pairs: Sequence[tuple[str, Any]]) -> pd.MultiIndex:
 class MixtureSource(ABC):
     """Anything that gives a mixture for each row: a density, a fit, or an average of fits."""
 
+    has_one_density = True
+
     @property
     def responses(self) -> Sequence[str]:
         return self.lead.recipes.responses
@@ -47,6 +50,11 @@ class MixtureSource(ABC):
         if model.response_count == 1 and model.categorical:
             return pd.Index(model.response.levels, name="level")
         return pd.Index(model.outputs(self.responses), name="response")
+
+    @property
+    def moves(self) -> list[pd.Index]:
+        """The levels of an index of a chain's moves."""
+        return [self.components.rename("from"), self.components.rename("to")]
 
     @property
     def binary_items(self) -> dict[str, list[Any]]:
@@ -73,7 +81,9 @@ class MixtureSource(ABC):
 
     def quantity(self, which: Any, horizon: Any, names: tuple[str, ...]) -> Which:
         """From the user's arguments. The probabilities of a categorical response are its means."""
-        which = with_horizon(which, horizon, (*names, "prob"))
+        which = with_horizon(which, horizon, (*names, "prob", TRANSITION))
+        if which == TRANSITION and not (self.has_one_density and self.lead.recipes.transition):
+            raise ValueError("which='transition' needs one fit that was given transition=.")
         if isinstance(which, AtHorizon) and len(self.outputs) > 1:
             raise ValueError(
                 f"which={which.name!r} is for one numeric response. For one of several, use "
@@ -199,13 +209,21 @@ class Density(MixtureSource):
     def params(self) -> pd.Series:
         return pd.Series(self.parameters.flat(), list(map(str, self.labels)))
 
-    def at(self, params: np.ndarray) -> "Density":
+    def reordered(self, order: np.ndarray, names: Sequence[str] | None) -> Self:
+        """In which component j is the old order[j]."""
+        return replace(self, parameters=self.parameters.reordered(order), names=names)
+
+    def encoded(self, data: Data | None, *, response: bool = False) -> Sample:
+        """The designs on some data, with all that is needed to read each row on its own."""
+        return self.recipes.encode(data, response=response)
+
+    def at(self, params: np.ndarray) -> Self:
         """With other values of `params`."""
         matrix = self.layout.from_flat(params).matrix
         return replace(self, parameters=replace(self.parameters, matrix=matrix))
 
     def mixtures(self, data: Data | None, *, response: bool = False) -> tuple[Mixtures, Sample]:
-        rows = self.recipes.encode(data, response=response)
+        rows = self.encoded(data, response=response)
         mixtures = self.family.mixtures(self.parameters, rows)
         return mixtures if response else mixtures.predictive(), rows
 

@@ -1,10 +1,17 @@
-"""Cautions for rows that are not independent: along a dated index, or within groups."""
+"""Cautions for rows that are not independent: along time, or within groups."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..._families import allows
 from ..._fitting.search.concluding import Fit
+from ..._formula.encoding.timeline import is_dated
+from ..._membership.chain.gate import TRANSITION
+from ..._membership.chain.steps import in_time_order
+from ..._mixtures.mixtures import Mixtures
+from ..._observation.residuals import randomised_tails
 from ..._rows.setup import Setup
 from ..._support.notes import Kind, Note
 
@@ -18,24 +25,54 @@ def _ranked(residuals: np.ndarray) -> np.ndarray:
     return np.nan_to_num(((ranks - ranks.mean()) / ranks.std(ddof=0)).to_numpy())
 
 
-def _along_time(setup: Setup, fit: Fit) -> list[Note]:
+def _in_time_order(setup: Setup) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rows along time, and which of them follow the one before; None if there is no time."""
     sample = setup.sample
-    if (
-        not isinstance(sample.index, pd.DatetimeIndex | pd.PeriodIndex)
-        or not sample.index.is_unique
-    ):
-        return []
-    centres = setup.family.mixtures(fit.parameters, sample).predictive().marginal(0).centre()
-    residuals = _ranked(sample.y[:, 0] - centres)[sample.index.argsort()]
-    correlation = np.mean(residuals[1:] * residuals[:-1])
-    if abs(correlation) < max(_MATERIAL, _CLEAR / np.sqrt(len(residuals))):
-        return []
-    finding = (
-        f"The residuals are serially correlated along the dated index ({correlation:.2f} from one "
-        "row to the next). The errors and criteria suppose independent rows, so they cannot be "
-        "trusted."
+    if columns := setup.designs.training.time_columns:
+        order, gaps = in_time_order(replace(sample, columns=columns))
+        return order, gaps[1:] == 1
+    if is_dated(sample.index) and sample.index.is_unique:
+        return sample.index.argsort(), np.ones(len(sample) - 1, dtype=bool)
+    return None
+
+
+def _one_step_ranks(setup: Setup, fit: Fit) -> np.ndarray:
+    """Of each first response in its law given the earlier rows, which makes them independent."""
+    sample, family = setup.sample, setup.family
+    log_weights = family.mix(fit.parameters, sample).log_weights
+    mixtures = Mixtures(log_weights, family.all_laws(fit.parameters, sample))
+    first = replace(sample, y=sample.y[:, :1])
+    shares = np.random.default_rng(0).random(len(sample))
+    below, _ = randomised_tails(
+        mixtures.predictive().marginal(0), family.observation, first, shares
     )
-    advice = "Add the previous response to the formula, or model the changes."
+    return _ranked(below)
+
+
+def _along_time(setup: Setup, fit: Fit) -> list[Note]:
+    if (found := _in_time_order(setup)) is None or not found[1].any():
+        return []
+    order, follows = found
+    sample, family = setup.sample, setup.family
+    is_chain = setup.specification.membership.follows_time
+    if is_chain:
+        residuals = _one_step_ranks(setup, fit)[order]
+    else:
+        centres = family.mixtures(fit.parameters, sample).predictive().marginal(0).centre()
+        residuals = _ranked(sample.y[:, 0] - centres)[order]
+    correlation = np.mean((residuals[1:] * residuals[:-1])[follows])
+    if abs(correlation) < max(_MATERIAL, _CLEAR / np.sqrt(follows.sum())):
+        return []
+    rows = "rows that are independent given their states" if is_chain else "independent rows"
+    finding = (
+        f"The residuals are serially correlated ({correlation:.2f} from one row to the next). The "
+        f"errors and criteria suppose {rows}, so they "
+        "cannot be trusted."
+    )
+    remedies = "add the previous response to the formula, as in lag(y, 1), or model the changes."
+    advice = remedies.capitalize()
+    if not is_chain and allows(setup.specification, TRANSITION):
+        advice = f"For regimes that last, pass transition='~ 1'. Or else {remedies}"
     return [Note(Kind.DEPENDENT_ROWS, finding, advice)]
 
 

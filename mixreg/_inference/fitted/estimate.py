@@ -26,6 +26,7 @@ from ..errors.covariance import CovarianceType, Uncertainty
 from ..errors.profile import Profiler
 from .alternatives import simpler_explanations
 from .approximation import Approximation
+from .chain_density import fitted_density
 from .density import Density, MixtureSource
 from .dependence import dependence_notes
 from .smooths import small_bases
@@ -64,6 +65,7 @@ class Estimate(MixtureSource):
     known_covariates: dict[str, Covariate] | None = None
     known_ends: dict[float, np.ndarray] = field(default_factory=dict)  # of profiles, by alpha
     known_share_errors: np.ndarray | None = None
+    known_move_errors: np.ndarray | None = None  # (errors and reaches, from, to)
     known_approximation: Approximation | None = None
     choice: "Choice | None" = None  # of a selection's pick
 
@@ -74,7 +76,8 @@ class Estimate(MixtureSource):
         cov_type = str(source.covariance_type.name)
         statistics = FitStatistics.of(setup, fit, source.settings, cov_type, notes)
         count = 0 if fit.restrictions is None else len(fit.restrictions.values)
-        return cls(Density(setup.recipes, fit.parameters, None, count), statistics, source)
+        density = fitted_density(setup.recipes, fit.parameters, setup.sample, count)
+        return cls(density, statistics, source)
 
     @property
     def lead(self) -> Density:
@@ -174,10 +177,12 @@ class Estimate(MixtureSource):
     def columns(self, data: Data | None) -> tuple[Rows, Sample]:
         """The covariates of the complete rows, as the user has them and as designs."""
         if data is None and self.source is not None:
-            return self.source.setup.designs.training.rows, self.source.setup.sample
+            return self.source.setup.designs.training.rows, self.density.encoded(
+                self.source.setup.sample
+            )
         recipes = self.density.recipes
         frame = recipes.frame(data)
-        sample = recipes.encode(frame)
+        sample = self.density.encoded(frame)
         sample = sample.in_units(recipes.units_in(frame))
         if not (complete := ~np.isnan(sample.x[:, 0])).any():
             raise DataError("The data have no row in which all covariates are known.")

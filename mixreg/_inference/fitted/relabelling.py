@@ -71,7 +71,7 @@ def _mapped(
         untrusted=None if untrusted is None else np.abs(change) @ untrusted > 0,
     )
     return Approximation(
-        replace(density, parameters=density.parameters.reordered(order), names=names),
+        density.reordered(order, names),
         uncertainty,
         bends and bends._replace(points=bends.points @ change.T),
         approximation.mode and _mapped(approximation.mode, order, names),
@@ -104,11 +104,12 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
         notes=_renumbered(statistics.notes, order, change),
     )
     if (source := estimate.source) is not None:
-        moved = replace(density, parameters=density.parameters.reordered(order), names=names)
+        moved = density.reordered(order, names)
         source = replace(source, fit=source.fit.reordered(order))
         return Estimate(moved, statistics, source, choice=estimate.choice)
     approximation = _mapped(estimate.approximation(quiet=True), order, names)
     share_errors = estimate.known_share_errors
+    of_moves = estimate.known_move_errors
     return replace(
         estimate,
         density=approximation.density,
@@ -119,4 +120,5 @@ def relabelled(estimate: Estimate, order: Any, names: Sequence[str] | None) -> E
             alpha: _moved_ends(ends, change) for alpha, ends in estimate.known_ends.items()
         },
         known_share_errors=None if share_errors is None else share_errors[every],
+        known_move_errors=None if of_moves is None else of_moves[:, every][:, :, every],
     )

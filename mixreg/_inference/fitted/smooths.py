@@ -38,6 +38,8 @@ def in_a_basis(layout: Layout) -> np.ndarray:
 
 def title(curve: Curve) -> str:
     smooth = curve.smooth
+    if smooth.block == "transition":
+        return f"from {curve.component}: {smooth.name}"
     return smooth.name if smooth.block == "mean" else f"{smooth.block}: {smooth.name}"
 
 
@@ -71,7 +73,9 @@ def flatness_test(estimate: "Estimate", curve: Curve) -> tuple[float, int, float
 
 def owner(layout: Layout, curve: Curve) -> int | None:
     """The component under which a table lists it: a gate of two describes the second."""
-    return 1 if curve.smooth.block == "gate" and layout.count == 2 else curve.component
+    if curve.smooth.is_in_logits:
+        return 1 if layout.count == 2 else None
+    return curve.component
 
 
 def smooth_table(estimate: "Estimate") -> pd.DataFrame:

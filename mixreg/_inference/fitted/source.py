@@ -71,7 +71,7 @@ class Source:
         engine = self.engine().with_prior(self.searched.penalty.prior)
         found = []
         for theta, llf in close[:_MOST_OPTIMA]:
-            theta = theta[matching_order(engine, self.fit.theta, theta)]
+            theta = engine.layout.rearranged(theta, matching_order(engine, self.fit.theta, theta))
             source = replace(self, fit=self.fit.at(theta, llf, engine.layout))
             found.append(
                 Approximation(

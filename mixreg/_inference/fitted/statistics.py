@@ -73,6 +73,7 @@ class FitStatistics:
     entropy: float = np.nan
     effective_units: float | None = None  # under sampling weights
     g_squared: list[float] | None = None  # with its degrees of freedom
+    n_series: int | None = None  # of a chain with groups
 
     @classmethod
     def of(
@@ -89,6 +90,7 @@ class FitStatistics:
             llf=fit.llf,
             nobs=row_counts.nobs,
             n_groups=row_counts.groups,
+            n_series=row_counts.series,
             n_dropped=row_counts.dropped,
             converged=fit.converged,
             shares=fit.shares.tolist(),
@@ -152,7 +154,8 @@ class FitStatistics:
     @property
     def counts(self) -> dict[str, int]:
         """Beside the rows, by their names in a table."""
-        return {"Groups": self.n_groups} if self.n_groups else {}
+        counts = {"Groups": self.n_groups, "Series": self.n_series}
+        return {name: count for name, count in counts.items() if count}
 
     def reordered(self, order: Sequence[int]) -> "FitStatistics":
         """With the shares in this order."""
@@ -248,6 +251,7 @@ def _g_squared(setup: Setup, fit: Fit) -> list[float] | None:
     has_gaps = any(law.gaps for law in model.responses)
     tabular = all(sizes) and not has_gaps and model.response_count > 1
     plain = sample.rows_are_units and not sample.surveyed and not setup.recipes.inputs
+    plain &= not model.membership.follows_time
     if not (tabular and plain and sample.nobs == setup.row_counts.nobs):
         return None
     cells = pd.util.hash_pandas_object(pd.DataFrame(sample.y), index=False)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._families.combinations import THREE_STEPS, check_options
 from ..._formula.encoding.design import Design
 from ..._support.checks import one_of
 from ..._support.notes import Kind, Note, ranked, remark
@@ -95,6 +96,7 @@ def units_of(estimate: Estimate, method: str, purpose: str) -> TrainingUnits:
     one_of(method, "method", METHODS)
     if len(estimate.components) < 2:
         raise ValueError(f"{purpose} compares components, and the fit has one. Fit at least two.")
+    check_options(estimate.density.layout.specification, [THREE_STEPS])
     return TrainingUnits(estimate, purpose)
 
 

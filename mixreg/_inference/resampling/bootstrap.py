@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ..._model.sample import SERIES
 from ..._support.caller import warn
 from ..._support.checks import listed
 from ...exceptions import InferenceWarning
@@ -13,7 +14,7 @@ from ..errors.leverage import leverages_of
 from ..errors.sandwich import scatter_of
 from ..fitted.estimate import Estimate
 from .outcomes import BootstrapResults
-from .resampling import Bootstrap, Resampling
+from .resampling import Bootstrap, Resampling, recursion_of
 
 _MOST_FAILED = 0.05  # of the resamples, before a warning
 _RARE_SHARE = 0.25  # of a parameter's variance: with more from rare levels, it rests on them
@@ -34,7 +35,17 @@ def bootstrapped(
     params = estimate.density.params
     sample = source.setup.all_rows("The bootstrap")
     clusters = source.covariance_type.clusters
-    samples = resampling.run(Bootstrap(sample, source.searched, source.fit, parametric, clusters))
+    if source.setup.recipes.transition is not None and clusters is None:
+        clusters = sample.columns[SERIES] if sample.columns[SERIES].any() else None
+        if clusters is None and not parametric:
+            raise ValueError(
+                "Resampling the rows of one series would break their order in time. Pass "
+                "kind='parametric'."
+            )
+    recursion = recursion_of(source.setup)
+    samples = resampling.run(
+        Bootstrap(sample, source.searched, source.fit, parametric, clusters, recursion)
+    )
     failed = resampling.count - len(samples)
     if failed > _MOST_FAILED * resampling.count:
         warn(

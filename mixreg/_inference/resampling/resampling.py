@@ -16,10 +16,12 @@ from ..._mixtures.fixed import NO_PLACE
 from ..._model.layout import Parameters
 from ..._model.sample import Sample
 from ..._model.specification import Specification
+from ..._rows.setup import Setup
 from ..._support.checks import entropy_of, resample_count
 from ..._support.parallel import WorkerPool, run_tasks, working
 from ..._support.types import Seed
 from ...exceptions import FitError
+from ..fitted.recursion import Recursion, lagged_responses
 
 _TASK_SIZE = 5
 
@@ -79,12 +81,28 @@ def drawn_copies(
     return counts * np.bincount(rng.integers(total, size=total), minlength=total)[clusters]
 
 
-def simulated(sample: Sample, parameters: Parameters, rng: np.random.Generator) -> Sample:
-    """The same covariates with responses drawn from the model."""
+def recursion_of(setup: Setup) -> Recursion | None:
+    """Where the response is lagged."""
+    if not lagged_responses(setup.recipes):
+        return None
+    return Recursion(setup.recipes, setup.designs.training.rows, setup.sample)
+
+
+def simulated(
+    sample: Sample,
+    parameters: Parameters,
+    rng: np.random.Generator,
+    recursion: Recursion | None = None,
+) -> Sample:
+    """The same covariates with responses drawn from the model, and with their lags."""
     sample = sample.expanded()
     family = family_of(parameters.layout.specification)
     if family.specification.noise:
         raise ValueError(NO_PLACE)
+    if recursion is not None:
+        drawn = recursion.drawn(parameters, rng)[1]
+        columns = {name: drawn.columns[name] for name in sample.columns}
+        return replace(drawn, columns=columns)
     return family.recorded(sample, family.simulate(parameters, sample, rng)[1])
 
 
@@ -97,11 +115,12 @@ class Bootstrap:
     fit: Fit
     parametric: bool
     clusters: np.ndarray | None
+    recursion: Recursion | None = None
 
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> np.ndarray | None:
         fit = self.fit
         sample = (
-            simulated(self.sample, fit.parameters, rng)
+            simulated(self.sample, fit.parameters, rng, self.recursion)
             if self.parametric
             else self.sample.with_units(drawn_copies(self.sample, self.clusters, rng))
         )
@@ -116,6 +135,7 @@ class LikelihoodRatio:
 
     sweep: Sweep
     null: Parameters | None = None
+    recursion: Recursion | None = None
 
     def fits(self, sample: Sample, settings: SearchSettings, pool: WorkerPool) -> tuple[Fit, Fit]:
         smaller, larger = replace(self.sweep, sample=sample, settings=settings).run(pool)[0][-2:]
@@ -126,5 +146,6 @@ class LikelihoodRatio:
     def __call__(self, rng: np.random.Generator, pool: WorkerPool) -> float:
         assert self.null is not None
         settings = replace(self.sweep.settings, entropy=int(rng.integers(2**63)))
-        smaller, larger = self.fits(simulated(self.sweep.sample, self.null, rng), settings, pool)
+        sample = simulated(self.sweep.sample, self.null, rng, self.recursion)
+        smaller, larger = self.fits(sample, settings, pool)
         return 2 * (larger.llf - smaller.llf)

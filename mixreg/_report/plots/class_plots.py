@@ -41,7 +41,10 @@ def trajectories(shown: PlotData) -> Any:
     name = shown.responses[0]
     rows = estimate.density.recipes.encode(estimate.rows(shown.data), response=True, by_group=True)
     if rows.groups is None:
-        raise ValueError("Trajectories are those of groups: fit the model with groups=.")
+        raise ValueError(
+            "Trajectories are those of groups that keep their component: fit the model with "
+            "groups=. For a chain, use plot_regimes."
+        )
     if len(shown.responses) > 1:
         raise ValueError(f"Name the response= to draw: {listed(shown.responses)}.")
     y, label = shown.rescaled(name)

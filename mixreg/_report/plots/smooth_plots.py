@@ -38,7 +38,7 @@ def _band(estimate: Estimate, curve: Curve, positions: np.ndarray, basis: np.nda
 def _copies(estimate: Estimate, curve: Curve) -> list[tuple[int | None, np.ndarray]]:
     """Each component that it is drawn for, with its coefficients' places."""
     positions = curve.positions(estimate.density.layout)
-    if curve.smooth.block == "gate":
+    if curve.smooth.is_in_logits:
         return list(enumerate(positions, 1))
     return [(curve.component if len(estimate.components) > 1 else None, positions[0])]
 

@@ -12,6 +12,7 @@ from ..._inference.criteria.entries import component_texts, family_text
 from ..._inference.effects.boundaries import step_notes
 from ..._inference.effects.choice import GIVEN_K, allows_for_choice
 from ..._inference.effects.classes import share_band
+from ..._inference.effects.moves import duration_table, matrix_band
 from ..._inference.fitted.estimate import Estimate
 from ..._inference.fitted.smooths import curves_of, in_a_basis, smooth_table
 from ..._model.blocks import Label
@@ -62,6 +63,8 @@ def _what_ratios_are(estimate: Estimate, ratios: np.ndarray) -> str:
             names.append(f"those of {subject} are {ratio}s")
     if any(label.kind == "gate" for label in estimate.density.labels):
         names.append("those of the gate are odds ratios")
+    if any(label.origin is not None for label in estimate.density.labels):
+        names.append("those of the moves are odds ratios")
     return ", and ".join(names)
 
 
@@ -76,6 +79,12 @@ def coefficients(estimate: Estimate, alpha: float, eform: bool) -> tuple[pd.Data
         "ratio of 1."
     )
     return exponentiated(frame, ratios != ""), [note]
+
+
+def _listed_name(estimate: Estimate, k: int) -> str:
+    if k < estimate.density.layout.k:
+        return f"Component {component_name(estimate, k)}"
+    return short_name(estimate, k).capitalize()
 
 
 def _shares(estimate: Estimate, alpha: float) -> Table:
@@ -95,12 +104,33 @@ def _shares(estimate: Estimate, alpha: float) -> Table:
         ]
     ]
     for k, (share, error, interval) in enumerate(zip(shares, errors, ends, strict=True)):
-        name = (
-            f"Component {component_name(estimate, k)}"
-            if k < estimate.density.layout.k
-            else short_name(estimate, k).capitalize()
+        rows.append(
+            [_listed_name(estimate, k), *cells_of([share, error, 0, 0, *interval], tested=False)]
         )
-        rows.append([name, *cells_of([share, error, 0, 0, *interval], tested=False)])
+    return Table(rows, "lrrrrrr", decimals=True)
+
+
+def _matrix(estimate: Estimate) -> Table:
+    band = matrix_band(estimate)
+    names = [short_name(estimate, k) for k in range(len(estimate.components))]
+    values, errors = (each.reshape(len(names), -1) for each in (band.value, band.error))
+    has_covariates = estimate.recipes.transition and estimate.recipes.transition.variables
+    heading = "Mean transition matrix" if has_covariates else "Transition matrix"
+    rows = [[f"{heading} (std err)", *(f"to {name}" for name in names)]]
+    for name, chances, of_chances in zip(names, values, errors, strict=True):
+        cells = [
+            fixed(chance) if np.isnan(error) else Number(f"{fixed(chance)} ({fixed(error)})")
+            for chance, error in zip(chances, of_chances, strict=True)
+        ]
+        rows.append([f"from {name}", *cells])
+    return Table(rows, "l" + "r" * len(names))
+
+
+def _durations(estimate: Estimate, alpha: float) -> Table:
+    rows = [["Expected stay", "periods", "std err", "", "", *heads(alpha)[4:]]]
+    for k, (length, error, *interval) in enumerate(duration_table(estimate, alpha)):
+        cells = cells_of([length, error, 0, 0, *interval], tested=False)
+        rows.append([_listed_name(estimate, k), *cells])
     return Table(rows, "lrrrrrr", decimals=True)
 
 
@@ -117,14 +147,14 @@ def _overview(estimate: Estimate) -> Table:
     recipes = estimate.density.recipes
     layout = estimate.density.layout
     model = layout.specification
-    formulas = [("Formula:", recipes.formula), ("Gate:", f"~ {recipes.gate.text}")]
+    texts = recipes.texts
+    formulas = [("Formula:", recipes.formula), ("Gate:", texts["gate"])]
     formulas = formulas[: 1 + (layout.count > 1)]
     if layout.r:
         formulas.append(("Variance:", f"~ {recipes.variance.text}"))
-    texts = recipes.texts
     formulas += [
         (f"{name.capitalize()}:", texts[name])
-        for name in ("shared", "random", "zeros")
+        for name in ("transition", "shared", "random", "zeros")
         if name in texts
     ]
     formulas += [(f"{option.capitalize()}:", name) for option, name in recipes.columns.items()]
@@ -196,7 +226,7 @@ def share_text(estimate: Estimate, k: int, decimals: int) -> str:
     """A component's share of the independent units, which are named where there are groups."""
     statistics = estimate.statistics
     share = f"{statistics.unit_shares[k]:.{decimals}%}"
-    return f"{share} of {statistics.shared_out}" if statistics.counts else share
+    return f"{share} of {statistics.shared_out}" if statistics.n_groups else share
 
 
 def component_name(estimate: Estimate, k: int) -> str:
@@ -241,6 +271,11 @@ def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
     if k is None:
         rank = (1, 0)
         heading = "All components"
+    elif label.origin is not None:
+        rank = (3, label.origin)
+        heading = (
+            f"Moves from {short_name(estimate, label.origin)}, against to {estimate.components[0]}"
+        )
     elif label.kind == "gate":
         rank = (2, k)
         heading = f"Gate: {short_name(estimate, k)} against {estimate.components[0]}"
@@ -286,6 +321,8 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
         rank, heading = _place(label, estimate)
         # Zero is no hypothesis for a variance or for degrees of freedom.
         cells = [caption(label), *cells_of(row, tested=not label.positive)]
+        if label.origin is not None:
+            cells[0] = f"to {short_name(estimate, label.component or 0)}: {cells[0]}"
         head = [
             heading,
             *heads(alpha, "ratio" if marked and rank not in plain else "coef", statistic),
@@ -293,9 +330,12 @@ def summarise(estimate: Estimate, alpha: float, title: str | None, eform: bool =
         blocks.setdefault(rank, [head]).append(cells)
     tables = [Table(blocks[rank], "lrrrrrr", decimals=True) for rank in sorted(blocks)]
     tables += [_smooths(estimate)] if curves_of(estimate.density.layout) else []
+    if estimate.recipes.transition is not None and len(estimate.components) > 1:
+        tables += [_matrix(estimate), _durations(estimate, alpha)]
     tables += [_shares(estimate, alpha)] if len(estimate.components) > 1 else []
     if title is None:
-        title = f"Mixture of {estimate.density.family.heading} Regressions"
+        kind = "Mixture" if estimate.recipes.transition is None else "Markov Mixture"
+        title = f"{kind} of {estimate.density.family.heading} Regressions"
     return Summary(
         title,
         [_overview(estimate), *tables],

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._inference.effects.classes import share_errors
+from ..._inference.effects.moves import matrix_band
 from ..._inference.fitted.estimate import Estimate
 from ..._inference.fitted.smooths import curves_of, flatness_test, in_a_basis
 from ..._inference.fitted.smooths import title as smooth_title
@@ -22,7 +23,8 @@ from .term_names import Term, terms_of
 _STARS = (0.05, 0.01, 0.001)
 _MOST_DIGITS = 8
 _BLANK = Number("")
-_MEANS, _SPREADS, _GATE, _SHARES = range(4)
+_MEANS, _SPREADS, _GATE, _MOVES, _MATRIX, _SHARES = range(6)
+_HEADINGS = {_GATE: "Gate (membership)", _MOVES: "Moves (log odds)", _MATRIX: "Transition matrix"}
 
 
 class Cell(NamedTuple):
@@ -113,6 +115,8 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
     for label, row, untrusted in rows:
         section = {"mean": _MEANS, "shared": _MEANS, "gate": _GATE}.get(label.kind, _SPREADS)
         name = caption(label)
+        if label.origin is not None:
+            section, name = _MOVES, f"From {short_name(fit, label.origin)}: {name}"
         cells = found.rows.setdefault(
             known.get((section, name), (section, Term(name, ((name, None),)))), {}
         )
@@ -130,20 +134,29 @@ def of_fit(fit: Estimate, eform: bool) -> Columns:
             k for other, cells in found.rows.items() if _is_same_factor(key, other) for k in cells
         }
     for curve in curves_of(parameters.layout):
-        is_gate = curve.smooth.block == "gate"
+        is_gate = curve.smooth.is_in_logits
         pvalue = math.nan if fit.untrusted.all() else flatness_test(fit, curve)[2]
         key = (
             (_GATE, Term.plain(curve.smooth.name))
             if is_gate
             else (_MEANS, Term.plain(smooth_title(curve)))
         )
+        if curve.smooth.block == "transition":
+            key = _MOVES, Term.plain(smooth_title(curve).replace("from", "From", 1))
         sharing = range(1, count) if is_gate else range(parameters.layout.k)
-        for k in sharing if curve.component is None else [curve.component]:
+        for k in sharing if is_gate or curve.component is None else [curve.component]:
             found.rows.setdefault(key, {})[k] = Cell(curve.edf, pvalue=pvalue, is_edf=True)
     if not shown.all():
         notes.append(
             "A smooth shows its effective degrees of freedom (edf). Its test is that it is flat."
         )
+    if count > 1 and fit.recipes.transition is not None:
+        band = matrix_band(fit)
+        for move, ends in enumerate(band.interval(0.05)):
+            row = found.rows.setdefault(
+                (_MATRIX, Term.plain(f"From {short_name(fit, move // count)}")), {}
+            )
+            row[move % count] = Cell(band.value[move], band.error[move], math.nan, tuple(ends))
     if count > 1:
         shares = zip(statistics.unit_shares, share_errors(fit), strict=True)
         found.rows[_SHARES, Term.plain("Share")] = {k: Cell(*pair) for k, pair in enumerate(shares)}
@@ -375,11 +388,10 @@ def summarise(
     for key in _chosen(terms, style):
         section = max(key[0], _SPREADS)
         term = key[1].text(style.labels)
-        if section == _GATE and _GATE not in sections:
-            gated = [any(section == _GATE for section, _ in each.rows) for each in results]
-            sections[_GATE] = [
-                by_result("Gate (membership)", ["ref." if is_gated else "" for is_gated in gated])
-            ]
+        if section in _HEADINGS and section not in sections:
+            mark = "" if section == _MATRIX else "ref."
+            marks = [mark * any(key[0] == section for key in each.rows) for each in results]
+            sections[section] = [by_result(_HEADINGS[section], marks)]
         cells = [
             result.rows.get(key, {}).get(k) for result in results for k in range(len(result.heads))
         ]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..._formula.encoding.factors import depends_on_rows, learn
-from ..._formula.language.expression import Expression
+from ..._formula.language.expression import Expression, is_own
+from ..._formula.language.lags import LAG, lags_in
 from ..._formula.language.syntax import Side, check_unquoted
 from ..._formula.language.transforms import Site
 from ..._formula.tables.foreign import outline
@@ -76,6 +77,9 @@ class RemoteTraining(Training):
             raise refuse("missing='partial'")
         if options.memberships:
             raise refuse(options.memberships[0])
+        codes = [code for side in sides for code in side.factors]
+        if options.time is not None or (lags_in(codes) and not is_own(scope.get(LAG))):
+            raise refuse("time, or a lag,")
         frame = Frame(outline(data))
         check_unquoted(sides, frame.names)
         expressions = bound_expressions(frame, sides, scope).values()

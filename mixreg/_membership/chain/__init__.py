@@ -1,0 +1,1 @@
+"""The component follows a Markov chain along time, within each series."""
