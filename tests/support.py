@@ -40,6 +40,21 @@ def repeated_measures(subjects=80, seed=0):
     return pd.DataFrame({"id": who, "x": x, "w": w[who], "y": y})
 
 
+def regimes(series, length, seed=0, slope=0.0, echo=0.0, bend=False):
+    """Two lines in x, whose states last. z, or with `bend` its square, favours the second."""
+    rng = np.random.default_rng(seed)
+    x, z, noise = rng.normal(size=(3, series, length))
+    push = slope * (z**2 - 1 if bend else z) + rng.logistic(size=x.shape)
+    states, y = np.zeros(x.shape, dtype=int), np.zeros(x.shape)
+    state, last = rng.random(series) < 1 / 3, 0.0
+    for t in range(length):
+        state = states[:, t] = push[:, t] + np.where(state, np.log(4), -np.log(9)) > 0
+        last = y[:, t] = np.where(state, 3 - x[:, t] / 2, x[:, t]) + echo * last + 0.7 * noise[:, t]
+    ids, times = np.indices(x.shape)
+    columns = {"id": ids, "t": times, "x": x, "z": z, "y": y, "state": states}
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})
+
+
 def fit(formula, data, k=2, fit_options=None, **options):
     """Formulas see the caller's names. The search is light, unless `fit_options` say otherwise."""
     model = MixtureRegression.from_formula(formula, data, k, eval_env=1, **options)

@@ -32,6 +32,7 @@ MEMBERSHIPS = {
     "zeros": {"zero_inflated": True, "groups": "id", "zeros": "~ z"},
     "cure": {"cure": True, "response": "survival({}, event)"},
     "noise": {"noise": True},
+    "transition": {"transition": "~ w", "time": "t", "gate": "stationary"},
 }
 OTHERS = {
     "several": {"second": True},
@@ -105,6 +106,8 @@ class Case:
             if "survival" not in response or "survival" not in wrapper:
                 response = wrapper.format(response)
             options |= given
+        if self.has("transition") and self.has("sample_weight"):
+            options["groups"] = "id"
         options["episodes"] = self.has("episodes")
         if self.kind == "successes":
             options["trials"] = "n"
@@ -147,12 +150,13 @@ class Case:
         unit = np.arange(ROWS) // GROUP_SIZE
         by_unit = rng.normal(size=(3, ROWS // GROUP_SIZE))[:, unit]
         data = pd.DataFrame({"id": unit, "w": by_unit[0], "weight": 1.0 + unit % 3})
+        data["t"] = np.arange(ROWS)
         data["x"], data["z"] = rng.uniform(-1, 1, (2, ROWS))
         data["shift"], data["time"] = 0.1 * data.z, np.exp(0.1 * data.z)
         data["n"], data["times"] = 20, rng.integers(1, 4, ROWS)
         data["f"] = np.where(np.arange(ROWS) % 60 == 7, "rare", "usual")
         second = data.w + rng.logistic(size=ROWS) > 0
-        if self.has(*GROUPED):
+        if self.has(*GROUPED, "transition"):
             second = second.groupby(unit).transform("first")
         if self.has("partition"):
             second = unit % 20 >= 10

@@ -41,15 +41,16 @@ def llf_is_a_plain_sum(fitted):
     assert -1e30 < results.llf < np.inf
     assert_allclose(results.model.loglikeobs(results.params).sum(), results.llf, rtol=1e-7)
     weights = data.times if case.has("freq_weights") else 1.0
+    in_groups = case.has(*GROUPED) and not case.has("transition")
     if case.has("sample_weight"):
-        units = data.groupby("id").weight.first() if case.has(*GROUPED) else data.weight
+        units = data.groupby("id").weight.first() if in_groups else data.weight
         weights = data.weight * units.sum() / (units**2).sum()
     beyond_the_distribution = case.has("noise", "partial") or (
         case.has("zero_inflated", "zeros")
         and case.has("censored", "interval")
         and not case.law.discrete
     )
-    if not case.has(*GROUPED):
+    if not in_groups:
         assert_allclose((weights * results.logpdf(data)).sum(), results.llf, rtol=1e-7, atol=1e-5)
         if not beyond_the_distribution:
             logs = _log_probabilities(case, results, data)
@@ -99,10 +100,20 @@ def derivatives_match_differences(fitted):
     assert_allclose(hessian @ step * step, change * step, rtol=1e-2, atol=5e-3 * bends)
 
 
+def _under_the_same_weights(results, data, shift):
+    weights = results.predict(data, "weights").to_numpy()
+    means = results.predict(data.assign(x=data.x + shift), "component_means").to_numpy()
+    means = means.reshape(*weights.shape, -1)
+    weights = weights * ~np.isnan(means[..., 0])  # the cured have no mean
+    return np.nansum(weights[..., None] * means, axis=1) / weights.sum(axis=1, keepdims=True)
+
+
 def effects_match_differences(fitted):
     results, data = fitted.results, fitted.data
     step = 1e-4 * data.x.std()
     above, below = (results.predict(data.assign(x=data.x + h)) for h in (step, -step))
+    if fitted.case.has("transition"):  # the earlier rows are held as they are
+        above, below = (_under_the_same_weights(results, data, h) for h in (step, -step))
     weights = {"freq_weights": data.times, "sample_weight": data.weight}
     chosen = next((weights[name] for name in weights if fitted.case.has(name)), None)
     with np.errstate(invalid="ignore"):
@@ -156,7 +167,7 @@ def figures_at_a_horizon_match_the_distribution(fitted):
         frame = results.get_prediction(rows, which, horizon=horizon).summary_frame()
         assert_allclose(frame["mean"], here, rtol=1e-8)
         _check_range(frame, "mean", ("mean_ci_lower", "mean_ci_upper"), 0, highest)
-        if not fitted.case.has("freq_weights", "sample_weight"):
+        if not fitted.case.has("freq_weights", "sample_weight", "transition"):
             effect = (
                 results.get_margeff(which, data=rows, horizon=horizon).summary_frame().coef["x"]
             )
@@ -199,7 +210,7 @@ def units_change_nothing(fitted):
 
 
 def weights_are_repeated_rows(fitted):
-    if fitted.case.has("freq_weights", "sample_weight", "partition", "episodes"):
+    if fitted.case.has("freq_weights", "sample_weight", "partition", "episodes", "transition"):
         return
     data, params = fitted.data, fitted.results.params
     weighted = fitted.case.model(data, freq_weights="times")

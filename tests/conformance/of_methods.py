@@ -28,6 +28,7 @@ def _arguments(fitted):
         "impute": (
             fitted.data.drop(columns=[] if fitted.case.has("interval") else ["under", "over"]),
         ),
+        "forecast": (2, fitted.data.drop(columns="t")),
         "plot_effect": ("x",),
         "predictors": ("~ weight", fitted.data),
         "relabel": (list(range(fitted.results.k_components))[::-1],),

@@ -46,7 +46,7 @@ _EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplicati
 _GRADIENT_WORK = 6  # and each entry of theta, in a pass of L-BFGS; with a share of its metrics
 _STEP_WORK = 45  # and each pair of entries in its step, which is not vector code
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
-_CHAIN_OUTPUT_CELLS = 5_000_000
+_CHAIN_OUTPUT_CELLS = 2_000_000
 _FIRST_DAMPING = 0.1
 _LEVELS = {NEWTON: HESSIAN, QUASI_NEWTON: MOMENTS | SCORES}  # of a climb's first pass
 

@@ -49,6 +49,8 @@ class Problem:
 
     def engine(self, k: int) -> Engine:
         if k not in self._engines:
+            if self.data.steps is not None and self.subsample_size:  # each holds arrays by row
+                self._engines = {}
             self._engines = {
                 near: e
                 for near, e in self._engines.items()

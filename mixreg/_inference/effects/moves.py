@@ -11,6 +11,7 @@ from ..._model.sample import SERIES
 from ..errors.bands import ALPHAS, Band, Range
 from ..fitted.chain_density import chain_of
 from ..fitted.estimate import Estimate
+from .averaging import Population
 from .margins import Margins
 
 _AVERAGED_ROWS = 5000  # enough for the error of a share
@@ -22,10 +23,13 @@ def matrix_band(estimate: Estimate) -> Band:
     within = Range([LOGIT])
     value = chain_of(estimate.density, "The transition matrix").mean_matrix.ravel()
     if estimate.known_move_errors is None:
-        band = estimate.approximation(quiet=True).band(Margins.of(estimate, TRANSITION, {}, None))
+        sample = estimate.with_rows("The errors of the moves").setup.sample
+        rows = Population(estimate.training_rows("The errors of the moves"), sample).thinned()
+        averages = Margins(rows, TRANSITION, {}, rows.sample, within)
+        band = estimate.approximation(quiet=True).band(averages)
         ends = np.array([within.to_line(band.interval(alpha).T) for alpha in ALPHAS])
         with np.errstate(invalid="ignore"):
-            reaches = np.abs(ends - within.to_line(value)).swapaxes(0, 1)
+            reaches = np.abs(ends - within.to_line(band.value)).swapaxes(0, 1)
         table = np.vstack([band.error, *reaches])
         estimate.known_move_errors = table.reshape(len(table), len(estimate.components), -1)
     error, *reaches = estimate.known_move_errors.reshape(-1, len(value))

@@ -118,7 +118,9 @@ def _one_regression(setup: Setup) -> _Regression:
     price = np.log(setup.row_counts.units)
     single = _Regression(y, sample.x, np.asarray(sample.counts), price)
     numbers = {
-        name if name.isidentifier() else f"Q({name!r})": columns[name].to_numpy(float)
+        name if name.isidentifier() or name.startswith("lag(") else f"Q({name!r})": columns[
+            name
+        ].to_numpy(float)
         for name in setup.recipes.covariates[:_MOST_COVARIATES]
         if columns[name].ndim == 1 and columns[name].dtype.kind in "iuf"
         if columns[name].nunique() >= _FEWEST_VALUES and np.isfinite(columns[name]).all()

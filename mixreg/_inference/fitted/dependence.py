@@ -69,7 +69,7 @@ def _along_time(setup: Setup, fit: Fit) -> list[Note]:
         f"errors and criteria suppose {rows}, so they "
         "cannot be trusted."
     )
-    remedies = "add the previous response to the formula, as in lag(y, 1), or model the changes."
+    remedies = "add earlier responses to the formula with lag(...), or model the changes."
     advice = remedies.capitalize()
     if not is_chain and allows(setup.specification, TRANSITION):
         advice = f"For regimes that last, pass transition='~ 1'. Or else {remedies}"

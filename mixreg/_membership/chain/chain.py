@@ -28,13 +28,16 @@ if TYPE_CHECKING:
 BEFORE, SINCE = "states before", "periods since"
 STATIONARY = "stationary"
 SMOOTHED, FILTERED, PREDICTED = KINDS = "smoothed", "filtered", "predicted"
+_BLOCK_ROWS = 50_000  # whose laws are held at once
 _SLOPE_STEP = 1e-5  # of a log odds, for a central difference
 
 
 def _weights(logits: np.ndarray) -> np.ndarray:
-    """Along the last axis, with the same floor as in the pass."""
-    odds = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), LEAST_LOG_ODDS))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    """In place of the logits along the last axis, with the same floor as in the pass."""
+    logits -= logits.max(axis=-1, keepdims=True)
+    odds = np.exp(np.maximum(logits, LEAST_LOG_ODDS, out=logits), out=logits)
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds
 
 
 def move_coefficients(parameters: Parameters) -> np.ndarray:
@@ -113,16 +116,18 @@ class Chain(Membership):
             slopes[..., column] = (above - below) / (2 * steps[position])
         return [LogitDesign(positions, of_state) for of_state in slopes]
 
-    def _path(self, parameters: Parameters, rows: Sample, gaps: np.ndarray) -> Path:
-        """Of complete rows in the order of time, as yet without evidence."""
-        design = rows.columns[TRANSITION]
+    def _path(
+        self, parameters: Parameters, sample: Sample, rows: np.ndarray, gaps: np.ndarray
+    ) -> Path:
+        """Of these complete rows in the order of time, as yet without evidence."""
+        design = sample.columns[TRANSITION][rows]
         codes = np.arange(len(rows))
         if (design == design[:1]).all():
             codes = pd.factorize(np.where(gaps == 0, -1 - codes, gaps))[0]
         firsts = np.unique(codes, return_index=True)[1]
         matrices = _powers(transition_matrices(parameters, design[firsts]), gaps[firsts])
-        starts = rows.take(gaps == 0)
-        if BEFORE in rows.columns:
+        starts = sample.take(rows[gaps == 0])
+        if BEFORE in sample.columns:
             weights = np.exp(self.logits(parameters, starts)).T
         else:
             weights = self._first_weights(parameters, starts)
@@ -133,15 +138,15 @@ class Chain(Membership):
         self, family: "Family", parameters: Parameters, sample: Sample
     ) -> tuple[Path, np.ndarray]:
         """That of the rows with a response, and which rows those are."""
-        seen = np.flatnonzero(is_seen(sample))
-        order, gaps = in_time_order(sample.take(seen))
-        rows = sample.take(seen[order])
-        path = self._path(parameters, rows, gaps)
-        if len(rows):
-            laws = Mixtures(path.evidence.T, family.all_laws(parameters, rows))
+        order, gaps = in_time_order(sample, is_seen(sample))
+        path = self._path(parameters, sample, order, gaps)
+        for first in range(0, len(order), _BLOCK_ROWS):
+            block = slice(first, first + _BLOCK_ROWS)
+            rows = sample.take(order[block])
+            laws = Mixtures(path.evidence[block].T, family.all_laws(parameters, rows))
             logs = mix_rows(laws, family.observation, rows).log_densities
-            path.evidence[:] = np.fmax(logs, LEAST_LOG).T
-        return path, seen[order]
+            path.evidence[block] = np.fmax(logs, LEAST_LOG).T
+        return path, order
 
     def probabilities(
         self, family: "Family", parameters: Parameters, sample: Sample, kind: str
@@ -175,14 +180,12 @@ class Chain(Membership):
         seen = is_seen(sample)
         path, seen_rows = self._seen_path(family, parameters, sample)
         recursions.filter_rows(path)
-        link(seen_rows, in_time_order(sample.take(seen_rows))[1], path.filtered, seen)
+        link(seen_rows, in_time_order(sample, seen)[1], path.filtered, seen)
         if (is_complete(sample) & ~seen).any():
             known = np.zeros((len(sample), count))
             known[seen_rows] = path.filtered
-            rows = np.flatnonzero(is_complete(sample))
-            order, gaps = in_time_order(sample.take(rows))
-            rows = rows[order]
-            path = self._path(parameters, sample.take(rows), gaps)
+            rows, gaps = in_time_order(sample, is_complete(sample))
+            path = self._path(parameters, sample, rows, gaps)
             path.matrices = np.concatenate([path.matrices, np.ones((1, count, count))])
             path.matrix_of_row[seen[rows]] = len(path.matrices) - 1
             path.evidence[seen[rows]] = np.log(known[rows[seen[rows]]] + 1e-300)
@@ -211,13 +214,12 @@ class Chain(Membership):
     def draw(
         self, parameters: Parameters, mixtures: Mixtures, sample: Sample, rng: np.random.Generator
     ) -> np.ndarray:
-        rows = np.flatnonzero(is_complete(sample))
-        order, gaps = in_time_order(sample.take(rows))
-        path = self._path(parameters, sample.take(rows[order]), gaps)
+        rows, gaps = in_time_order(sample, is_complete(sample))
+        path = self._path(parameters, sample, rows, gaps)
         kept = path.matrices[:, : mixtures.k, : mixtures.k]  # noise is never drawn
         path.matrices = np.ascontiguousarray(kept / kept.sum(axis=2, keepdims=True))
         states = States(np.zeros(len(rows), dtype=np.int64), rng.random(len(rows)))
         recursions.draw_states(path, states)
         found = np.zeros(len(sample), dtype=int)
-        found[rows[order]] = states.chosen
+        found[rows] = states.chosen
         return found

@@ -4,7 +4,9 @@ A period without a row is a step too. Every lane has work, whether the rows are 
 many short ones, and the pass joins the stretches exactly.
 """
 
-from dataclasses import dataclass, replace
+import threading
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -18,9 +20,14 @@ from .gate import TRANSITION
 STARTS, WEIGHT, DESIGN = range(3)
 
 
-def in_time_order(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """The rows by series and time, and the periods since the row before; 0 at a series' first."""
+def in_time_order(sample: Sample, among: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The rows by series and time, and the periods since the row before; 0 at a series' first.
+
+    `among` marks the rows that count.
+    """
     order = np.lexsort((sample.columns[PERIOD], sample.columns[SERIES]))
+    if among is not None:
+        order = order[among[order]]
     gaps = np.diff(sample.columns[PERIOD][order], prepend=0).astype(np.int64)
     gaps[np.diff(sample.columns[SERIES][order], prepend=-1) != 0] = 0
     return order, gaps
@@ -36,6 +43,9 @@ class Steps:
     table: np.ndarray  # as Series.steps
     slots: np.ndarray  # as Series.slots
     is_stationary: bool
+    _spaces: WeakValueDictionary[tuple[int, int], Series] = field(
+        default_factory=WeakValueDictionary
+    )
 
     @classmethod
     def of(cls, sample: Sample, basis: np.ndarray, *, is_stationary: bool) -> "Steps":
@@ -67,7 +77,8 @@ class Steps:
         """A row for each lane. One that was not seen repeats its owner, with a weight of zero."""
         weights = np.zeros(len(self.owner))
         weights[self.lane_of_row] = sample.counts
-        return replace(sample.take(self.owner), weights=weights)
+        columns = {n: c for n, c in sample.columns.items() if n not in (SERIES, PERIOD)}
+        return replace(replace(sample, columns=columns).take(self.owner), weights=weights)
 
     def work(self, layout: Layout) -> tuple[float, float]:
         """What the chain adds to a lane's gradient, and to its Hessian, in multiplications."""
@@ -78,7 +89,14 @@ class Steps:
         return gradient, gradient + 2 * (size + count) * (6 * count**2 + size)
 
     def space(self, layout: Layout) -> Series:
-        """For one thread. Pages that a pass never touches take no memory."""
+        """For this thread. Each pass fills it anew, so engines with as many states share one."""
+        key = threading.get_ident(), layout.count
+        if (space := self._spaces.get(key)) is None:
+            space = self._spaces[key] = self._new_space(layout)
+        return space
+
+    def _new_space(self, layout: Layout) -> Series:
+        """Pages that a pass never touches take no memory."""
         count = layout.count
         size = count * layout.width
         length = BLOCK + 1

@@ -274,7 +274,7 @@ def _place(label: Label, estimate: Estimate) -> tuple[tuple[int, int], str]:
     elif label.origin is not None:
         rank = (3, label.origin)
         heading = (
-            f"Moves from {short_name(estimate, label.origin)}, against to {estimate.components[0]}"
+            f"Moves from {short_name(estimate, label.origin)} (base: to {estimate.components[0]})"
         )
     elif label.kind == "gate":
         rank = (2, k)
