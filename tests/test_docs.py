@@ -114,6 +114,7 @@ def test_the_worked_report_writes_all_that_its_document_needs(tmp_path):
     [
         ("intervals", r"a level of 6 small counts: 2 samples, 0 refused"),
         ("latent", r"drop +-0\.[3-6]"),
+        ("markov", r"three regimes +1\.000"),
         ("real_data", r"fits +flexmix +best_known\n +5 +5 +5"),
         ("search", r"share with K = 1\n +1 +1\.000"),
     ],

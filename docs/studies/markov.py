@@ -178,7 +178,7 @@ def main() -> None:
             rows.append({"design": name, **pd.DataFrame(run(one_sample, cases, given.jobs)).mean()})
         show("The true K; 95% intervals of moves, and 90% forecast intervals, that cover", rows)
     if {"times", "peers"} & set(given.only):
-        size, peers = 500 if given.quick else 20_000, "peers" in given.only
+        size, peers = 500 if given.quick else 20_000, "peers" in given.only and not given.quick
         show("Times", [times(size, each, peers=peers) for each in (False, True)], 2)
 
 

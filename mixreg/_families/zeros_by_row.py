@@ -60,7 +60,8 @@ class ZerosByRow(Extended):
     def check_response(self, sample: Sample, name: str) -> None:
         if self.support[0] < 0:
             raise ValueError(
-                f"With groups, zero_inflated does not apply to family={self.specification.family!r}"
-                ", whose values may be negative. Use a positive law, such as 'lognormal'."
+                "With groups or transition, zero_inflated does not apply to family="
+                f"{self.specification.family!r}, whose values may be negative. Use a positive "
+                "law, such as 'lognormal'."
             )
         super().check_response(sample, name)

@@ -32,6 +32,7 @@ OPTIONS = {
     "freq_weights": {"freq_weights": "n"},
     "sample_weight": {"sample_weight": "v"},
     "partition": {"partition": "id"},
+    "transition": {"transition": "~ 1", "time": "t"},
 }
 KINDS = {
     "counts": ["poisson", "negative-binomial", "negative-binomial-1", "binomial"],
@@ -43,7 +44,7 @@ KINDS = {
 
 def rows(rng, size, family):
     data = pd.DataFrame(rng.normal(size=(size, 3)), columns=["x", "z", "y2"])
-    data = data.assign(id=np.arange(size) // 4, n=rng.integers(5, 9, size))
+    data = data.assign(id=np.arange(size) // 4, t=np.arange(size), n=rng.integers(5, 9, size))
     level = rng.choice([0.1, 1, 3])
     y = rng.gamma(rng.choice([0.5, 5]), np.exp(0.5 * data.x + data.id % 2)) * level
     if family in (*KINDS["counts"], "ordinal", "multinomial"):
@@ -57,6 +58,8 @@ def model(data, names, family):
     options = {"formula": "y ~ x", "gate": "~ 1", "family": family}
     for name in names:
         options |= OPTIONS[name]
+    if {"transition", "sample_weight"} <= set(names):
+        options["groups"] = "id"
     zeros = {"zero_inflated", "hurdle"} & set(names) and not {"survival", "cure"} & set(names)
     response = f"censored(y, right={data.y.quantile(0.9)})" if "censored" in names else "y"
     response = f"survival({response}, event)" if {"survival", "cure"} & set(names) else response

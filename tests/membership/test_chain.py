@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,8 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 from support import check_derivatives, differences, fit, quietly, regimes
 
-from mixreg import MixtureRegression, datasets, select_model
+from mixreg import MixtureRegression, datasets, select_model, summary_wide
+from mixreg.exceptions import DataError, DataWarning
 
 CHAIN = {"transition": "~ 1", "time": "t"}
 
@@ -106,7 +108,7 @@ def test_everything_matches_the_enumeration_of_all_paths(seed, k, transition, ga
         {"covariance": "tied", "shared": "~ z", "gate": "~ 0"},
         {"family": stats.logistic},
     ],
-    ids=str,
+    ids="-".join,
 )
 def test_the_score_and_the_hessian_match_differences(options):
     data = regimes(*((30, 8) if "groups" in options else (1, 300))).sample(frac=0.8, random_state=0)
@@ -285,10 +287,6 @@ def test_the_caution_on_serial_dependence_advises_a_chain_and_then_a_lag():
 
 
 def test_tables_and_the_plot_show_the_chain():
-    import matplotlib.pyplot as plt
-
-    from mixreg import summary_wide
-
     data = regimes(10, 30)
     results = fit("y ~ x", data, groups="id", **CHAIN)
     for table in results.summary(), summary_wide(results):
@@ -300,3 +298,13 @@ def test_tables_and_the_plot_show_the_chain():
     assert_allclose(line.get_xydata(), data.loc[data.id == 3, ["t", "y"]])
     assert len(results.plot_regimes(data=data, kind="filtered").axes[0].lines) == 2
     plt.close("all")
+
+
+def test_moves_by_wave_count_one_matrix_for_each_wave_that_is_moved_into():
+    data = regimes(200, 4)
+    with pytest.warns(DataWarning, match="no move leads into"):
+        results = fit("y ~ x", data, transition="~ C(t)", time="t", groups="id")
+    assert results.dim == 6 + 1 + 3 * 2
+    assert results.bse.max() < 2
+    with pytest.raises(DataError, match="no move is seen"):
+        fit("y ~ x", data[data.t == 0], groups="id", **CHAIN)

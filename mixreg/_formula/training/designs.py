@@ -15,7 +15,7 @@ from ...exceptions import FormulaError
 from ..encoding.design import Design
 from ..encoding.recipes import Recipes
 from ..encoding.smooths import splines_of
-from ..language.syntax import Formulas, Side
+from ..language.syntax import STATIONARY_GATE, Formulas, Side
 from .options import RowOptions
 from .training import Training
 
@@ -76,10 +76,15 @@ class Designs:
             matrix.setflags(write=False)
         sample = training.sample(*matrices)
         further: dict[str, Design] = {}
-        for name in "random", "zeros", "transition":
+        for name in "random", "zeros":
             if (side := getattr(formulas, name)) is not None:
                 further[name], matrix = training.independent(*training.design(side), name)
                 sample = replace(sample, columns={**sample.columns, name: matrix})
+        if formulas.transition is not None:
+            is_stationary = gate[0].text == STATIONARY_GATE.text
+            built = training.transition(formulas.transition, is_stationary=is_stationary)
+            further["transition"] = built[0]
+            sample = replace(sample, columns={**sample.columns, "transition": built[1]})
         if bounds := training.bounds(formulas.response):
             sample = replace(sample, columns={**sample.columns, "bounds": bounds[1]})
         self.recipes = Recipes(

@@ -355,9 +355,32 @@ class Training(ChosenRows):
         """That of a chain, which weighs the first row of each series."""
         if side is None:
             side = STATIONARY_GATE if self.series_count is None else Side("1", ((),))
+        where = "The gate, on each series' first row"
+        return self.independent(*self.design(side), where, self._first_rows())
+
+    def transition(self, side: Side, *, is_stationary: bool) -> tuple[Design, np.ndarray]:
+        """No move leads into a series' first row, so columns that only such rows tell apart go."""
+        design, matrix = self.independent(*self.design(side), "The transition formula")
+        moved = np.ones(len(matrix), dtype=bool)
+        moved[self._first_rows()] = False
+        if not moved.any():
+            raise DataError(
+                "Each series has a single row, so no move is seen. Check groups and time, or leave "
+                "out transition."
+            )
+        kept = independent_columns(matrix[moved])
+        if is_stationary or design.dropped or len(kept) == matrix.shape[1]:
+            return design, matrix
+        dropped = [j for j in range(matrix.shape[1]) if j not in kept]
+        self.drops.append(
+            "The transition formula: no move leads into a series' first row, so these columns are "
+            f"redundant, and were dropped: {listed([design.names[j] for j in dropped])}."
+        )
+        return design.without(dropped), matrix[:, kept]
+
+    def _first_rows(self) -> np.ndarray:
         periods = pd.Series(self.time_columns[PERIOD])
-        firsts = periods.groupby(self.time_columns[SERIES]).idxmin().to_numpy()
-        return self.independent(*self.design(side), "The gate, on each series' first row", firsts)
+        return periods.groupby(self.time_columns[SERIES]).idxmin().to_numpy()
 
     def checked_gate(self, gate: Design, z: np.ndarray) -> tuple[Design, np.ndarray]:
         """Its columns are independent, over the groups if there are any, and constant in each."""

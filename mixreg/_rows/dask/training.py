@@ -76,10 +76,10 @@ class RemoteTraining(Training):
         if options.missing == "partial":
             raise refuse("missing='partial'")
         if options.memberships:
-            raise refuse(options.memberships[0])
+            raise refuse(options.memberships[0], "Bring them here, with data.compute().")
         codes = [code for side in sides for code in side.factors]
         if options.time is not None or (lags_in(codes) and not is_own(scope.get(LAG))):
-            raise refuse("time, or a lag,")
+            raise refuse("time, or a lag,", "Bring them here, with data.compute().")
         frame = Frame(outline(data))
         check_unquoted(sides, frame.names)
         expressions = bound_expressions(frame, sides, scope).values()
