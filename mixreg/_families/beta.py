@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import betainc, betaincc, betainccinv, betaincinv, expit, gammaln
 
+from .._kernels.tracing.expression import is_traced
 from .._model.blocks import Dispersion
 from .._model.links import LOGIT
 from .._model.sample import Sample
@@ -62,7 +63,11 @@ class Beta(ScalarLaw):
         if not upper:
             return betainc(a, b, y)
         # SciPy's own complement is many times slower, and needed only where 1 - y loses digits.
-        return betainc(b, a, 1 - y) if ((y == 0) | (y > _TINY)).all() else betaincc(a, b, y)
+        # On a tape it is the other way round: it shares its work with the lower tail.
+        if is_traced(a):
+            return betaincc(a, b, y)
+        tails = np.asarray(betainc(b, a, 1 - y))
+        return betaincc(a, b, y, out=tails, where=(y > 0) & (y < _TINY))
 
     def quantile(self, q: np.ndarray, upper: bool, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         points = (betainccinv if upper else betaincinv)(a, b, q)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from .._likelihood.buffers import LLF
+from .._likelihood.buffers import HESSIAN, LLF
 from .._likelihood.terms import RowTerms
 from .._mixtures.categorical import OnLevels, level_values
 from .._mixtures.mixtures import normalised
@@ -63,6 +64,13 @@ class Categorical(Law):
     def check_components(self, sample: Sample, k: int) -> None:
         check_cells(self.specification, sample, self.layout(k).dim)
 
+    @property
+    def is_traceable(self) -> bool:
+        return True
+
+    def traced_terms(self, values: Sequence[Any], sample: Sample) -> RowTerms:
+        return self.row_terms(values, sample, HESSIAN)
+
 
 class Multinomial(Categorical):
     """Each level but the first has a linear predictor, its log odds against that one."""
@@ -90,12 +98,15 @@ class Multinomial(Categorical):
     def row_terms(
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
-        logs = normalised(np.array([0.0 * values[0], *values]))
         codes = self.codes(sample)
-        chosen = np.take_along_axis(logs, codes[None, None], 0)[0]
+        top = reduce(np.maximum, values, 0.0)
+        odds = [np.exp(logit - top) for logit in values]
+        mass = sum(odds, np.exp(-top))
+        own = sum(logit * (codes == j) for j, logit in enumerate(values, 1))
+        chosen = own - top - np.log(mass)
         if level == LLF:
             return RowTerms(chosen)
-        chances = np.exp(logs[1:])
+        chances = [each / mass for each in odds]
         pairs = {
             (i, j): chances[i] * ((i == j) - chances[j])
             for i in range(len(values))

@@ -12,7 +12,8 @@ from .._model.sample import Sample
 from .law import OF_A_SPREAD, OF_DURATIONS, Predictors
 from .location_scale import LogScale
 from .scalar import Values
-from .tails import UNDERFLOW
+
+_EXPONENTIAL_TAIL = -40.0  # under it, the Weibull law's cdf is exp(z) to every digit
 
 
 class Shape(Dispersion):
@@ -48,7 +49,7 @@ class Weibull(Duration):
     def standard_log_tail(self, z: np.ndarray, upper: bool) -> np.ndarray:
         if upper:
             return -np.exp(z)
-        return np.where(z < UNDERFLOW, z, np.log(-np.expm1(-np.exp(z))))
+        return np.where(z < _EXPONENTIAL_TAIL, z, np.log(-np.expm1(-np.exp(z))))
 
     def standard_quantile(self, q: np.ndarray, upper: bool) -> np.ndarray:
         return np.log(-np.log(q) if upper else -np.log1p(-q))

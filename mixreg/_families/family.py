@@ -8,8 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from .._kernels.compiling import Kernel
+from .._kernels.tracing.expression import Graph
 from .._likelihood.buffers import FamilySizes
 from .._likelihood.terms import Evaluator
+from .._likelihood.traced.pieces import Piece
 from .._membership import membership_of
 from .._membership.logit import mix_rows
 from .._membership.membership import Mixed
@@ -112,8 +114,22 @@ class Family(ABC):
     def row_work(self) -> float:
         """What that costs for one row and component, in multiplications."""
 
+    @property
+    def is_traceable(self) -> bool:
+        """Whether it has `pieces`. Those may still meet a function that cannot be traced."""
+        return False
+
+    def pieces(
+        self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning
+    ) -> list[Piece]:
+        """What the `evaluator` computes in each row, as expressions that can be compiled.
+
+        `places` has the entry of theta for each of the family's own.
+        """
+        raise NotImplementedError
+
     def kernels(self) -> Mapping[str, Kernel]:
-        """The optional fast path, by role. All work on a block of tiles at work.theta.
+        """Any that are written for it, by role. All work on a block of tiles at work.theta.
 
         prepare(work)
             Fills work.constants, once in each pass.

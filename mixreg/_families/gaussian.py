@@ -187,6 +187,13 @@ class Gaussian(LocationScale):
         return EllipticalEvaluator(self, sample, conditioning)
 
     @property
+    def is_traceable(self) -> bool:
+        """Not where several responses, or the rows of a group, have one joint density."""
+        model = self.specification
+        is_joint = model.p > 1 or (model.m and not model.response.quadrature)
+        return super().is_traceable and not is_joint
+
+    @property
     def row_work(self) -> float:
         return super().row_work * self.specification.p
 

@@ -9,17 +9,21 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels.compiling import Kernel
+from .._kernels.tracing.expression import Expression, Graph
 from .._likelihood.buffers import FOR_ERRORS
 from .._likelihood.terms import (
     Evaluator,
+    Linearised,
     LinearTerm,
     RowTerms,
     UnitSums,
     UnitTerms,
     by_differences,
     chained,
+    with_exponentials,
     with_outer_products,
 )
+from .._likelihood.traced.pieces import Piece, traced_predictors
 from .._mixtures.distributions import Distributions
 from .._model.blocks import Block, Mean, VarianceSlopes
 from .._model.conditioning import Bases, Conditioning
@@ -34,8 +38,6 @@ from .family import Family, Functional, MeanSlope
 from .moments import moment_notes
 
 Predictors = Mapping[str, np.ndarray]  # by block: (k, rows), or (k, 1) where rows do not differ
-# Of theta: each free linear predictor's values, and how they move with theta.
-Linearised = Callable[[np.ndarray], tuple[list[np.ndarray], list[LinearTerm]]]
 
 # The options of every law of numbers, and the further ones of a law with a dispersion.
 OF_NUMBERS = OBSERVATIONS_OF_NUMBERS | {"random", "offset", "zero_inflated"}
@@ -49,7 +51,7 @@ _SLOPE_STEP = 1e-4  # relative, for the derivatives of a mean
 class Law(Family):
     """A subclass lists its `parameters` beside the mean, and gives its distributions `at` them.
 
-    Derivatives then come from differences. Kernels are an optional fast path.
+    Derivatives then come from differences, unless the law can be traced or has kernels.
 
     Attributes
     ----------
@@ -232,19 +234,24 @@ class Law(Family):
             return 1.0
         return np.exp(np.minimum(predictors[scales[0]], np.inf if self.link is IDENTITY else 0.0))
 
-    def evaluated(self, terms: UnitTerms) -> UnitTerms:
-        """With whatever the derivatives lack where a predictor is not linear in theta."""
-        return terms
+    @property
+    def exponentials(self) -> np.ndarray:
+        """The entries of theta that reach the predictors as their exponentials."""
+        return np.zeros(0, dtype=int)
+
+    def _by_name(self, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """The `linearised` predictors, and after them those that are fixed."""
+        named = dict(zip(["mean", *(block.name for block in self._moving)], values, strict=True))
+        for block in self._others:
+            named.setdefault(block.name, np.full((len(values[0]), 1), block.start))
+        return named
 
     def row_terms(
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
         """Each row's log density at the `linearised` predictors, with its derivatives in those."""
-        given = dict(zip(["mean", *(block.name for block in self._moving)], values, strict=True))
-        known = {
-            block.name: np.full((len(values[0]), 1), block.start) for block in self._others
-        } | given
-        names = list(given)[: 1 if mean_only else None]
+        known = self._by_name(values)
+        names = list(known)[: 1 if mean_only else len(values)]
 
         def log_density(moved: list[np.ndarray], points: int) -> np.ndarray:
             held = {
@@ -266,9 +273,22 @@ class Law(Family):
         def evaluate(theta: np.ndarray, level: int) -> UnitTerms:
             values, terms = linearised(theta)
             rows = self.row_terms(values, sample, level)
-            return self.evaluated(chained(rows, terms, units, theta.shape[1]))
+            found = chained(rows, terms, units, theta.shape[1])
+            return with_exponentials(found, self.exponentials)
 
         return evaluate
+
+    def traced_terms(self, values: Sequence[Expression], sample: Sample) -> RowTerms:
+        """The `row_terms`, as expressions."""
+        raise NotImplementedError
+
+    def pieces(
+        self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning
+    ) -> list[Piece]:
+        linearised = self.linearised(sample, conditioning)
+        predictors = traced_predictors(graph, linearised, places, self.exponentials)
+        terms = self.traced_terms([predictor.value for predictor in predictors], sample)
+        return [Piece(terms, predictors, places[self.exponentials].tolist())]
 
     def remarks(self, parameters: Parameters, sample: Sample) -> list[Note]:
         some = sample.take(slice(None, None, len(sample) // _CHECKED_ROWS + 1))

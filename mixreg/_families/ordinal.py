@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_expit, log_ndtr
 
 from .._likelihood.buffers import LLF
-from .._likelihood.terms import UNLIKELY, LinearTerm, RowTerms, UnitTerms, with_exponentials
+from .._likelihood.terms import UNLIKELY, Linearised, LinearTerm, RowTerms
 from .._mixtures.categorical import OnLevels
 from .._mixtures.distributions import log_difference
 from .._model.blocks import Block, ColumnNames, Entries, Label, Mean, numbered
@@ -17,7 +17,7 @@ from .._model.links import LOGIT, PROBIT
 from .._model.sample import Sample
 from ..exceptions import DataError
 from .categorical import Categorical
-from .law import Linearised, Predictors
+from .law import Predictors
 
 _FAR = 1e4  # stands for the infinite threshold beyond each end
 _LOG_GAPS = -20.0, 6.0  # a level is then all but empty, or its neighbours are
@@ -161,5 +161,6 @@ class Ordinal(Categorical):
         pairs[0, 0] = high + low + 2 * both
         return RowTerms(logs, [-up - down, up, down], pairs, pairs)  # the log density is concave
 
-    def evaluated(self, terms: UnitTerms) -> UnitTerms:
-        return with_exponentials(terms, self.specification.d + np.arange(1, len(self.levels) - 1))
+    @property
+    def exponentials(self) -> np.ndarray:
+        return self.specification.d + np.arange(1, len(self.levels) - 1)

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.tracing.expression import Expression, is_traced
+from .._likelihood.terms import RowTerms
+from .._likelihood.traced.pieces import by_derivatives
 from .._mixtures.bisection import first_where
 from .._mixtures.distributions import Distributions
 from .._model.sample import Sample
 from .law import Law, Predictors
+from .observed import log_observed
 from .tails import UNDERFLOW, far_log_tail, far_log_tail_of_counts
 
 Values = tuple[np.ndarray, ...]  # a law's own parameters: (k, rows), or after the first (k, 1)
@@ -22,7 +26,8 @@ class ScalarLaw(Law):
     """Its functions work element by element, as SciPy's do, and end with the law's `values`.
 
     A subclass gives `values`, `logpdf`, `moments`, and one of `tail` and `log_tail`. The others are
-    shortcuts. NumPy's warnings are off while any of them runs.
+    shortcuts. NumPy's warnings are off while any of them runs. A fit is compiled if `values`,
+    `logpdf` and any tail that it needs keep to the functions that can be traced.
     """
 
     @abstractmethod
@@ -45,7 +50,7 @@ class ScalarLaw(Law):
 
     def mended(self, logs: np.ndarray, y: np.ndarray, upper: bool, values: Values) -> np.ndarray:
         """Log tails, with those that underflowed or failed found from the density."""
-        if logs.min(initial=0.0) > UNDERFLOW:
+        if is_traced(logs) or logs.min(initial=0.0) > UNDERFLOW:
             return logs
         logs, y, *each = (np.array(part) for part in np.broadcast_arrays(logs, y, *values))
         lost = ~(logs > UNDERFLOW) & np.isfinite(y) & ~np.isnan(each).any(axis=0)
@@ -95,6 +100,17 @@ class ScalarLaw(Law):
     def at(self, predictors: Predictors, sample: Sample) -> Distributions:
         with np.errstate(all="ignore"):
             return Frozen(self, self.values(predictors, sample))
+
+    @property
+    def is_traceable(self) -> bool:
+        return not (self.observation.is_conditional or self.observation.joins_rows)
+
+    def traced_terms(self, values: Sequence[Expression], sample: Sample) -> RowTerms:
+        def log_density(held: Sequence[Any]) -> Expression:
+            return log_observed(self, self.values(self._by_name(held), sample), sample)
+
+        units = [self.mean_unit(self._by_name(values)), *[1.0] * (len(values) - 1)]  # type: ignore[arg-type]
+        return by_derivatives(log_density, values, units)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import betaln, gammaln, stdtr, stdtrit
 
+from .._kernels.tracing.expression import is_traced
 from .._model.blocks import Block, Positive, numbered
 from .._model.layout import Parameters
 from .._model.sample import Sample
@@ -49,7 +50,7 @@ def log_student_kernel(distance: np.ndarray, count: np.ndarray | int, df: np.nda
 
 def log_student_cdf(z: np.ndarray, df: np.ndarray) -> np.ndarray:
     logs = np.log(stdtr(df, z))
-    if (lost := (logs < UNDERFLOW) & np.isfinite(z)).any():
+    if not is_traced(logs) and (lost := (logs < UNDERFLOW) & np.isfinite(z)).any():
         z, df = (np.broadcast_to(values, logs.shape)[lost] for values in (z, df))
         logs[lost] = far_log_tail(
             lambda points: log_student_kernel(points**2, 1, df), z, False, (-np.inf, np.inf)

@@ -111,6 +111,10 @@ class Tweedie(ScalarLaw):
     has_zero_mass = has_linked_mean = True
     density_work = 10_000.0
 
+    @property
+    def is_traceable(self) -> bool:
+        return False  # each row's series has a length of its own
+
     def check_values(self, sample: Sample, name: str) -> None:
         y = sample.y[:, 0]
         rule = f"The tweedie response {name!r} must be zero or positive"

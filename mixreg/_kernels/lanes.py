@@ -162,6 +162,16 @@ def total(typing: Any, value: Any) -> Any:
     return types.float64(value), build
 
 
+@intrinsic
+def sqrt(typing: Any, value: Any) -> Any:
+    def build(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(_wide.vector, [_wide.vector])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64")
+        return builder.call(root, values)
+
+    return _wide(_wide), build
+
+
 def _on_bits(*steps: tuple[str, int]) -> Any:
     """An intrinsic that applies integer instructions to the bits of each double."""
     integers = ir.VectorType(ir.IntType(64), LANES)
@@ -205,11 +215,16 @@ _atanh_series = polynomial([2 / power for power in range(19, 0, -2)])
 
 
 @inlined
-def exp(x: Lanes) -> Lanes:
-    """e**x for x < 700, to 1e-14. Zero below -200, which keeps slow denormals out of products."""
+def bare_exp(x: Lanes) -> Lanes:
+    """e**x for x between -700 and 700, to 1e-14."""
     rounded = x * (1 / _LN2) + _ROUNDER
-    series = _exp_series(x - (rounded - _ROUNDER) * _LN2)
-    return if_less(x, -200.0, 0.0, series * _power_of_two(rounded))
+    return _exp_series(x - (rounded - _ROUNDER) * _LN2) * _power_of_two(rounded)
+
+
+@inlined
+def exp(x: Lanes) -> Lanes:
+    """e**x for x < 700. Zero below -200, which keeps slow denormals out of products."""
+    return if_less(x, -200.0, 0.0, bare_exp(x))
 
 
 @inlined

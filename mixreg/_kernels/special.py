@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erfcx
 
 from .compiling import helper, inlined
-from .lanes import Lanes, exp, if_less, log, polynomial
+from .lanes import Lanes, bare_exp, exp, if_less, log, polynomial, repeat
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -36,6 +36,38 @@ def magnitude(x: Lanes) -> Lanes:
 def log_near_one(value: Lanes, excess: Lanes) -> Lanes:
     """ln(value), to the precision of `excess`, which is value - 1."""
     return log(value) + if_less(0.5, value, (excess - (value - 1.0)) / value, 0.0)
+
+
+_LEAST_EXPONENT = -345.0  # the square of its exponential is no denormal yet
+_MOST_EXPONENT = 700.0
+_SERIES_REACH = 0.35
+_expm1_series = polynomial([1 / math.factorial(power) for power in range(13, 0, -1)])
+
+
+@inlined
+def guarded_exp(x: Lanes) -> Lanes:
+    """The guarded functions take any number, as NumPy's do."""
+    return if_less(x, _LEAST_EXPONENT, 0.0, if_less(_MOST_EXPONENT, x, np.inf, bare_exp(x)))
+
+
+@inlined
+def guarded_expm1(x: Lanes) -> Lanes:
+    return if_less(magnitude(x), _SERIES_REACH, x * _expm1_series(x), guarded_exp(x) - 1.0)
+
+
+@inlined
+def _guard_log(x: Lanes, usual: Lanes) -> Lanes:
+    return if_less(x, np.inf, if_less(0.0, x, usual, if_less(x, 0.0, np.nan, repeat(-np.inf))), x)
+
+
+@inlined
+def guarded_log(x: Lanes) -> Lanes:
+    return _guard_log(x, log(x))
+
+
+@inlined
+def guarded_log1p(x: Lanes) -> Lanes:
+    return _guard_log(1.0 + x, log_near_one(1.0 + x, x))
 
 
 @inlined

@@ -110,6 +110,7 @@ class Addresses(Record):
     m_step: int = 0
     gradient: int = 0
     terms: int = 0
+    integral: int = 0
 
 
 class PenaltyTerms(Record):
@@ -185,6 +186,36 @@ NO_TILES = np.zeros((0, 0, 0))
 NO_SERIES = Series(NO_TILES, np.zeros(0, dtype=np.int64), 0, 0, *[NO_TILES] * 12)
 
 
+class Program(Record):
+    """The tapes of a traced law, and their working space."""
+
+    code: IndexMatrix  # the instructions of all tapes
+    constants: Vector
+    stages: IndexMatrix  # by tape: where each stage begins in the code, and where the last ends
+    outputs: IndexMatrix  # by tape: the register of each
+    counts: Indices  # by tape: how many outputs it has
+    entries: Indices  # of theta, for each rate at which a predictor moves
+    # A row has the number of a weight, a rate, and the span of rates that multiply those two.
+    metric_products: IndexMatrix
+    information_products: IndexMatrix
+    nodes: Matrix  # (count, 3): a standard rule's two coordinates and log weight; or empty
+    registers: Cube
+    points: Cube  # (2, nodes, LANES): the nodes of the units at hand
+    by_node: Cube
+
+
+_NO_TABLE = np.zeros((0, 0), dtype=np.int64)
+NO_PROGRAM = Program(
+    _NO_TABLE,
+    np.zeros(0),
+    *[_NO_TABLE] * 2,
+    *[_NO_TABLE.ravel()] * 2,
+    *[_NO_TABLE] * 2,
+    np.zeros((0, 3)),
+    *[NO_TILES] * 3,
+)
+
+
 class Workspace(Record):
     """All that one thread's kernels use. Features and their kin are (feature, tile, LANES)."""
 
@@ -207,11 +238,12 @@ class Workspace(Record):
     first_given: int  # the tile that it starts from
     chosen: Indices  # the candidates that `climb` moves
     series: Series = NO_SERIES
+    program: Program = NO_PROGRAM
 
 
 NO_PENALTY = PenaltyTerms(
     0,
-    np.zeros((0, 0), dtype=np.int64),
+    _NO_TABLE,
     NO_TILES,
     np.zeros((0, 0)),
     np.zeros(0),

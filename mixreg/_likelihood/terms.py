@@ -11,7 +11,7 @@ from .buffers import LLF, PRODUCTS
 
 STEP = 5e-4  # of a predictor's unit: balances rounding and truncation in second differences
 UNLIKELY = -1e100  # stands for the logarithm of zero; sums and squares of it stay finite
-_LEAST_METRIC = 0.05  # of a row's squared score, where the log density is all but straight
+LEAST_METRIC = 0.05  # of a row's squared score, where the log density is all but straight
 
 Pairs = dict[tuple[int, int], np.ndarray]  # by (i, j) with j <= i; an absent pair is zero
 
@@ -42,6 +42,8 @@ class UnitTerms(NamedTuple):
     curvatures: Callable[[np.ndarray], np.ndarray] | None = None
 
 
+# Of theta: each free linear predictor's values, and how they move with theta.
+Linearised = Callable[[np.ndarray], tuple[list[np.ndarray], list[LinearTerm]]]
 Evaluator = Callable[[np.ndarray, int], UnitTerms]  # of theta and the level of a pass
 
 
@@ -77,7 +79,7 @@ def by_differences(
     above, below = np.split(values[1:], 2)
     bends = 2 * values[0] - above - below
     slopes = (above[:count] - below[:count]) / (2 * STEP)
-    least = _LEAST_METRIC * np.minimum(slopes * slopes, 1.0) * STEP**2
+    least = LEAST_METRIC * np.minimum(slopes * slopes, 1.0) * STEP**2
     metric = {(i, i): np.maximum(np.abs(bends[i]), least[i]) / steps[i] ** 2 for i in range(count)}
     curvature = {(i, i): bends[i] / steps[i] ** 2 for i in range(count)}
     for (i, j), bend in zip(pairs, bends[count:], strict=True):
@@ -142,7 +144,7 @@ def with_exponentials(terms: UnitTerms, entries: np.ndarray) -> UnitTerms:
     """Adds the curvature of entries of theta that reach the predictors as their exponentials."""
     scores = terms.scores
     plain = terms.curvatures
-    if scores is None or plain is None:
+    if scores is None or plain is None or not len(entries):
         return terms
 
     def curvatures(weights: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ def bounded_exp(predictor: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(predictor, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray, np.ones_like)
+IDENTITY = Link("identity", np.positive, np.positive, np.ones_like)
 LOG = Link("log", np.log, bounded_exp, bounded_exp)
 INVERSE = Link("inverse", np.reciprocal, np.reciprocal, lambda predictor: -(predictor**-2.0))
 LOGIT = Link("logit", logit, expit, lambda predictor: expit(predictor) * expit(-predictor))

@@ -81,6 +81,11 @@ class Observation(ABC):
         """(2, rows): the ends of those values."""
         return np.tile([[-np.inf], [np.inf]], len(sample))
 
+    def window(self, sample: Sample, *, discrete: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Those values lie above the first of these, and are at most the second."""
+        left, right = self.bounds(sample)
+        return left, right
+
     def condition(self, sample: Sample) -> Sample:
         """If it `is_conditional`: rows that tell no more than that event."""
         raise NotImplementedError

@@ -57,14 +57,14 @@ class Truncated(Observation):
         ends = sample.columns["bounds"].T
         return np.where(np.abs(ends) > LARGEST_VALUE / 2, np.copysign(np.inf, ends), ends)
 
-    def confined(self, laws: Distributions, sample: Sample) -> Confined:
+    def window(self, sample: Sample, *, discrete: bool) -> tuple[np.ndarray, np.ndarray]:
         left, right = self.bounds(sample)
         if self.hurdle:
             left = np.maximum(left, 0.0)
-        if laws.discrete:
-            left = np.floor(left)
-            right = np.ceil(right) - 1
-        return Confined(laws, left, right)
+        return (np.floor(left), np.ceil(right) - 1) if discrete else (left, right)
+
+    def confined(self, laws: Distributions, sample: Sample) -> Confined:
+        return Confined(laws, *self.window(sample, discrete=laws.discrete))
 
     def check(self, law: "Law", sample: Sample, name: str) -> None:
         self.within.check(law, sample, name)

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..._kernels.tracing.expression import Graph
 from ..._likelihood.buffers import LLF
 from ..._likelihood.terms import Evaluator, UnitTerms
+from ..._likelihood.traced.pieces import Piece
 from ..._membership.logit import Logit
 from ..._mixtures.combined import Joint, Unlike
 from ..._model.blocks import Block
@@ -245,6 +247,22 @@ class Composite(Family):
             return UnitTerms(logs, scores, curvatures)
 
         return evaluate
+
+    @property
+    def is_traceable(self) -> bool:
+        alike = not self.specification.unlike
+        return alike and all(part.family.is_traceable for part in self.parts)
+
+    def pieces(
+        self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning
+    ) -> list[Piece]:
+        found = []
+        for part, own_units in zip(self.parts, conditioning.parts, strict=True):
+            seen = part.of(sample)
+            whole = replace(seen, y=filled(seen.y))
+            (piece,) = part.family.pieces(graph, places[part.places], whole, own_units)
+            found.append(piece._replace(present=_present(seen)))
+        return found
 
     def _combined(self, laws: Sequence[Any]) -> Any:
         """From one for each part."""

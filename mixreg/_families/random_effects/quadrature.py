@@ -7,13 +7,32 @@ scale of its curvature there. Derivatives are those of the integral at fixed nod
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
+from ..._kernels.tracing.expression import Expression, Graph
 from ..._likelihood.buffers import HESSIAN, LLF
-from ..._likelihood.terms import Evaluator, LinearTerm, UnitSums, UnitTerms, chained
+from ..._likelihood.terms import (
+    Evaluator,
+    LinearTerm,
+    RowTerms,
+    UnitSums,
+    UnitTerms,
+    chained,
+    with_exponentials,
+)
+from ..._likelihood.traced.pieces import Effects, Piece, Predictor, Slope, traced_predictors
+from ..._likelihood.traced.quadrature import (
+    FAR_OFF,
+    GUESS_RIDGE,
+    LEAST_BEND,
+    LONGEST_STEP,
+    MODE_STEPS,
+    MODE_TOLERANCE,
+    MOST_EFFECTS,
+)
 from ..._mixtures.integrated import FEWEST_NODES, Integrated
 from ..._mixtures.mixtures import Mixtures, log_sum, normalised
 from ..._model.conditioning import Conditioning
@@ -26,10 +45,6 @@ from ..law import Law
 from .blocks import PredictorCovariance, root_of
 from .marginal import Marginal
 
-_MODE_STEPS, _MODE_TOLERANCE = 40, 1e-5  # the nodes need a mode only roughly
-_LONGEST_STEP = 3.0  # of a mode, in the effects' standard deviations
-_FAR_OFF = 50.0  # a log density so low in each row means that a group's effects are far from zero
-_GUESS_RIDGE = 1e-4
 _FEWEST_STEADY = 7  # with fewer nodes the integral depends on their place, and so must its scores
 _SCORE_STEP = 1e-3
 
@@ -69,7 +84,7 @@ class _Integral:
         """Modes by least squares. Down a steep tail, Newton's method would take too many steps."""
         residuals = self.law.working_response(self.sample)[:, 0] - mean
         gram = np.moveaxis(self.units.total(loadings[:, :, None] * loadings[:, None]), 3, 1)
-        ridge = _GUESS_RIDGE * np.eye(loadings.shape[1])
+        ridge = GUESS_RIDGE * np.eye(loadings.shape[1])
         return _solved(gram + ridge, self.units.total(loadings * residuals[:, None]))
 
     def _modes(
@@ -82,26 +97,27 @@ class _Integral:
         best = np.full(modes[:, 0].shape, -np.inf)
         curvature = unit + 0.0 * modes[:, 0, :, None, None]
         products = loadings[:, :, None] * loadings[:, None]
-        for done in range(_MODE_STEPS):
+        for done in range(MODE_STEPS):
             trial = modes + step
             mean = values[0] + (loadings * units.spread(trial)).sum(axis=1)
             rows = self.law.row_terms([mean, *values[1:]], self.sample, HESSIAN, mean_only=True)
             height = units.total(rows.logs) - (trial * trial).sum(axis=1) / 2
-            better = height >= best - _MODE_TOLERANCE**2 * (1 + np.abs(height))
+            better = height >= best - MODE_TOLERANCE**2 * (1 + np.abs(height))
             slopes = units.total(loadings * rows.scores[0][:, None]) - trial
             bends = np.moveaxis(units.total(products * rows.curvature[0, 0][:, None, None]), 3, 1)  # type: ignore[index]
             bends = np.nan_to_num(bends) + unit
-            if len(unit) > 1 or bends.min() < 0.5:  # heavy tails make a log density convex
-                bends += unit * np.maximum(0.5 - np.linalg.eigvalsh(bends)[..., :1, None], 0.0)
-            newton = _solved(bends, slopes).clip(-_LONGEST_STEP, _LONGEST_STEP)
+            if len(unit) > 1 or bends.min() < LEAST_BEND:
+                least = np.linalg.eigvalsh(bends)[..., :1, None]
+                bends += unit * np.maximum(LEAST_BEND - least, 0.0)
+            newton = _solved(bends, slopes).clip(-LONGEST_STEP, LONGEST_STEP)
             modes = np.where(better[:, None], trial, modes)
             best = np.where(better, height, best)
             curvature = np.where(better[..., None, None], bends, curvature)
             step = np.where(better[:, None], np.nan_to_num(newton), step / 2)
-            if not done and (lost := ~(height > -_FAR_OFF * self.sample.by_unit(1.0))).any():
+            if not done and (lost := ~(height > -FAR_OFF * self.sample.by_unit(1.0))).any():
                 step = np.where(lost[:, None], self._guess(values[0], loadings), step)
                 best[lost] = -np.inf
-            if np.abs(step).max() < _MODE_TOLERANCE:
+            if np.abs(step).max() < MODE_TOLERANCE:
                 break
         return modes + step, curvature
 
@@ -165,11 +181,13 @@ class _Integral:
             return sums
 
         if self.count >= _FEWEST_STEADY:
-            return self.law.evaluated(UnitTerms(log_sum(logs.swapaxes(0, 1)), scores, curvatures))
+            terms = UnitTerms(log_sum(logs.swapaxes(0, 1)), scores, curvatures)
+            return with_exponentials(terms, self.law.exponentials)
         steps = _SCORE_STEP * np.eye(theta.shape[1])
         rises = [self._logs(theta + step) - self._logs(theta - step) for step in steps]
         exact = np.stack(rises, axis=1) / (2 * _SCORE_STEP)
-        return self.law.evaluated(UnitTerms(self._logs(theta), exact, curvatures))
+        terms = UnitTerms(self._logs(theta), exact, curvatures)
+        return with_exponentials(terms, self.law.exponentials)
 
 
 def _solved(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -177,6 +195,22 @@ def _solved(matrices: np.ndarray, sides: np.ndarray) -> np.ndarray:
     if sides.shape[1] == 1:
         return sides / matrices[:, None, :, 0, 0]
     return np.linalg.solve(matrices, sides.swapaxes(1, 2)[..., None])[..., 0].swapaxes(1, 2)
+
+
+def _with_loadings(terms: RowTerms, coordinates: Sequence[Expression]) -> RowTerms:
+    """For further predictors, each of which adds to the first its product with a coordinate."""
+    count = len(terms.scores)
+
+    def widened(pairs: Any) -> Any:
+        found = dict(pairs)
+        for i, coordinate in enumerate(coordinates):
+            found |= {(count + i, j): coordinate * pairs.get((j, 0), 0.0) for j in range(count)}
+            for j in range(i + 1):
+                found[count + i, count + j] = coordinate * found[count + j, 0]
+        return found
+
+    scores = [*terms.scores, *(terms.scores[0] * coordinate for coordinate in coordinates)]
+    return RowTerms(terms.logs, scores, widened(terms.metric), widened(terms.curvature))
 
 
 class Quadrature(Extended):
@@ -205,6 +239,33 @@ class Quadrature(Extended):
 
     def evaluator(self, sample: Sample, conditioning: Conditioning) -> Evaluator:
         return _Integral(self, sample, conditioning)
+
+    @property
+    def is_traceable(self) -> bool:
+        model = self.specification
+        is_steady = model.response.quadrature >= _FEWEST_STEADY
+        return self.law.is_traceable and model.m <= MOST_EFFECTS and is_steady
+
+    def pieces(
+        self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning
+    ) -> list[Piece]:
+        m = self.specification.m
+        integral = _Integral(self, sample, conditioning)
+        exponentials = self.law.exponentials
+        predictors = traced_predictors(graph, integral.linearised, places, exponentials)
+        entries = self.block.triangles(places[None, integral.entries])[0]
+        loadings = []
+        for j in range(m):
+            slopes = [Slope(entries[i, j], integral.design[i]) for i in range(j, m)]
+            value = sum(graph.parameter(entry) * rate for entry, rate in slopes)
+            loadings.append(Predictor(graph.lifted(value), slopes))
+        coordinates = [graph.coordinate(j) for j in range(m)]
+        mean, *others = (predictor.value for predictor in predictors)
+        shift = sum(each.value * u for each, u in zip(loadings, coordinates, strict=True))
+        terms = _with_loadings(self.law.traced_terms([mean + shift, *others], sample), coordinates)
+        residual = self.law.working_response(sample)[:, 0] - mean
+        effects = Effects(np.column_stack(_rule(integral.count, m)), residual)
+        return [Piece(terms, predictors + loadings, places[exponentials].tolist(), True, effects)]
 
     def on_boundary(self, theta: np.ndarray) -> np.ndarray:
         marked = super().on_boundary(theta)

@@ -90,6 +90,10 @@ class SciPyLaw(LocationScale):
             self.dispersion = "scale"
             self.options = self.options - {"exposure", "cure", SURVIVAL}
 
+    @property
+    def is_traceable(self) -> bool:
+        return False  # SciPy's public methods ask for real arrays
+
     def _ends(self, shapes: tuple[float, ...]) -> tuple[float, float]:
         with warnings.catch_warnings(action="ignore"):  # the vetting reports them
             low, high = self.law.support(*shapes)

@@ -28,6 +28,8 @@ from ..._likelihood.buffers import (
     Workspace,
 )
 from ..._likelihood.climbing import NEWTON, QUASI_NEWTON, Batch
+from ..._likelihood.traced import kernels as traced_kernels
+from ..._likelihood.traced import quadrature
 from ..._membership.membership import Membership
 from ..._model.sample import Sample
 from ..._penalties.kernel import penalise, terms_of
@@ -234,6 +236,14 @@ class Engine(Optimiser):
             of_gradient, of_hessian = data.steps.work(self.layout)
             self.gradient_work += rows * of_gradient
             self.pass_work += rows * of_hessian
+        if (traced := data.traced) is not None:
+            self._compiled = True
+            self._sizes = traced.sizes
+            of_tapes = (quadrature if traced.is_integrated else traced_kernels).KERNELS
+            self._addresses = addresses_of(of_tapes, data.specification.membership)
+            self.pass_work += rows * k * traced.hessian_work
+            self.gradient_work += rows * k * traced.gradient_work
+            parts = max(parts, int(self.pass_work / _CALL_WORK))
         if not self._compiled:
             self._run_pass = partial(numpy_pass.run_pass, data)
             parts = max(parts, rows // numpy_pass.ROWS_AT_ONCE)
@@ -254,6 +264,8 @@ class Engine(Optimiser):
         work = super()._new_workspace()
         if self.data.steps is not None:
             work.series = self.data.steps.space(self.layout)
+        if self.data.traced is not None:
+            work.program = self.data.traced.space()
         return work
 
     def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:

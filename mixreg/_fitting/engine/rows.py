@@ -22,6 +22,7 @@ from ..._model.specification import Specification
 from ..._penalties.penalties import Penalties
 from ..._support.parallel import WorkerPool
 from .subsampling import informative_subsample, subsample_of_stretches, with_mean_weight_one
+from .tracing import traced_law
 
 Partial = TypeVar("Partial")
 
@@ -113,7 +114,10 @@ class TiledRows:
         self._evaluators: dict[tuple[int, int, bool], Evaluator] = {}
         self._row_map = self.conditioning.row_map().T
         self._gate_map = np.linalg.inv(self.conditioning.bases.gate).T
-        self.table = self._tile_rows(pool) if sample.rows_are_units else self._tile_units()
+        self.traced, columns = traced_law(self.family, self.sample, self.conditioning)
+        self.table = (
+            self._tile_rows(columns, pool) if sample.rows_are_units else self._tile_units(columns)
+        )
         self._mark_special_rows()
 
     def _working_response(self, sample: Sample) -> np.ndarray:
@@ -141,22 +145,22 @@ class TiledRows:
             table.fixed[:, 0] = self._by_lane(np.maximum(sample.by_unit(logs), IMPOSSIBLE))
         if (zeros := family.zeros(sample)) is not None:
             table.fixed[:, 1] = IMPOSSIBLE * self._by_lane(zeros)
-            table.rows *= 1 - self._by_lane(zeros)[:, None]
+            np.copyto(table.rows, 0.0, where=self._by_lane(zeros)[:, None] > 0)
         if self.steps is not None:
             seen = self._by_lane(sample.counts > 0)
-            table.rows *= seen[:, None]
+            np.copyto(table.rows, 0.0, where=seen[:, None] == 0)
             table.units[:, -1] *= seen
 
-    def _conditioned(self, rows: slice) -> np.ndarray:
+    def _conditioned(self, rows: slice, of_tapes: list[np.ndarray]) -> np.ndarray:
         """(columns, rows): x, the working response, v, and the family's own columns."""
         sample = self.family.in_support(self.sample.in_units(None).take(rows))
         centred = sample.v - self.conditioning.bases.variance_centre
         designs = self._row_map @ np.vstack(
             [sample.x.T, self._working_response(sample).T, centred.T]
         )
-        of_family = (
-            self.family.row_columns(sample, self.conditioning) if self.family.kernels() else []
-        )
+        of_family = [column[rows] for column in of_tapes]
+        if self.family.kernels():
+            of_family = self.family.row_columns(sample, self.conditioning)
         return np.vstack([designs, *of_family]) if of_family else designs
 
     def _table(self, units: np.ndarray, rows: np.ndarray, first_slice: np.ndarray) -> TiledTable:
@@ -165,16 +169,16 @@ class TiledRows:
         unit = 1.0 if self.family.link is IDENTITY else min(_WIDEST_ON_A_LINK / spread, 1.0)
         return TiledTable(units, rows, first_slice, NO_TILES, NO_TILES, spread, unit)
 
-    def _tile_rows(self, pool: WorkerPool) -> TiledTable:
+    def _tile_rows(self, of_tapes: list[np.ndarray], pool: WorkerPool) -> TiledTable:
         sample = self.sample
         count = -(-len(self.sample) // LANES)
         units = tiles(count, self.specification.q + 2)
-        rows = tiles(count, len(self._conditioned(slice(1))) + 1)
+        rows = tiles(count, len(self._conditioned(slice(1), of_tapes)) + 1)
 
         def fill(first: int) -> None:
             part = slice(first * LANES, (first + _PACKING_TILES) * LANES)
             counts = sample.counts[None, part]
-            _write(rows[first:, :-1], self._conditioned(part))
+            _write(rows[first:, :-1], self._conditioned(part, of_tapes))
             _write(units[first:, :-2], self._gate_map @ sample.z[part].T)
             _write(units[first:, -2:-1], counts)
             for present in (rows, units):
@@ -183,7 +187,7 @@ class TiledRows:
         list(pool.map(fill, range(0, count, _PACKING_TILES)))
         return self._table(units, rows, np.arange(count + 1))
 
-    def _tile_units(self) -> TiledTable:
+    def _tile_units(self, of_tapes: list[np.ndarray]) -> TiledTable:
         """A tile holds units of similar size, and its slices their first rows, second..."""
         sample, owners = self.sample, self.sample.unit_of_row
         sizes = np.bincount(owners)
@@ -194,7 +198,7 @@ class TiledRows:
         nth = np.empty(len(owners), dtype=int)
         nth[order] = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         tile, lane = np.divmod(position[owners], LANES)
-        values = np.vstack([self._conditioned(slice(None)), sample.counts])
+        values = np.vstack([self._conditioned(slice(None), of_tapes), sample.counts])
         rows = tiles(first_slice[-1], len(values))
         rows[first_slice[tile] + nth, :, lane] = values.T
         self.lane_of_row = (first_slice[tile] + nth) * LANES + lane

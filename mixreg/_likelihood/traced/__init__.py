@@ -1,0 +1,1 @@
+"""The fast path of laws without kernels of their own: their NumPy code, traced and compiled."""
