@@ -77,7 +77,7 @@ class CalibrationWarning(MixregWarning):
 
 
 class SelectionWarning(MixregWarning):
-    """Some models failed, or the chosen one is at the edge of the collection."""
+    """A selection will take hours, some models failed, or the pick is at the edge."""
 
 
 class SelectionInterrupted(KeyboardInterrupt):

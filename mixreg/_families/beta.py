@@ -1,17 +1,16 @@
 """Beta components, for shares strictly between 0 and 1."""
 
 import numpy as np
-from scipy.special import betainc, betaincc, betainccinv, betaincinv, expit, gammaln
+from scipy.special import betainc, betainccinv, betaincinv, expit, gammaln
 
-from .._kernels.tracing.expression import is_traced
 from .._model.blocks import Dispersion
 from .._model.links import LOGIT
 from .._model.sample import Sample
 from .law import OF_A_SPREAD, Law, Predictors
 from .scalar import Moments, ScalarLaw, Values
+from .tails import beta_upper_tail
 
 _WIDEST = 4.0  # in ln(spread), over that of the log odds; keeps a wild step from a precision of 0
-_TINY = 1e-4
 _INSIDE = np.finfo(float).tiny, 1 - np.finfo(float).epsneg
 
 
@@ -59,15 +58,7 @@ class Beta(ScalarLaw):
         return (a - 1) / y - (b - 1) / (1 - y)
 
     def tail(self, y: np.ndarray, upper: bool, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        y = np.clip(y, 0.0, 1.0)
-        if not upper:
-            return betainc(a, b, y)
-        # SciPy's own complement is many times slower, and needed only where 1 - y loses digits.
-        # On a tape it is the other way round: it shares its work with the lower tail.
-        if is_traced(a):
-            return betaincc(a, b, y)
-        tails = np.asarray(betainc(b, a, 1 - y))
-        return betaincc(a, b, y, out=tails, where=(y > 0) & (y < _TINY))
+        return (beta_upper_tail if upper else betainc)(a, b, np.clip(y, 0.0, 1.0))
 
     def quantile(self, q: np.ndarray, upper: bool, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         points = (betainccinv if upper else betaincinv)(a, b, q)

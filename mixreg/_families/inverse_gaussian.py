@@ -25,6 +25,10 @@ class InverseGaussian(Amounts):
     parameters = (Phi,)
     dispersion = "phi"
 
+    @property
+    def is_traceable(self) -> bool:
+        return self.observation.is_exact  # its far tails need mending
+
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return self.means(predictors), np.exp(2 * predictors["phi"])
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import betainc, betaincc, gammaln, xlogy
+from scipy.special import betainc, gammaln, xlogy
 
 from .._kernels.compiling import Kernel
 from .._kernels.lanes import if_less, load, repeat, store
@@ -17,6 +17,7 @@ from .counts import RateFamily, poisson_draws
 from .law import OF_A_SPREAD, Predictors
 from .linear import COLUMNS, capped_exp
 from .scalar import Moments, Values
+from .tails import beta_upper_tail
 
 _COUNT = COLUMNS
 _LOG_COUNT = COLUMNS + 1
@@ -100,7 +101,7 @@ class NegativeBinomial(RateFamily):
     def tail_at(
         self, counts: np.ndarray, upper: bool, mean: np.ndarray, shape: np.ndarray
     ) -> np.ndarray:
-        return (betainc if upper else betaincc)(counts + 1, shape, mean / (mean + shape))
+        return (betainc if upper else beta_upper_tail)(counts + 1, shape, mean / (mean + shape))
 
     def moments(self, mean: np.ndarray, shape: np.ndarray) -> Moments:
         return mean, mean + mean**2 / shape

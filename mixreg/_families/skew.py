@@ -22,6 +22,7 @@ _LEAST_LOG_BY_OWEN = -9.0  # a tail under it would keep fewer than twelve digits
 # The trapezoid rule in the logarithm gives a tail to nine digits on these nodes.
 _NODE_STEP = 0.25
 _NODES = np.exp(np.arange(-30.0, 30.0, _NODE_STEP))
+_TAIL_SLOWNESS = 5  # of that rule, over a usual tail
 
 
 def _log_student_peak(df: np.ndarray) -> np.ndarray:
@@ -54,6 +55,10 @@ class SkewNormal(LocationScale):
     options = Law.options | OF_A_SPREAD
     density_work = 500.0
     has_boundaries = False
+
+    @property
+    def is_traceable(self) -> bool:
+        return self.observation.is_exact  # its tails are integrals
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return predictors["mean"], np.exp(predictors["scale"]), np.sinh(predictors["skew"])
@@ -151,6 +156,10 @@ class SkewStudent(SkewNormal):
     density_work = 3000.0
     heavy_tailed = True
     has_boundaries = True
+
+    @property
+    def row_work(self) -> float:
+        return super().row_work * (1 if self.observation.is_exact else _TAIL_SLOWNESS)
 
     def values(self, predictors: Predictors, sample: Sample) -> Values:
         return *super().values(predictors, sample), np.exp(predictors["df"])

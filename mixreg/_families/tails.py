@@ -1,10 +1,11 @@
-"""Tail probabilities that are too small for a double, as logarithms, from the density alone."""
+"""Tails that SciPy gives slowly; and those too small for a double, from the density alone."""
 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import betainc, betaincc, expit, logit
 
+from .._kernels.tracing.expression import is_traced
 from .._mixtures.mixtures import log_sum
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
@@ -13,6 +14,21 @@ UNDERFLOW = -640.0  # a log probability under it has lost digits, or all
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 _SLOPE_STEP = 1e-8  # relative; the slope only sets the rule's unit
 _LISTED_COUNTS = 200  # beyond them the probabilities fall as a geometric series
+_SMALL = 1e-4  # 1 - x keeps twelve digits of a larger x
+
+
+def beta_upper_tail(a: np.ndarray, b: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """SciPy's `betaincc`, which takes ten times as long as `betainc`, only where it is needed."""
+    if any(map(is_traced, (a, b, x))):  # on a tape it shares its work with the lower tail
+        return betaincc(a, b, x)
+    a, b, x = np.broadcast_arrays(a, b, x)
+    near = x < _SMALL
+    tails = np.empty(x.shape)
+    tails[~near] = betainc(b[~near], a[~near], 1 - x[~near])
+    tails[near] = 1 - betainc(a[near], b[near], x[near])
+    lost = near & (tails < _SMALL)
+    tails[lost] = betaincc(a[lost], b[lost], x[lost])
+    return tails
 
 
 def _on_the_line(

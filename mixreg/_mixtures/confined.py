@@ -15,6 +15,7 @@ _SCORES = np.arange(0.2, 7.5, 0.4)[:, None, None]
 _MASSES = np.exp(-(_SCORES**2) / 2) / (2 * np.exp(-(_SCORES**2) / 2).sum())
 _LOG_MASS_THAT_CANCELS = -14.0  # the whole law's moments, less the rest, then lose six digits
 _LAST_TAIL = 1e-15
+_REDRAWS = 30  # of values outside the bounds; they leave 4% of the draws where a tenth is inside
 _FAR_LOG_MASS = -400.0  # under it, the tails of what is left would underflow
 
 
@@ -117,6 +118,22 @@ class Confined(Distributions):
 
     def isf(self, q: np.ndarray) -> np.ndarray:
         return self._point(q, True)
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The whole law's draws, until they fall inside. Quantiles, which are slow, do the rest."""
+        drawn = self.laws.draw(components, rng)
+        turns, rows = np.nonzero((drawn[..., 0] <= self.lower) | (drawn[..., 0] > self.upper))
+        for _ in range(_REDRAWS):
+            if not len(rows):
+                return drawn
+            again = self.laws.take(rows).draw(components[None, turns, rows], rng)[0, :, 0]
+            drawn[turns, rows, 0] = again
+            outside = (again <= self.lower[rows]) | (again > self.upper[rows])
+            turns, rows = turns[outside], rows[outside]
+        if len(rows):
+            rest = self.take(rows)
+            drawn[turns, rows] = Distributions.draw(rest, components[None, turns, rows], rng)[0]
+        return drawn
 
     def _of_far_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Sums over the counts from the lower bound on, as far as any probability is left."""

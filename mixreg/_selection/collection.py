@@ -33,10 +33,11 @@ from .._support.caller import warn, warn_of_no_effect
 from .._support.checks import LIMITS, check_limit, one_of
 from .._support.facade import wrap
 from .._support.notes import Kind, Note
-from .._support.parallel import working
+from .._support.parallel import thread_count, working
 from .._support.types import Data
 from ..exceptions import DataError, DataWarning, FitError, FormulaError
 from ..model import MixtureRegression
+from .duration import warn_if_long
 from .grid import (
     all_structures,
     component_lists,
@@ -289,6 +290,7 @@ class Collection:
         estimates: list[list[Estimate | str]] = []
         warnings: list[str] = []
         search, clusters = self.search, self.covariance_type.clusters
+        warn_if_long(plans, search.settings.effort, thread_count(search.n_jobs))
         sweeps = plans[0][0].sweeps(plans, search.settings, search.workers, clusters)
         with closing(sweeps):
             for (setup, _), swept in zip(plans, sweeps, strict=True):

@@ -7,7 +7,8 @@ import numpy as np
 from ..._likelihood.climbing import EM, NEWTON, QUASI_NEWTON
 from .ascent import newton_em, within_floors
 from .degeneracy import Cause, DegeneracyRule, Verdict
-from .engine import STEPS_PER_HESSIAN, Engine
+from .engine import Engine
+from .work import STEPS_PER_HESSIAN
 
 CLASSIC_EM = -1  # a mode beside those of the compiled optimiser
 ROUGH = 1e-3  # the expected gain at which a candidate stops

@@ -38,15 +38,12 @@ from ..._support.types import Clusters
 from . import numpy_pass
 from .rows import SMALL_ROWS, Partial, RowSource, TiledRows, untile
 from .units import Units
+from .work import PassWork
 
 _KERNELS = derivatives.objective, derivatives.assemble, steps.update_gate, climbing.advance
-STEPS_PER_HESSIAN = 4  # of L-BFGS, which take a start at least as far as one of Newton's method
 _CALL_WORK = 2e9  # multiplications in one compiled call: a fraction of a second
 _THREAD_WORK = 2e6  # less than this is not worth handing to another thread
 _CALLS_PER_THREAD = 4  # evens out candidates that need more steps than others
-_EXP_WORK = 60  # what a component's exponentials cost in a row, in multiplications
-_GRADIENT_WORK = 6  # and each entry of theta, in a pass of L-BFGS; with a share of its metrics
-_STEP_WORK = 45  # and each pair of entries in its step, which is not vector code
 _OUTPUT_CELLS = 200_000  # of output by unit, held at once
 _CHAIN_OUTPUT_CELLS = 2_000_000
 _FIRST_DAMPING = 0.1
@@ -225,34 +222,28 @@ class Engine(Optimiser):
         self._labels = NO_TILES
         size = k * self.layout.width
         rows = len(data.table.rows) * LANES
-        self.pass_work = rows * (size * (size / 2 + 4) + _EXP_WORK * k) + self.layout.dim**3 / 6
-        self.gradient_work = (
-            rows * (_GRADIENT_WORK * size + _EXP_WORK / 2 * k) + _STEP_WORK * size**2
-        )
+        work = PassWork.of_mixing(self.layout, rows)
         parts = max(round(rows / SMALL_ROWS), int(rows * size * size / _CALL_WORK), 1)
         self._run_pass: Callable[..., None] = data.specification.membership.kernels[0]
         self._most_tiles = len(data.table.units)  # in one call
         if data.steps is not None:
             of_gradient, of_hessian = data.steps.work(self.layout)
-            self.gradient_work += rows * of_gradient
-            self.pass_work += rows * of_hessian
+            work = work.plus(rows * of_hessian, rows * of_gradient)
         if (traced := data.traced) is not None:
             self._compiled = True
             self._sizes = traced.sizes
             of_tapes = (quadrature if traced.is_integrated else traced_kernels).KERNELS
             self._addresses = addresses_of(of_tapes, data.specification.membership)
-            self.pass_work += rows * k * traced.hessian_work
-            self.gradient_work += rows * k * traced.gradient_work
-            parts = max(parts, int(self.pass_work / _CALL_WORK))
+            work = work.plus(rows * k * traced.hessian_work, rows * k * traced.gradient_work)
+            parts = max(parts, int(work.hessian / _CALL_WORK))
         if not self._compiled:
             self._run_pass = partial(numpy_pass.run_pass, data)
             parts = max(parts, rows // numpy_pass.ROWS_AT_ONCE)
             in_numpy = rows * k * self.family.row_work + parts * numpy_pass.OVERHEAD
-            self.pass_work += in_numpy
-            self.gradient_work += in_numpy
+            work = work.plus(in_numpy, in_numpy)
             self._most_tiles = -(-self._most_tiles // parts)
-        # A start takes a Newton step, or as many quasi-Newton steps as do the same.
-        self.step_work = min(self.pass_work, STEPS_PER_HESSIAN * self.gradient_work)
+        self.pass_work, self.gradient_work = work
+        self.step_work = work.step
         if parts > 1 or rows > 1.1 * SMALL_ROWS:
             parts += parts % 2
         if data.steps is not None:  # its pass needs all the rows at once

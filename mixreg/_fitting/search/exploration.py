@@ -5,7 +5,7 @@ Work is counted in multiplications and never timed, so that a seed always gives 
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -23,19 +23,21 @@ _LEVEL_ROUNDS = 6
 _LEVEL_STEPS = 60
 _LEVEL_DRAWS = 6, 24  # where passes are costly, levels have many rows and seldom go astray
 
-# What things cost, in multiplications. 1e10 of them take about a second.
+# What things cost, in multiplications.
 _PASSES_PER_START = 12
 _PASS_OVERHEAD = 2e4
 _RACE_OVERHEAD = 4e7
 _ROW_FLOOR_SLOWNESS = 30  # under a floor on every row, each step returns to Python
 _SURVEY_WORK = 1e10  # past it, the survey of one K has fewer starts,
 _THINNEST_SURVEY = 0.25  # though no fewer than this share
+_IDLE_SPLITS = 1.5  # for each component, where even the fit with one fewer cannot win
 _SURVEY_SHARE, _USUAL_STARTS = 0.7, 40  # of a search's time, and of a survey: for the time left
 _DEEP_WORK = 5e9  # of all rounds together, for each unit of effort
+_ROUNDS_PER_SURVEY = 10  # their work is seldom more than so many times the survey's
 _USUAL_SWEEP = 5  # more values of K get more work
 _MOST_WORK = 3.75  # times the usual: a selection still takes a second or two
-_FIT_DOUBT, _SELECTION_DOUBT = 2.0, 4.0  # times the effort at most; more settles few further picks
-_ROUND_WORK = 4e8  # enough that Python's share of a round is small
+_FIT_DOUBT, _SELECTION_DOUBT = 2.0, 6.0  # times the effort at most; more settles few further picks
+_ROUND_WORK = 3e8  # enough that Python's share of a round is small
 _ROUND_STARTS = 24, 400  # the fewest that hold every kind, and the most that are of use
 
 # Most optima come from borders that lodge between rows. Constant weights have none, and the
@@ -54,17 +56,42 @@ _LIGHT_STEPS = 60
 
 _DESCENT_EFFORT = 0.5  # under it, the survey only goes up in K
 _SURE_STARTS = 3  # a best that fewer independent starts have reached is often not the best
-_CONFIRMED = 0.2  # and one that this share of them have is seldom beaten after a quiet round
+_SETTLING_STARTS = 4  # one that so many have is beaten in under 1 of 500 rounds after a quiet one
+_CONFIRMED = 0.2  # if this share of them have, a K that is no contender needs no round at all
 _CLOSE_CALL = 6.0  # in penalised llf: a K so far behind the best has half the priority
 _NEIGHBOUR = 0.3  # the priority of K - 1 and K + 1, over that of the K which they give starts to
 _PATIENCE = 3.0  # quiet rounds after which a K with full priority is settled
 _LEAST_PATIENCE = 0.5  # a K that would get less of a round gets none
 _NEW_HEIGHT = 0.1  # in llf, over the best so far
+_NEW_SHAPE = 1.0  # a gain from which the best is new enough to give its neighbours other starts
 
 # The slope heuristic measures what needless components gain. That is fair only if all are searched
 # alike, so a sweep that could calibrate it gives none of them a deeper search.
 _CALIBRATING = 10  # values of K, from which a sweep gives that heuristic enough fits
 _NEEDLESS = 2 / 3  # of BIC's price: components that earn less are out of any search's reach
+
+
+def _survey_scale(work: float, effort: float) -> float:
+    """The share of its usual starts that a survey gets, if those would cost so much."""
+    return effort * min(max(_SURVEY_WORK / work, _THINNEST_SURVEY), 1.0)
+
+
+def _ladder(ks: Sequence[int]) -> set[int]:
+    return {k - step for k in ks for step in range(min(_LADDER + 1, k))}
+
+
+def _rounds_work(ks: Sequence[int], thoroughness: float) -> float:
+    return thoroughness * min(max(len(ks) / _USUAL_SWEEP, 1.0), _MOST_WORK) * _DEEP_WORK
+
+
+def expected_work(step_work: Callable[[int], float], ks: Sequence[int], effort: float) -> float:
+    """Roughly that of a whole search, from the work of a start's step for each K."""
+    surveys = [
+        _USUAL_STARTS * _PASSES_PER_START * (step_work(k) + _PASS_OVERHEAD)
+        for k in _ladder(ks) - {1}
+    ]
+    surveyed = sum(work * _survey_scale(work, effort) for work in surveys)
+    return surveyed + min(_rounds_work(ks, effort), _ROUNDS_PER_SURVEY * surveyed)
 
 
 class Exploration:
@@ -85,7 +112,7 @@ class Exploration:
     def run(self) -> dict[int, Optima]:
         optima = self.optima
         mixtures = [k for k in self.ks if k > 1]
-        ladder = {k - step for k in self.ks for step in range(min(_LADDER + 1, k))}
+        ladder = _ladder(self.ks)
         pool = self.problem.pool
         costs = {k: self._survey_work(k) for k in ladder}
         left = _SURVEY_SHARE * len(self.ks)  # of the progress bar
@@ -196,12 +223,13 @@ class Exploration:
         rows = len(self.problem.data.sample)
         crowding = self._crowding(k)
         # With many rows optima are shallow, and it takes several splits to tell which is highest.
-        deep = 0 if k - 1 in self._past_the_turn() else min(rows / 50, k**3 / 3, 40)
+        deep = min(rows / 50, k**3 / 3, 40)
         splits = max(3 * k * crowding, k * k / 6, deep, 18)
         # With few components, starts are cheap and a miss is far below the best.
         fresh = max(3 * crowding, 18 / k)
-        affordable = _SURVEY_WORK / self._start_work(k) / (2 * fresh + splits)
-        scale = self.effort * min(max(affordable, _THINNEST_SURVEY), 1.0)
+        if k - 1 in self._past_the_turn():
+            fresh, splits = crowding, _IDLE_SPLITS * k * crowding
+        scale = _survey_scale(self._start_work(k) * (2 * fresh + splits), self.effort)
         return math.ceil(scale * fresh), math.ceil(scale * splits)
 
     def _survey(self, k: int) -> None:
@@ -272,20 +300,28 @@ class Exploration:
         known = self.optima[k]
         if known.share_at_best >= _CONFIRMED and self._quiet[k] >= round(priority * self.effort):
             return False
+        is_only_a_source = priority <= _NEIGHBOUR
+        if self._is_settled(k) or (is_only_a_source and self._is_settled(self._pick())):
+            return False
         if self._is_affordable(k):
             return True
         # A round that is so costly is only for a contender whose best is in doubt.
-        return priority > _NEIGHBOUR and bool(known) and not self._is_sure(k)
+        return not is_only_a_source and bool(known) and not self._is_sure(k)
+
+    def _is_settled(self, k: int) -> bool:
+        is_agreed = self.optima[k].starts_at_best >= _SETTLING_STARTS * self.effort
+        return is_agreed and self._quiet[k] >= self.effort
 
     def _thoroughness(self) -> float:
         """The user's effort, and more of it while few starts reach the pick."""
+        if self._is_settled(self._pick()):
+            return self.effort
         most = _SELECTION_DOUBT if len(self.ks) > 1 else _FIT_DOUBT
         share = self.optima[self._pick()].share_at_best
         return self.effort * max(_CONFIRMED / max(share, _CONFIRMED / most), 1.0)
 
     def _allowed_work(self) -> float:
-        length = np.clip(len(self.ks) / _USUAL_SWEEP, 1.0, _MOST_WORK)
-        usual = self._thoroughness() * length * _DEEP_WORK
+        usual = _rounds_work(self.ks, self._thoroughness())
         return max(usual, self._surveyed) if len(self.ks) > 1 else usual
 
     def _deepen(self) -> None:
@@ -311,7 +347,9 @@ class Exploration:
         self._work[k] += self._run_starts(kinds)
         self._quiet[k] += 1
         if known.top > top + _NEW_HEIGHT:
-            self._quiet[k - 1] = self._quiet[k] = self._quiet[k + 1] = 0
+            self._quiet[k] = 0
+        if known.top > top + _NEW_SHAPE:
+            self._quiet[k - 1] = self._quiet[k + 1] = 0
 
     def _mend_levels(self, k: int, levels: list[list[Level]]) -> None:
         known = self.optima[k]
