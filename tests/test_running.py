@@ -83,7 +83,8 @@ def test_a_gaussian_fit_compiles_no_other_family():
         "import sys, mixreg\n"
         "mixreg.select_model('NOx ~ E', mixreg.datasets.load('ethanol'), k_components=2)\n"
         "from mixreg._kernels.compiling import Kernel\n"
-        "modules = [m for name, m in sys.modules.items() if name.startswith('mixreg._families')]\n"
+        "folders = 'mixreg._families', 'mixreg._likelihood.traced'\n"
+        "modules = [m for name, m in sys.modules.items() if name.startswith(folders)]\n"
         "kernels = [k for m in modules for k in vars(m).values() if isinstance(k, Kernel)]\n"
         "print({k.function.__module__ for k in kernels if k.is_compiled})"
     )

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import warnings
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -159,18 +160,24 @@ def times(rows: int, has_covariates: bool, *, peers: bool) -> dict[str, object]:
     return row
 
 
+def at_size(thousands: int, transition: str) -> dict[str, object]:
+    """Pieces laid end to end are quick to draw, and all but one series."""
+    pieces = max(thousands // 10, 1)
+    data = drawn(THREE, pieces, 1000 * thousands // pieces, 0)
+    data = data[["a", "b", "y"]].assign(t=range(len(data)))
+    seconds, _ = timed(with_errors, data, transition=transition, time="t")
+    return {"rows": len(data), "moves": transition, "seconds": seconds, "GB": peak_gb()}
+
+
 def main() -> None:
     options = parser(__doc__, ["size", "rates", "times", "peers"])
     options.add_argument("--samples", type=int, default=300)
     given = options.parse_args()
     if "size" in given.only:
-        # Pieces laid end to end are quick to draw, and all but one series.
-        data = drawn(THREE, 2 if given.quick else 100, 1000 if given.quick else 10_000, 0)
-        data = data[["a", "b", "y"]].assign(t=range(len(data)))
-        for transition in "~ 1", "~ a + b":
-            seconds, _ = timed(with_errors, data, transition=transition, time="t")
-            row = {"rows": len(data), "moves": transition, "seconds": seconds, "GB": peak_gb()}
-            show("Size", [row])
+        at_size(2, "~ a + b")  # compiles, which takes memory of its own
+        with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            cases = [(2 if given.quick else 1000, each) for each in ("~ 1", "~ a + b")]
+            show("Size, each in a new process", pool.starmap(at_size, cases, 1))
     if "rates" in given.only:
         rows = []
         for name in DESIGNS:

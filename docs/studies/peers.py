@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +46,13 @@ def in_r(peer: str, data: pd.DataFrame, largest: int) -> pd.DataFrame | None:
 def compare(
     data: pd.DataFrame, largest: int, peers: list[str], **options: Any
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    """The llf by K of the default call and of each peer's sound fits, and the times."""
+    """The llf by K without the prior and of each peer's sound fits; the default call's times."""
     ks = range(1, largest + 1)
-    calls = [
-        timed(select_model, "y ~ x", data, k_components=ks, **options)
-        for _ in range(5 if largest > 2 else 1)
-    ]
-    table = calls[0][1].table[["k_components", "status", "llf"]]
+    seeds = range(5 if largest > 2 else 1)
+    sweep = partial(select_model, "y ~ x", data, k_components=ks, **options)
+    plain = sweep(prior=None)  # by maximum likelihood, as the peers fit
+    calls = [timed(sweep, seed=seed) for seed in seeds]
+    table = plain.table[["k_components", "status", "llf"]]
     ours = float(np.median([seconds for seconds, _ in calls]))
     times = {"mixreg s": ours}
     for peer in peers:

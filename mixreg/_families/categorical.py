@@ -99,7 +99,7 @@ class Multinomial(Categorical):
         self, values: Sequence[np.ndarray], sample: Sample, level: int, *, mean_only: bool = False
     ) -> RowTerms:
         codes = self.codes(sample)
-        top = reduce(np.maximum, values, 0.0)
+        top = np.maximum(reduce(np.maximum, values), 0.0)
         odds = [np.exp(logit - top) for logit in values]
         mass = sum(odds, np.exp(-top))
         own = sum(logit * (codes == j) for j, logit in enumerate(values, 1))

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._kernels.compiling import Kernel
-from .._kernels.tracing.expression import Expression, Graph
+from .._kernels.tracing.expression import Graph, Value
 from .._likelihood.buffers import FOR_ERRORS
 from .._likelihood.terms import (
     Evaluator,
@@ -23,7 +23,7 @@ from .._likelihood.terms import (
     with_exponentials,
     with_outer_products,
 )
-from .._likelihood.traced.pieces import Piece, traced_predictors
+from .._likelihood.traced.pieces import Piece, by_derivatives, traced_predictors
 from .._mixtures.distributions import Distributions
 from .._model.blocks import Block, Mean, VarianceSlopes
 from .._model.conditioning import Bases, Conditioning
@@ -239,7 +239,7 @@ class Law(Family):
         """The entries of theta that reach the predictors as their exponentials."""
         return np.zeros(0, dtype=int)
 
-    def _by_name(self, values: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    def _by_name(self, values: Sequence[Value]) -> dict[str, np.ndarray]:
         """The `linearised` predictors, and after them those that are fixed."""
         named = dict(zip(["mean", *(block.name for block in self._moving)], values, strict=True))
         for block in self._others:
@@ -278,9 +278,16 @@ class Law(Family):
 
         return evaluate
 
-    def traced_terms(self, values: Sequence[Expression], sample: Sample) -> RowTerms:
-        """The `row_terms`, as expressions."""
+    def traced_logs(self, predictors: Predictors, sample: Sample) -> Value:
+        """The log probability of what each row tells, from predictors that are expressions."""
         raise NotImplementedError
+
+    def traced_terms(self, values: Sequence[Value], sample: Sample) -> RowTerms:
+        """The `row_terms`, as expressions."""
+        units = [self.mean_unit(self._by_name(values)), *[1.0] * (len(values) - 1)]
+        return by_derivatives(
+            lambda held: self.traced_logs(self._by_name(held), sample), values, units
+        )
 
     def pieces(
         self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.tracing.expression import Expression, is_traced
-from .._likelihood.terms import RowTerms
-from .._likelihood.traced.pieces import by_derivatives
+from .._kernels.tracing.expression import Value, is_traced
 from .._mixtures.bisection import first_where
 from .._mixtures.distributions import Distributions
 from .._model.sample import Sample
@@ -105,12 +103,8 @@ class ScalarLaw(Law):
     def is_traceable(self) -> bool:
         return not (self.observation.is_conditional or self.observation.joins_rows)
 
-    def traced_terms(self, values: Sequence[Expression], sample: Sample) -> RowTerms:
-        def log_density(held: Sequence[Any]) -> Expression:
-            return log_observed(self, self.values(self._by_name(held), sample), sample)
-
-        units = [self.mean_unit(self._by_name(values)), *[1.0] * (len(values) - 1)]  # type: ignore[arg-type]
-        return by_derivatives(log_density, values, units)
+    def traced_logs(self, predictors: Predictors, sample: Sample) -> Value:
+        return log_observed(self, self.values(predictors, sample), sample)
 
 
 @dataclass(frozen=True)

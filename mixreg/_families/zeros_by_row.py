@@ -1,7 +1,9 @@
 """Any law beside a mass at zero, which each row draws anew within its group's component."""
 
 import numpy as np
+from scipy.special import log_expit
 
+from .._kernels.tracing.expression import Value
 from .._mixtures.with_zeros import WithZeros
 from .._model.blocks import Block, ColumnNames, Entries, Label, numbered
 from .._model.conditioning import Conditioning
@@ -50,6 +52,19 @@ class ZerosByRow(Extended):
 
     def distributions(self, parameters: Parameters, sample: Sample) -> WithZeros:
         return self.confined_at(self.named_predictors(parameters, sample), sample)
+
+    @property
+    def is_traceable(self) -> bool:
+        return self.law.is_traceable and not self.observation.hides_values
+
+    def traced_logs(self, predictors: Predictors, sample: Sample) -> Value:
+        is_zero = sample.y[:, 0] == 0
+        of_law = log_expit(-predictors["zeros"]) + self.law.traced_logs(predictors, sample)
+        at_zero = log_expit(predictors["zeros"])
+        if self.discrete:  # the law has zeros of its own, unless it is confined above them
+            has_zeros = self.observation.window(sample, discrete=True)[0] < 0
+            at_zero = np.where(has_zeros, np.logaddexp(at_zero, of_law), at_zero)
+        return np.where(is_zero, at_zero, of_law)
 
     def zeros(self, sample: Sample) -> None:
         """Each component can give them."""

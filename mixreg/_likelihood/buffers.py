@@ -205,14 +205,20 @@ class Program(Record):
 
 
 _NO_TABLE = np.zeros((0, 0), dtype=np.int64)
+_NO_LIST = np.zeros(0, dtype=np.int64)
 NO_PROGRAM = Program(
-    _NO_TABLE,
-    np.zeros(0),
-    *[_NO_TABLE] * 2,
-    *[_NO_TABLE.ravel()] * 2,
-    *[_NO_TABLE] * 2,
-    np.zeros((0, 3)),
-    *[NO_TILES] * 3,
+    code=_NO_TABLE,
+    constants=np.zeros(0),
+    stages=_NO_TABLE,
+    outputs=_NO_TABLE,
+    counts=_NO_LIST,
+    entries=_NO_LIST,
+    metric_products=_NO_TABLE,
+    information_products=_NO_TABLE,
+    nodes=np.zeros((0, 3)),
+    registers=NO_TILES,
+    points=NO_TILES,
+    by_node=NO_TILES,
 )
 
 

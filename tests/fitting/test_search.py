@@ -87,3 +87,23 @@ def test_an_optimum_seen_once_is_reported():
         )
     assert selection.table["starts_at_best"].min() == 1
     assert any("no second start" in note and "effort" in note for note in selection.notes)
+
+
+def test_rounds_stop_once_several_starts_agree_and_effort_asks_for_more(monkeypatch):
+    rounds, run = [], Exploration._round
+
+    def recorded(self, k, priority):
+        rounds.append(k)
+        run(self, k, priority)
+
+    monkeypatch.setattr(Exploration, "_round", recorded)
+    data, counts, llf = datasets.load("tonedata"), [], []
+    for effort in 1, 4:
+        with quietly():
+            found = select_model(
+                "tuned ~ stretchratio", data, k_components=range(1, 6), effort=effort
+            )
+        counts.append(len(rounds) - sum(counts))
+        llf.append(found.best.llf)
+    assert counts[0] <= 15 < counts[1]
+    assert llf[0] == pytest.approx(llf[1], abs=0.01)

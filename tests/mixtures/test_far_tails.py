@@ -1,9 +1,12 @@
 """Probabilities too small for a double are zero, and never NaN."""
 
 import numpy as np
+import pytest
+from scipy import stats
 
 from mixreg._families.registry import family_of, plain_model
 from mixreg._families.scalar import Frozen
+from mixreg._mixtures.confined import Confined
 from mixreg._model.specification import Response
 
 
@@ -14,3 +17,14 @@ def test_an_inverse_gaussian_spike_has_no_upper_tail():
     )
     assert (laws.sf(np.full(200, 3.1)) == 0).all()
     assert np.isnan(laws.sf(np.full(200, np.nan))).all()
+
+
+@pytest.mark.parametrize("bound", [0, 6, 40])
+def test_draws_of_truncated_counts_follow_their_law_however_little_is_left(bound):
+    whole = Frozen(family_of(plain_model(Response("poisson"))), (np.array([[50.0], [3.0]]),))
+    laws = Confined(whole, np.array([float(bound)]), np.array([np.inf]))
+    drawn = laws.draw(np.ones((20_000, 1), dtype=int), np.random.default_rng(0)).ravel()
+    counts = bound + np.arange(1, 6)
+    expected = stats.poisson.pmf(counts, 3) / stats.poisson.sf(bound, 3)
+    assert drawn.min() > bound
+    assert (drawn[:, None] == counts).mean(axis=0) == pytest.approx(expected, abs=0.012)

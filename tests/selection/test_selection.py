@@ -1,4 +1,5 @@
 import json
+import re
 import warnings
 
 import numpy as np
@@ -201,3 +202,13 @@ def test_a_clean_selection_is_silent(capsys):
         select_model("RW ~ CL", datasets.load("crabs")).best.summary()
     assert not caught
     assert not capsys.readouterr().out
+
+
+def test_hours_of_work_are_announced_before_any_fit_with_what_to_narrow():
+    data = datasets.simulate("curved", 20_000)
+    options = {"family": ["skew-t", "gaussian"], "k_components": range(1, 31), "effort": 20}
+    with pytest.raises(SelectionWarning) as caught:  # warnings are errors, and this stops it
+        select_model("y ~ x", data, **options)
+    assert re.search(r"may take up to [\d.,]+ hours", message := str(caught.value))
+    for way in "fewer than 2 sets", "k_components under 30", "effort from 20", "Skew-t", "n_jobs":
+        assert way in message

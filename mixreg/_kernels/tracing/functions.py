@@ -70,16 +70,21 @@ def _absolute(x: Expression) -> Expression:
     return select(less(x, 0.0), -x, x)
 
 
-def _xlogy(x: Value, y: Value) -> Expression:
+def _xlogy(x: Value, y: Value) -> Value:
     """A factor that moves has a derivative even where it is zero."""
     return x * np.log(y) if is_traced(x) else np.where(x == 0, 0.0, x * np.log(y))
 
 
-def _log_expit(x: Expression) -> Expression:
+def _log_expit(x: Expression) -> Value:
     return np.where(x < 0, x, 0.0) - np.log1p(np.exp(-np.abs(x)))
 
 
-def _exponential_of(log_function: Callable[..., Expression]) -> Callable[..., Expression]:
+def _log_add_exp(a: Value, b: Value) -> Value:
+    below = a < b
+    return np.where(below, b, a) + np.log1p(np.exp(np.where(below, a - b, b - a)))
+
+
+def _exponential_of(log_function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *inputs: np.exp(log_function(*inputs))
 
 
@@ -112,6 +117,7 @@ RULES.update(
         np.expm1: partial(_elementary, Operation.EXPM1, np.expm1),
         np.log1p: partial(_elementary, Operation.LOG1P, np.log1p),
         np.log: _log,
+        np.logaddexp: partial(contracted, _log_add_exp),
         np.hypot: lambda a, b: np.sqrt(a * a + b * b),
         np.sinh: lambda x: (np.expm1(x) - np.expm1(-x)) / 2,
         np.tanh: lambda x: 1 - 2 / (1 + np.exp(2 * x)),

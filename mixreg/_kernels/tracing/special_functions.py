@@ -68,7 +68,7 @@ def _log_fraction(a: Value, b: Value, x: Value, y: Value, upper: Value) -> Expre
     inputs = a, b, x
     sign = np.where(upper, -1.0, 1.0)
 
-    def mirrored(first: Value, second: Value) -> tuple[Expression, Expression]:
+    def mirrored(first: Value, second: Value) -> tuple[Value, Value]:
         return np.where(upper, second, first), np.where(upper, first, second)
 
     def along(*moved: int) -> tuple[Expression, ...]:
@@ -94,7 +94,7 @@ def _log_fraction(a: Value, b: Value, x: Value, y: Value, upper: Value) -> Expre
     return defined(np.log(along(0 if moves(a) else 1)[0]), inputs, first)
 
 
-def _from_nearer(nearer: Expression, is_upper: Value, upper: bool) -> Expression:
+def _from_nearer(nearer: Expression, is_upper: Value, upper: bool) -> Value:
     """A log tail, from that of the tail which `is_upper` names."""
     other = np.log(-np.expm1(nearer))
     return np.where(is_upper, nearer, other) if upper else np.where(is_upper, other, nearer)

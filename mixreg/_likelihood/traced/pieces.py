@@ -40,7 +40,7 @@ class Piece(NamedTuple):
 
 
 def traced_predictors(
-    graph: Graph, linearised: Linearised, places: np.ndarray, exponentials: Sequence[int]
+    graph: Graph, linearised: Linearised, places: np.ndarray, exponentials: np.ndarray
 ) -> list[Predictor]:
     """`places` has the entry of theta for each of the law's own."""
     at_zero, terms = linearised(np.zeros((1, len(places))))
