@@ -137,7 +137,7 @@ class Confined(Distributions):
 
     def _of_far_counts(self) -> tuple[np.ndarray, np.ndarray]:
         """Sums over the counts from the lower bound on, as far as any probability is left."""
-        span = np.max(self.isf(np.full(self.size, _LAST_TAIL)) - self.lower)
+        span = np.max(self.isf(np.where(self._is_far, _LAST_TAIL, 1.0)) - self.lower)
         check_limit("possible counts", int(span), "This truncation", "Use a continuous family.")
         sums = np.zeros((2, *self.size))
         for step in range(1, int(span) + 1):
@@ -145,12 +145,20 @@ class Confined(Distributions):
             sums += np.multiply.outer([step, step**2], chances)
         return self.lower + sums[0], np.maximum(sums[1] - sums[0] ** 2, 0.0)
 
+    @property
+    def _is_far(self) -> np.ndarray:
+        """(k, n): where the whole law's moments, less those under the bound, would cancel."""
+        is_small = np.isinf(self.upper) & (self.log_mass < _LOG_MASS_THAT_CANCELS)
+        is_long = (self.lower < 1) & (self.laws.centres > 2 * np.exp(self.log_mass))
+        return is_small & ~is_long  # zeros add nothing to a moment
+
     def _of_counts(self) -> tuple[np.ndarray, np.ndarray]:
-        far = np.isinf(self.upper) & (self.log_mass < _LOG_MASS_THAT_CANCELS).any(axis=0)
+        far = self._is_far
         moments = np.empty((2, *self.size))
-        for rows, method in (far, Confined._of_far_counts), (~far, Confined._of_near_counts):
-            if rows.any():
-                moments[:, :, rows] = method(self.take(rows))
+        for chosen, method in (far, Confined._of_far_counts), (~far, Confined._of_near_counts):
+            if (rows := chosen.any(axis=0)).any():
+                found = method(self.take(rows))
+                moments[:, :, rows] = np.where(chosen[:, rows], found, moments[:, :, rows])
         return moments[0], moments[1]
 
     def _of_near_counts(self) -> tuple[np.ndarray, np.ndarray]:

@@ -128,3 +128,13 @@ def test_huge_shapes_converge_at_the_mean():
 def test_what_a_tape_cannot_do_is_refused(function):
     with pytest.raises(Untraceable):
         function(Graph(3).lifted(np.arange(3.0)))
+
+
+def test_a_tiny_shape_leaves_the_digits_of_the_other_tail():
+    tiny = np.array([1e-4, 1e-6, 1e-20, 1e-100])
+    for function, inputs in (
+        (special.betainc, (3.0, tiny, 0.99)),
+        (special.betaincc, (tiny, 3, 0.01)),
+    ):
+        value = traced(log_of(function), *np.broadcast_arrays(*inputs))[0]
+        assert_allclose(value, np.log(function(*inputs)), rtol=1e-9)

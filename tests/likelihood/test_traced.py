@@ -8,6 +8,7 @@ import pytest
 from conformance.catalogue import Case
 from numpy.testing import assert_allclose
 from scipy import special
+from support import quietly
 
 from mixreg._families import FAMILIES
 from mixreg._families.durations import Lognormal
@@ -77,3 +78,12 @@ def test_a_law_with_a_function_that_cannot_be_traced_fits_in_numpy(monkeypatch):
 def test_rows_too_many_for_the_tapes_columns_stay_in_numpy(monkeypatch):
     monkeypatch.setattr(tracing, "_MOST_CELLS", 1000)
     assert rows_of(Case("weibull")).traced is None
+
+
+@pytest.mark.parametrize("family", ["negative-binomial-1", "poisson", "gaussian", "t", "beta"])
+def test_a_truncated_component_that_runs_off_gains_nothing_from_rounding(family):
+    case = Case(family, ("truncated",), "far bound")
+    data = case.data()
+    with quietly():
+        results = case.model(data, prior=None).fit(effort=0.2)
+    assert_allclose(results.llf, results.logpdf(data).sum(), rtol=1e-7)

@@ -28,3 +28,12 @@ def test_draws_of_truncated_counts_follow_their_law_however_little_is_left(bound
     expected = stats.poisson.pmf(counts, 3) / stats.poisson.sf(bound, 3)
     assert drawn.min() > bound
     assert (drawn[:, None] == counts).mean(axis=0) == pytest.approx(expected, abs=0.012)
+
+
+def test_moments_above_zero_of_a_spike_beside_a_long_tail():
+    mean, shape = np.array([[1e-9], [1e4]]), np.array([[1.0], [1e-9]])
+    whole = Frozen(family_of(plain_model(Response("negative-binomial"))), (mean, shape))
+    laws = Confined(whole, np.zeros(1), np.array([np.inf]))
+    mass = -np.expm1(-shape * np.log1p(mean / shape))
+    assert laws.means[..., 0] == pytest.approx(mean / mass, rel=1e-4)
+    assert laws.scales[0, 0] == pytest.approx(np.sqrt(1e-9), rel=1e-4)

@@ -309,13 +309,11 @@ class Exploration:
         return not is_only_a_source and bool(known) and not self._is_sure(k)
 
     def _is_settled(self, k: int) -> bool:
-        is_agreed = self.optima[k].starts_at_best >= _SETTLING_STARTS * self.effort
-        return is_agreed and self._quiet[k] >= self.effort
+        needed = max(_SETTLING_STARTS, k - 1) * self.effort  # more components have more optima
+        return self.optima[k].starts_at_best >= needed and self._quiet[k] >= self.effort
 
     def _thoroughness(self) -> float:
         """The user's effort, and more of it while few starts reach the pick."""
-        if self._is_settled(self._pick()):
-            return self.effort
         most = _SELECTION_DOUBT if len(self.ks) > 1 else _FIT_DOUBT
         share = self.optima[self._pick()].share_at_best
         return self.effort * max(_CONFIRMED / max(share, _CONFIRMED / most), 1.0)

@@ -11,6 +11,9 @@ from .expression import Expression, Value, apply, is_traced, lifted
 from .operations import Operation
 
 _ENDLESS_SHAPE = 1e40  # a beta law with it is a gamma law
+# With so small a shape, all the mass is at one end. The other tail is then summed itself, however
+# slowly, since a difference from 1 would lose it.
+_LOPSIDED = 1e-5
 _MOST_DF = 1e15  # the t law is then the Gaussian
 _STUDENT_CENTRE = 9.0  # in the square of t: the centre's fraction and the tail's are equally quick
 _LEAST_SQUARE = 1e-30  # keeps the logarithm of the t law's centre finite
@@ -120,6 +123,8 @@ def _beta_log_density(x: Value, a: Value, b: Value) -> Expression:
 
 def _beta_nearer(x: Value, a: Value, b: Value) -> tuple[Expression, Value]:
     is_upper = x * (a + b + 2) > a + 1
+    is_upper = np.where(a < _LOPSIDED * np.minimum(b, 1.0), 1.0, is_upper)
+    is_upper = np.where(b < _LOPSIDED * np.minimum(a, 1.0), 0.0, is_upper)
     front = a * np.log(x) + b * np.log1p(-x) - betaln(a, b)
     return front - _log_fraction(a, b, x, 1 - x, is_upper), is_upper
 

@@ -75,5 +75,5 @@ def by_derivatives(
     for i, (score, unit) in enumerate(zip(scores, units, strict=True)):
         least = LEAST_METRIC * np.minimum(score * score, 1 / unit**2)
         metric[i, i] = np.maximum(np.abs(curvature[i, i]), least)
-    finite = np.minimum(np.fmax(logs, UNLIKELY), -UNLIKELY)  # also in the rows that pad a tile
+    finite = np.where(np.abs(logs) < -UNLIKELY, logs, UNLIKELY)  # nor may a failure look likely
     return RowTerms(finite, scores, metric, curvature)  # type: ignore[arg-type]

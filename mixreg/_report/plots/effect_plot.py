@@ -31,7 +31,8 @@ def draw(
 ) -> Any:
     one_of(which, "which", ("mean", "weights", "component_means"))
     covariates = estimate.covariates(data)
-    names = list(estimate.outputs)
+    names = list(map(str, estimate.outputs))  # levels may be numbers
+    response = None if response is None else str(response)
     if (len(names) > 1 and which != "weights") or response is not None:
         one_of(response, "response", names)
     j = 0 if response is None else names.index(response)
@@ -58,7 +59,7 @@ def draw(
             ax.fill_between(grid, *sides, color=colour(k), alpha=0.2, linewidth=0)
     bottom.axhline(0, color="0.5", linewidth=0.8)
     kind = "Mean" if estimate.items[j][1] == "mean" else "Probability"
-    top.set_ylabel("Weight" if which == "weights" else f"{kind} of {text(str(names[j]))}")
+    top.set_ylabel("Weight" if which == "weights" else f"{kind} of {text(names[j])}")
     bottom.set(xlabel=text(variable), ylabel=f"Effect of {text(variable)}")
     if which != "mean":
         top.legend(title="Component", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

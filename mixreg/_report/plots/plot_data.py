@@ -82,7 +82,7 @@ class PlotData:
         self.numeric = [
             name
             for name in numeric
-            if np.ptp(self.columns[name].to_numpy()) > 0 and name in {*measured, x}
+            if self.columns[name].min() < self.columns[name].max() and name in {*measured, x}
         ]
 
         self.on_levels = factors and x in self.columns and x not in numeric
