@@ -200,8 +200,8 @@ class Program(Record):
     information_products: IndexMatrix
     nodes: Matrix  # (count, 3): a standard rule's two coordinates and log weight; or empty
     registers: Cube
-    points: Cube  # (2, nodes, LANES): the nodes of the units at hand
-    by_node: Cube
+    points: Cube  # (3, components times tiles times nodes, LANES): for the block at hand
+    by_node: Cube  # (experts + 1, nodes, LANES): one tile's scores, and their weight
 
 
 _NO_TABLE = np.zeros((0, 0), dtype=np.int64)

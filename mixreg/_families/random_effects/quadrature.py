@@ -32,6 +32,7 @@ from ..._likelihood.traced.quadrature import (
     MODE_STEPS,
     MODE_TOLERANCE,
     MOST_EFFECTS,
+    MOST_NODES,
 )
 from ..._mixtures.integrated import FEWEST_NODES, Integrated
 from ..._mixtures.mixtures import Mixtures, log_sum, normalised
@@ -243,8 +244,9 @@ class Quadrature(Extended):
     @property
     def is_traceable(self) -> bool:
         model = self.specification
-        is_steady = model.response.quadrature >= _FEWEST_STEADY
-        return self.law.is_traceable and model.m <= MOST_EFFECTS and is_steady
+        count = model.response.quadrature
+        is_small = model.m <= MOST_EFFECTS and count**model.m <= MOST_NODES
+        return self.law.is_traceable and is_small and count >= _FEWEST_STEADY
 
     def pieces(
         self, graph: Graph, places: np.ndarray, sample: Sample, conditioning: Conditioning

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 _LEAST_LOG = -600.0  # many laws take the logarithm of their pdf, which underflows soon after
+_DENORMAL = -746.0, -704.0  # between these, such a logarithm has lost digits
 _HALVINGS = 30  # to find where the log density falls so low
 _STEP = 0.01  # in the logarithm of |z|, for the shape of a tail
 _FAR = np.array([1e15, 1e30])  # the slope between these is a heavy tail's index
@@ -60,8 +61,11 @@ def log_density(law: Any, z: np.ndarray, *shapes: np.ndarray) -> np.ndarray:
     if logs.min(initial=0.0) > _LEAST_LOG:
         return logs
     logs, z, *each = (np.array(part) for part in np.broadcast_arrays(logs, z, *shapes))
-    # A value that is too low for a pdf comes from a true logpdf.
-    doubtful = ~np.isfinite(logs) | (np.abs(logs + 725) < 21)
+    # A value that is too low for a pdf comes from a true logpdf, which serves its whole tail.
+    doubtful = ~np.isfinite(logs)
+    for side in z < 0, z > 0:
+        if not (side & (logs < _DENORMAL[0]) & ~doubtful).any():
+            doubtful |= side & (logs >= _DENORMAL[0]) & (logs < _DENORMAL[1])
     lost = doubtful & np.isfinite(z) & (z > law.a) & (z != 0) & ~(logs == np.inf)
     if lost.any():
         logs[lost] = _continued(law, z[lost], *(shape[lost] for shape in each))

@@ -256,7 +256,7 @@ class Engine(Optimiser):
         if self.data.steps is not None:
             work.series = self.data.steps.space(self.layout)
         if self.data.traced is not None:
-            work.program = self.data.traced.space()
+            work.program = self.data.traced.space(self.layout.k)
         return work
 
     def reduce(self, function: Callable[..., Partial], *arguments: Any) -> list[Partial]:

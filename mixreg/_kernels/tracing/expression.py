@@ -169,6 +169,8 @@ def subtract(left: Value, right: Value) -> Expression:
     a, b = lifted(left, right)
     if a.equals(0) or b.is_constant or b.operation is Operation.NEGATIVE:
         return add(a, negative(b))
+    if a.operation is Operation.NEGATIVE:
+        return negative(add(a.arguments[0], b))
     return apply(Operation.SUBTRACT, a, b)
 
 
@@ -203,4 +205,8 @@ def select(condition: Value, then: Value, otherwise: Value) -> Expression:
     truth, a, b = lifted(condition, then, otherwise)
     if truth.is_constant or a is b:
         return b if truth.equals(0) else a
+    if not (a.is_constant and b.is_constant) and all(
+        each.is_constant or each.operation is Operation.NEGATIVE for each in (a, b)
+    ):
+        return negative(select(truth, negative(a), negative(b)))
     return apply(Operation.SELECT, truth, a, b)

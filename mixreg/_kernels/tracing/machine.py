@@ -83,6 +83,16 @@ def execute(
         elif operation == Operation.MULTIPLY_ADD:
             result = load(registers, 0, first) * load(registers, 0, second)
             result += load(registers, 0, code[i, 4])
+        elif operation == Operation.MULTIPLY_SUBTRACT:
+            result = load(registers, 0, first) * load(registers, 0, second)
+            result -= load(registers, 0, code[i, 4])
+        elif operation == Operation.SUBTRACT_PRODUCT:
+            result = load(registers, 0, code[i, 4])
+            result -= load(registers, 0, first) * load(registers, 0, second)
+        elif operation == Operation.SELECT_IF_LESS:
+            then = load(registers, 0, code[i, 4])
+            otherwise = load(registers, 0, code[i, 5])
+            result = if_less(load(registers, 0, first), load(registers, 0, second), then, otherwise)
         elif operation == Operation.ADD:
             result = load(registers, 0, first) + load(registers, 0, second)
         elif operation == Operation.SUBTRACT:

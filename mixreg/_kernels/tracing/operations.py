@@ -11,9 +11,12 @@ class Operation(IntEnum):
     SUBTRACT = auto()
     MULTIPLY = auto()
     MULTIPLY_ADD = auto()
+    MULTIPLY_SUBTRACT = auto()
+    SUBTRACT_PRODUCT = auto()
     NEGATIVE = auto()
     LESS = auto()
     SELECT = auto()
+    SELECT_IF_LESS = auto()
     WITHIN = auto()  # its first argument if that is smaller in size than the second, and else zero
     RECIPROCAL = auto()
     SQRT = auto()

@@ -10,17 +10,26 @@ from .expression import Expression, Graph
 from .machine import BY_PRODUCTS, INSTRUCTION_WIDTH, OWN_REGISTERS
 from .operations import Operation, Stage
 
-# What an instruction costs in one row, in multiplications, if that is more than one.
+# What an instruction costs in one row, in the multiplications of a kernel that is written out.
+_PLAIN_WORK = 2
 _WORK = {
     Operation.RECIPROCAL: 6,
     Operation.SQRT: 8,
-    Operation.EXP: 5,
-    Operation.EXPM1: 8,
+    Operation.EXP: 8,
+    Operation.EXPM1: 12,
     Operation.LOG: 10,
     Operation.LOG1P: 16,
     Operation.MILLS_RATIO: 12,
     Operation.STIRLING_REMAINDER: 50,
-    Operation.BETA_FRACTION: 250,
+    Operation.BETA_FRACTION: 350,
+}
+# By an operation, and the position and the operation of an argument: the two as one.
+_FUSED = {
+    (Operation.ADD, 0, Operation.MULTIPLY): Operation.MULTIPLY_ADD,
+    (Operation.ADD, 1, Operation.MULTIPLY): Operation.MULTIPLY_ADD,
+    (Operation.SUBTRACT, 0, Operation.MULTIPLY): Operation.MULTIPLY_SUBTRACT,
+    (Operation.SUBTRACT, 1, Operation.MULTIPLY): Operation.SUBTRACT_PRODUCT,
+    (Operation.SELECT, 0, Operation.LESS): Operation.SELECT_IF_LESS,
 }
 
 
@@ -57,15 +66,16 @@ def _steps(outputs: Sequence[Expression]) -> dict[int, _Step]:
 
 
 def _fuse(steps: dict[int, _Step], outputs: Sequence[Expression]) -> None:
-    """A product that serves only one sum joins it."""
+    """A step that serves only one other joins it. Its arguments then come first."""
     uses = Counter(each.number for step in steps.values() for each in step.arguments)
     uses.update(output.number for output in outputs)
     for result, operation, arguments in list(steps.values()):
-        for product, other in (arguments, arguments[::-1]) if operation is Operation.ADD else ():
-            is_free = uses[product.number] == 1 and product.stage == result.stage
-            if product.operation is Operation.MULTIPLY and is_free:
-                factors = steps.pop(product.number).arguments
-                steps[result.number] = _Step(result, Operation.MULTIPLY_ADD, [*factors, other])
+        for position, inner in enumerate(arguments):
+            fused = _FUSED.get((operation, position, inner.operation))
+            if fused and uses[inner.number] == 1 and inner.stage == result.stage:
+                others = arguments[:position] + arguments[position + 1 :]
+                joined = steps.pop(inner.number).arguments + others
+                steps[result.number] = _Step(result, fused, joined)
                 break
 
 
@@ -135,7 +145,7 @@ class Assembler:
             instruction = [operation, registers[result.number], *operands]
             code.append(instruction + [0] * (INSTRUCTION_WIDTH - len(instruction)))
             sizes[result.stage] += 1
-            work[result.stage] += _WORK.get(operation, 1)
+            work[result.stage] += _WORK.get(operation, _PLAIN_WORK)
         self.register_count = max(self.register_count, count)
         return Tape(
             np.array(code, dtype=np.int64),

@@ -9,7 +9,7 @@ from ..._kernels.lanes import tiles
 from ..._kernels.tracing.expression import Expression, Graph, Value, apply
 from ..._kernels.tracing.operations import Operation, Stage
 from ..._kernels.tracing.tape import Assembler, Tape
-from ..buffers import NO_TILES, FamilySizes, Program
+from ..buffers import BLOCK, NO_TILES, FamilySizes, Program
 from ..terms import UNLIKELY, Pairs
 from .pieces import Effects, Piece
 
@@ -19,6 +19,7 @@ VALUE, SLOPED, CURVED, MODE, GUESS = range(5)
 
 _LARGEST_DERIVATIVE = 1e120  # a larger one is dropped, so that sums of squares stay finite
 _PRODUCT_WORK = 0.7  # of one row's term in a product of two rates, in multiplications
+_RUN_WORK = 6  # of starting a stage, likewise
 _MODE_PASSES = 6  # about so many find the modes
 
 
@@ -40,14 +41,14 @@ class Traced:
     def sizes(self) -> FamilySizes:
         return FamilySizes(0, int(self.program.counts.max()), self.experts, self.experts)
 
-    def space(self) -> Program:
-        """For one thread."""
+    def space(self, k: int) -> Program:
+        """For one thread, and so many components."""
         nodes = len(self.program.nodes)
         return replace(
             self.program,
             registers=tiles(1, self.register_count),
-            points=tiles(2, nodes),
-            by_node=tiles(self.experts + 2, nodes),
+            points=tiles(3, k * BLOCK * nodes),
+            by_node=tiles(self.experts + 1, nodes),
         )
 
 
@@ -132,11 +133,12 @@ def _work(tapes: Sequence[Tape], tape: int, node_count: int) -> float:
 
     def of(which: int, repeats: int) -> float:
         work = tapes[which].work
-        return work[Stage.ROW] + repeats * work[Stage.NODE] + len(tapes[which].outputs) * repeats
+        at_node = work[Stage.NODE] + _RUN_WORK + len(tapes[which].outputs)
+        return work[Stage.ROW] + repeats * at_node
 
     if not node_count:
         return of(VALUE, 1) + of(tape, 1)
-    return 2 * (_MODE_PASSES * of(MODE, 1) + of(VALUE, node_count)) + of(tape, node_count)
+    return _MODE_PASSES * of(MODE, 1) + of(VALUE, node_count) + of(tape, node_count)
 
 
 def compiled(

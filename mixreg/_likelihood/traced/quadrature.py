@@ -25,6 +25,7 @@ from .kernels import (
 from .program import GUESS, MODE, VALUE
 
 MOST_EFFECTS = 2
+MOST_NODES = 400  # in all; a block of tiles keeps them for each component
 MODE_STEPS, MODE_TOLERANCE = 40, 1e-5  # the nodes need a mode only roughly
 LONGEST_STEP = 3.0  # of a mode, in the effects' standard deviations
 FAR_OFF = 50.0  # a log density so low in each row means that a group's effects are far from zero
@@ -35,8 +36,13 @@ Point = tuple[Lanes, Lanes]
 Symmetric = tuple[Lanes, Lanes, Lanes]  # the entries (0, 0), (1, 0) and (1, 1)
 
 _SUMS = 6  # the outputs of MODE and GUESS
+_SHARE = 2  # in program.points, after a node's two coordinates
 
-# program.by_node has, for each node, a unit's scores, a spare feature, and the node's share.
+
+@inlined
+def _first_point(work: Workspace, k: int, unit: int) -> int:
+    """Where program.points has the nodes of component k, for this tile of the block at hand."""
+    return (k * BLOCK + unit) * len(work.program.nodes)
 
 
 @inlined
@@ -139,15 +145,15 @@ def _modes(work: Workspace, k: int, t: int) -> tuple[Point, Symmetric]:
 
 
 @Kernel
-def integral(work: Workspace, k: int, t: int) -> None:
+def integral(work: Workspace, k: int, t: int, unit: int) -> None:
     """Leaves the units' log densities in the last tile of the first row feature.
 
-    The nodes go to program.points, and their shares of the integral to program.by_node.
+    The nodes, and their shares of the integral, go to program.points.
     """
-    program = work.program
-    nodes = program.nodes
-    by_node = program.by_node
-    share = work.shape.experts + 1
+    nodes = work.program.nodes
+    points = work.program.points
+    start = _first_point(work, k, unit)
+    stop = start + len(nodes)
     mode, curvature = _modes(work, k, t)
     root = sqrt(curvature[0] * curvature[2] - curvature[1] * curvature[1])
     scale = 1.0 / (root * sqrt(curvature[0] + curvature[2] + 2.0 * root))
@@ -156,27 +162,27 @@ def integral(work: Workspace, k: int, t: int) -> None:
         second = (curvature[0] + root) * nodes[q, 1] - curvature[1] * nodes[q, 0]
         first = mode[0] + scale * first
         second = mode[1] + scale * second
-        store(program.points, 0, q, first)
-        store(program.points, 1, q, second)
-        store(by_node, share, q, nodes[q, 2] - 0.5 * (first * first + second * second))
+        store(points, 0, start + q, first)
+        store(points, 1, start + q, second)
+        store(points, _SHARE, start + q, nodes[q, 2] - 0.5 * (first * first + second * second))
     call(work.kernels.terms, work, VALUE, COMPONENT, k, 0)
     for s in range(work.table.first_slice[t], work.table.first_slice[t + 1]):
         call(work.kernels.terms, work, VALUE, ROW, k, s)
-        for q in range(len(nodes)):
-            _place(work, (load(program.points, 0, q), load(program.points, 1, q)))
+        for point in range(start, stop):
+            _place(work, (load(points, 0, point), load(points, 1, point)))
             call(work.kernels.terms, work, VALUE, NODE, k, s)
             logs = repeats_of(work, s) * output(work, VALUE, 0)
-            store(by_node, share, q, load(by_node, share, q) + logs)
+            store(points, _SHARE, point, load(points, _SHARE, point) + logs)
     top = repeat(-np.inf)
-    for q in range(len(nodes)):
-        top = if_less(top, load(by_node, share, q), load(by_node, share, q), top)
+    for point in range(start, stop):
+        top = if_less(top, load(points, _SHARE, point), load(points, _SHARE, point), top)
     mass = repeat(0.0)
-    for q in range(len(nodes)):
-        store(by_node, share, q, exp(load(by_node, share, q) - top))
-        mass += load(by_node, share, q)
+    for point in range(start, stop):
+        store(points, _SHARE, point, exp(load(points, _SHARE, point) - top))
+        mass += load(points, _SHARE, point)
     per_mass = 1.0 / mass
-    for q in range(len(nodes)):
-        store(by_node, share, q, load(by_node, share, q) * per_mass)
+    for point in range(start, stop):
+        store(points, _SHARE, point, load(points, _SHARE, point) * per_mass)
     store(work.row_features, 0, BLOCK, top + log(mass / root))
 
 
@@ -184,28 +190,31 @@ def integral(work: Workspace, k: int, t: int) -> None:
 def log_density(work: Workspace, start: int, stop: int) -> None:
     for k in range(work.shape.k):
         for t in range(start, stop):
-            call(work.kernels.integral, work, k, t)
+            call(work.kernels.integral, work, k, t, t - start)
             store(work.shares, k, t - start, load(work.row_features, 0, BLOCK))
 
 
 @inlined
-def _add_nodes(work: Workspace, tape: int, k: int, s: int, at: int, weight: Lanes) -> None:
+def _add_nodes(work: Workspace, tape: int, k: int, s: int, unit: int, at: int) -> None:
     """One slice's scores at each node, and the mean over nodes of its products' weights."""
     program = work.program
+    points = program.points
     by_node = program.by_node
     row = work.row_features
     experts = work.shape.experts
+    start = _first_point(work, k, unit)
+    weight = load(work.scores, experts, unit) * repeats_of(work, s)
     call(work.kernels.terms, work, tape, ROW, k, s)
     keep_rates(work, tape, at)
     for position in range(first_weight(work), program.counts[tape]):
         store(row, position, at, repeat(0.0))
     for q in range(len(program.nodes)):
-        _place(work, (load(program.points, 0, q), load(program.points, 1, q)))
+        _place(work, (load(points, 0, start + q), load(points, 1, start + q)))
         call(work.kernels.terms, work, tape, NODE, k, s)
         for e in range(experts):
             score = repeats_of(work, s) * output(work, tape, 1 + e)
             store(by_node, e, q, load(by_node, e, q) + score)
-        share = weight * load(by_node, experts + 1, q)
+        share = weight * load(points, _SHARE, start + q)
         for position in range(first_weight(work), program.counts[tape]):
             store(row, position, at, load(row, position, at) + share * output(work, tape, position))
 
@@ -213,19 +222,21 @@ def _add_nodes(work: Workspace, tape: int, k: int, s: int, at: int, weight: Lane
 @inlined
 def _average_scores(work: Workspace, k: int, unit: int, level: int) -> None:
     """By Louis' identity, their variance over the nodes comes off the information."""
+    points = work.program.points
     by_node = work.program.by_node
     experts = work.shape.experts
     count = len(work.program.nodes)
+    start = _first_point(work, k, unit)
     for e in range(experts if level & SCORES else 0):
         mean = repeat(0.0)
         for q in range(count):
-            mean += load(by_node, experts + 1, q) * load(by_node, e, q)
+            mean += load(points, _SHARE, start + q) * load(by_node, e, q)
         store(work.scores, e, unit, mean)
         for q in range(count):
             store(by_node, e, q, load(by_node, e, q) - mean)
     if level & PRODUCTS:
         for q in range(count):
-            weight = load(work.scores, experts, unit) * load(by_node, experts + 1, q)
+            weight = load(work.scores, experts, unit) * load(points, _SHARE, start + q)
             store(by_node, experts, q, 0.0 - weight)
         add_gram(work.sums.curvature[k], by_node, work.in_order, experts, count, experts)
 
@@ -238,15 +249,15 @@ def accumulate(work: Workspace, k: int, start: int, stop: int, level: int) -> fl
     count = repeat(0.0)
     at = 0
     for t in range(start, stop):
-        call(work.kernels.integral, work, k, t)
+        if work.labels.shape[0]:  # no E-step has placed the nodes
+            call(work.kernels.integral, work, k, t, t - start)
         for e in range(experts):
             for q in range(len(work.program.nodes)):
                 store(work.program.by_node, e, q, repeat(0.0))
         call(work.kernels.terms, work, tape, COMPONENT, k, 0)
         for s in range(first_slice[t], first_slice[t + 1]):
-            weight = load(work.scores, experts, t - start) * repeats_of(work, s)
-            count += weight
-            _add_nodes(work, tape, k, s, at, weight)
+            count += load(work.scores, experts, t - start) * repeats_of(work, s)
+            _add_nodes(work, tape, k, s, t - start, at)
             at += 1
             if at == BLOCK or s + 1 == first_slice[stop]:
                 add_products(work, k, at, level)
