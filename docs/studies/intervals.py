@@ -171,7 +171,8 @@ def items(n: int, rng: np.random.Generator) -> Checks:
     answers = 1.0 * (rng.random((n, 6)) < chances[rng.integers(2, size=n)])
     data = pd.DataFrame(np.where(rng.random((n, 6)) < 0.2, np.nan, answers), columns=list("abcdef"))
     results = fit("a + b + c + d + e + f ~ 1", data, family="binomial", missing="partial")
-    return {"item probabilities": (chances, results.item_table()[["ci_lower", "ci_upper"]])}
+    of_yes = results.item_table().xs(1, level="level")
+    return {"item probabilities": (chances, of_yes[["ci_lower", "ci_upper"]])}
 
 
 def outcomes(rng: np.random.Generator) -> Checks:
