@@ -52,7 +52,7 @@ def warn_if_long(plans: Sequence[Plan], effort: float, threads: int) -> None:
     }
     warn(
         SelectionWarning,
-        f"This selection may take up to {float(f'{hours:.2g}'):,g} hours, by a rough estimate. To "
+        f"This selection may take up to {hours:,.1f} hours, by a rough estimate. To "
         f"shorten it: {'; '.join(way for way, applies in ways.items() if applies)}. Ctrl-C keeps "
         "the models that are fitted by then.",
     )
