@@ -156,7 +156,7 @@ class Confined(Distributions):
         far = self._is_far
         moments = np.empty((2, *self.size))
         for chosen, method in (far, Confined._of_far_counts), (~far, Confined._of_near_counts):
-            if (rows := chosen.any(axis=0)).any():
+            if len(rows := np.flatnonzero(chosen.any(axis=0))):
                 found = method(self.take(rows))
                 moments[:, :, rows] = np.where(chosen[:, rows], found, moments[:, :, rows])
         return moments[0], moments[1]
